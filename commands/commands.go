@@ -1,0 +1,70 @@
+// Package commands is what users can ask over NATS, and what they get back.
+package commands
+
+// The subjects of commands. Each works as a request and as a bare publish.
+const (
+	// CreatePod takes a manifest of one or more v1 Pods, as JSON or YAML.
+	CreatePod = "cell.cmd.pod.create"
+	// UpdatePod takes the same as CreatePod.
+	UpdatePod = "cell.cmd.pod.update"
+	// DeletePod takes a Delete.
+	DeletePod = "cell.cmd.pod.delete"
+	// Down deletes every pod, ends every cell, and then stops the controller.
+	// It answers at once with what remains, and may be repeated to see progress.
+	Down = "cell.cmd.cluster.down"
+)
+
+// The subjects of queries. The answer is a Kubernetes object, or a Reply that
+// refuses, which carries the header HeaderErrorCode.
+const (
+	// GetPod takes a Get and gives a v1 Pod.
+	GetPod = "cell.query.pod.get"
+	// ListPods takes a List and gives a v1 PodList.
+	ListPods = "cell.query.pod.list"
+	// GetNode takes a Get and gives a v1 Node.
+	GetNode = "cell.query.node.get"
+	// ListNodes takes a List and gives a v1 NodeList, without terminated cells.
+	ListNodes = "cell.query.node.list"
+)
+
+// Headers of commands and replies.
+const (
+	// HeaderMessageID makes a command safe to repeat for ten minutes.
+	HeaderMessageID = "Nats-Msg-Id"
+	// HeaderDryRun, set to "true", gives a command's answer without its effect.
+	HeaderDryRun = "Cellactor-Dry-Run"
+	// HeaderError and HeaderErrorCode mark a refusal, as NATS services do.
+	HeaderError     = "Nats-Service-Error"
+	HeaderErrorCode = "Nats-Service-Error-Code"
+)
+
+// DefaultNamespace applies where a request names none.
+const DefaultNamespace = "default"
+
+// Delete asks for an object's deletion.
+type Delete struct {
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name"`
+	// UID, if set, keeps the command from touching a later object of that name.
+	UID                string `json:"uid,omitempty"`
+	GracePeriodSeconds *int64 `json:"gracePeriodSeconds,omitempty"`
+}
+
+// Get asks for one object.
+type Get struct {
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name"`
+	// UID, if set, must match. With it, a deleted pod is still found until its
+	// name is taken again.
+	UID string `json:"uid,omitempty"`
+}
+
+// List asks for a page of objects, in order of namespace and name.
+type List struct {
+	// Namespace is empty for all namespaces.
+	Namespace     string `json:"namespace,omitempty"`
+	LabelSelector string `json:"labelSelector,omitempty"`
+	Limit         int    `json:"limit,omitempty"`
+	// Continue is metadata.continue of the previous page.
+	Continue string `json:"continue,omitempty"`
+}

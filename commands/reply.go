@@ -1,0 +1,74 @@
+package commands
+
+import (
+	"errors"
+	"fmt"
+)
+
+// A Reply answers a command.
+type Reply struct {
+	OK        bool   `json:"ok"`
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name,omitempty"`
+	UID       string `json:"uid,omitempty"`
+	// Seq is the place in the log from which the command holds.
+	Seq uint64 `json:"seq,omitempty"`
+	// Unchanged says that there was nothing left to do.
+	Unchanged bool     `json:"unchanged,omitempty"`
+	Warnings  []string `json:"warnings,omitempty"`
+	Error     *Error   `json:"error,omitempty"`
+	// Items has one reply for each object of a manifest that holds several.
+	Items []Reply `json:"items,omitempty"`
+	// Remaining answers Down.
+	Remaining *Remaining `json:"remaining,omitempty"`
+}
+
+// Remaining counts what keeps the controller from stopping.
+type Remaining struct {
+	Pods  int `json:"pods"`
+	Cells int `json:"cells"`
+}
+
+// A Code classifies a refusal.
+type Code string
+
+// The codes of refusals. Only Unavailable is worth trying again.
+const (
+	Invalid       Code = "Invalid"
+	NotFound      Code = "NotFound"
+	AlreadyExists Code = "AlreadyExists"
+	Conflict      Code = "Conflict"
+	Forbidden     Code = "Forbidden"
+	TooLarge      Code = "TooLarge"
+	Unavailable   Code = "Unavailable"
+	Internal      Code = "Internal"
+)
+
+// An Error is a refusal.
+type Error struct {
+	Code Code `json:"code"`
+	// Message is complete by itself: it names the field too.
+	Message string `json:"message"`
+	// Field is the path of the field at fault, if one is.
+	Field string `json:"field,omitempty"`
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// Refuse makes an Error.
+func Refuse(code Code, format string, args ...any) *Error {
+	return &Error{Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+// RefuseField makes an Invalid Error that blames one field.
+func RefuseField(field, format string, args ...any) *Error {
+	return &Error{Code: Invalid, Field: field, Message: field + ": " + fmt.Sprintf(format, args...)}
+}
+
+// CodeOf gives the code of the refusal in err, or "" if there is none.
+func CodeOf(err error) Code {
+	if refusal, ok := errors.AsType[*Error](err); ok {
+		return refusal.Code
+	}
+	return ""
+}

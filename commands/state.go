@@ -1,0 +1,79 @@
+package commands
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/cellactor/cellactor/events"
+)
+
+// StatePrefix starts the subject of every state message.
+const StatePrefix = "cell.state."
+
+// StateSubject is where an entity's changes of state are published.
+func StateSubject(key events.Key) string { return StatePrefix + key.Tokens() }
+
+// A Stage says more than a phase.
+type Stage string
+
+// The stages of a pod.
+const (
+	// StageWaiting has no cell yet.
+	StageWaiting Stage = "Waiting"
+	// StageDispatching is claiming a cell and handing the pod to it.
+	StageDispatching Stage = "Dispatching"
+	// StageStarting is on its cell, with no container started yet.
+	StageStarting Stage = "Starting"
+	StageRunning  Stage = "Running"
+	// StageReleasing is giving a cell back.
+	StageReleasing Stage = "Releasing"
+	// StageFinished has its final phase and holds no cell.
+	StageFinished    Stage = "Finished"
+	StageTerminating Stage = "Terminating"
+	// StageDeleted has freed its name.
+	StageDeleted Stage = "Deleted"
+)
+
+// The stages of a node, which also passes through StageTerminating.
+const (
+	StageBooting    Stage = "Booting"
+	StageIdle       Stage = "Idle"
+	StageClaimed    Stage = "Claimed"
+	StageTerminated Stage = "Terminated"
+)
+
+// StageCondition is the type of the condition, on a v1 Pod or Node, whose
+// reason is the stage.
+const StageCondition = "cellactor/Stage"
+
+// PodState is published whenever any of it changes.
+type PodState struct {
+	Namespace string          `json:"namespace"`
+	Name      string          `json:"name"`
+	UID       string          `json:"uid"`
+	Phase     corev1.PodPhase `json:"phase"`
+	Stage     Stage           `json:"stage"`
+	Reason    string          `json:"reason,omitempty"`
+	Message   string          `json:"message,omitempty"`
+	Node      string          `json:"node,omitempty"`
+	Ready     bool            `json:"ready"`
+	Restarts  int32           `json:"restarts"`
+	// ExitCodes holds, by name, the code of each container that has ended.
+	ExitCodes map[string]int32 `json:"exitCodes,omitempty"`
+	Seq       uint64           `json:"seq"`
+	Time      time.Time        `json:"time"`
+}
+
+// NodeState is published whenever any of it changes.
+type NodeState struct {
+	Name     string                 `json:"name"`
+	Provider string                 `json:"provider"`
+	Stage    Stage                  `json:"stage"`
+	Ready    corev1.ConditionStatus `json:"ready"`
+	Reason   string                 `json:"reason,omitempty"`
+	// Pod is the holder of the workload slot, as "namespace/name".
+	Pod  string    `json:"pod,omitempty"`
+	Seq  uint64    `json:"seq"`
+	Time time.Time `json:"time"`
+}

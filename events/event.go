@@ -1,0 +1,108 @@
+package events
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"reflect"
+)
+
+// An Event is a named fact. It is stored as a JSON object whose "type" is the
+// name of its Go type.
+type Event interface{ event() }
+
+// NothingChanged is the receipt for a command that was accepted, had nothing
+// left to do, and must be known if it comes again.
+type NothingChanged struct{}
+
+// Unknown is an event whose type this build does not know.
+type Unknown struct {
+	Type string
+	JSON json.RawMessage
+}
+
+func (NothingChanged) event() {}
+func (Unknown) event()        {}
+
+// All returns a zero value of every type of event that can be stored.
+func All() []Event {
+	all := []Event{NothingChanged{}}
+	all = append(all, podEvents...)
+	all = append(all, nodeEvents...)
+	return append(all, launchEvents...)
+}
+
+// TypeOf gives the name under which an event is stored.
+func TypeOf(e Event) string {
+	if unknown, ok := e.(Unknown); ok {
+		return unknown.Type
+	}
+	return reflect.TypeOf(e).Name()
+}
+
+var typesByName = func() map[string]reflect.Type {
+	types := map[string]reflect.Type{}
+	for _, e := range All() {
+		types[TypeOf(e)] = reflect.TypeOf(e)
+	}
+	return types
+}()
+
+// A List is the events of one commit, in order.
+type List []Event
+
+// MarshalJSON writes each event with its type first, where a reader looks.
+func (l List) MarshalJSON() ([]byte, error) {
+	objects := make([][]byte, len(l))
+	for i, e := range l {
+		if unknown, ok := e.(Unknown); ok {
+			objects[i] = unknown.JSON
+			continue
+		}
+		fields, err := json.Marshal(e)
+		if err != nil {
+			return nil, fmt.Errorf("event %s: %w", TypeOf(e), err)
+		}
+		object := fmt.Appendf(nil, `{"type":%q`, TypeOf(e))
+		if len(fields) > len("{}") {
+			object = append(object, ',')
+		}
+		objects[i] = append(object, fields[1:]...)
+	}
+	return fmt.Appendf(nil, "[%s]", bytes.Join(objects, []byte(","))), nil
+}
+
+// UnmarshalJSON reads each event as the type that it names.
+func (l *List) UnmarshalJSON(data []byte) error {
+	var objects []json.RawMessage
+	if err := json.Unmarshal(data, &objects); err != nil {
+		return err
+	}
+	*l = make(List, len(objects))
+	for i, object := range objects {
+		e, err := decodeEvent(object)
+		if err != nil {
+			return err
+		}
+		(*l)[i] = e
+	}
+	return nil
+}
+
+func decodeEvent(object json.RawMessage) (Event, error) {
+	var head struct {
+		Type string `json:"type"`
+	}
+	if err := json.Unmarshal(object, &head); err != nil {
+		return nil, err
+	}
+	goType, known := typesByName[head.Type]
+	if !known {
+		return Unknown{Type: head.Type, JSON: object}, nil
+	}
+	value := reflect.New(goType)
+	if err := json.Unmarshal(object, value.Interface()); err != nil {
+		return nil, fmt.Errorf("event %s: %w", head.Type, err)
+	}
+	return value.Elem().Interface().(Event), nil
+}

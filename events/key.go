@@ -1,0 +1,80 @@
+package events
+
+import (
+	"fmt"
+	"strings"
+)
+
+// Stream is the JetStream stream that holds the log.
+const Stream = "CELL_LOG"
+
+// SubjectPrefix starts the subject of every commit.
+const SubjectPrefix = "cell.log."
+
+// A Kind is a type of entity.
+type Kind string
+
+// The kinds of entity.
+const (
+	KindPod    Kind = "pod"
+	KindNode   Kind = "node"
+	KindLaunch Kind = "launch"
+)
+
+// A Key names an entity. Only namespaced kinds have a Namespace.
+type Key struct {
+	Kind      Kind
+	Namespace string
+	Name      string
+}
+
+// PodKey names a pod.
+func PodKey(namespace, name string) Key {
+	return Key{Kind: KindPod, Namespace: namespace, Name: name}
+}
+
+// NodeKey names a node.
+func NodeKey(name string) Key { return Key{Kind: KindNode, Name: name} }
+
+// LaunchKey names a launch.
+func LaunchKey(id string) Key { return Key{Kind: KindLaunch, Name: id} }
+
+// String gives "pod/default/web" or "node/cell-1".
+func (k Key) String() string {
+	parts := []string{string(k.Kind)}
+	for _, part := range []string{k.Namespace, k.Name} {
+		if part != "" {
+			parts = append(parts, part)
+		}
+	}
+	return strings.Join(parts, "/")
+}
+
+// Tokens gives the key as the tail of a subject, such as "pod.default.web".
+func (k Key) Tokens() string {
+	if k.Namespace == "" {
+		return string(k.Kind) + "." + Token(k.Name)
+	}
+	return string(k.Kind) + "." + k.Namespace + "." + Token(k.Name)
+}
+
+// Subject is where the entity's commits are stored.
+func (k Key) Subject() string { return SubjectPrefix + k.Tokens() }
+
+// Token writes a valid Kubernetes name as one token of a subject. Such a name
+// holds no underscore, so the mapping can be undone.
+func Token(name string) string { return strings.ReplaceAll(name, ".", "_") }
+
+// ParseSubject undoes Key.Subject.
+func ParseSubject(subject string) (Key, error) {
+	tail, inLog := strings.CutPrefix(subject, SubjectPrefix)
+	tokens := strings.Split(tail, ".")
+	if !inLog || len(tokens) < 2 || len(tokens) > 3 {
+		return Key{}, fmt.Errorf("%q is not the subject of an entity", subject)
+	}
+	key := Key{Kind: Kind(tokens[0]), Name: strings.ReplaceAll(tokens[len(tokens)-1], "_", ".")}
+	if len(tokens) == 3 {
+		key.Namespace = tokens[1]
+	}
+	return key, nil
+}

@@ -1,0 +1,135 @@
+package events
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// A Claim ties one attempt of one pod to one epoch of one slot. Messages about
+// a claim match on all of it.
+type Claim struct {
+	Namespace string `json:"namespace"`
+	Pod       string `json:"pod"`
+	UID       string `json:"uid"`
+	Attempt   int    `json:"attempt"`
+	Node      string `json:"node"`
+	Slot      string `json:"slot"`
+	Epoch     uint64 `json:"epoch"`
+}
+
+// PodCreated opens a pod's life. The manifest has its defaults and its UID.
+type PodCreated struct {
+	Pod *corev1.Pod `json:"pod"`
+}
+
+// PodUpdated replaces the manifest.
+type PodUpdated struct {
+	Pod *corev1.Pod `json:"pod"`
+}
+
+// PodWaiting says why the pod has no cell yet.
+type PodWaiting struct {
+	Reason  string `json:"reason"`
+	Message string `json:"message,omitempty"`
+}
+
+// NodeChosen opens an attempt: the pod will ask the node for this claim.
+type NodeChosen struct {
+	Claim Claim `json:"claim"`
+}
+
+// Bound says that the node granted the claim, and lays out the dispatch.
+type Bound struct {
+	Steps []string `json:"steps"`
+	// StartDeadline is when the pod gives up if no container has started.
+	StartDeadline time.Time `json:"startDeadline"`
+}
+
+// StartAuthorized precedes the message that can start containers. From here on
+// the pod may have run.
+type StartAuthorized struct{}
+
+// StepCompleted records the progress of a dispatch.
+type StepCompleted struct {
+	Step string `json:"step"`
+}
+
+// DispatchFailed records one failure to get the pod started.
+type DispatchFailed struct {
+	Step    string `json:"step,omitempty"`
+	Message string `json:"message"`
+	// Failures counts the failures in a row, this one included.
+	Failures int `json:"failures"`
+	// RetryAt is set if the step will be tried again on the same cell.
+	RetryAt time.Time `json:"retryAt,omitzero"`
+}
+
+// StatusReported is the agent's account of the pod's containers.
+type StatusReported struct {
+	// Revision orders the reports of one attempt.
+	Revision uint64           `json:"revision"`
+	Status   corev1.PodStatus `json:"status"`
+}
+
+// ContactLost says that the pod's node is not Ready.
+type ContactLost struct {
+	// Revision orders the node's changes of readiness.
+	Revision uint64 `json:"revision"`
+	Reason   string `json:"reason"`
+	Message  string `json:"message,omitempty"`
+}
+
+// ContactRestored says that the pod's node is Ready again.
+type ContactRestored struct {
+	Revision uint64 `json:"revision"`
+}
+
+// DeletionRequested starts, or hastens, the pod's deletion.
+type DeletionRequested struct {
+	GracePeriodSeconds int64 `json:"gracePeriodSeconds"`
+}
+
+// PodFinished gives the pod its final phase, Succeeded or Failed.
+type PodFinished struct {
+	Phase   corev1.PodPhase `json:"phase"`
+	Reason  string          `json:"reason,omitempty"`
+	Message string          `json:"message,omitempty"`
+}
+
+// AttemptEnded says that the pod is done with its claim and will release it.
+type AttemptEnded struct {
+	Reason  string `json:"reason"`
+	Message string `json:"message,omitempty"`
+	// RetryAt is set if the next attempt has to wait.
+	RetryAt time.Time `json:"retryAt,omitzero"`
+}
+
+// Unbound says that the node acknowledged the release.
+type Unbound struct{}
+
+// PodDeleted closes the pod's life and frees its name.
+type PodDeleted struct{}
+
+var podEvents = []Event{
+	PodCreated{}, PodUpdated{}, PodWaiting{}, NodeChosen{}, Bound{}, StartAuthorized{},
+	StepCompleted{}, DispatchFailed{}, StatusReported{}, ContactLost{}, ContactRestored{},
+	DeletionRequested{}, PodFinished{}, AttemptEnded{}, Unbound{}, PodDeleted{},
+}
+
+func (PodCreated) event()        {}
+func (PodUpdated) event()        {}
+func (PodWaiting) event()        {}
+func (NodeChosen) event()        {}
+func (Bound) event()             {}
+func (StartAuthorized) event()   {}
+func (StepCompleted) event()     {}
+func (DispatchFailed) event()    {}
+func (StatusReported) event()    {}
+func (ContactLost) event()       {}
+func (ContactRestored) event()   {}
+func (DeletionRequested) event() {}
+func (PodFinished) event()       {}
+func (AttemptEnded) event()      {}
+func (Unbound) event()           {}
+func (PodDeleted) event()        {}

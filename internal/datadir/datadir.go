@@ -1,0 +1,59 @@
+// Package datadir names the files of a controller's data directory.
+package datadir
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+)
+
+// EnvVar overrides the default directory.
+const EnvVar = "CELLACTOR_DATA_DIR"
+
+// A Dir is the absolute path of a data directory.
+type Dir string
+
+// Find gives the directory named by flag, else by the environment, else the
+// default under the user's state directory. It need not exist.
+func Find(flag string) (Dir, error) {
+	path := flag
+	if path == "" {
+		path = os.Getenv(EnvVar)
+	}
+	if path == "" {
+		state := os.Getenv("XDG_STATE_HOME")
+		if state == "" {
+			home, err := os.UserHomeDir()
+			if err != nil {
+				return "", fmt.Errorf("no data directory: pass --data-dir or set %s (%w)", EnvVar, err)
+			}
+			state = filepath.Join(home, ".local", "state")
+		}
+		path = filepath.Join(state, "cellactor")
+	}
+	path, err := filepath.Abs(path)
+	return Dir(path), err
+}
+
+// URL holds the NATS URL at which the controller last listened, on one line.
+func (d Dir) URL() string { return d.join("url") }
+
+// Lock is held by the running controller.
+func (d Dir) Lock() string { return d.join("lock") }
+
+// Keys holds the nkey seeds.
+func (d Dir) Keys() string { return d.join("keys") }
+
+// AdminKey is the seed with which users' clients connect.
+func (d Dir) AdminKey() string { return filepath.Join(d.Keys(), "admin.nk") }
+
+// Store holds JetStream's files: the log and the output.
+func (d Dir) Store() string { return d.join("store") }
+
+// Images is the cache that all local cells share.
+func (d Dir) Images() string { return d.join("images") }
+
+// Cells holds a directory for each local cell.
+func (d Dir) Cells() string { return d.join("cells") }
+
+func (d Dir) join(name string) string { return filepath.Join(string(d), name) }

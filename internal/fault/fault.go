@@ -1,0 +1,45 @@
+// Package fault classifies errors by what the one who asked should do next.
+package fault
+
+import (
+	"errors"
+	"fmt"
+)
+
+// A Class says whether, and where, to try again.
+type Class string
+
+// The classes of error.
+const (
+	// Passing may go away: try again in the same place.
+	Passing Class = "Passing"
+	// Unreachable got no answer, so the outcome is unknown: ask again.
+	Unreachable Class = "Unreachable"
+	// Cell will not go away on this cell, but may on another.
+	Cell Class = "Cell"
+	// NoCapacity is a provider's certain answer that it launched nothing.
+	NoCapacity Class = "NoCapacity"
+	// Permanent would be the same anywhere, at any time.
+	Permanent Class = "Permanent"
+)
+
+// An Error has a class, which survives a trip over the wire.
+type Error struct {
+	Class   Class  `json:"class"`
+	Message string `json:"message"`
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// New makes an Error.
+func New(class Class, format string, args ...any) error {
+	return &Error{Class: class, Message: fmt.Sprintf(format, args...)}
+}
+
+// ClassOf gives the class of err, and Passing if nobody classified it.
+func ClassOf(err error) Class {
+	if classified, ok := errors.AsType[*Error](err); ok {
+		return classified.Class
+	}
+	return Passing
+}

@@ -1,0 +1,50 @@
+// Package provider is what the controller needs from a source of machines.
+package provider
+
+import (
+	"context"
+
+	"github.com/cellactor/cellactor/events"
+)
+
+// A Provider launches, lists and terminates the machines of one cluster, and
+// never touches another's. Every method is safe to repeat and to call
+// concurrently, across restarts of the controller too.
+type Provider interface {
+	// Launch starts up to count alike machines. A repeat with the same id
+	// starts nothing that the first call started, even if that has been
+	// terminated since, and names the same machines. On a fault.NoCapacity or
+	// fault.Permanent error the caller closes the launch, so nothing may have
+	// started; on any other it repeats the call.
+	Launch(ctx context.Context, id string, shape events.Shape, count int) ([]events.Machine, error)
+	// List gives every machine that still needs a Terminate, or an error: the
+	// caller takes a listing to be complete. It may be stale.
+	List(ctx context.Context) ([]events.Machine, error)
+	// Gone reports whether the machine is known to have stopped for good. The
+	// caller moves its pod at once on true, so mere absence is not enough.
+	Gone(ctx context.Context, machineID string) (bool, error)
+	// Terminate returns nil only once nothing runs on the machine and nothing
+	// of it is left. The caller repeats it until then.
+	Terminate(ctx context.Context, machineID string) error
+	// InstanceTypes gives what can be launched.
+	InstanceTypes(ctx context.Context) ([]InstanceType, error)
+	// Traits says what pods may ask of this provider's cells.
+	Traits() Traits
+}
+
+// An InstanceType is a size of machine. The amounts are what a pod can have.
+type InstanceType struct {
+	Name        string
+	MilliCPU    int64
+	MemoryBytes int64
+}
+
+// Traits decide what is refused when a pod is created. Each string is the
+// reason why something cannot be honoured, and is empty if it can.
+type Traits struct {
+	Name string
+	// ChoosesType says that the instance-type annotation has an effect.
+	ChoosesType    bool
+	NoMemoryLimits string
+	NoCPULimits    string
+}
