@@ -1,0 +1,108 @@
+// Package annotation reads the pod annotations that say what cell a pod wants.
+package annotation
+
+import (
+	"maps"
+	"net/netip"
+	"reflect"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation/field"
+)
+
+const (
+	prefix = "cellactor/"
+	// kipPrefix means the same, so that manifests written for Kip work.
+	kipPrefix = "pod.elotl.co/"
+)
+
+// A LaunchType is how a cloud machine is bought.
+type LaunchType string
+
+// The launch types.
+const (
+	OnDemand LaunchType = "on-demand"
+	Spot     LaunchType = "spot"
+	// SpotPreferred falls back to OnDemand.
+	SpotPreferred LaunchType = "spot-preferred"
+	Dedicated     LaunchType = "dedicated"
+)
+
+// Settings is what a pod's annotations ask for. A zero value was not asked for.
+type Settings struct {
+	// InstanceType is a name, or a pattern for path.Match.
+	InstanceType        string
+	LaunchType          LaunchType
+	VolumeGiB           int64
+	RetryOnInterruption int
+	SustainedCPU        *bool
+	PrivateIPOnly       *bool
+	SecurityGroups      []string
+	InstanceProfile     string
+	CloudRoutes         []netip.Prefix
+	// HealthyTimeoutSeconds is the silence after which the cell counts as
+	// lost. Zero or less means never.
+	HealthyTimeoutSeconds *int64
+}
+
+// Parse reads a pod's annotations. It passes over those of other prefixes.
+func Parse(annotations map[string]string) (Settings, field.ErrorList) {
+	var settings Settings
+	var errs field.ErrorList
+	for _, key := range slices.Sorted(maps.Keys(annotations)) {
+		name, reserved := nameOf(key)
+		if !reserved {
+			continue
+		}
+		value := annotations[key]
+		path := field.NewPath("metadata", "annotations").Key(key)
+		option, known := options[name]
+		if !known {
+			if key == prefix+name {
+				errs = append(errs, field.Forbidden(path, "no such annotation; there are "+strings.Join(slices.Sorted(maps.Keys(options)), ", ")))
+			}
+			continue
+		}
+		if err := option.parse(&settings, strings.TrimSpace(value)); err != nil {
+			errs = append(errs, field.Invalid(path, value, err.Error()))
+		} else if ours, both := annotations[prefix+name]; both && option.disagree(ours, value) {
+			errs = append(errs, field.Invalid(path, value, "disagrees with "+prefix+name+"; keep one of the two"))
+		}
+	}
+	return settings, errs
+}
+
+// Reserved reports whether key has one of the two prefixes.
+func Reserved(key string) bool {
+	_, reserved := nameOf(key)
+	return reserved
+}
+
+// Ineffective lists, in order, the reserved keys that change nothing on a
+// provider that is not a cloud.
+func Ineffective(annotations map[string]string, choosesType bool) []string {
+	var keys []string
+	for _, key := range slices.Sorted(maps.Keys(annotations)) {
+		name, reserved := nameOf(key)
+		option, known := options[name]
+		if reserved && (!known || option.cloudOnly || name == instanceType && !choosesType) {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}
+
+func nameOf(key string) (name string, reserved bool) {
+	if name, reserved = strings.CutPrefix(key, prefix); reserved {
+		return name, true
+	}
+	return strings.CutPrefix(key, kipPrefix)
+}
+
+// disagree compares meanings, so that "Spot" agrees with "spot".
+func (o option) disagree(a, b string) bool {
+	var first, second Settings
+	return o.parse(&first, strings.TrimSpace(a)) == nil && o.parse(&second, strings.TrimSpace(b)) == nil &&
+		!reflect.DeepEqual(first, second)
+}

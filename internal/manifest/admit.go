@@ -1,0 +1,67 @@
+package manifest
+
+import (
+	"encoding/json"
+	"fmt"
+	"iter"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/internal/annotation"
+	"github.com/cellactor/cellactor/internal/provider"
+)
+
+var (
+	metadataPath = field.NewPath("metadata")
+	specPath     = field.NewPath("spec")
+)
+
+// Admit gives the pod its defaults, in place, and refuses it if an API server
+// would, or if it would not run here as it does on a kubelet. The warnings
+// name what is accepted but has no effect.
+func Admit(pod *corev1.Pod, traits provider.Traits) (warnings []string, err error) {
+	if count := len(pod.Spec.InitContainers) + len(pod.Spec.Containers); count > maxContainers {
+		return nil, refuseAll(field.ErrorList{field.TooMany(specPath.Child("containers"), count, maxContainers)})
+	}
+	setDefaults(pod)
+	if errs := validate(pod); len(errs) > 0 {
+		return nil, refuseAll(errs)
+	}
+	warnings, errs := checkSupport(pod, traits)
+	if len(errs) > 0 {
+		return nil, refuseAll(errs)
+	}
+	// Defaults and escapes make a pod grow, and its commit must fit one message.
+	stored, err := json.Marshal(pod)
+	if err != nil {
+		return nil, commands.Refuse(commands.Invalid, "the pod cannot be stored: %v", err)
+	}
+	if len(stored) > MaxBytes {
+		return nil, tooLarge("as JSON with its defaults, the pod", len(stored))
+	}
+	for _, key := range annotation.Ineffective(pod.Annotations, traits.ChoosesType) {
+		warnings = append(warnings, fmt.Sprintf("%s: has no effect on the %s provider", metadataPath.Child("annotations").Key(key), traits.Name))
+	}
+	if rest := len(warnings) - maxWarnings; rest > 0 {
+		warnings = append(warnings[:maxWarnings], fmt.Sprintf("and %d more", rest))
+	}
+	return warnings, nil
+}
+
+// containers yields the init containers, then the others, each with its path.
+func containers(spec *corev1.PodSpec) iter.Seq2[*corev1.Container, *field.Path] {
+	return func(yield func(*corev1.Container, *field.Path) bool) {
+		for i := range spec.InitContainers {
+			if !yield(&spec.InitContainers[i], specPath.Child("initContainers").Index(i)) {
+				return
+			}
+		}
+		for i := range spec.Containers {
+			if !yield(&spec.Containers[i], specPath.Child("containers").Index(i)) {
+				return
+			}
+		}
+	}
+}

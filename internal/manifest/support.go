@@ -1,0 +1,135 @@
+package manifest
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/cellactor/cellactor/internal/provider"
+)
+
+// A class says what becomes of a field that is set.
+type class string
+
+const (
+	classSupported class = "supported"
+	classNoEffect  class = "without effect"
+	classRefused   class = "refused"
+)
+
+// A rule classes one field. The fields of a supported struct have rules of
+// their own; the other classes cover all that is inside.
+type rule struct {
+	class  class
+	reason string
+	// harmless lists the values, as JSON, that ask for what happens anyway.
+	// They pass without a word, as a list does that holds only such values.
+	harmless []string
+}
+
+var supported = rule{class: classSupported}
+
+func noEffect(reason string) rule { return rule{class: classNoEffect, reason: reason} }
+func refused(reason string) rule  { return rule{class: classRefused, reason: reason} }
+
+func (r rule) unless(harmless ...string) rule {
+	r.harmless = harmless
+	return r
+}
+
+func (r rule) passes(v reflect.Value) bool {
+	if v.Kind() == reflect.Slice {
+		for i := range v.Len() {
+			if !r.passes(v.Index(i)) {
+				return false
+			}
+		}
+		return true
+	}
+	text, err := json.Marshal(v.Interface())
+	return err == nil && slices.Contains(r.harmless, string(text))
+}
+
+type supportCheck struct {
+	warnings []string
+	errs     field.ErrorList
+}
+
+func checkSupport(pod *corev1.Pod, traits provider.Traits) ([]string, field.ErrorList) {
+	var s supportCheck
+	s.walk(reflect.ValueOf(pod), nil)
+	for c, path := range containers(&pod.Spec) {
+		s.resources(path.Child("resources"), c.Resources, traits)
+	}
+	for i, volume := range pod.Spec.Volumes {
+		if volume.EmptyDir != nil {
+			s.emptyDir(specPath.Child("volumes").Index(i).Child("emptyDir"), volume.EmptyDir)
+		}
+	}
+	return s.warnings, s.errs
+}
+
+func (s *supportCheck) refuse(path *field.Path, reason string) {
+	s.errs = append(s.errs, field.Forbidden(path, reason))
+}
+
+func (s *supportCheck) walk(v reflect.Value, path *field.Path) {
+	v = reflect.Indirect(v)
+	if v.Kind() == reflect.Slice {
+		for i := range v.Len() {
+			s.walk(v.Index(i), path.Index(i))
+		}
+		return
+	}
+	rules, classed := fieldRules[v.Type()]
+	if !classed {
+		return
+	}
+	for _, f := range fieldsOf(v.Type()) {
+		switch value, r := v.FieldByIndex(f.Index), rules[f.name]; {
+		case isUnset(value):
+		case r.class == classSupported:
+			s.walk(value, path.Child(f.name))
+		case r.passes(value):
+		case r.class == classNoEffect:
+			s.warnings = append(s.warnings, fmt.Sprintf("%s: has no effect: %s", path.Child(f.name), r.reason))
+		default:
+			s.refuse(path.Child(f.name), r.reason)
+		}
+	}
+}
+
+func isUnset(v reflect.Value) bool {
+	return v.IsZero() || (v.Kind() == reflect.Slice || v.Kind() == reflect.Map) && v.Len() == 0
+}
+
+func (s *supportCheck) resources(path *field.Path, resources corev1.ResourceRequirements, traits provider.Traits) {
+	noLimits := map[corev1.ResourceName]string{corev1.ResourceCPU: traits.NoCPULimits, corev1.ResourceMemory: traits.NoMemoryLimits}
+	for _, name := range slices.Sorted(maps.Keys(resources.Requests)) {
+		limit, limited := resources.Limits[name]
+		blamed := path.Child("requests").Key(string(name))
+		if limited {
+			blamed = path.Child("limits").Key(string(name))
+		}
+		if reason, known := noLimits[name]; !known {
+			s.refuse(blamed, "the only resources are cpu and memory")
+		} else if reason != "" && !limit.IsZero() {
+			s.refuse(blamed, reason)
+		}
+	}
+}
+
+func (s *supportCheck) emptyDir(path *field.Path, dir *corev1.EmptyDirVolumeSource) {
+	switch {
+	case dir.Medium == corev1.StorageMediumMemory:
+	case dir.Medium != corev1.StorageMediumDefault:
+		s.refuse(path.Child("medium"), `the only media are "Memory" and the default, the disk`)
+	case dir.SizeLimit != nil && !dir.SizeLimit.IsZero():
+		s.refuse(path.Child("sizeLimit"), `a size is enforced only with the medium "Memory"`)
+	}
+}

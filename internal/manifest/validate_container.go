@@ -1,0 +1,105 @@
+package manifest
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+)
+
+// maxAmount keeps the sum of a pod's amounts within 64 bits, even in thousandths.
+const maxAmount = 64 << 40
+
+func (v *validator) container(path *field.Path, c *corev1.Container, volumes sets.Set[string]) {
+	v.required(path.Child("image"), c.Image)
+	if c.Image != strings.TrimSpace(c.Image) {
+		v.add(field.Invalid(path.Child("image"), c.Image, "must not start or end with white space"))
+	}
+	v.add(oneOf(path.Child("imagePullPolicy"), c.ImagePullPolicy, corev1.PullAlways, corev1.PullIfNotPresent, corev1.PullNever)...)
+	v.add(oneOf(path.Child("terminationMessagePolicy"), c.TerminationMessagePolicy,
+		corev1.TerminationMessageReadFile, corev1.TerminationMessageFallbackToLogsOnError)...)
+	v.ports(path.Child("ports"), c.Ports)
+	v.env(path.Child("env"), c.Env)
+	v.mounts(path.Child("volumeMounts"), c.VolumeMounts, volumes)
+	v.resources(path.Child("resources"), c.Resources)
+}
+
+func (v *validator) ports(list *field.Path, ports []corev1.ContainerPort) {
+	names := sets.New[string]()
+	for i, port := range ports {
+		path := list.Index(i)
+		v.format(path.Child("name"), port.Name, validation.IsValidPortName)
+		v.unique(path.Child("name"), port.Name, names)
+		for _, problem := range validation.IsValidPortNum(int(port.ContainerPort)) {
+			v.add(field.Invalid(path.Child("containerPort"), port.ContainerPort, problem))
+		}
+		v.add(oneOf(path.Child("protocol"), port.Protocol, corev1.ProtocolTCP, corev1.ProtocolUDP, corev1.ProtocolSCTP)...)
+	}
+}
+
+func (v *validator) env(list *field.Path, env []corev1.EnvVar) {
+	for i, variable := range env {
+		path := list.Index(i)
+		v.required(path.Child("name"), variable.Name)
+		v.format(path.Child("name"), variable.Name, validation.IsRelaxedEnvVarName)
+		if variable.Value != "" && variable.ValueFrom != nil {
+			v.add(field.Forbidden(path.Child("valueFrom"), "a variable has a value or a valueFrom, not both"))
+		}
+	}
+}
+
+func (v *validator) mounts(list *field.Path, mounts []corev1.VolumeMount, volumes sets.Set[string]) {
+	targets := sets.New[string]()
+	for i, mount := range mounts {
+		path := list.Index(i)
+		v.required(path.Child("name"), mount.Name)
+		if mount.Name != "" && !volumes.Has(mount.Name) {
+			v.add(field.Invalid(path.Child("name"), mount.Name, "spec.volumes has no volume of this name"))
+		}
+		v.required(path.Child("mountPath"), mount.MountPath)
+		v.unique(path.Child("mountPath"), mount.MountPath, targets)
+		v.format(path.Child("subPath"), mount.SubPath, staysInside)
+		v.format(path.Child("subPathExpr"), mount.SubPathExpr, staysInside)
+		if mount.SubPath != "" && mount.SubPathExpr != "" {
+			v.add(field.Forbidden(path.Child("subPathExpr"), "a mount has a subPath or a subPathExpr, not both"))
+		}
+	}
+}
+
+func staysInside(path string) []string {
+	switch {
+	case strings.HasPrefix(path, "/"):
+		return []string{"must be a relative path"}
+	case slices.Contains(strings.Split(path, "/"), ".."):
+		return []string{"must not contain '..'"}
+	}
+	return nil
+}
+
+func (v *validator) resources(path *field.Path, resources corev1.ResourceRequirements) {
+	// Every limit has a request by now. One that was copied is not blamed twice.
+	for _, name := range slices.Sorted(maps.Keys(resources.Requests)) {
+		request := resources.Requests[name]
+		limit, limited := resources.Limits[name]
+		requestPath := path.Child("requests").Key(string(name))
+		if limited {
+			v.amount(path.Child("limits").Key(string(name)), limit)
+		}
+		if limited && request.Cmp(limit) > 0 {
+			v.add(field.Invalid(requestPath, request.String(), "must not be above the limit of "+limit.String()))
+		} else if !limited || request.Cmp(limit) < 0 {
+			v.amount(requestPath, request)
+		}
+	}
+}
+
+func (v *validator) amount(path *field.Path, amount resource.Quantity) {
+	if amount.Sign() < 0 || amount.CmpInt64(maxAmount) > 0 {
+		v.add(field.Invalid(path, amount.String(), "must be from 0 to 64Ti"))
+	}
+}
