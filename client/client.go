@@ -1,0 +1,89 @@
+// Package client talks to a cellactor controller over NATS.
+//
+// A refusal comes back as a *commands.Error. Every call rides out a restart of
+// the controller, and a command takes effect once however often it is sent.
+package client
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// ErrNoController is wrapped by the error of a call that nothing answered.
+var ErrNoController = errors.New("no controller answers")
+
+// Config says how to reach a controller.
+type Config struct {
+	// URL is that of the NATS server.
+	URL string
+	// SeedFile is the path of the user's nkey seed.
+	SeedFile string
+	// Patience is how long a call goes on with no controller. Zero means until
+	// its context ends. Whatever follows changes waits without limit once it
+	// has begun.
+	Patience time.Duration
+	// OnConnection, if set, hears when the connection is lost and regained.
+	OnConnection func(connected bool)
+}
+
+// A Client is safe for concurrent use.
+type Client struct {
+	config Config
+	conn   *nats.Conn
+	js     jetstream.JetStream
+
+	mu    sync.Mutex
+	feeds map[*feed]struct{}
+}
+
+// Connect dials once. A connection that is lost later is made again.
+func Connect(config Config) (*Client, error) {
+	key, err := nats.NkeyOptionFromSeed(config.SeedFile)
+	if err != nil {
+		return nil, fmt.Errorf("read the key %s: %w", config.SeedFile, err)
+	}
+	c := &Client{config: config, feeds: map[*feed]struct{}{}}
+	c.conn, err = nats.Connect(config.URL, key,
+		nats.Name("cellactor client"),
+		nats.MaxReconnects(-1),
+		nats.ReconnectWait(250*time.Millisecond),
+		// A buffered command could go out after its caller was told that it failed.
+		nats.ReconnectBufSize(-1),
+		nats.NoCallbacksAfterClientClose(),
+		nats.DisconnectErrHandler(func(*nats.Conn, error) { c.connectionChanged(false) }),
+		nats.ReconnectHandler(func(*nats.Conn) { c.connectionChanged(true) }),
+		nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) { c.markFeedsStale() }),
+	)
+	if errors.Is(err, nats.ErrAuthorization) {
+		return nil, fmt.Errorf("the server at %s does not accept the key %s: %w", config.URL, config.SeedFile, err)
+	}
+	if err != nil {
+		return nil, c.silence(err)
+	}
+	if c.js, err = jetstream.New(c.conn); err != nil {
+		c.conn.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+// Close ends the connection.
+func (c *Client) Close() { c.conn.Close() }
+
+func (c *Client) connectionChanged(connected bool) {
+	if connected {
+		c.markFeedsStale()
+	}
+	if c.config.OnConnection != nil {
+		c.config.OnConnection(connected)
+	}
+}
+
+func (c *Client) silence(cause error) error {
+	return fmt.Errorf("%w at %s (%w)", ErrNoController, c.config.URL, cause)
+}

@@ -1,0 +1,79 @@
+package client
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/cellactor/cellactor/commands"
+)
+
+// A Selection picks objects. Its zero value picks all.
+type Selection struct {
+	// Namespace is empty for all namespaces. Nodes have none.
+	Namespace     string
+	LabelSelector string
+}
+
+// Pod gets one pod.
+func (c *Client) Pod(ctx context.Context, target commands.Get) (*corev1.Pod, error) {
+	return request[corev1.Pod](ctx, c, commands.GetPod, nil, target)
+}
+
+// Node gets one node.
+func (c *Client) Node(ctx context.Context, name string) (*corev1.Node, error) {
+	return request[corev1.Node](ctx, c, commands.GetNode, nil, commands.Get{Name: name})
+}
+
+// Pods lists pods in order of namespace and name.
+func (c *Client) Pods(ctx context.Context, selection Selection) ([]*corev1.Pod, error) {
+	return list[corev1.Pod](ctx, c, commands.ListPods, selection)
+}
+
+// Nodes lists the nodes that are not terminated, in order of name.
+func (c *Client) Nodes(ctx context.Context, selection Selection) ([]*corev1.Node, error) {
+	selection.Namespace = ""
+	return list[corev1.Node](ctx, c, commands.ListNodes, selection)
+}
+
+type page[T any] struct {
+	Metadata struct {
+		Continue string `json:"continue"`
+	} `json:"metadata"`
+	Items []*T `json:"items"`
+}
+
+func list[T any](ctx context.Context, c *Client, subject string, selection Selection) ([]*T, error) {
+	query := commands.List{Namespace: selection.Namespace, LabelSelector: selection.LabelSelector}
+	var items []*T
+	for {
+		next, err := request[page[T]](ctx, c, subject, nil, query)
+		if err != nil {
+			return nil, err
+		}
+		items = append(items, next.Items...)
+		if query.Continue = next.Metadata.Continue; query.Continue == "" {
+			return items, nil
+		}
+	}
+}
+
+// PodStage reads the stage from a pod's conditions.
+func PodStage(pod *corev1.Pod) commands.Stage {
+	for _, condition := range pod.Status.Conditions {
+		if condition.Type == commands.StageCondition {
+			return commands.Stage(condition.Reason)
+		}
+	}
+	return ""
+}
+
+// NodeStage reads the stage from a node's conditions.
+func NodeStage(node *corev1.Node) commands.Stage {
+	for _, condition := range node.Status.Conditions {
+		if condition.Type == commands.StageCondition {
+			return commands.Stage(condition.Reason)
+		}
+	}
+	return ""
+}

@@ -1,0 +1,115 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+const (
+	// readAhead bounds what a slow reader holds in memory.
+	readAhead        = 64
+	consumerLifetime = time.Minute
+	cleanupTimeout   = time.Second
+)
+
+// A cursor reads one subject of a stream in order, through any number of
+// consumers, and hands over each message once.
+type cursor struct {
+	client          *Client
+	stream, subject string
+	handle          func(seq uint64, message jetstream.Msg) error
+	// last is the sequence of the last message handled.
+	last uint64
+}
+
+// errInterrupted says that a consumer broke, and a new one can go on.
+var errInterrupted = errors.New("the consumer was interrupted")
+
+// drain reads what the stream holds now.
+func (r *cursor) drain(ctx context.Context) error {
+	for {
+		if err := r.consume(ctx, false); !errors.Is(err, errInterrupted) {
+			return err
+		}
+	}
+}
+
+// follow reads until ctx ends, through any outage but one at the start.
+func (r *cursor) follow(ctx context.Context) error {
+	for begun := false; ; begun = true {
+		err := r.consume(ctx, true)
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		if outage := begun && errors.Is(err, ErrNoController); !outage && !errors.Is(err, errInterrupted) {
+			return err
+		}
+	}
+}
+
+func (r *cursor) consume(ctx context.Context, follow bool) error {
+	consumer, err := r.open(ctx)
+	if err != nil {
+		return err
+	}
+	defer r.close(ctx, consumer)
+	// Counting down keeps a busy writer from holding a drain for ever.
+	pending := consumer.CachedInfo().NumPending
+	if pending == 0 && !follow {
+		return nil
+	}
+	messages, err := consumer.Messages(jetstream.PullMaxMessages(readAhead))
+	if err != nil {
+		return errInterrupted
+	}
+	defer messages.Stop()
+	// What a drain still expects may be removed from the stream meanwhile.
+	wait := jetstream.NextMaxWait(tryTimeout)
+	if follow {
+		wait = jetstream.NextContext(ctx)
+	}
+	for ctx.Err() == nil {
+		message, err := messages.Next(wait)
+		if err != nil {
+			return errInterrupted
+		}
+		meta, err := message.Metadata()
+		if err != nil {
+			return err
+		}
+		r.last = meta.Sequence.Stream
+		if err := r.handle(r.last, message); err != nil {
+			return err
+		}
+		if pending--; !follow && (pending == 0 || meta.NumPending == 0) {
+			return nil
+		}
+	}
+	return ctx.Err()
+}
+
+func (r *cursor) open(ctx context.Context) (consumer jetstream.Consumer, err error) {
+	err = r.client.retry(ctx, func(ctx context.Context) error {
+		consumer, err = r.client.js.OrderedConsumer(ctx, r.stream, jetstream.OrderedConsumerConfig{
+			FilterSubjects:    []string{r.subject},
+			DeliverPolicy:     jetstream.DeliverByStartSequencePolicy,
+			OptStartSeq:       r.last + 1,
+			InactiveThreshold: consumerLifetime,
+			// The library's own retries take no notice of a context.
+			MaxResetAttempts: 1,
+		})
+		return err
+	})
+	return consumer, err
+}
+
+func (r *cursor) close(ctx context.Context, consumer jetstream.Consumer) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
+	defer cancel()
+	if info := consumer.CachedInfo(); info != nil {
+		_ = r.client.js.DeleteConsumer(ctx, r.stream, info.Name) // One that is left expires.
+	}
+}

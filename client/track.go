@@ -1,0 +1,134 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"iter"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/cellactor/cellactor/commands"
+)
+
+// listAbove is the number of pods above which one listing beats a query each.
+const listAbove = 8
+
+// Track yields the present state of each of the pods and then each change, and
+// ends when all are deleted. It asks nothing per change, so it suits many pods.
+// Of each pod it needs the namespace, the name and the UID.
+func (c *Client) Track(ctx context.Context, pods ...commands.Get) iter.Seq2[commands.PodState, error] {
+	return func(yield func(commands.PodState, error) bool) {
+		if len(pods) == 0 {
+			return
+		}
+		t := &tracker{client: c, emit: emitter(yield), states: map[string]commands.PodState{}, namespace: pods[0].Namespace}
+		for _, pod := range pods {
+			t.states[pod.UID] = commands.PodState{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID}
+		}
+		if slices.ContainsFunc(pods, func(pod commands.Get) bool { return pod.Namespace != t.namespace }) {
+			t.namespace = ""
+		}
+		subject, resync := podStates(t.namespace, ""), resyncMany
+		if len(pods) == 1 {
+			subject, resync = podStates(t.namespace, pods[0].Name), resyncOne
+		}
+		finish(yield, c.follow(ctx, subject, resync, t))
+	}
+}
+
+type tracker struct {
+	client    *Client
+	namespace string
+	emit      func(commands.PodState) error
+	// states holds, by UID, the last state of each pod not yet deleted.
+	states map[string]commands.PodState
+}
+
+func (t *tracker) sync(ctx context.Context) error {
+	listed := map[string]*corev1.Pod{}
+	if len(t.states) > listAbove {
+		pods, err := t.client.Pods(ctx, Selection{Namespace: t.namespace})
+		if err != nil {
+			return err
+		}
+		for _, pod := range pods {
+			listed[string(pod.UID)] = pod
+		}
+	}
+	for uid, last := range t.states {
+		state, err := t.current(ctx, last, listed[uid])
+		if err == nil {
+			err = t.advance(state)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *tracker) current(ctx context.Context, last commands.PodState, listed *corev1.Pod) (commands.PodState, error) {
+	if listed != nil {
+		return stateOf(listed), nil
+	}
+	pod, err := t.client.Pod(ctx, commands.Get{Namespace: last.Namespace, Name: last.Name, UID: last.UID})
+	if commands.CodeOf(err) == commands.NotFound {
+		last.Stage, last.Ready = commands.StageDeleted, false
+		return last, nil
+	}
+	if err != nil {
+		return last, err
+	}
+	return stateOf(pod), nil
+}
+
+func (t *tracker) hear(_ context.Context, message []byte) error {
+	var state commands.PodState
+	if err := json.Unmarshal(message, &state); err != nil {
+		return err
+	}
+	return t.advance(state)
+}
+
+func (t *tracker) advance(state commands.PodState) error {
+	last, tracked := t.states[state.UID]
+	switch {
+	case !tracked || last.Namespace != state.Namespace || last.Name != state.Name:
+		return nil
+	case state.Stage == commands.StageDeleted:
+		delete(t.states, state.UID)
+	case state.Seq > last.Seq:
+		t.states[state.UID] = state
+	default:
+		return nil
+	}
+	if err := t.emit(state); err != nil || len(t.states) > 0 {
+		return err
+	}
+	return errStop
+}
+
+// stateOf gives what a state message would say of the pod, but for the time.
+func stateOf(pod *corev1.Pod) commands.PodState {
+	state := commands.PodState{
+		Namespace: pod.Namespace, Name: pod.Name, UID: string(pod.UID), Node: pod.Spec.NodeName, Seq: seqOf(pod),
+		Phase: pod.Status.Phase, Stage: PodStage(pod), Reason: pod.Status.Reason, Message: pod.Status.Message,
+		Ready: slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+			return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+		}),
+	}
+	for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		state.Restarts += container.RestartCount
+		if waiting := container.State.Waiting; waiting != nil && state.Reason == "" {
+			state.Reason, state.Message = waiting.Reason, waiting.Message
+		}
+		if ended := container.State.Terminated; ended != nil {
+			if state.ExitCodes == nil {
+				state.ExitCodes = map[string]int32{}
+			}
+			state.ExitCodes[container.Name] = ended.ExitCode
+		}
+	}
+	return state
+}

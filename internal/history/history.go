@@ -1,0 +1,178 @@
+// Package history tells the log's events as plain sentences. They hold users'
+// text as it is, so whoever shows one must escape it.
+package history
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/cellactor/cellactor/events"
+)
+
+// Sentence says what happened to the entity that the event belongs to.
+func Sentence(event events.Event) string {
+	for _, tell := range []func(events.Event) string{ofPod, ofNode, ofLaunch} {
+		if sentence := tell(event); sentence != "" {
+			return sentence
+		}
+	}
+	if _, receipt := event.(events.NothingChanged); receipt {
+		return "Accepted a command that changed nothing"
+	}
+	return fmt.Sprintf("Recorded %s, an event that this build does not know", events.TypeOf(event))
+}
+
+func ofPod(event events.Event) string {
+	switch e := event.(type) {
+	case events.PodCreated:
+		return "Created" + images(e.Pod)
+	case events.PodUpdated:
+		return "Updated"
+	case events.PodWaiting:
+		return because("Waiting for a cell", e.Reason, e.Message)
+	case events.NodeChosen:
+		return fmt.Sprintf("Chose node %s for attempt %d", e.Claim.Node, e.Claim.Attempt)
+	case events.Bound:
+		return "Bound to its node"
+	case events.StartAuthorized:
+		return "Allowed to start its containers"
+	case events.StepCompleted:
+		return fmt.Sprintf("Completed the dispatch step %q", e.Step)
+	case events.DispatchFailed:
+		what := "Dispatch failed"
+		if e.Step != "" {
+			what += fmt.Sprintf(" at the step %q", e.Step)
+		}
+		return because(fmt.Sprintf("%s (%d in a row)", what, e.Failures), e.Message) + retrying(e.RetryAt)
+	case events.StatusReported:
+		return status(e.Status)
+	case events.ContactLost:
+		return because("Lost contact with its node", e.Reason, e.Message)
+	case events.ContactRestored:
+		return "Regained contact with its node"
+	case events.DeletionRequested:
+		return fmt.Sprintf("Asked to stop within %ds and be deleted", e.GracePeriodSeconds)
+	case events.PodFinished:
+		return because("Finished as "+string(e.Phase), e.Reason, e.Message)
+	case events.AttemptEnded:
+		return because("Ended its attempt", e.Reason, e.Message) + retrying(e.RetryAt)
+	case events.Unbound:
+		return "Gave its node back"
+	case events.PodDeleted:
+		return "Deleted; its name is free"
+	}
+	return ""
+}
+
+func ofNode(event events.Event) string {
+	switch e := event.(type) {
+	case events.NodeRegistered:
+		return fmt.Sprintf("Registered as a %s cell of type %s, from launch %s", e.Machine.Provider, e.Machine.InstanceType, e.Machine.Launch)
+	case events.NodeJoined:
+		return "Its agent joined with the key " + e.Key
+	case events.ReadinessChanged:
+		switch e.Ready {
+		case corev1.ConditionTrue:
+			return "Became ready"
+		case corev1.ConditionFalse:
+			return because("Reported that it is not ready", e.Reason, e.Message)
+		default:
+			return because("Fell silent", e.Reason, e.Message)
+		}
+	case events.SlotClaimed:
+		return fmt.Sprintf("Granted its %s slot to pod %s/%s at epoch %d", e.Claim.Slot, e.Claim.Namespace, e.Claim.Pod, e.Claim.Epoch)
+	case events.SlotReleased:
+		return fmt.Sprintf("Got its %s slot back at epoch %d", e.Slot, e.Epoch)
+	case events.SlotCleared:
+		return fmt.Sprintf("Cleared its %s slot of epoch %d", e.Slot, e.Epoch)
+	case events.NodeEnding:
+		return because("Began to terminate", e.Reason, e.Message)
+	case events.NodeTerminated:
+		return "Terminated; the provider confirmed it"
+	}
+	return ""
+}
+
+func ofLaunch(event events.Event) string {
+	switch e := event.(type) {
+	case events.LaunchRequested:
+		return fmt.Sprintf("Ordered %s of type %s", cells(e.Count), e.Shape.InstanceType)
+	case events.LaunchDelayed:
+		return because("Delayed", e.Message)
+	case events.LaunchFilled:
+		ids := make([]string, len(e.Machines))
+		for i, machine := range e.Machines {
+			ids[i] = machine.ID
+		}
+		return because("Got "+cells(len(ids)), strings.Join(ids, ", "))
+	case events.LaunchClosed:
+		return because("Closed", e.Reason, e.Message)
+	}
+	return ""
+}
+
+func images(pod *corev1.Pod) string {
+	if pod == nil {
+		return ""
+	}
+	var names []string
+	for _, container := range pod.Spec.Containers {
+		if !slices.Contains(names, container.Image) {
+			names = append(names, container.Image)
+		}
+	}
+	return " to run " + strings.Join(names, ", ")
+}
+
+func status(pod corev1.PodStatus) string {
+	var states []string
+	for _, container := range slices.Concat(pod.InitContainerStatuses, pod.ContainerStatuses) {
+		state := container.Name + " " + containerState(container.State)
+		if container.RestartCount > 0 {
+			state += fmt.Sprintf(" after restart %d", container.RestartCount)
+		}
+		states = append(states, state)
+	}
+	return because("Reported "+string(pod.Phase), strings.Join(states, ", "))
+}
+
+func containerState(state corev1.ContainerState) string {
+	switch {
+	case state.Running != nil:
+		return "is running"
+	case state.Terminated != nil:
+		return fmt.Sprintf("exited with code %d", state.Terminated.ExitCode) + aside(state.Terminated.Reason)
+	case state.Waiting != nil:
+		return "is waiting" + aside(because(state.Waiting.Reason, state.Waiting.Message))
+	}
+	return "is waiting"
+}
+
+func because(what string, details ...string) string {
+	return strings.Join(slices.DeleteFunc(append([]string{what}, details...), func(part string) bool { return part == "" }), ": ")
+}
+
+func aside(text string) string {
+	if text == "" {
+		return ""
+	}
+	return " (" + text + ")"
+}
+
+func retrying(at time.Time) string {
+	if at.IsZero() {
+		return ""
+	}
+	return "; will try again at " + at.UTC().Format(time.RFC3339)
+}
+
+func cells(count int) string {
+	if count == 1 {
+		return "1 cell"
+	}
+	return fmt.Sprintf("%d cells", count)
+}
