@@ -22,6 +22,22 @@ var (
 // would, or if it would not run here as it does on a kubelet. The warnings
 // name what is accepted but has no effect.
 func Admit(pod *corev1.Pod, traits provider.Traits) (warnings []string, err error) {
+	if warnings, err = admit(pod, traits); err != nil {
+		return nil, err
+	}
+	for _, key := range annotation.Ineffective(pod.Annotations, traits.ChoosesType) {
+		warnings = append(warnings, fmt.Sprintf("%s: has no effect on the %s provider", metadataPath.Child("annotations").Key(key), traits.Name))
+	}
+	return capped(warnings), nil
+}
+
+// Check says what Admit would on any provider, and leaves the pod as it is.
+func Check(pod *corev1.Pod) (warnings []string, err error) {
+	warnings, err = admit(pod.DeepCopy(), provider.Traits{})
+	return capped(warnings), err
+}
+
+func admit(pod *corev1.Pod, traits provider.Traits) ([]string, error) {
 	if count := len(pod.Spec.InitContainers) + len(pod.Spec.Containers); count > maxContainers {
 		return nil, refuseAll(field.ErrorList{field.TooMany(specPath.Child("containers"), count, maxContainers)})
 	}
@@ -41,13 +57,14 @@ func Admit(pod *corev1.Pod, traits provider.Traits) (warnings []string, err erro
 	if len(stored) > MaxBytes {
 		return nil, tooLarge("as JSON with its defaults, the pod", len(stored))
 	}
-	for _, key := range annotation.Ineffective(pod.Annotations, traits.ChoosesType) {
-		warnings = append(warnings, fmt.Sprintf("%s: has no effect on the %s provider", metadataPath.Child("annotations").Key(key), traits.Name))
-	}
-	if rest := len(warnings) - maxWarnings; rest > 0 {
-		warnings = append(warnings[:maxWarnings], fmt.Sprintf("and %d more", rest))
-	}
 	return warnings, nil
+}
+
+func capped(warnings []string) []string {
+	if rest := len(warnings) - maxWarnings; rest > 0 {
+		return append(warnings[:maxWarnings], fmt.Sprintf("and %d more", rest))
+	}
+	return warnings
 }
 
 // containers yields the init containers, then the others, each with its path.

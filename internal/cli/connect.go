@@ -1,0 +1,144 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/cellactor/cellactor/client"
+	"github.com/cellactor/cellactor/internal/datadir"
+)
+
+// The variables that the nats CLI reads too.
+const (
+	envURL = "NATS_URL"
+	envKey = "NATS_NKEY"
+)
+
+const (
+	// patience outlasts a controller that is just starting.
+	patience    = 4 * time.Second
+	redialPause = 100 * time.Millisecond
+)
+
+// Globals is what all commands share.
+type Globals struct {
+	dataDir string
+	clients []*client.Client
+}
+
+// DataDir gives the data directory, which need not exist.
+func (g *Globals) DataDir() (datadir.Dir, error) { return datadir.Find(g.dataDir) }
+
+// Connect finds the controller through --data-dir, else NATS_URL and NATS_NKEY,
+// else the default data directory. Main closes the client. Its calls fail with
+// client.ErrNoController after a few seconds of silence.
+func (g *Globals) Connect(ctx context.Context) (*client.Client, error) {
+	c, _, err := g.dial(ctx, g.locate)
+	return c, err
+}
+
+// dial locates afresh on each try, as a starting controller may move.
+func (g *Globals) dial(ctx context.Context, locate func() (client.Config, error)) (*client.Client, client.Config, error) {
+	for deadline := time.Now().Add(patience); ; {
+		config, err := locate()
+		if err == nil {
+			var c *client.Client
+			config.Patience = patience
+			if c, err = client.Connect(config); err == nil {
+				g.clients = append(g.clients, c)
+				return c, config, nil
+			}
+		}
+		if !errors.Is(err, client.ErrNoController) || time.Now().After(deadline) {
+			return nil, config, err
+		}
+		select {
+		case <-time.After(redialPause):
+		case <-ctx.Done():
+			return nil, config, fmt.Errorf("%w: %w", err, ctx.Err())
+		}
+	}
+}
+
+// connectToFollow is for commands that sit out an outage, and so must tell of it.
+func (g *Globals) connectToFollow(cmd *cobra.Command) (*client.Client, error) {
+	c, _, err := g.dial(cmd.Context(), func() (client.Config, error) {
+		config, err := g.locate()
+		config.OnConnection = func(connected bool) {
+			if !connected {
+				warn(cmd.ErrOrStderr(), "lost the controller at %s; waiting for it to return", config.URL)
+			}
+		}
+		return config, err
+	})
+	return c, err
+}
+
+func (g *Globals) locate() (client.Config, error) {
+	url, key := os.Getenv(envURL), os.Getenv(envKey)
+	switch {
+	case g.dataDir != "" || url == "":
+		return g.locateInDataDir()
+	case key == "":
+		return client.Config{}, fmt.Errorf("%s is set but %s is not; set both, or unset %[1]s, or pass --data-dir", envURL, envKey)
+	}
+	return client.Config{URL: url, SeedFile: key}, nil
+}
+
+func (g *Globals) locateInDataDir() (client.Config, error) {
+	dir, err := g.DataDir()
+	if err != nil {
+		return client.Config{}, err
+	}
+	line, err := os.ReadFile(dir.URL())
+	url := strings.TrimSpace(string(line))
+	if errors.Is(err, fs.ErrNotExist) || err == nil && url == "" {
+		return client.Config{}, fmt.Errorf("%w for the data directory %s", client.ErrNoController, dir)
+	}
+	return client.Config{URL: url, SeedFile: dir.AdminKey()}, err
+}
+
+func (g *Globals) close() {
+	for _, c := range g.clients {
+		c.Close()
+	}
+}
+
+func withAdvice(err error) error {
+	if errors.Is(err, client.ErrNoController) {
+		return fmt.Errorf("%w; run cellactor up", err)
+	}
+	return err
+}
+
+func newEnv(globals *Globals) *cobra.Command {
+	return &cobra.Command{
+		Use:   "env",
+		Short: "Print shell lines that point the nats CLI at the controller",
+		Long:  "Print shell lines that export NATS_URL and NATS_NKEY for the controller of the data directory.",
+		Example: `  eval "$(cellactor env)"
+  nats sub 'cell.state.pod.>'`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			_, config, err := globals.dial(cmd.Context(), globals.locateInDataDir)
+			if err != nil && config.URL == "" {
+				return err
+			}
+			if err != nil {
+				warn(cmd.ErrOrStderr(), "%v", withAdvice(err))
+			}
+			_, err = fmt.Fprintf(cmd.OutOrStdout(), "export %s=%s\nexport %s=%s\n",
+				envURL, shellQuote(config.URL), envKey, shellQuote(config.SeedFile))
+			return err
+		},
+	}
+}
+
+func shellQuote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }

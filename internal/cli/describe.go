@@ -1,0 +1,264 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/cellactor/cellactor/client"
+	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/history"
+)
+
+// maxHistory keeps a crash loop from burying the description.
+const maxHistory = 50
+
+func newDescribe(globals *Globals) *cobra.Command {
+	var t target
+	cmd := &cobra.Command{
+		Use:   "describe (pods|nodes) [NAME...]",
+		Short: "Show pods or nodes in detail, with their history",
+		Example: `  cellactor describe pod web
+  cellactor describe nodes`,
+		ValidArgsFunction: completeTarget(globals, &t, "pods", "nodes"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := t.parse(cmd, args); err != nil {
+				return err
+			}
+			c, err := globals.Connect(cmd.Context())
+			if err != nil {
+				return err
+			}
+			if t.kind == events.KindNode {
+				return describe(cmd, c, nodeKind, &t)
+			}
+			return describe(cmd, c, podKind, &t)
+		},
+	}
+	t.addFlags(cmd)
+	return cmd
+}
+
+func describe[T metav1.Object](cmd *cobra.Command, c *client.Client, k kind[T], t *target) error {
+	objects, missing, err := fetch(cmd.Context(), c, k, t)
+	if err != nil {
+		return err
+	}
+	if len(objects)+len(missing) == 0 {
+		t.noteNothingFound(cmd.ErrOrStderr())
+	}
+	for i, object := range objects {
+		var d description
+		if i > 0 {
+			d.text.WriteString("\n")
+		}
+		k.describe(&d, object)
+		if err := d.history(cmd.Context(), c, k.name, object); err != nil {
+			return err
+		}
+		if _, err := fmt.Fprint(cmd.OutOrStdout(), d.text.String()); err != nil {
+			return err
+		}
+	}
+	return report(cmd.ErrOrStderr(), missing)
+}
+
+// A description is indented "Name: value" lines.
+type description struct {
+	text   strings.Builder
+	indent string
+}
+
+const nameWidth = 16
+
+// field puts each value on a line of its own, and leaves out a field with none.
+func (d *description) field(name string, values ...string) {
+	if len(values) == 1 && values[0] == "" {
+		return
+	}
+	name += ":"
+	for _, value := range values {
+		fmt.Fprintf(&d.text, "%s%-*s %s\n", d.indent, nameWidth, name, printable(value))
+		name = ""
+	}
+}
+
+func (d *description) time(name string, t metav1.Time) {
+	if !t.IsZero() {
+		d.field(name, t.Local().Format(time.RFC1123Z))
+	}
+}
+
+func (d *description) section(name string, body func()) {
+	fmt.Fprintf(&d.text, "%s%s:\n", d.indent, printable(name))
+	d.indent += "  "
+	body()
+	d.indent = d.indent[2:]
+}
+
+func (d *description) table(name string, header []string, rows [][]string) {
+	if len(rows) > 0 {
+		d.section(name, func() {
+			_ = (&table{out: &d.text, indent: d.indent}).print(slices.Insert(rows, 0, header)...) // A Builder cannot fail.
+		})
+	}
+}
+
+func (d *description) metadata(meta metav1.ObjectMeta) {
+	d.field("Name", meta.Name)
+	d.field("Namespace", meta.Namespace)
+	d.field("UID", string(meta.UID))
+	d.time("Created", meta.CreationTimestamp)
+	d.field("Labels", pairs(meta.Labels)...)
+	d.field("Annotations", pairs(meta.Annotations)...)
+}
+
+func (d *description) history(ctx context.Context, c *client.Client, kind events.Kind, object metav1.Object) error {
+	key := events.Key{Kind: kind, Namespace: object.GetNamespace(), Name: object.GetName()}
+	var rows [][]string
+	omitted := 0
+	for commit, err := range c.Log(ctx, client.LogOptions{Entity: key}) {
+		if err != nil {
+			return err
+		}
+		if kind == events.KindPod && commit.UID != string(object.GetUID()) {
+			continue // An earlier pod had this name.
+		}
+		for _, event := range commit.Events {
+			rows = append(rows, []string{strconv.FormatUint(commit.Seq, 10), age(commit.Time), commit.By, history.Sentence(event)})
+		}
+		if excess := len(rows) - maxHistory; excess > 0 {
+			rows, omitted = rows[excess:], omitted+excess
+		}
+	}
+	if omitted > 0 {
+		rows = slices.Insert(rows, 0, []string{"", "", "", fmt.Sprintf("(%d earlier events are in cellactor audit log)", omitted)})
+	}
+	d.table("Events", []string{"Seq", "Age", "By", "Message"}, rows)
+	return nil
+}
+
+func describePod(d *description, pod *corev1.Pod) {
+	d.metadata(pod.ObjectMeta)
+	d.field("Status", string(pod.Status.Phase))
+	d.field("Stage", string(client.PodStage(pod)))
+	d.field("Reason", pod.Status.Reason)
+	d.field("Message", pod.Status.Message)
+	d.field("Node", orNone(pod.Spec.NodeName))
+	d.field("IP", pod.Status.PodIP)
+	d.field("Restart Policy", string(pod.Spec.RestartPolicy))
+	d.section("Containers", func() {
+		for _, container := range pod.Spec.Containers {
+			d.section(container.Name, func() { describeContainer(d, container, pod.Status.ContainerStatuses) })
+		}
+	})
+	var volumes, conditions [][]string
+	for _, volume := range pod.Spec.Volumes {
+		if dir := volume.EmptyDir; dir != nil {
+			size := ""
+			if dir.SizeLimit != nil {
+				size = dir.SizeLimit.String()
+			}
+			volumes = append(volumes, []string{volume.Name, "EmptyDir", orNone(string(dir.Medium)), orNone(size)})
+		}
+	}
+	d.table("Volumes", []string{"Name", "Type", "Medium", "SizeLimit"}, volumes)
+	for _, c := range pod.Status.Conditions {
+		if c.Type != commands.StageCondition {
+			conditions = append(conditions, []string{string(c.Type), string(c.Status), joinDetails(c.Reason, c.Message)})
+		}
+	}
+	d.table("Conditions", []string{"Type", "Status", "Reason"}, conditions)
+}
+
+func describeContainer(d *description, container corev1.Container, statuses []corev1.ContainerStatus) {
+	d.field("Image", container.Image)
+	d.field("Command", container.Command...)
+	d.field("Args", container.Args...)
+	d.field("Working Dir", container.WorkingDir)
+	for _, status := range statuses {
+		if status.Name == container.Name {
+			d.field("Image ID", status.ImageID)
+			describeState(d, "State", status.State)
+			describeState(d, "Last State", status.LastTerminationState)
+			d.field("Ready", strconv.FormatBool(status.Ready))
+			d.field("Restart Count", fmt.Sprint(status.RestartCount))
+		}
+	}
+	var ports, env, mounts []string
+	for _, port := range container.Ports {
+		ports = append(ports, fmt.Sprintf("%d/%s", port.ContainerPort, port.Protocol))
+	}
+	for _, variable := range container.Env {
+		env = append(env, variable.Name+"="+variable.Value)
+	}
+	for _, mount := range container.VolumeMounts {
+		mode := "rw"
+		if mount.ReadOnly {
+			mode = "ro"
+		}
+		mounts = append(mounts, fmt.Sprintf("%s from %s (%s)", mount.MountPath, mount.Name, mode))
+	}
+	d.field("Ports", ports...)
+	d.field("Limits", amounts(container.Resources.Limits)...)
+	d.field("Requests", amounts(container.Resources.Requests)...)
+	d.field("Environment", env...)
+	d.field("Mounts", mounts...)
+}
+
+func describeState(d *description, name string, state corev1.ContainerState) {
+	switch ended := state.Terminated; {
+	case state.Waiting != nil:
+		d.field(name, joinDetails("Waiting", state.Waiting.Reason, state.Waiting.Message))
+	case state.Running != nil:
+		d.field(name, "Running")
+		d.time("  Started", state.Running.StartedAt)
+	case ended != nil:
+		d.field(name, joinDetails("Terminated", ended.Reason, ended.Message))
+		d.field("  Exit Code", fmt.Sprint(ended.ExitCode))
+		d.time("  Started", ended.StartedAt)
+		d.time("  Finished", ended.FinishedAt)
+	}
+}
+
+func describeNode(d *description, node *corev1.Node) {
+	d.metadata(node.ObjectMeta)
+	d.field("Stage", string(client.NodeStage(node)))
+	d.field("Provider ID", node.Spec.ProviderID)
+	d.field("Internal IP", nodeAddress(node))
+	d.field("Architecture", node.Status.NodeInfo.Architecture)
+	d.field("Agent Version", node.Status.NodeInfo.KubeletVersion)
+	d.field("Capacity", amounts(node.Status.Capacity)...)
+	var conditions [][]string
+	for _, c := range node.Status.Conditions {
+		if c.Type != commands.StageCondition {
+			conditions = append(conditions, []string{string(c.Type), string(c.Status), joinDetails(c.Reason, c.Message)})
+		}
+	}
+	d.table("Conditions", []string{"Type", "Status", "Reason"}, conditions)
+}
+
+func pairs(entries map[string]string) []string {
+	var lines []string
+	for _, key := range slices.Sorted(maps.Keys(entries)) {
+		lines = append(lines, key+"="+entries[key])
+	}
+	return lines
+}
+
+func amounts(resources corev1.ResourceList) []string {
+	entries := map[string]string{}
+	for name, amount := range resources {
+		entries[string(name)] = amount.String()
+	}
+	return pairs(entries)
+}

@@ -1,0 +1,230 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/cellactor/cellactor/client"
+	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/internal/manifest"
+)
+
+type runOptions struct {
+	namespace, image, labels, restart, pullPolicy, format string
+	env, annotations                                      []string
+	port                                                  int32
+	command, wait, remove                                 bool
+	dry                                                   dryRun
+}
+
+func newRun(globals *Globals) *cobra.Command {
+	var o runOptions
+	cmd := &cobra.Command{
+		Use:   "run NAME --image IMAGE [--wait] [--command] [-- ARG...]",
+		Short: "Run one container as a pod",
+		Long: `Run one container as a pod. The words after -- replace the image's CMD, or with
+--command its ENTRYPOINT. With --wait it prints the container's output and exits
+with its code.`,
+		Example: `  cellactor run web --image nginx:1.27
+  cellactor run hello --image alpine:3 --wait -- echo hello
+  cellactor run job --image alpine:3 --rm --env N=3 --command -- sh -c 'exit $N'`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			o.wait = o.wait || o.remove
+			switch {
+			case len(args) == 0 || cmd.ArgsLenAtDash() == 0:
+				return usageError(cmd, "the pod needs a name")
+			case o.image == "":
+				return usageError(cmd, "--image is required")
+			case !slices.Contains([]string{"", formatJSON, formatYAML}, o.format):
+				return usageError(cmd, "--output is json or yaml, not %q", o.format)
+			case o.format != "" && o.dry == dryRunNone:
+				return usageError(cmd, "--output needs --dry-run")
+			}
+			pod, err := o.pod(args[0], args[1:])
+			if err != nil {
+				return err
+			}
+			return o.run(cmd, globals, pod)
+		},
+	}
+	addNamespaceFlag(cmd, &o.namespace)
+	o.dry.addFlag(cmd)
+	flags := cmd.Flags()
+	flags.StringVar(&o.image, "image", "", "the image to run")
+	flags.BoolVar(&o.command, "command", false, "take the words after -- as the command, not as its arguments")
+	flags.StringArrayVar(&o.env, "env", nil, "a variable, as NAME=VALUE; may be repeated")
+	flags.StringVarP(&o.labels, "labels", "l", "", "the labels, as KEY=VALUE,... (default run=NAME)")
+	flags.StringArrayVar(&o.annotations, "annotations", nil, "an annotation, as KEY=VALUE; may be repeated")
+	flags.Int32Var(&o.port, "port", 0, "a port that the container listens on")
+	flags.StringVar(&o.restart, "restart", "", "Always, OnFailure or Never (default Always, and Never with --wait)")
+	flags.StringVar(&o.pullPolicy, "image-pull-policy", "", "Always, IfNotPresent or Never (default Always for the tag latest)")
+	flags.BoolVar(&o.wait, "wait", false, "print the output, and exit with the container's code")
+	flags.BoolVar(&o.remove, "rm", false, "as --wait, and delete the pod afterwards")
+	flags.StringVarP(&o.format, "output", "o", "", "with --dry-run, print the manifest as json or yaml")
+	return cmd
+}
+
+func (o *runOptions) pod(name string, words []string) (*corev1.Pod, error) {
+	// A pod's name may have dots and be long; a container's and a label's may not.
+	short, _, _ := strings.Cut(name, ".")
+	short = strings.TrimRight(short[:min(len(short), 63)], "-")
+
+	container := corev1.Container{Name: short, Image: o.image, ImagePullPolicy: corev1.PullPolicy(o.pullPolicy), Args: words}
+	if o.command {
+		container.Command, container.Args = words, nil
+	}
+	if o.port != 0 {
+		container.Ports = []corev1.ContainerPort{{ContainerPort: o.port}}
+	}
+	for _, entry := range o.env {
+		key, value, found := strings.Cut(entry, "=")
+		if !found {
+			return nil, fmt.Errorf("--env takes NAME=VALUE, not %q", entry)
+		}
+		container.Env = append(container.Env, corev1.EnvVar{Name: key, Value: value})
+	}
+	pod := &corev1.Pod{
+		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"},
+		ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: o.namespace, Labels: labels.Set{"run": short}},
+		Spec:       corev1.PodSpec{Containers: []corev1.Container{container}, RestartPolicy: corev1.RestartPolicy(o.restart)},
+	}
+	if o.wait {
+		pod.Spec.RestartPolicy = cmp.Or(pod.Spec.RestartPolicy, corev1.RestartPolicyNever)
+	}
+	for _, entry := range o.annotations {
+		key, value, found := strings.Cut(entry, "=")
+		if !found {
+			return nil, fmt.Errorf("--annotations takes KEY=VALUE, not %q", entry)
+		}
+		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, key, value)
+	}
+	var err error
+	if o.labels != "" {
+		if pod.Labels, err = labels.ConvertSelectorToLabelsMap(o.labels); err != nil {
+			return nil, fmt.Errorf("--labels takes KEY=VALUE,...: %w", err)
+		}
+	}
+	_, err = manifest.Check(pod)
+	return pod, err
+}
+
+func (o *runOptions) run(cmd *cobra.Command, globals *Globals, pod *corev1.Pod) error {
+	if o.dry == dryRunClient {
+		return o.announce(cmd, pod)
+	}
+	c, err := globals.connectToFollow(cmd)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(cmd.Context(), commandTimeout)
+	defer cancel()
+	progress := NewProgress(cmd.ErrOrStderr())
+	progress.Set("creating pod/%s", pod.Name)
+	reply, err := c.CreatePod(ctx, pod, client.WriteOptions{DryRun: o.dry == dryRunServer})
+	progress.Clear()
+	if err != nil {
+		return err
+	}
+	for _, warning := range reply.Warnings {
+		warn(cmd.ErrOrStderr(), "pod/%s: %s", pod.Name, warning)
+	}
+	if !o.wait || o.dry == dryRunServer {
+		return o.announce(cmd, pod)
+	}
+
+	created := commands.Get{Namespace: cmp.Or(pod.Namespace, commands.DefaultNamespace), Name: pod.Name, UID: reply.UID}
+	err = attend(cmd, c, created, pod.Spec.Containers[0].Name)
+	if o.remove {
+		return cmp.Or(removeAfterRun(cmd, c, created), err)
+	}
+	if errors.Is(err, context.Canceled) {
+		warn(cmd.ErrOrStderr(), "pod/%s goes on; stop it with cellactor delete pod %[1]s -n %s", created.Name, created.Namespace)
+	}
+	return err
+}
+
+func (o *runOptions) announce(cmd *cobra.Command, pod *corev1.Pod) error {
+	if o.format != "" {
+		return encode(cmd.OutOrStdout(), o.format, pod)
+	}
+	_, err := fmt.Fprintf(cmd.OutOrStdout(), "pod/%s created%s\n", pod.Name, o.dry.suffix())
+	return err
+}
+
+// attend prints the container's output, and gives its code as an exitError.
+func attend(cmd *cobra.Command, c *client.Client, pod commands.Get, container string) error {
+	if _, err := awaitPhase(cmd, c, pod, hasStarted); err != nil {
+		return err
+	}
+	output := c.Output(cmd.Context(), pod, client.OutputOptions{Container: container, Follow: true, AllRuns: true})
+	if err := copyOutput(output, cmd.OutOrStdout(), cmd.ErrOrStderr(), cmd.ErrOrStderr()); err != nil {
+		return err
+	}
+	state, err := awaitPhase(cmd, c, pod, isFinal)
+	if err != nil || state.Phase == corev1.PodSucceeded {
+		return err
+	}
+	code := state.ExitCodes[container]
+	if code == 0 {
+		return fmt.Errorf("pod/%s %s", pod.Name, failureOf(state))
+	}
+	// The output does not show why the container could not start, or was killed.
+	if final, err := c.Pod(cmd.Context(), pod); err == nil {
+		for _, status := range final.Status.ContainerStatuses {
+			if ended := status.State.Terminated; ended != nil && ended.Reason != "Error" {
+				printError(cmd.ErrOrStderr(), errors.New(joinDetails("pod/"+pod.Name+" failed", ended.Reason, ended.Message)))
+			}
+		}
+	}
+	return exitError(code)
+}
+
+func hasStarted(phase corev1.PodPhase) bool { return phase != corev1.PodPending }
+
+// awaitPhase gives the pod's state once its phase is as wanted, or it is deleted.
+func awaitPhase(cmd *cobra.Command, c *client.Client, pod commands.Get, wanted func(corev1.PodPhase) bool) (commands.PodState, error) {
+	progress := NewProgress(cmd.ErrOrStderr())
+	defer progress.Clear()
+	var last commands.PodState
+	warned := map[string]bool{}
+	for state, err := range c.Track(cmd.Context(), pod) {
+		if last = state; err != nil || wanted(state.Phase) {
+			return state, err
+		}
+		// A script has no progress line, and must not hang without a word.
+		if isTrouble(state.Reason) && !warned[state.Reason] {
+			warned[state.Reason] = true
+			progress.Clear()
+			warn(cmd.ErrOrStderr(), "%s", joinDetails("pod/"+pod.Name, state.Reason, state.Message))
+		}
+		progress.Set("pod/%s %s", pod.Name, stageOf(state))
+	}
+	return last, nil
+}
+
+func isTrouble(reason string) bool {
+	return slices.ContainsFunc([]string{"Err", "Invalid", "BackOff", "Fail"}, func(word string) bool { return strings.Contains(reason, word) })
+}
+
+// removeAfterRun deletes the pod after an interruption too.
+func removeAfterRun(cmd *cobra.Command, c *client.Client, pod commands.Get) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(cmd.Context()), commandTimeout)
+	defer cancel()
+	_, err := c.DeletePod(ctx, commands.Delete{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID})
+	if commands.CodeOf(err) == commands.NotFound {
+		return nil
+	}
+	if err != nil || cmd.Context().Err() != nil {
+		return err
+	}
+	return awaitDeletion(cmd.Context(), cmd, c, []commands.Get{pod})
+}

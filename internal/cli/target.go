@@ -1,0 +1,183 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/cellactor/cellactor/client"
+	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/events"
+)
+
+var kindsByAlias = map[string]events.Kind{
+	"pod": events.KindPod, "pods": events.KindPod, "po": events.KindPod,
+	"node": events.KindNode, "nodes": events.KindNode, "no": events.KindNode,
+}
+
+// A target is the objects that a command's arguments and flags pick.
+type target struct {
+	kind          events.Kind
+	names         []string
+	namespaceFlag string
+	allNamespaces bool
+	selector      string
+	all           bool
+}
+
+func addNamespaceFlag(cmd *cobra.Command, namespace *string) {
+	cmd.Flags().StringVarP(namespace, "namespace", "n", "", `the namespace (default "default")`)
+}
+
+func (t *target) addFlags(cmd *cobra.Command) {
+	addNamespaceFlag(cmd, &t.namespaceFlag)
+	cmd.Flags().BoolVarP(&t.allNamespaces, "all-namespaces", "A", false, "look in every namespace")
+	cmd.Flags().StringVarP(&t.selector, "selector", "l", "", "a label selector, such as app=web or 'tier in (a,b)'")
+}
+
+// parse reads "TYPE [NAME...]" or "TYPE/NAME...".
+func (t *target) parse(cmd *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return usageError(cmd, "say which type: pods or nodes")
+	}
+	typed := strings.Contains(args[0], "/")
+	for i, arg := range args {
+		alias, name, slashed := strings.Cut(arg, "/")
+		kind, known := kindsByAlias[strings.ToLower(alias)]
+		switch {
+		case slashed != typed:
+			return usageError(cmd, "write either TYPE NAME... or TYPE/NAME...")
+		case !typed && i > 0:
+			name, kind = arg, t.kind
+		case !known:
+			return usageError(cmd, "unknown type %q: there are pods and nodes, as in pod/NAME", alias)
+		case i > 0 && kind != t.kind:
+			return usageError(cmd, "name objects of one type at a time")
+		}
+		t.kind = kind
+		if !typed && i == 0 {
+			continue
+		}
+		if name == "" {
+			return usageError(cmd, "a name is empty")
+		}
+		if !slices.Contains(t.names, name) {
+			t.names = append(t.names, name)
+		}
+	}
+	if _, err := labels.Parse(t.selector); err != nil {
+		return fmt.Errorf("--selector: %w", err)
+	}
+	if len(t.names) > 0 && (t.selector != "" || t.all || t.allNamespaces && t.kind == events.KindPod) {
+		return usageError(cmd, "names cannot be combined with --selector, --all or --all-namespaces")
+	}
+	return nil
+}
+
+// parsePods is for commands that act on pods, and never on all by default.
+func (t *target) parsePods(cmd *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		args = []string{"pods"}
+	}
+	switch err := t.parse(cmd, args); {
+	case err != nil:
+		return err
+	case t.kind != events.KindPod:
+		return usageError(cmd, "%s works on pods only", cmd.Name())
+	case len(t.names) == 0 && strings.TrimSpace(t.selector) == "" && !t.all:
+		return usageError(cmd, "name the pods, or pass --selector or --all")
+	}
+	return nil
+}
+
+func (t *target) namespace() string {
+	if t.allNamespaces || t.kind == events.KindNode {
+		return ""
+	}
+	return cmp.Or(t.namespaceFlag, commands.DefaultNamespace)
+}
+
+func (t *target) selection() client.Selection {
+	return client.Selection{Namespace: t.namespace(), LabelSelector: t.selector}
+}
+
+func (t *target) noteNothingFound(w io.Writer) {
+	if namespace := t.namespace(); namespace != "" {
+		fmt.Fprintf(w, "No resources found in %s namespace.\n", printable(namespace))
+	} else {
+		fmt.Fprintln(w, "No resources found")
+	}
+}
+
+// fetch gives the target's objects, and a refusal for each name not found.
+func fetch[T metav1.Object](ctx context.Context, c *client.Client, k kind[T], t *target) (found []T, missing []error, err error) {
+	if len(t.names) == 0 {
+		found, err = k.list(c, ctx, t.selection())
+		return found, nil, err
+	}
+	for _, name := range t.names {
+		switch object, err := k.get(c, ctx, commands.Get{Namespace: t.namespace(), Name: name}); {
+		case commands.CodeOf(err) == commands.NotFound:
+			missing = append(missing, err)
+		case err != nil:
+			return nil, nil, err
+		default:
+			found = append(found, object)
+		}
+	}
+	return found, missing, nil
+}
+
+// report prints each failure, and fails if there is one.
+func report(w io.Writer, failures []error) error {
+	for _, failure := range failures {
+		printError(w, failure)
+	}
+	if len(failures) > 0 {
+		return errReported
+	}
+	return nil
+}
+
+func identify(pod *corev1.Pod) commands.Get {
+	return commands.Get{Namespace: pod.Namespace, Name: pod.Name, UID: string(pod.UID)}
+}
+
+const completionTimeout = time.Second
+
+// completeTarget offers the types, and then the names of that type.
+func completeTarget(globals *Globals, t *target, types ...string) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
+		if len(args) == 0 && len(types) > 0 {
+			return types, cobra.ShellCompDirectiveNoFileComp
+		}
+		ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
+		defer cancel()
+		c, err := globals.Connect(ctx)
+		switch {
+		case err != nil:
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		case len(types) > 0 && kindsByAlias[args[0]] == events.KindNode:
+			return namesOf(c.Nodes(ctx, t.selection()))
+		default:
+			return namesOf(c.Pods(ctx, t.selection()))
+		}
+	}
+}
+
+func namesOf[T metav1.Object](objects []T, _ error) ([]string, cobra.ShellCompDirective) {
+	var names []string
+	for _, object := range objects {
+		names = append(names, object.GetName())
+	}
+	return names, cobra.ShellCompDirectiveNoFileComp
+}

@@ -1,0 +1,186 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/cellactor/cellactor/client"
+	"github.com/cellactor/cellactor/commands"
+)
+
+const (
+	forFinished = "finished"
+	forDelete   = "delete"
+	forReady    = "condition=ready"
+
+	kubectlTimeout = 30 * time.Second
+)
+
+// A goal is a state to wait for.
+type goal struct {
+	// done is printed after the name of a pod that has reached it.
+	done    string
+	reached func(commands.PodState) bool
+	// missed is true once it can no longer be reached.
+	missed func(commands.PodState) bool
+}
+
+var goals = map[string]goal{
+	forFinished: {done: "succeeded", reached: func(s commands.PodState) bool { return s.Phase == corev1.PodSucceeded }, missed: hasEnded},
+	forReady:    {done: "condition met", reached: func(s commands.PodState) bool { return s.Ready }, missed: hasEnded},
+	forDelete:   {done: "condition met", reached: isDeleted, missed: func(commands.PodState) bool { return false }},
+}
+
+func isDeleted(state commands.PodState) bool { return state.Stage == commands.StageDeleted }
+func hasEnded(state commands.PodState) bool  { return isFinal(state.Phase) || isDeleted(state) }
+
+func newWait(globals *Globals) *cobra.Command {
+	var t target
+	var condition string
+	var timeout time.Duration
+	cmd := &cobra.Command{
+		Use:   "wait --for=finished|delete|condition=Ready (pod/NAME... | -l SELECTOR | --all)",
+		Short: "Wait for pods to finish, be ready or be gone",
+		Long: `Wait for the pods that exist now. Those that fail or time out are listed on
+standard error, and the exit code is 1 if there is any.`,
+		Example: `  cellactor wait --for=finished -l batch=7
+  cellactor wait --for=condition=Ready pod/web --timeout 2m`,
+		ValidArgsFunction: completeTarget(globals, &t, "pods"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			condition = strings.TrimSuffix(strings.ToLower(condition), "=true")
+			goal, known := goals[condition]
+			if !known {
+				return usageError(cmd, "--for is finished, delete or condition=Ready")
+			}
+			if err := t.parsePods(cmd, args); err != nil {
+				return err
+			}
+			if !cmd.Flags().Changed("timeout") {
+				if timeout = kubectlTimeout; condition == forFinished {
+					timeout = -1
+				}
+			}
+			c, err := globals.connectToFollow(cmd)
+			if err != nil {
+				return err
+			}
+			pods, err := podsToAwait(cmd, c, &t, condition == forDelete)
+			if err != nil {
+				return err
+			}
+			ctx := cmd.Context()
+			if timeout > 0 {
+				var cancel context.CancelFunc
+				ctx, cancel = context.WithTimeout(ctx, timeout)
+				defer cancel()
+			}
+			return waiter{goal: goal, announce: true, once: timeout == 0}.await(ctx, cmd, c, pods)
+		},
+	}
+	t.addFlags(cmd)
+	cmd.Flags().BoolVar(&t.all, "all", false, "wait for every pod of the namespace")
+	cmd.Flags().StringVar(&condition, "for", "", "finished, delete or condition=Ready")
+	cmd.Flags().DurationVar(&timeout, "timeout", 0, "how long to wait; 0 looks once, negative has no limit (default 30s, and no limit for finished)")
+	return cmd
+}
+
+func podsToAwait(cmd *cobra.Command, c *client.Client, t *target, mayBeGone bool) ([]commands.Get, error) {
+	found, missing, err := fetch(cmd.Context(), c, podKind, t)
+	switch {
+	case err != nil:
+		return nil, err
+	case mayBeGone:
+	case len(missing) > 0:
+		return nil, report(cmd.ErrOrStderr(), missing)
+	case len(found) == 0:
+		return nil, errors.New("no matching pods found")
+	}
+	pods := make([]commands.Get, len(found))
+	for i, pod := range found {
+		pods[i] = identify(pod)
+	}
+	return pods, nil
+}
+
+type waiter struct {
+	goal goal
+	// announce prints each pod as it reaches the goal.
+	announce bool
+	// once stops after the first state of each pod.
+	once bool
+}
+
+func (w waiter) await(ctx context.Context, cmd *cobra.Command, c *client.Client, pods []commands.Get) error {
+	progress := NewProgress(cmd.ErrOrStderr())
+	defer progress.Clear()
+	states := map[commands.Get]commands.PodState{}
+	settled := map[commands.Get]bool{}
+	for state, err := range c.Track(ctx, pods...) {
+		if errors.Is(ctx.Err(), context.DeadlineExceeded) && err != nil {
+			break
+		}
+		if err != nil {
+			return err
+		}
+		pod := commands.Get{Namespace: state.Namespace, Name: state.Name, UID: state.UID}
+		if settled[pod] {
+			continue
+		}
+		states[pod] = state
+		if w.goal.reached(state) || w.goal.missed(state) {
+			settled[pod] = true
+		}
+		if w.goal.reached(state) && w.announce {
+			progress.Clear()
+			fmt.Fprintf(cmd.OutOrStdout(), "pod/%s %s\n", pod.Name, w.goal.done)
+		}
+		if len(settled) == len(pods) || w.once && len(states) == len(pods) {
+			break
+		}
+		progress.Set("%d of %d done; pod/%s %s", len(settled), len(pods), pod.Name, stageOf(state))
+	}
+	progress.Clear()
+
+	var failures []error
+	for _, pod := range pods {
+		switch state := states[pod]; {
+		case !settled[pod]:
+			failures = append(failures, errors.New(joinDetails("timed out waiting for pod/"+pod.Name, stageOf(state))))
+		case !w.goal.reached(state):
+			failures = append(failures, fmt.Errorf("pod/%s %s", pod.Name, failureOf(state)))
+		}
+	}
+	if len(failures) > 0 && len(pods) > 1 {
+		failures = append(failures, fmt.Errorf("%d of %d pods failed or timed out", len(failures), len(pods)))
+	}
+	return report(cmd.ErrOrStderr(), failures)
+}
+
+func stageOf(state commands.PodState) string {
+	return joinDetails(string(state.Stage), state.Reason, state.Message)
+}
+
+// failureOf says how a pod that has ended did so.
+func failureOf(state commands.PodState) string {
+	switch {
+	case !isFinal(state.Phase):
+		return "was deleted"
+	case state.Phase == corev1.PodSucceeded:
+		return "has finished"
+	}
+	var exits []string
+	for _, container := range slices.Sorted(maps.Keys(state.ExitCodes)) {
+		if code := state.ExitCodes[container]; code != 0 {
+			exits = append(exits, fmt.Sprintf("container %s exited with code %d", container, code))
+		}
+	}
+	return joinDetails("failed", state.Reason, state.Message, strings.Join(exits, ", "))
+}
