@@ -1,0 +1,133 @@
+package cell
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/cellactor/cellactor/internal/cell/image"
+	"github.com/cellactor/cellactor/internal/cell/kubelet"
+	"github.com/cellactor/cellactor/internal/cell/spool"
+)
+
+// maxMessageBytes keeps what a registry or an image has to say from swelling a status.
+const maxMessageBytes = 2 << 10
+
+// A container is one of a pod's containers, through all of its runs.
+type container struct {
+	pod   *pod
+	spec  corev1.Container
+	spool *spool.Spool
+	log   *slog.Logger
+
+	// These are guarded by the pod's mutex.
+	state     kubelet.Container
+	outputEnd spool.Position
+}
+
+// supervise runs the container until its restart policy or a stop says no more.
+func (c *container) supervise() {
+	defer c.update(kubelet.Container.Abandon)
+	crashes := 0
+	for number := 0; ; number++ {
+		r := c.awaitRun(number)
+		if r == nil {
+			return
+		}
+		began := time.Now()
+		ended := r.execute()
+		again := kubelet.Restarts(c.pod.Pod.Spec.RestartPolicy, ended.Status.State.Terminated.ExitCode)
+		var delay time.Duration
+		delay, crashes = kubelet.RestartDelay(c.pod.runtime.options.FirstBackOff, crashes, time.Since(began))
+		if again && delay > 0 && c.pod.alive.Err() == nil {
+			ended = ended.Wait(kubelet.CrashLoopBackOff, fmt.Sprintf("back-off %s restarting failed container %s", delay, c.spec.Name))
+		}
+		c.update(func(kubelet.Container) kubelet.Container {
+			c.outputEnd = c.spool.End()
+			return ended
+		})
+		r.discard()
+		if !again || !c.sleep(delay) {
+			return
+		}
+	}
+}
+
+// awaitRun tries until the container is ready to start, and shows meanwhile what
+// is in the way. It gives nil if the pod is stopped first.
+func (c *container) awaitRun(number int) *run {
+	first := c.pod.runtime.options.FirstBackOff
+	// glance is about how long a kubelet takes to look at a pod again.
+	glance := first / 5
+	for failures := 1; ; failures++ {
+		r, reason, err := c.tryRun(number)
+		if c.pod.alive.Err() != nil {
+			if r != nil {
+				r.discard()
+			}
+			return nil
+		}
+		if err == nil {
+			return r
+		}
+		c.wait(reason, err.Error())
+		delay := kubelet.BackOff(first, failures)
+		switch reason {
+		case kubelet.ErrImagePull:
+			if !c.sleep(glance) {
+				return nil
+			}
+			c.wait(kubelet.ImagePullBackOff, fmt.Sprintf("Back-off pulling image %q: %v", c.spec.Image, err))
+			delay -= glance
+		case kubelet.ErrImageNeverPull:
+			delay = glance // it may be loaded at any time
+		}
+		if !c.sleep(delay) {
+			return nil
+		}
+	}
+}
+
+// tryRun gives a run that is ready to start, or the reason to wait.
+func (c *container) tryRun(number int) (r *run, reason string, err error) {
+	found, err := c.pod.runtime.images.Get(c.pod.alive, image.Request{Name: c.spec.Image, Policy: c.spec.ImagePullPolicy})
+	switch {
+	case errors.Is(err, image.ErrInvalidName):
+		return nil, kubelet.InvalidImageName, err
+	case errors.Is(err, image.ErrNeverPull):
+		return nil, kubelet.ErrImageNeverPull, err
+	case err != nil:
+		return nil, kubelet.ErrImagePull, err
+	}
+	r, err = newRun(c, number, found)
+	if _, ok := errors.AsType[configError](err); ok {
+		return nil, kubelet.CreateContainerConfigError, err
+	}
+	return r, kubelet.CreateContainerError, err
+}
+
+func (c *container) wait(reason, message string) {
+	message = strings.ToValidUTF8(message[:min(len(message), maxMessageBytes)], "")
+	c.update(func(state kubelet.Container) kubelet.Container { return state.Wait(reason, message) })
+}
+
+// update changes the container's state, and reports the pod's.
+func (c *container) update(change func(kubelet.Container) kubelet.Container) {
+	c.pod.mu.Lock()
+	defer c.pod.mu.Unlock()
+	c.state = change(c.state)
+	c.pod.report()
+}
+
+// sleep reports whether the pod is still alive afterwards.
+func (c *container) sleep(duration time.Duration) bool {
+	select {
+	case <-time.After(duration):
+	case <-c.pod.alive.Done():
+	}
+	return c.pod.alive.Err() == nil
+}

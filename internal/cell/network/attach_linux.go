@@ -1,0 +1,109 @@
+package network
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/netip"
+	"os"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+
+	"github.com/cellactor/cellactor/internal/cell/thread"
+)
+
+const podInterface = "eth0"
+
+var (
+	gateway   = Subnet.Addr().Next()
+	linkLocal = netip.MustParsePrefix("169.254.0.0/16")
+	loopback  = netip.MustParsePrefix("127.0.0.0/8")
+)
+
+// Options say what to connect, and how.
+type Options struct {
+	Mode Mode
+	// Namespace is the path of a new network namespace.
+	Namespace string
+	// Owner marks what is made on the host, for Release.
+	Owner string
+	// Dir is for scratch files.
+	Dir string
+	Log *slog.Logger
+}
+
+// An Attachment is a pod's connection.
+type Attachment struct {
+	Address netip.Addr
+	// ResolvConf is the content of the pod's /etc/resolv.conf.
+	ResolvConf string
+
+	disconnect func(context.Context) error
+	relay      *relay
+}
+
+// Attach connects a namespace. If it fails, it leaves nothing behind.
+func Attach(ctx context.Context, o Options) (*Attachment, error) {
+	if err := within(o.Namespace, prepareNamespace); err != nil {
+		return nil, err
+	}
+	a := &Attachment{}
+	var err error
+	if o.Mode == Routed {
+		a.disconnect = func(ctx context.Context) error { return Release(ctx, o.Owner) }
+		a.Address, err = route(ctx, o)
+	} else {
+		a.Address, a.disconnect = carry(ctx, o)
+	}
+	if err == nil {
+		err = a.setUpDNS(o.Namespace)
+	}
+	if err != nil {
+		return nil, errors.Join(err, a.Detach(context.WithoutCancel(ctx)))
+	}
+	return a, nil
+}
+
+// Detach undoes Attach. It is safe to repeat.
+func (a *Attachment) Detach(ctx context.Context) error {
+	if a.relay != nil {
+		a.relay.close()
+	}
+	return a.disconnect(ctx)
+}
+
+func prepareNamespace() error {
+	if err := netlink.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Name: "lo"}}); err != nil {
+		return fmt.Errorf("bring the pod's loopback up: %w", err)
+	}
+	// This fails a connection at once, where the firewall would let it time out.
+	if err := netlink.RouteAdd(&netlink.Route{Dst: ipNet(linkLocal), Type: unix.RTN_UNREACHABLE}); err != nil {
+		return fmt.Errorf("block link-local addresses: %w", err)
+	}
+	// As under containerd, any user may listen on any port.
+	return os.WriteFile("/proc/sys/net/ipv4/ip_unprivileged_port_start", []byte("0"), 0)
+}
+
+// within runs f in a network namespace. The sockets that it opens stay there.
+func within(namespace string, f func() error) error {
+	file, err := os.Open(namespace)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return thread.Disposable(func() error {
+		if err := unix.Setns(int(file.Fd()), unix.CLONE_NEWNET); err != nil {
+			return fmt.Errorf("enter the pod's network namespace: %w", err)
+		}
+		return f()
+	})
+}
+
+func ipNet(prefix netip.Prefix) *net.IPNet {
+	return &net.IPNet{IP: prefix.Addr().AsSlice(), Mask: net.CIDRMask(prefix.Bits(), 32)}
+}
+
+func only(address netip.Addr) *net.IPNet { return ipNet(netip.PrefixFrom(address, 32)) }

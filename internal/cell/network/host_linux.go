@@ -1,0 +1,127 @@
+package network
+
+import (
+	"bytes"
+	"errors"
+	"io/fs"
+	"net"
+	"os"
+	"slices"
+
+	"github.com/google/nftables"
+	"golang.org/x/sys/unix"
+)
+
+// Replies reach a pod only if the interface that they arrive on forwards. The
+// machine-wide switch is left alone, since flipping it resets other settings.
+// The interfaces that had to be opened are kept in a set in the firewall's table,
+// where whichever cell goes last finds them. The caller holds the host's lock.
+
+func openHost() error {
+	links, err := listLinks()
+	if err != nil {
+		return err
+	}
+	var closed []string
+	for _, link := range links {
+		attrs := link.Attrs()
+		if !leadsToPod(link) && attrs.Flags&net.FlagLoopback == 0 && forwarding(attrs.Name) == "0" {
+			closed = append(closed, attrs.Name)
+		}
+	}
+
+	conn := &nftables.Conn{}
+	installed, err := hasFirewall(conn)
+	if err != nil {
+		return err
+	}
+	opened := openedSet()
+	if !installed {
+		if err := addFirewall(conn, opened); err != nil {
+			return err
+		}
+	}
+	for _, name := range closed {
+		key := make([]byte, unix.IFNAMSIZ)
+		copy(key, name)
+		if err := conn.SetAddElements(opened, []nftables.SetElement{{Key: key}}); err != nil {
+			return err
+		}
+	}
+	if err := conn.Flush(); err != nil {
+		return err
+	}
+	for _, name := range closed {
+		if err := setForwarding(name, true); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func closeHost() error {
+	conn := &nftables.Conn{}
+	if installed, err := hasFirewall(conn); err != nil || !installed {
+		return err
+	}
+	opened, err := conn.GetSetElements(openedSet())
+	if err != nil {
+		return err
+	}
+	// Whoever has since turned forwarding on for the whole machine needs it.
+	if forwarding("all") != "1" {
+		for _, element := range opened {
+			if err := setForwarding(string(bytes.TrimRight(element.Key, "\x00")), false); err != nil {
+				return err
+			}
+		}
+	}
+	conn.DelTable(table)
+	return conn.Flush()
+}
+
+func hasFirewall(conn *nftables.Conn) (bool, error) {
+	tables, err := conn.ListTablesOfFamily(table.Family)
+	return slices.ContainsFunc(tables, func(t *nftables.Table) bool { return t.Name == table.Name }), err
+}
+
+// DroppingChains names the host's firewall chains that drop forwarded traffic by
+// default, as Docker's and ufw's do, and have no rule for pods' links.
+func DroppingChains() ([]string, error) {
+	conn := &nftables.Conn{}
+	chains, err := conn.ListChains()
+	if err != nil {
+		return nil, err
+	}
+	var names []string
+	for _, c := range chains {
+		ipv4 := c.Table.Family == nftables.TableFamilyIPv4 || c.Table.Family == nftables.TableFamilyINet
+		if !ipv4 || c.Hooknum == nil || *c.Hooknum != *nftables.ChainHookForward || c.Policy == nil || *c.Policy != nftables.ChainPolicyDrop {
+			continue
+		}
+		// Rules that cannot be read are taken not to help.
+		if rules, _ := conn.GetRules(c.Table, c); !slices.ContainsFunc(rules, namesPodLinks) {
+			names = append(names, c.Table.Name+" "+c.Name)
+		}
+	}
+	return names, nil
+}
+
+func forwardingPath(link string) string { return "/proc/sys/net/ipv4/conf/" + link + "/forwarding" }
+
+// forwarding is empty for a link that has gone, or has no IPv4.
+func forwarding(link string) string {
+	value, _ := os.ReadFile(forwardingPath(link))
+	return string(bytes.TrimSpace(value))
+}
+
+func setForwarding(link string, on bool) error {
+	value := "0"
+	if on {
+		value = "1"
+	}
+	if err := os.WriteFile(forwardingPath(link), []byte(value), 0); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}

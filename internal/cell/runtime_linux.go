@@ -1,0 +1,177 @@
+package cell
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/cell/idmap"
+	"github.com/cellactor/cellactor/internal/cell/image"
+	"github.com/cellactor/cellactor/internal/cell/kubelet"
+	"github.com/cellactor/cellactor/internal/cell/runc"
+	"github.com/cellactor/cellactor/internal/fault"
+	"github.com/cellactor/cellactor/internal/workload"
+)
+
+// leastFreeBytes is the disk space below which no pod is expected to start.
+const leastFreeBytes = 16 << 20
+
+// A Runtime runs pods with runc. Its process must be root, if only in a user
+// namespace, and should have a mount namespace of its own.
+type Runtime struct {
+	options Options
+	ids     idmap.Map
+	images  *image.Cache
+
+	mu   sync.Mutex
+	pods map[events.Claim]*pod
+	made int
+	// stopped and removed hold the last claim on each slot to have met that end
+	// outside pods, so that a call which was overtaken starts nothing.
+	stopped, removed map[string]events.Claim
+}
+
+// New makes a Runtime, and makes its process a subreaper.
+func New(o Options) (*Runtime, error) {
+	if o.Dir == "" || o.Images == "" || o.Name == "" || o.Observer == nil {
+		return nil, errors.New("a runtime needs a directory, an image cache, a name and an observer")
+	}
+	o.Log = cmp.Or(o.Log, slog.Default())
+	o.FirstBackOff = cmp.Or(o.FirstBackOff, kubelet.FirstBackOff)
+	ids, err := idmap.Current()
+	if err != nil {
+		return nil, err
+	}
+	images, err := image.Open(o.Images, ids)
+	if err != nil {
+		return nil, err
+	}
+	if err := errors.Join(os.MkdirAll(o.Dir, 0o700), runc.BecomeSubreaper()); err != nil {
+		return nil, err
+	}
+	// runc refuses a root whose path is relative or holds a symlink.
+	if o.Dir, err = filepath.Abs(o.Dir); err == nil {
+		o.Dir, err = filepath.EvalSymlinks(o.Dir)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &Runtime{
+		options: o, ids: ids, images: images,
+		pods: map[events.Claim]*pod{}, stopped: map[string]events.Claim{}, removed: map[string]events.Claim{},
+	}, nil
+}
+
+// Prepare implements workload.Runtime.
+func (r *Runtime) Prepare(ctx context.Context, w workload.Workload) error {
+	p, err := r.admit(w)
+	if err != nil {
+		return err
+	}
+	return p.prepare(ctx)
+}
+
+// Start implements workload.Runtime.
+func (r *Runtime) Start(ctx context.Context, w workload.Workload) error {
+	p, err := r.admit(w)
+	if err != nil {
+		return err
+	}
+	if err := p.prepare(ctx); err != nil {
+		return err
+	}
+	p.start()
+	return nil
+}
+
+// Stop implements workload.Runtime. For a pod that the runtime has yet to hear
+// of, the last status follows its Prepare or Start.
+func (r *Runtime) Stop(claim events.Claim, grace time.Duration) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if p := r.pods[claim]; p != nil {
+		p.stop(grace)
+	} else {
+		r.stopped[claim.Slot] = claim
+	}
+}
+
+// Remove implements workload.Runtime.
+func (r *Runtime) Remove(ctx context.Context, claim events.Claim) error {
+	r.mu.Lock()
+	p := r.pods[claim]
+	if claim.Epoch >= r.removed[claim.Slot].Epoch {
+		r.removed[claim.Slot] = claim
+	}
+	r.mu.Unlock()
+	if p == nil {
+		return nil
+	}
+	if err := p.remove(ctx); err != nil {
+		return fmt.Errorf("remove pod %s/%s: %w", claim.Namespace, claim.Pod, err)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.pods, claim)
+	return nil
+}
+
+// Has implements workload.Runtime.
+func (r *Runtime) Has(claim events.Claim) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	p := r.pods[claim]
+	return p != nil && p.hasStarted()
+}
+
+// Pull implements workload.Runtime.
+func (r *Runtime) Pull(ctx context.Context, name string) error {
+	_, err := r.images.Get(ctx, image.Request{Name: name, Policy: corev1.PullIfNotPresent})
+	if errors.Is(err, image.ErrInvalidName) {
+		return fault.New(fault.Permanent, "%v", err)
+	}
+	return err
+}
+
+// Check implements workload.Runtime.
+func (r *Runtime) Check() error {
+	if _, err := runc.Find(); err != nil {
+		return fault.New(fault.Cell, "%v", err)
+	}
+	var disk unix.Statfs_t
+	if err := unix.Statfs(r.options.Dir, &disk); err != nil {
+		return fault.New(fault.Cell, "the cell's directory %s: %v", r.options.Dir, err)
+	}
+	if free := disk.Bavail * uint64(disk.Bsize); disk.Blocks > 0 && free < leastFreeBytes {
+		return fmt.Errorf("the disk that holds %s has only %d MiB free", r.options.Dir, free>>20)
+	}
+	return nil
+}
+
+func (r *Runtime) admit(w workload.Workload) (*pod, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.removed[w.Claim.Slot] == w.Claim {
+		return nil, fault.New(fault.Cell, "pod %s/%s has been removed from this cell", w.Claim.Namespace, w.Claim.Pod)
+	}
+	if p := r.pods[w.Claim]; p != nil {
+		return p, nil
+	}
+	r.made++
+	p := newPod(r, fmt.Sprintf("pod%d", r.made), w)
+	r.pods[w.Claim] = p
+	if r.stopped[w.Claim.Slot] == w.Claim {
+		p.stop(0)
+	}
+	return p, nil
+}

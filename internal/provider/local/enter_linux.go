@@ -1,0 +1,83 @@
+package local
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cellactor/cellactor/internal/cell"
+)
+
+// What the provider may start its command for.
+const (
+	roleAgent   = "agent"
+	roleSweeper = "sweeper"
+)
+
+// roleVar carries the role across the exec that gains the namespace's powers.
+const roleVar = "CELLACTOR_CELL_ROLE"
+
+// Enter sets up the namespaces in which the provider has started this process. It
+// may start the program again, or do a chore for the provider and exit.
+func Enter(cellDir string) (Inside, error) {
+	if os.Getpid() != 1 {
+		return Inside{}, errors.New("an agent with a cell's directory can only be started by the local provider")
+	}
+	role, err := awaitRole()
+	if err != nil {
+		return Inside{}, err
+	}
+	if role == roleSweeper {
+		if err := removePods(cellDir); err != nil {
+			return Inside{}, err
+		}
+		os.Exit(0)
+	}
+
+	r, err := readRecord(cellDir)
+	if err != nil {
+		return Inside{}, err
+	}
+	if r.Agent == nil {
+		return Inside{}, errors.New("this agent is not on the cell's record")
+	}
+	unix.Umask(0o022)
+	// The host's unmounts still reach the cell, which so pins no disk of the
+	// host's, and none of the cell's mounts reaches the host.
+	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""); err != nil {
+		return Inside{}, fmt.Errorf("keep the cell's mounts to itself: %w", err)
+	}
+	if err := unix.Mount("proc", "/proc", "proc", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, ""); err != nil {
+		return Inside{}, fmt.Errorf("mount the cell's /proc: %w", err)
+	}
+	go boundLog(cellDir)
+	return Inside{
+		HostPID: r.Agent.PID,
+		Runtime: cell.Options{Dir: filepath.Join(cellDir, podsDir), Images: r.Images, Name: r.Owner, Cgroup: r.Cgroup, Network: r.Network},
+	}, nil
+}
+
+func awaitRole() (string, error) {
+	if role := os.Getenv(roleVar); role != "" {
+		return role, os.Unsetenv(roleVar)
+	}
+	role, err := io.ReadAll(os.Stdin)
+	if err != nil {
+		return "", err
+	}
+	if len(role) == 0 {
+		return "", errors.New("the controller stopped before it had launched this cell")
+	}
+	header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
+	var held [2]unix.CapUserData
+	if err := unix.Capget(&header, &held[0]); err != nil || held[0].Effective != 0 {
+		return string(role), os.NewSyscallError("capget", err)
+	}
+	// The program began before newuidmap had made it root, so it has no capabilities.
+	err = unix.Exec("/proc/self/exe", os.Args, append(os.Environ(), roleVar+"="+string(role)))
+	return "", fmt.Errorf("start again as the cell's root: %w", err)
+}

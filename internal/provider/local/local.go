@@ -1,0 +1,51 @@
+// Package local provides cells on the controller's own machine. A cell is an
+// agent that is the first process of its own PID and mount namespaces, so the
+// kernel ends its containers and mounts when it dies.
+package local
+
+import (
+	"log/slog"
+
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/cell"
+	"github.com/cellactor/cellactor/internal/provider"
+)
+
+// Name is the name of the provider, and of its one instance type.
+const Name = "local"
+
+// ConfigFile, in a cell's directory, holds what Options.AgentConfig gave.
+const ConfigFile = "agent.json"
+
+// Options configure a Provider.
+type Options struct {
+	// Dir holds a directory for each cell, and the provider's own, .provider.
+	Dir string
+	// Images is the cache that the cells share.
+	Images    string
+	ClusterID string
+	// Command starts an agent, given --cell-dir DIR after it. It must call Enter
+	// before it does anything else.
+	Command     []string
+	AgentConfig func(events.Machine) ([]byte, error)
+	Log         *slog.Logger
+}
+
+// Inside is what an agent knows of its cell.
+type Inside struct {
+	// HostPID is the agent's process ID as the controller sees it.
+	HostPID int
+	// Runtime lacks only its Observer and Log.
+	Runtime cell.Options
+}
+
+// A Check is one thing that local cells need from the machine.
+type Check struct {
+	Name string
+	// Problem is empty if all is well, and Fix then too.
+	Problem, Fix string
+	// Fatal says that no pod can run while the problem lasts.
+	Fatal bool
+}
+
+var _ provider.Provider = (*Provider)(nil)

@@ -1,0 +1,29 @@
+//go:build !linux
+
+package local
+
+import (
+	"errors"
+
+	"github.com/cellactor/cellactor/internal/provider"
+)
+
+var needsLinux = Check{
+	Name: "linux", Fatal: true,
+	Problem: "local cells are Linux containers, and this is not Linux",
+	Fix:     "run cellactor in a Linux VM: on macOS, `brew install lima && limactl start && lima`",
+}
+
+var errNeedsLinux = errors.New(needsLinux.Problem + "; " + needsLinux.Fix)
+
+// A Provider cannot be made on this system.
+type Provider struct{ provider.Provider }
+
+// New fails.
+func New(Options) (*Provider, error) { return nil, errNeedsLinux }
+
+// Enter fails.
+func Enter(string) (Inside, error) { return Inside{}, errNeedsLinux }
+
+// Checks says how to get Linux.
+func Checks() []Check { return []Check{needsLinux} }

@@ -1,0 +1,184 @@
+package local
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"runtime"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/cell/cgroup"
+	"github.com/cellactor/cellactor/internal/cell/network"
+	"github.com/cellactor/cellactor/internal/provider"
+)
+
+// A Provider keeps all that it knows on disk, so that a new controller finds the
+// cells of the last.
+type Provider struct {
+	options Options
+	ledger  *ledger
+	cgroup  cgroup.Group
+	// user is nil for root, whose cells need no user namespace.
+	user *userNamespace
+}
+
+// New makes a Provider. Checks says whether its cells will work.
+func New(o Options) (*Provider, error) {
+	if o.Dir == "" || o.Images == "" || o.ClusterID == "" || len(o.Command) == 0 || o.AgentConfig == nil {
+		return nil, errors.New("the local provider needs a directory, an image cache, a cluster ID, and the agent's command and configuration")
+	}
+	o.Log = cmp.Or(o.Log, slog.Default())
+	for _, dir := range []*string{&o.Dir, &o.Images} {
+		var err error
+		if *dir, err = filepath.Abs(*dir); err != nil {
+			return nil, err
+		}
+		if err := errors.Join(os.MkdirAll(*dir, 0o700), checkHoldsOverlays(*dir)); err != nil {
+			return nil, err
+		}
+	}
+	ledger, err := openLedger(o.Dir)
+	if err != nil {
+		return nil, err
+	}
+	p := &Provider{options: o, ledger: ledger, cgroup: cgroup.Find()}
+	if os.Geteuid() != 0 {
+		p.user, _ = findUserNamespace() // Checks says why there are no subordinate IDs
+	}
+	return p, nil
+}
+
+// List implements provider.Provider.
+func (p *Provider) List(context.Context) ([]events.Machine, error) {
+	entries, err := os.ReadDir(p.options.Dir)
+	if err != nil {
+		return nil, err
+	}
+	var machines []events.Machine
+	for _, entry := range entries {
+		if !machineID.MatchString(entry.Name()) {
+			continue
+		}
+		r, err := readRecord(p.cellDir(entry.Name()))
+		if errors.Is(err, fs.ErrNotExist) {
+			continue // an empty directory, in the middle of a Launch or a Terminate
+		} else if err != nil {
+			return nil, err
+		}
+		if r.Cluster == p.options.ClusterID {
+			machines = append(machines, r.Machine)
+		}
+	}
+	return machines, nil
+}
+
+// Gone implements provider.Provider.
+func (p *Provider) Gone(_ context.Context, id string) (bool, error) {
+	if !machineID.MatchString(id) {
+		return false, nil
+	}
+	r, err := readRecord(p.cellDir(id))
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		_, ended := p.ledger.ended(id)
+		return ended, nil
+	case err != nil || r.Cluster != p.options.ClusterID || r.Agent == nil:
+		return false, err
+	}
+	return r.Agent.dead()
+}
+
+// Terminate implements provider.Provider.
+func (p *Provider) Terminate(ctx context.Context, id string) error {
+	if !machineID.MatchString(id) {
+		return nil // no cell has ever had such a name
+	}
+	unlock, err := p.ledger.lock(ctx, id)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	dir := p.cellDir(id)
+	r, err := readRecord(dir)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return errors.Join(p.ledger.bury(id, ""), os.RemoveAll(dir))
+	case err != nil:
+		return err
+	case r.Cluster != p.options.ClusterID:
+		return nil // of this cluster, there is no such cell
+	}
+	if err := p.ledger.bury(id, r.Machine.Launch); err != nil {
+		return err
+	}
+	if err := p.dismantle(ctx, dir, r); err != nil {
+		return fmt.Errorf("terminate %s: %w", id, err)
+	}
+	return nil
+}
+
+// dismantle removes the record last, so that a repeat finds whatever is left.
+func (p *Provider) dismantle(ctx context.Context, dir string, r record) error {
+	if r.Agent != nil {
+		if err := r.Agent.kill(ctx); err != nil {
+			return err
+		}
+	}
+	if r.Network == network.Routed {
+		if err := network.Release(ctx, r.Owner); err != nil {
+			return err
+		}
+	}
+	if err := r.Cgroup.Remove(); err != nil {
+		return err
+	}
+	err := removePods(dir)
+	if errors.Is(err, fs.ErrPermission) && p.user != nil {
+		err = p.sweep(ctx, dir)
+	}
+	if err != nil {
+		return err
+	}
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		if entry.Name() != recordFile {
+			err = errors.Join(err, os.RemoveAll(filepath.Join(dir, entry.Name())))
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return os.RemoveAll(dir)
+}
+
+// InstanceTypes implements provider.Provider.
+func (p *Provider) InstanceTypes(context.Context) ([]provider.InstanceType, error) {
+	var system unix.Sysinfo_t
+	if err := unix.Sysinfo(&system); err != nil {
+		return nil, os.NewSyscallError("sysinfo", err)
+	}
+	memory := int64(system.Totalram) * int64(system.Unit)
+	return []provider.InstanceType{{Name: Name, MilliCPU: int64(runtime.NumCPU()) * 1000, MemoryBytes: memory}}, nil
+}
+
+// Traits implements provider.Provider.
+func (p *Provider) Traits() provider.Traits {
+	const reason = "this user has no %s cgroup to give to local cells (`cellactor doctor` says how to get one)"
+	traits := provider.Traits{Name: Name}
+	if !p.cgroup.Memory {
+		traits.NoMemoryLimits = fmt.Sprintf(reason, "memory")
+	}
+	if !p.cgroup.CPU {
+		traits.NoCPULimits = fmt.Sprintf(reason, "CPU")
+	}
+	return traits
+}
+
+func (p *Provider) cellDir(id string) string { return filepath.Join(p.options.Dir, id) }
