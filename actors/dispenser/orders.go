@@ -1,0 +1,93 @@
+package dispenser
+
+import (
+	"time"
+
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/backoff"
+	"github.com/cellactor/cellactor/internal/protocol"
+	"github.com/cellactor/cellactor/internal/reactor"
+)
+
+// maxOrder keeps a launch's commit small.
+const maxOrder = 1000
+
+var launchBackoff = backoff.Policy{First: time.Second, Cap: 3 * time.Minute}
+
+// A setback is a run of launches of one type that brought no working cell.
+type setback struct {
+	count  int
+	launch string
+	why    string
+	until  time.Time
+}
+
+// setBack counts a launch once, however many of its cells fail.
+func (d *dispenser) setBack(instanceType, launch, why string) {
+	s := d.setbacks[instanceType]
+	if s == nil {
+		s = &setback{}
+		d.setbacks[instanceType] = s
+	}
+	if s.launch != launch {
+		s.count++
+	}
+	s.launch, s.why = launch, why
+	s.until = d.env.Now().Add(launchBackoff.Delay(s.count, launch))
+}
+
+func (d *dispenser) mayOrder(instanceType string) bool {
+	s := d.setbacks[instanceType]
+	if s == nil || !d.env.Now().Before(s.until) {
+		return true
+	}
+	d.planAt(s.until)
+	return false
+}
+
+func (d *dispenser) order(instanceType string, count int) {
+	for ; count > 0; count -= maxOrder {
+		o := &order{launch: protocol.LaunchSummary{
+			ID: d.env.NewID(), Shape: events.Shape{InstanceType: instanceType}, Count: min(count, maxOrder), Open: true,
+		}}
+		d.stock.orders = append(d.stock.orders, o)
+		d.place(o, 1)
+	}
+}
+
+// place repeats an order under one ID until the launch's summary shows it.
+func (d *dispenser) place(o *order, try int) {
+	message := protocol.OrderCells{Launch: o.launch.ID, Shape: o.launch.Shape, Count: o.launch.Count}
+	d.env.Call(reactor.Call{Message: message}, func(_ reactor.Result, err error) {
+		if err != nil && !o.recorded {
+			d.env.After(backoff.Quick.Delay(try, o.launch.ID), func() { d.place(o, try+1) })
+		}
+	})
+}
+
+func (d *dispenser) retire(c *cell, reason, message string) {
+	d.callOnce(&c.retiring, reactor.Call{Message: protocol.EndNode{Node: c.name(), Reason: reason, Message: message}}, time.Second)
+}
+
+func (d *dispenser) pull(c *cell, images []string) {
+	if len(images) > 0 {
+		d.callOnce(&c.pulling, reactor.Call{Message: protocol.Pull{Node: c.name(), Images: images}}, 10*time.Second)
+	}
+}
+
+// callOnce sets done while a call is in flight, and for good if it succeeds.
+// After a failure and a pause, the next plan may make the call again.
+func (d *dispenser) callOnce(done *bool, call reactor.Call, pause time.Duration) {
+	if *done {
+		return
+	}
+	*done = true
+	d.env.Call(call, func(_ reactor.Result, err error) {
+		if err != nil {
+			d.env.After(pause, func() {
+				*done = false
+				d.planSoon()
+			})
+		}
+	})
+}

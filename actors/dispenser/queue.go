@@ -1,0 +1,101 @@
+package dispenser
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/protocol"
+	"github.com/cellactor/cellactor/internal/provider"
+	"github.com/cellactor/cellactor/internal/reactor"
+)
+
+// A waiter is a pod that needs a slot.
+type waiter struct {
+	pod protocol.PodSummary
+	// types fit the pod, the best first. If none does, unfit says why.
+	types []string
+	unfit error
+	asked bool
+	// reply is set while the pod's question is being held.
+	reply reactor.Reply
+	// offered is the node that is kept for this pod, if one is.
+	offered string
+}
+
+func (w *waiter) answer(result reactor.Result) {
+	if w.reply != nil {
+		w.reply(result, nil)
+		w.reply = nil
+	}
+}
+
+// explain tells the pod why it waits. Only a new reason is worth a commit.
+func (w *waiter) explain(why events.PodWaiting) {
+	if why.Reason != w.pod.Waiting.Reason {
+		w.answer(why)
+	}
+}
+
+// A queue knows the pods that wait, and the nodes that pods have chosen.
+type queue struct {
+	waiters map[events.Key]*waiter
+	// ordered has the waiters, first come first.
+	ordered []*waiter
+	claims  map[events.Key]string
+	// spokenFor counts, by node, the offers and claims on it.
+	spokenFor map[string]int
+}
+
+func newQueue() queue {
+	return queue{waiters: map[events.Key]*waiter{}, claims: map[events.Key]string{}, spokenFor: map[string]int{}}
+}
+
+// update reports whether the change could matter to a plan.
+func (q *queue) update(pod protocol.PodSummary, catalog provider.Catalog) bool {
+	w := q.waiters[pod.Key]
+	if w != nil && w.pod.Order == pod.Order && w.pod.Wants == pod.Wants {
+		w.pod = pod
+		return false
+	}
+	changed := w != nil || pod.Wants > 0 || pod.Refused || q.claims[pod.Key] != pod.Claim.Node
+	if w != nil {
+		q.offer(w, "")
+		delete(q.waiters, pod.Key)
+		at := q.place(w.pod.Order)
+		q.ordered = slices.Delete(q.ordered, at, at+1)
+	}
+	if pod.Wants > 0 {
+		w = &waiter{pod: pod}
+		w.types, w.unfit = catalog.Fitting(pod.Pod)
+		q.waiters[pod.Key] = w
+		q.ordered = slices.Insert(q.ordered, q.place(pod.Order), w)
+	}
+	q.moveInterest(q.claims[pod.Key], pod.Claim.Node)
+	if q.claims[pod.Key] = pod.Claim.Node; pod.Claim.Node == "" {
+		delete(q.claims, pod.Key)
+	}
+	return changed
+}
+
+func (q *queue) place(order uint64) int {
+	at, _ := slices.BinarySearchFunc(q.ordered, order, func(w *waiter, order uint64) int { return cmp.Compare(w.pod.Order, order) })
+	return at
+}
+
+// offer keeps a node for a waiter, or none if node is empty.
+func (q *queue) offer(w *waiter, node string) {
+	q.moveInterest(w.offered, node)
+	w.offered = node
+}
+
+func (q *queue) moveInterest(from, to string) {
+	if to != "" {
+		q.spokenFor[to]++
+	}
+	if from != "" {
+		if q.spokenFor[from]--; q.spokenFor[from] == 0 {
+			delete(q.spokenFor, from)
+		}
+	}
+}

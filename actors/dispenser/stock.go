@@ -1,0 +1,103 @@
+package dispenser
+
+import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/cellactor/cellactor/internal/protocol"
+)
+
+// A cell is a node that has not been terminated.
+type cell struct {
+	node protocol.NodeSummary
+	// refused says that it turned down an offer, so it gets no other.
+	refused bool
+	// retiring and pulling are set while that call is in flight or has succeeded.
+	retiring, pulling bool
+	surplusSince      time.Time
+}
+
+func ready(node protocol.NodeSummary) bool  { return node.Ready == corev1.ConditionTrue }
+func unwell(node protocol.NodeSummary) bool { return node.Ready == corev1.ConditionFalse }
+
+// unused reports whether the node could still take a pod, now or later.
+func unused(node protocol.NodeSummary) bool {
+	return !node.Held && node.Ending == nil && !node.Quarantined
+}
+
+func (c *cell) name() string         { return c.node.Machine.ID }
+func (c *cell) instanceType() string { return c.node.Machine.InstanceType }
+func (c *cell) booting() bool        { return unused(c.node) && c.node.Ready == "" }
+func (c *cell) offerable() bool {
+	return unused(c.node) && ready(c.node) && !c.refused && !c.retiring
+}
+
+// An order is a launch that may still bring nodes.
+type order struct {
+	launch protocol.LaunchSummary
+	// recorded says that the log has it.
+	recorded bool
+}
+
+// The stock is every cell that exists or is on its way.
+type stock struct {
+	cells map[string]*cell
+	// unused has the cells that are so, the oldest first.
+	unused []*cell
+	orders []*order
+	// arrived counts the cells of each launch.
+	arrived map[string]int
+	// ending counts the cells that are being terminated.
+	ending int
+}
+
+func newStock() stock { return stock{cells: map[string]*cell{}, arrived: map[string]int{}} }
+
+// update returns the cell as it was before, or nil if it is new.
+func (s *stock) update(node protocol.NodeSummary) (before *cell) {
+	id, launch := node.Machine.ID, node.Machine.Launch
+	c := s.cells[id]
+	if c == nil {
+		c = &cell{}
+		s.cells[id] = c
+		s.arrived[launch]++
+	} else {
+		before = new(*c)
+	}
+	c.node = node
+
+	switch was, is := before != nil && unused(before.node), unused(node); {
+	case is && !was:
+		s.unused = append(s.unused, c)
+	case was && !is:
+		s.unused = slices.DeleteFunc(s.unused, func(other *cell) bool { return other == c })
+	}
+	if before != nil && before.node.Ending != nil {
+		s.ending--
+	}
+	if node.Ending != nil && !node.Terminated {
+		s.ending++
+	}
+	if node.Terminated {
+		delete(s.cells, id)
+		if s.arrived[launch]--; s.arrived[launch] == 0 {
+			delete(s.arrived, launch)
+		}
+	}
+	return before
+}
+
+func (s *stock) updateLaunch(launch protocol.LaunchSummary) {
+	s.orders = slices.DeleteFunc(s.orders, func(o *order) bool {
+		o.recorded = o.recorded || o.launch.ID == launch.ID
+		return o.launch.ID == launch.ID
+	})
+	if launch.Open {
+		s.orders = append(s.orders, &order{launch: launch, recorded: true})
+	}
+}
+
+// outstanding counts the machines of an order that are not cells now.
+func (s *stock) outstanding(o *order) int { return max(0, o.launch.Count-s.arrived[o.launch.ID]) }

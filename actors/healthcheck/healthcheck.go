@@ -1,0 +1,167 @@
+// Package healthcheck turns heartbeats and silence into verdicts on nodes.
+// Heartbeats stay in its memory; only the verdicts reach the log.
+package healthcheck
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/protocol"
+	"github.com/cellactor/cellactor/internal/reactor"
+)
+
+// Config holds the times by which silence is judged.
+type Config struct {
+	// Heartbeat is how often agents speak.
+	Heartbeat time.Duration
+	// UnknownAfter is the silence that makes a node's readiness Unknown.
+	UnknownAfter time.Duration
+	// LostAfter is the silence that ends a cell, unless its pod says otherwise.
+	LostAfter time.Duration
+}
+
+// massSilence is the least number of silent nodes that, being over half of the
+// fleet, points at the network rather than at the nodes.
+const massSilence = 5
+
+type healthcheck struct {
+	env    reactor.Env
+	config Config
+
+	watches map[string]*watch
+	// dispatched holds, by node, the claim whose pod the agent should have.
+	dispatched map[string]events.Claim
+	// booted and silent count the watches that are so.
+	booted, silent int
+
+	// listeningSince is when the last outage of our own ended. Silence before
+	// it is not held against anybody.
+	listeningSince time.Time
+	deaf           bool
+	paused         bool
+	resumedAt      time.Time
+}
+
+// New makes the healthcheck.
+func New(env reactor.Env, config Config) reactor.Reactor {
+	return &healthcheck{env: env, config: config, watches: map[string]*watch{}, dispatched: map[string]events.Claim{}}
+}
+
+func (h *healthcheck) Start() {}
+
+func (h *healthcheck) Receive(request reactor.Request) {
+	switch m := request.Message.(type) {
+	case protocol.NodeSummary:
+		h.nodeChanged(m)
+	case protocol.PodSummary:
+		if m.Dispatched {
+			h.dispatched[m.Claim.Node] = m.Claim
+		} else if h.dispatched[m.Claim.Node] == m.Claim {
+			delete(h.dispatched, m.Claim.Node)
+		}
+	case protocol.Heartbeat:
+		request.Reply(nil, h.heartbeat(m))
+	case protocol.LinkChanged:
+		h.deaf, h.listeningSince = !m.Up, h.env.Now()
+	default:
+		request.Reply(nil, fmt.Errorf("the healthcheck does not take %T", m))
+	}
+}
+
+func (h *healthcheck) nodeChanged(node protocol.NodeSummary) {
+	name := node.Machine.ID
+	w := h.watches[name]
+	if node.Ending != nil || node.Quarantined {
+		if w != nil {
+			h.forget(w)
+		}
+		return
+	}
+	if w == nil {
+		w = &watch{name: name, heardAt: h.env.Now()}
+		h.watches[name] = w
+		h.arm(w)
+	}
+	if w.booting() && node.Ready != "" {
+		h.booted++
+	}
+	w.node = node
+	h.judge(w)
+}
+
+func (h *healthcheck) forget(w *watch) {
+	w.stopTimer()
+	delete(h.watches, w.name)
+	delete(h.dispatched, w.name)
+	if !w.booting() {
+		h.booted--
+	}
+	h.setSilent(w, false)
+}
+
+func (h *healthcheck) heartbeat(beat protocol.Heartbeat) error {
+	w := h.watches[beat.Node]
+	if w == nil {
+		return commands.Refuse(commands.NotFound, "node %s is not being watched", beat.Node)
+	}
+	w.beat, w.heardAt = &beat, h.env.Now()
+	h.setSilent(w, false)
+	h.judge(w)
+	if claim, ok := h.dispatched[w.name]; ok && beat.Problem == "" && !slices.Contains(beat.Claims, claim) {
+		h.inspect(w, claim)
+	}
+	return nil
+}
+
+// inspect asks about a pod that a heartbeat left out. The heartbeat may be older
+// than the dispatch; the answer cannot be.
+func (h *healthcheck) inspect(w *watch, claim events.Claim) {
+	h.callOnce(&w.inspecting, protocol.Inspect{Claim: claim}, func(answer reactor.Result) {
+		if !answer.(protocol.AgentAnswer).Has {
+			h.env.Call(reactor.Call{Message: protocol.Missing{Claim: claim}, Cause: "agent:" + w.name}, reactor.NoReply)
+		}
+	})
+}
+
+// callOnce keeps one call of a kind in flight for a node. It never retries: the
+// next heartbeat or timer finds whatever is still to be done.
+func (h *healthcheck) callOnce(busy *bool, message reactor.Message, then func(reactor.Result)) {
+	if *busy {
+		return
+	}
+	*busy = true
+	h.env.Call(reactor.Call{Message: message, Timeout: h.config.Heartbeat}, func(result reactor.Result, err error) {
+		*busy = false
+		if err == nil && then != nil {
+			then(result)
+		}
+	})
+}
+
+func (h *healthcheck) setSilent(w *watch, silent bool) {
+	switch {
+	case silent && !w.silent:
+		h.silent++
+	case !silent && w.silent:
+		h.silent--
+	}
+	w.silent = silent
+
+	paused := h.silent >= massSilence && 2*h.silent > h.booted
+	if paused == h.paused {
+		return
+	}
+	if h.paused = paused; paused {
+		h.env.Log().Warn("over half of the nodes are silent, so evictions are paused", "silent", h.silent, "nodes", h.booted)
+	} else {
+		h.resumedAt = h.env.Now()
+		h.env.Log().Info("evictions are resumed", "silent", h.silent, "nodes", h.booted)
+	}
+	for _, name := range slices.Sorted(maps.Keys(h.watches)) {
+		h.judge(h.watches[name])
+	}
+}

@@ -1,0 +1,146 @@
+package healthcheck
+
+import (
+	"fmt"
+	"math"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/cellactor/cellactor/internal/protocol"
+	"github.com/cellactor/cellactor/internal/reactor"
+)
+
+// The reasons of a Ready condition that is not True.
+const (
+	reasonUnwell = "AgentUnwell"
+	reasonSilent = "NodeSilent"
+	reasonPaused = "EvictionsPaused"
+)
+
+// A watch is what the healthcheck knows of one node.
+type watch struct {
+	name string
+	node protocol.NodeSummary
+	// beat is the last heartbeat, and nil if this process has heard none.
+	beat *protocol.Heartbeat
+	// heardAt is the time of beat, or else when the watch began.
+	heardAt time.Time
+	silent  bool
+	gone    bool
+
+	stopTimer                            reactor.Cancel
+	judging, ending, probing, inspecting bool
+}
+
+func (w *watch) booting() bool { return w.node.Ready == "" }
+
+func (h *healthcheck) quietSince(w *watch) time.Time { return latest(w.heardAt, h.listeningSince) }
+
+// overdue is the silence after which the provider is asked about the machine.
+func (h *healthcheck) overdue() time.Duration {
+	return min(h.config.Heartbeat*3/2, h.config.UnknownAfter)
+}
+
+// lostAt is when the silence outlasts the holder's patience, if it ever does.
+func (h *healthcheck) lostAt(w *watch) (time.Time, bool) {
+	patience := h.config.LostAfter
+	if seconds := w.node.PatienceSeconds; seconds > 0 {
+		patience = time.Duration(min(seconds, math.MaxInt32)) * time.Second
+	}
+	return latest(h.quietSince(w), h.resumedAt).Add(patience), w.node.PatienceSeconds >= 0
+}
+
+// arm sets the node's one timer for the next moment at which a verdict could
+// change. A heartbeat leaves the timer alone; it just finds nothing to do.
+func (h *healthcheck) arm(w *watch) {
+	now, quietSince := h.env.Now(), h.quietSince(w)
+	lostAt, _ := h.lostAt(w)
+	due := now.Add(h.overdue())
+	for _, moment := range []time.Time{quietSince.Add(h.overdue()), quietSince.Add(h.config.UnknownAfter), lostAt} {
+		if moment.After(now) && moment.Before(due) {
+			due = moment
+		}
+	}
+	w.stopTimer = h.env.After(due.Sub(now), func() {
+		// A late timer means that this process was frozen, and heard nobody.
+		if now := h.env.Now(); h.deaf || now.Sub(due) > h.config.Heartbeat {
+			h.listeningSince = now
+		}
+		h.check(w)
+		h.arm(w)
+	})
+}
+
+func (h *healthcheck) check(w *watch) {
+	now := h.env.Now()
+	silence := now.Sub(h.quietSince(w))
+	if silence >= h.overdue() && !w.gone {
+		h.callOnce(&w.probing, protocol.ProbeMachine{ID: w.name}, func(gone reactor.Result) {
+			if w.gone = gone.(bool); w.gone {
+				h.judge(w)
+			}
+		})
+	}
+	// A pod may be less patient than the controller is.
+	lostAt, canBeLost := h.lostAt(w)
+	if !w.booting() && (silence >= h.config.UnknownAfter || (canBeLost && !now.Before(lostAt) && silence >= h.overdue())) {
+		h.setSilent(w, true)
+	}
+	h.judge(w)
+}
+
+// judge compares what the log says of the node with what is known here, and
+// asks for the difference.
+func (h *healthcheck) judge(w *watch) {
+	if h.watches[w.name] != w {
+		return
+	}
+	if w.gone {
+		h.end(w, protocol.EndGone, "the provider says that the machine is gone")
+		return
+	}
+	verdict, known := h.readiness(w)
+	if known && (verdict.Ready != w.node.Ready || verdict.Reason != w.node.Reason) {
+		// The summary comes before the answer, so this finds what changed meanwhile.
+		h.callOnce(&w.judging, verdict, func(reactor.Result) {
+			if next, _ := h.readiness(w); next.Ready != verdict.Ready {
+				h.judge(w)
+			}
+		})
+		return
+	}
+	now := h.env.Now()
+	if lostAt, canBeLost := h.lostAt(w); w.silent && canBeLost && !h.paused && !h.deaf && !now.Before(lostAt) {
+		h.end(w, protocol.EndSilent, fmt.Sprintf("it was silent for %s", now.Sub(w.heardAt).Round(time.Second)))
+	}
+}
+
+// readiness reports false while a fresh allowance runs with nothing heard.
+func (h *healthcheck) readiness(w *watch) (protocol.SetReadiness, bool) {
+	verdict := protocol.SetReadiness{Node: w.name, Ready: corev1.ConditionUnknown}
+	switch {
+	case w.silent && h.paused:
+		verdict.Reason, verdict.Message = reasonPaused, "the agent is silent, like over half of the fleet, so evictions are paused"
+	case w.silent:
+		verdict.Reason, verdict.Message = reasonSilent, "the agent has stopped sending heartbeats"
+	case w.beat == nil:
+		return verdict, false
+	case w.beat.Problem != "":
+		verdict.Ready, verdict.Reason, verdict.Message, verdict.Info = corev1.ConditionFalse, reasonUnwell, w.beat.Problem, w.beat.Info
+	default:
+		verdict.Ready, verdict.Info = corev1.ConditionTrue, w.beat.Info
+	}
+	return verdict, true
+}
+
+func (h *healthcheck) end(w *watch, reason, message string) {
+	h.callOnce(&w.ending, protocol.EndNode{Node: w.name, Reason: reason, Message: message}, nil)
+}
+
+func latest(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}

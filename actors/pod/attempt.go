@@ -1,0 +1,88 @@
+package pod
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/cellactor/cellactor/actors/pod/dispatch"
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/protocol"
+)
+
+// The way of an attempt that goes well. Each decision here, but for the first
+// and the last, is made only during the attempt that its command names.
+
+func (s State) answered(c answered) events.List {
+	if c.ask.UID != s.UID() || c.ask.Attempt != s.wants() {
+		return nil
+	}
+	switch answer := c.answer.(type) {
+	case protocol.Offer:
+		return events.List{events.NodeChosen{Claim: events.Claim{
+			Namespace: s.Pod.Namespace, Pod: s.Pod.Name, UID: s.UID(), Attempt: s.wants(),
+			Node: answer.Node, Slot: answer.Slot, Epoch: answer.Epoch,
+		}}}
+	case events.PodWaiting:
+		if answer != s.Waiting {
+			return events.List{answer}
+		}
+	}
+	return nil
+}
+
+func (r Rules) bind(s State, now time.Time) events.List {
+	if s.Attempt.bound() {
+		return nil
+	}
+	steps := r.steps()
+	return authorizeBefore(steps, events.Bound{Steps: steps, StartDeadline: now.Add(r.StartDeadline).UTC()})
+}
+
+// authorizeBefore adds the authorization to the commit that makes the start
+// the next step, so that the start is never sent unrecorded.
+func authorizeBefore(remaining []string, fact events.Event) events.List {
+	if len(remaining) > 0 && remaining[0] == dispatch.Start {
+		return events.List{fact, events.StartAuthorized{}}
+	}
+	return events.List{fact}
+}
+
+func (s State) stepEnded(c stepEnded, now time.Time) events.List {
+	switch {
+	case !s.Attempt.at(c.step) || s.Deletion != nil:
+		return nil
+	case c.err == nil:
+		return authorizeBefore(s.Attempt.steps[1:], events.StepCompleted{Step: c.step})
+	case c.failures != s.failures:
+		return nil // This failure has been counted.
+	}
+	return s.dispatchFailed(c.step, c.err, now)
+}
+
+func (s State) report(c protocol.Report) events.List {
+	if c.Revision <= s.Attempt.statusRevision {
+		return nil
+	}
+	var facts events.List
+	if s.Attempt.at(dispatch.Start) { // The report overtook the answer to the start.
+		facts = append(facts, events.StepCompleted{Step: dispatch.Start})
+	}
+	facts = append(facts, events.StatusReported{Revision: c.Revision, Status: c.Status})
+	if phase := c.Status.Phase; phase == corev1.PodSucceeded || phase == corev1.PodFailed {
+		facts = append(facts,
+			events.PodFinished{Phase: phase, Reason: c.Status.Reason, Message: c.Status.Message},
+			events.AttemptEnded{Reason: reasonFinished})
+	}
+	return facts
+}
+
+func (s State) released(c released) events.List {
+	switch {
+	case !s.Attempt.Holds() || s.Attempt.Claim != c.claim:
+		return nil
+	case s.Deletion != nil:
+		return events.List{events.Unbound{}, events.PodDeleted{}}
+	}
+	return events.List{events.Unbound{}}
+}

@@ -1,0 +1,148 @@
+package pod
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+
+	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/manifest"
+	"github.com/cellactor/cellactor/internal/protocol"
+	"github.com/cellactor/cellactor/internal/reactor"
+	"github.com/cellactor/cellactor/internal/shell"
+)
+
+// Decide gives the events that a command leads to, or a refusal.
+func (r Rules) Decide(s State, command reactor.Message, now time.Time) (shell.Decision, error) {
+	if c, ok := command.(protocol.CreatePod); ok {
+		facts, err := s.create(c)
+		return shell.Decision{UID: string(c.Pod.UID), Events: facts}, err
+	}
+	facts, err := r.decide(s, command, now)
+	return shell.Decision{UID: s.UID(), Events: facts}, err
+}
+
+func (r Rules) decide(s State, command reactor.Message, now time.Time) (events.List, error) {
+	switch c := command.(type) {
+	case protocol.UpdatePod:
+		return s.update(c)
+	case protocol.DeletePod:
+		return s.delete(c, now)
+	case answered:
+		return s.answered(c), nil
+	case protocol.Report:
+		if s.Attempt.active() && s.Attempt.Claim == c.Claim && !s.Attempt.authorized {
+			return nil, errBehind
+		}
+		return s.during(c.Claim, func() events.List { return s.report(c) })
+	case protocol.NodeReadiness:
+		return s.during(c.Claim, func() events.List { return s.nodeReadiness(c, now) })
+	case protocol.Evict:
+		return s.during(c.Claim, func() events.List { return s.evict(c, now) })
+	case protocol.Missing:
+		return s.during(c.Claim, s.missing)
+	case granted:
+		return s.during(c.claim, func() events.List { return r.bind(s, now) })
+	case refused:
+		return s.during(c.claim, func() events.List { return s.refused(c) })
+	case stepEnded:
+		return s.during(c.claim, func() events.List { return s.stepEnded(c, now) })
+	case startOverdue:
+		return s.during(c.claim, func() events.List { return s.startOverdue(now) })
+	case stopped:
+		return s.during(c.claim, func() events.List { return s.fail(reasonDeleted, c.how) })
+	case released:
+		return s.released(c), nil
+	}
+	return nil, fmt.Errorf("a pod does not take %T", command)
+}
+
+// errBehind keeps a controller that has not yet read a commit from
+// acknowledging, and so swallowing, a message that follows from it.
+var errBehind = commands.Refuse(commands.Unavailable, "this controller does not know the attempt yet")
+
+// during decides only if the claim is that of the attempt under way. A message
+// about an attempt that is over is accepted, and changes nothing.
+func (s State) during(claim events.Claim, decide func() events.List) (events.List, error) {
+	switch {
+	case s.Attempt.active() && s.Attempt.Claim == claim:
+		return decide(), nil
+	case !slices.Contains(s.usedUIDs, claim.UID), claim.UID == s.UID() && claim.Attempt > s.Attempt.Claim.Attempt:
+		return nil, errBehind
+	}
+	return nil, nil
+}
+
+func (s State) create(c protocol.CreatePod) (events.List, error) {
+	name := c.Pod.Name
+	switch {
+	case slices.Contains(s.usedUIDs, string(c.Pod.UID)):
+		return nil, taken("metadata.uid", "pod %q has had the UID %s before, and a UID runs only once", name, c.Pod.UID)
+	case s.Exists() && s.Deletion != nil:
+		return nil, commands.Refuse(commands.Unavailable, "pod %q is still terminating; try again when it is gone", name)
+	case s.Exists():
+		return nil, taken("metadata.name", "pod %q already exists", name)
+	}
+	return events.List{events.PodCreated{Pod: c.Pod}}, nil
+}
+
+func taken(field, format string, args ...any) error {
+	refusal := commands.RefuseField(field, format, args...)
+	refusal.Code = commands.AlreadyExists
+	return refusal
+}
+
+func (s State) update(c protocol.UpdatePod) (events.List, error) {
+	if err := s.find(c.Pod.Name, string(c.Pod.UID)); err != nil {
+		return nil, err
+	}
+	next := c.Pod.DeepCopy()
+	next.UID, next.GenerateName = s.Pod.UID, s.Pod.GenerateName
+	if err := manifest.CheckUpdate(s.Pod, next); err != nil {
+		return nil, err
+	}
+	if equality.Semantic.DeepEqual(s.Pod, next) {
+		return nil, nil
+	}
+	return events.List{events.PodUpdated{Pod: next}}, nil
+}
+
+func (s State) delete(c protocol.DeletePod, now time.Time) (events.List, error) {
+	if err := s.find(c.Key.Name, c.UID); err != nil {
+		return nil, err
+	}
+	grace := c.GracePeriodSeconds
+	if grace == nil {
+		grace = s.Pod.Spec.TerminationGracePeriodSeconds
+	}
+	// The cap keeps the seconds within a time.Duration.
+	deletion := Deletion{RequestedAt: now, GracePeriodSeconds: min(*grace, math.MaxInt32)}
+	if s.Deletion != nil && !deletion.Deadline().Before(s.Deletion.Deadline()) {
+		return nil, nil
+	}
+	facts := events.List{events.DeletionRequested{GracePeriodSeconds: deletion.GracePeriodSeconds}}
+	if s.Attempt.active() && s.Attempt.authorized {
+		return facts, nil // Containers may be running, and get their grace.
+	}
+	if s.Final == nil {
+		facts = append(facts, s.fail(reasonDeleted, "the pod was deleted while it had no running container")...)
+	}
+	if !s.Attempt.Holds() {
+		facts = append(facts, events.PodDeleted{})
+	}
+	return facts, nil
+}
+
+func (s State) find(name, uid string) error {
+	switch {
+	case !s.Exists():
+		return commands.Refuse(commands.NotFound, "pod %q not found", name)
+	case uid != "" && uid != s.UID():
+		return commands.Refuse(commands.Conflict, "pod %q has the UID %s, not %s", name, s.UID(), uid)
+	}
+	return nil
+}

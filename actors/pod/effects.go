@@ -1,0 +1,186 @@
+package pod
+
+import (
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/cellactor/cellactor/actors/pod/dispatch"
+	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/annotation"
+	"github.com/cellactor/cellactor/internal/fault"
+	"github.com/cellactor/cellactor/internal/protocol"
+	"github.com/cellactor/cellactor/internal/reactor"
+	"github.com/cellactor/cellactor/internal/shell"
+	"github.com/cellactor/cellactor/internal/workload"
+)
+
+// neverPatience is how long a Never pod sits out a silence: it cannot move, so
+// it gains nothing from haste.
+const neverPatience = 5 * time.Minute
+
+// The results of effects. Each names the attempt that it belongs to.
+type (
+	answered struct {
+		ask    protocol.AskForSlot
+		answer reactor.Result
+	}
+	granted struct{ about }
+	refused struct {
+		about
+		why string
+	}
+	stepEnded struct {
+		about
+		step string
+		// failures is the count when the step was sent.
+		failures int
+		err      error
+	}
+	startOverdue struct{ about }
+	// stopped is for a deleted pod that will get no last report.
+	stopped struct {
+		about
+		how string
+	}
+	released struct{ about }
+)
+
+type about struct{ claim events.Claim }
+
+func (a about) To() reactor.Address    { return protocol.PodOf(a.claim) }
+func (a answered) To() reactor.Address { return a.ask.Pod }
+
+// Effects lists what the pod owes.
+func (Rules) Effects(s State) []shell.Effect {
+	switch a := s.Attempt; {
+	case s.wants() > 0:
+		return []shell.Effect{s.askForSlot()}
+	case !a.Holds():
+		return nil
+	case a.Ended != nil:
+		return []shell.Effect{{
+			ID:      s.effectID("release"),
+			Message: protocol.ReleaseSlot{Claim: a.Claim},
+			Then:    shell.OnSuccess(released{about{a.Claim}}),
+		}}
+	case !a.bound():
+		return []shell.Effect{s.claim()}
+	case s.Deletion != nil:
+		return s.stop()
+	case a.started:
+		return nil
+	case a.dispatched():
+		return []shell.Effect{s.awaitStart()}
+	}
+	return []shell.Effect{s.awaitStart(), s.nextStep()}
+}
+
+func (s State) effectID(name string) string {
+	return fmt.Sprintf("%s/%s/%d", name, s.UID(), s.Attempt.Claim.Attempt)
+}
+
+func (s State) askForSlot() shell.Effect {
+	ask := protocol.AskForSlot{Pod: s.key(), UID: s.UID(), Attempt: s.wants()}
+	return shell.Effect{
+		ID:        s.effectID("ask/" + s.Waiting.Reason),
+		NotBefore: s.Attempt.retryAt(),
+		Message:   ask,
+		Then: func(answer reactor.Result, err error) reactor.Message {
+			if err != nil {
+				return nil
+			}
+			return answered{ask, answer}
+		},
+	}
+}
+
+func (s State) claim() shell.Effect {
+	claim := s.Attempt.Claim
+	return shell.Effect{
+		ID:      s.effectID("claim"),
+		Message: protocol.ClaimSlot{Claim: claim, PatienceSeconds: patienceSeconds(s.Pod)},
+		Then: func(_ reactor.Result, err error) reactor.Message {
+			switch code := commands.CodeOf(err); {
+			case err == nil:
+				return granted{about{claim}}
+			case code == commands.Conflict:
+				return refused{about{claim}, err.Error()}
+			}
+			return nil
+		},
+	}
+}
+
+// patienceSeconds is in the terms of events.SlotClaimed.
+func patienceSeconds(pod *corev1.Pod) int64 {
+	settings, _ := annotation.Parse(pod.Annotations) // Admission has refused bad ones.
+	switch timeout := settings.HealthyTimeoutSeconds; {
+	case timeout != nil && *timeout > 0:
+		return *timeout
+	case timeout != nil:
+		return -1
+	case pod.Spec.RestartPolicy == corev1.RestartPolicyNever:
+		return int64(neverPatience.Seconds())
+	}
+	return 0
+}
+
+func (s State) awaitStart() shell.Effect {
+	a := s.Attempt
+	return shell.Effect{
+		ID:        s.effectID("start-deadline"),
+		NotBefore: a.startDeadline,
+		Delay:     min(protocol.ReconnectAllowance, a.startDeadline.Sub(a.BoundAt)),
+		Then:      shell.OnSuccess(startOverdue{about{a.Claim}}),
+	}
+}
+
+// nextStep has the count of failures in its ID, so that each recorded failure
+// gets a new child after the backoff.
+func (s State) nextStep() shell.Effect {
+	a := s.Attempt
+	result := stepEnded{about: about{a.Claim}, step: a.steps[0], failures: s.failures}
+	effect := shell.Effect{ID: s.effectID(fmt.Sprintf("dispatch/%s/%d", result.step, s.failures)), Timeout: dispatch.Timeout}
+	message, known := dispatch.Message(result.step, workload.Workload{Claim: a.Claim, Pod: s.Pod, Restarts: restartCounts(s.Earlier)})
+	if !known {
+		result.err = fault.New(fault.Cell, "this build has no dispatch step %q", result.step)
+		effect.Then = shell.OnSuccess(result)
+		return effect
+	}
+	if a.Failure != nil {
+		effect.NotBefore = a.Failure.RetryAt
+	}
+	effect.Message = message
+	effect.Then = func(_ reactor.Result, err error) reactor.Message {
+		if fault.ClassOf(err) == fault.Unreachable {
+			return nil // Silence is for the healthcheck to judge.
+		}
+		result.err = err
+		return result
+	}
+	return effect
+}
+
+func (s State) stop() []shell.Effect {
+	claim, deletion := s.Attempt.Claim, *s.Deletion
+	request := fmt.Sprint(deletion.Deadline().UnixNano())
+	return []shell.Effect{{
+		ID:      s.effectID("stop/" + request),
+		Message: protocol.Stop{Claim: claim, GracePeriodSeconds: deletion.GracePeriodSeconds},
+		Timeout: dispatch.Timeout,
+		Then: func(answer reactor.Result, err error) reactor.Message {
+			if err != nil || answer.(protocol.AgentAnswer).Has {
+				return nil
+			}
+			return stopped{about{claim}, "the pod was deleted while its cell did not have it"}
+		},
+	}, {
+		// Counted from now, since the stop may only now be sent for the first time.
+		ID:    s.effectID("stop-deadline/" + request),
+		Delay: deletion.grace() + protocol.ReconnectAllowance,
+		Then:  shell.OnSuccess(stopped{about{claim}, "the pod was deleted, and its cell did not confirm the stop in time"}),
+	}}
+}

@@ -1,0 +1,222 @@
+// Package pod holds the rules of a pod: it waits for a slot, claims it, is
+// dispatched, runs, ends, and gives the slot back.
+package pod
+
+import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/cellactor/cellactor/actors/pod/dispatch"
+	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/protocol"
+)
+
+// Rules are the pure functions of a pod.
+type Rules struct {
+	// Preparation lists the steps that a dispatch takes before dispatch.Start.
+	Preparation []string
+	// StartDeadline is how long a pod may hold a cell with no container started.
+	StartDeadline time.Duration
+}
+
+// State is the fold of one name's commits. It describes the latest pod of that
+// name, and remembers only the UIDs of the earlier ones.
+type State struct {
+	// Pod is the manifest, and nil if the name has never been used.
+	Pod       *corev1.Pod
+	CreatedAt time.Time
+	// Waiting says why the pod has no cell, if there is more to say than that.
+	Waiting events.PodWaiting
+	// Attempt is the current attempt or, once that is unbound, the latest.
+	Attempt Attempt
+	// Earlier holds the containers as they were left on earlier cells.
+	Earlier  []corev1.ContainerStatus
+	Final    *events.PodFinished
+	Deletion *Deletion
+	Deleted  bool
+
+	order    uint64
+	usedUIDs []string
+	hasRun   bool
+	// failures counts failed dispatches in a row.
+	failures int
+	// setbacks counts the cells in a row that were given back to wait and retry.
+	setbacks int
+}
+
+// An Attempt is the life of one claim.
+type Attempt struct {
+	Claim   events.Claim
+	BoundAt time.Time
+	// Status is the agent's last report.
+	Status corev1.PodStatus
+	// Failure is the last failure of the current step.
+	Failure *events.DispatchFailed
+	// Contact is set while the node is not Ready.
+	Contact *events.ContactLost
+	Ended   *events.AttemptEnded
+	// WasLast says that the pod finished while it held this claim.
+	WasLast bool
+
+	steps           []string
+	startDeadline   time.Time
+	authorized      bool
+	started         bool
+	statusRevision  uint64
+	contactRevision uint64
+	unbound         bool
+}
+
+// A Deletion is under way.
+type Deletion struct {
+	RequestedAt        time.Time
+	GracePeriodSeconds int64
+}
+
+// Deadline is when the containers are killed.
+func (d Deletion) Deadline() time.Time { return d.RequestedAt.Add(d.grace()) }
+
+func (d Deletion) grace() time.Duration { return time.Duration(d.GracePeriodSeconds) * time.Second }
+
+// Holds reports whether the claim has yet to be released.
+func (a Attempt) Holds() bool { return a.Claim.Attempt > 0 && !a.unbound }
+
+func (a Attempt) active() bool     { return a.Holds() && a.Ended == nil }
+func (a Attempt) bound() bool      { return !a.BoundAt.IsZero() }
+func (a Attempt) dispatched() bool { return a.bound() && len(a.steps) == 0 }
+func (a Attempt) at(step string) bool {
+	return len(a.steps) > 0 && a.steps[0] == step
+}
+
+func (a Attempt) retryAt() time.Time {
+	if a.Ended == nil {
+		return time.Time{}
+	}
+	return a.Ended.RetryAt
+}
+
+// UID is empty if the name has never been used.
+func (s State) UID() string {
+	if s.Pod == nil {
+		return ""
+	}
+	return string(s.Pod.UID)
+}
+
+// Exists reports whether the name is taken.
+func (s State) Exists() bool { return s.Pod != nil && !s.Deleted }
+
+func (s State) key() events.Key { return events.PodKey(s.Pod.Namespace, s.Pod.Name) }
+
+// wants gives the attempt for which the pod needs a slot, or 0.
+func (s State) wants() int {
+	if !s.Exists() || s.Final != nil || s.Attempt.Holds() {
+		return 0
+	}
+	return s.Attempt.Claim.Attempt + 1
+}
+
+// Phase is Kubernetes' phase.
+func (s State) Phase() corev1.PodPhase {
+	switch a := s.Attempt; {
+	case s.Final != nil:
+		return s.Final.Phase
+	case a.Holds() && a.authorized && a.Contact != nil:
+		return corev1.PodUnknown
+	case a.active() && a.Status.Phase == corev1.PodRunning:
+		return corev1.PodRunning
+	}
+	return corev1.PodPending
+}
+
+// Stage says more than Phase.
+func (s State) Stage() commands.Stage {
+	switch a := s.Attempt; {
+	case s.Deleted:
+		return commands.StageDeleted
+	case s.Deletion != nil:
+		return commands.StageTerminating
+	case !a.Holds() && s.Final != nil:
+		return commands.StageFinished
+	case !a.Holds():
+		return commands.StageWaiting
+	case a.Ended != nil:
+		return commands.StageReleasing
+	case a.started:
+		return commands.StageRunning
+	case a.dispatched():
+		return commands.StageStarting
+	}
+	return commands.StageDispatching
+}
+
+// Summary is what the other actors need to know of the pod.
+func (s State) Summary() protocol.PodSummary {
+	summary := protocol.PodSummary{
+		Key: s.key(), Pod: s.Pod, Order: s.order,
+		Wants: s.wants(), BackingOff: !s.Attempt.retryAt().IsZero(), Waiting: s.Waiting,
+	}
+	if a := s.Attempt; a.Holds() {
+		summary.Claim = a.Claim
+		summary.Refused = a.Ended != nil && a.Ended.Reason == reasonClaimRefused
+		summary.Dispatched = a.active() && a.dispatched()
+	}
+	return summary
+}
+
+// Evolve gives the state after an event.
+func (Rules) Evolve(s State, event events.Event, in events.Commit) State {
+	switch e := event.(type) {
+	case events.PodCreated:
+		return State{
+			Pod: e.Pod, CreatedAt: in.Time, order: in.Seq,
+			usedUIDs: append(slices.Clip(s.usedUIDs), string(e.Pod.UID)),
+		}
+	case events.PodUpdated:
+		s.Pod = e.Pod
+	case events.PodWaiting:
+		s.Waiting = e
+	case events.NodeChosen:
+		s.Attempt, s.Waiting = Attempt{Claim: e.Claim}, events.PodWaiting{}
+	case events.Bound:
+		s.Attempt.BoundAt, s.Attempt.steps, s.Attempt.startDeadline = in.Time, e.Steps, e.StartDeadline
+	case events.StartAuthorized:
+		s.Attempt.authorized = true
+	case events.StepCompleted:
+		s.Attempt.steps, s.Attempt.Failure = s.Attempt.steps[1:], nil
+	case events.DispatchFailed:
+		s.Attempt.Failure, s.failures = &e, e.Failures
+	case events.StatusReported:
+		s.Attempt.Status, s.Attempt.statusRevision = e.Status, e.Revision
+		if anyStarted(e.Status) {
+			s.Attempt.started, s.hasRun, s.failures, s.setbacks = true, true, 0, 0
+		}
+	case events.ContactLost:
+		s.Attempt.Contact, s.Attempt.contactRevision = &e, e.Revision
+	case events.ContactRestored:
+		s.Attempt.Contact, s.Attempt.contactRevision = nil, e.Revision
+	case events.DeletionRequested:
+		s.Deletion = &Deletion{RequestedAt: in.Time, GracePeriodSeconds: e.GracePeriodSeconds}
+	case events.PodFinished:
+		s.Final, s.Attempt.WasLast = &e, s.Attempt.Holds()
+	case events.AttemptEnded:
+		s.Attempt.Ended, s.Attempt.Status = &e, abandon(s.Attempt.Status, in.Time)
+		if !e.RetryAt.IsZero() {
+			s.failures, s.setbacks = 0, s.setbacks+1
+		}
+	case events.Unbound:
+		s.Attempt.unbound = true
+		if s.Final == nil {
+			s.Earlier = carryOver(s.Earlier, s.Attempt.Status)
+		}
+	case events.PodDeleted:
+		s.Deleted = true
+	}
+	return s
+}
+
+// steps lays out a new dispatch.
+func (r Rules) steps() []string { return append(slices.Clip(r.Preparation), dispatch.Start) }

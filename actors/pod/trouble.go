@@ -1,0 +1,135 @@
+package pod
+
+import (
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/backoff"
+	"github.com/cellactor/cellactor/internal/fault"
+	"github.com/cellactor/cellactor/internal/protocol"
+)
+
+// Why an attempt ends, or a pod fails.
+const (
+	reasonFinished       = "Finished"
+	reasonDeleted        = "Deleted"
+	reasonClaimRefused   = "ClaimRefused"
+	reasonCellFault      = "CellFault"
+	reasonCellLost       = "CellLost"
+	reasonDispatchFailed = "DispatchFailed"
+	reasonStartDeadline  = "StartDeadlineExceeded"
+	reasonOutcomeUnknown = "OutcomeUnknown"
+	reasonNotFound       = "NotFound"
+)
+
+// maxFailures is how many failed dispatches in a row a pod gets.
+const maxFailures = 3
+
+var (
+	stepBackoff    = backoff.Policy{First: time.Second, Cap: 30 * time.Second}
+	attemptBackoff = backoff.Policy{First: 10 * time.Second, Cap: 5 * time.Minute}
+)
+
+func (s State) refused(c refused) events.List {
+	if s.Attempt.bound() {
+		return nil
+	}
+	return s.move(reasonClaimRefused, c.why)
+}
+
+func (s State) dispatchFailed(step string, err error, now time.Time) events.List {
+	failure := events.DispatchFailed{Step: step, Message: err.Error(), Failures: s.failures + 1}
+	var ending events.List
+	switch class := fault.ClassOf(err); {
+	case class == fault.Permanent:
+		ending = s.fail(reasonDispatchFailed, failure.Message)
+	case class == fault.Cell && s.mayHaveRunOnce():
+		ending = s.move(reasonCellFault, failure.Message)
+	case failure.Failures >= maxFailures:
+		message := fmt.Sprintf("%d dispatches in a row failed, the last with: %s", failure.Failures, failure.Message)
+		ending = s.giveUp(reasonDispatchFailed, message, now)
+	case class == fault.Cell:
+		ending = s.move(reasonCellFault, failure.Message)
+	default:
+		failure.RetryAt = now.Add(stepBackoff.Delay(failure.Failures, s.UID())).UTC()
+	}
+	return append(events.List{failure}, ending...)
+}
+
+func (s State) nodeReadiness(c protocol.NodeReadiness, now time.Time) events.List {
+	a := s.Attempt
+	switch {
+	case c.Revision <= a.contactRevision:
+		return nil
+	case c.Ready:
+		return events.List{events.ContactRestored{Revision: c.Revision}}
+	case !a.authorized: // Nothing runs yet, so there is nothing to wait for.
+		return s.dispatchFailed("", fault.New(fault.Cell, "cell %s is not ready: %s", c.Claim.Node, c.Message), now)
+	}
+	return events.List{events.ContactLost{Revision: c.Revision, Reason: c.Reason, Message: c.Message}}
+}
+
+func (s State) evict(c protocol.Evict, now time.Time) events.List {
+	message := fmt.Sprintf("cell %s was lost: %s", c.Claim.Node, c.Message)
+	if s.Attempt.started || s.Deletion != nil {
+		return s.move(reasonCellLost, message)
+	}
+	return s.dispatchFailed("", fault.New(fault.Cell, "%s", message), now)
+}
+
+func (s State) missing() events.List {
+	return s.fail(reasonNotFound, fmt.Sprintf("the agent of %s is healthy and no longer has the pod", s.Attempt.Claim.Node))
+}
+
+func (s State) startOverdue(now time.Time) events.List {
+	a := s.Attempt
+	if a.started || s.Deletion != nil {
+		return nil
+	}
+	message := fmt.Sprintf("no container started within %s", a.startDeadline.Sub(a.BoundAt).Round(time.Second))
+	for _, c := range containersOf(a.Status) {
+		if waiting := c.State.Waiting; waiting != nil && waiting.Message != "" {
+			message += fmt.Sprintf("; %s: %s: %s", c.Name, waiting.Reason, waiting.Message)
+			break
+		}
+	}
+	return s.giveUp(reasonStartDeadline, message, now)
+}
+
+// mayHaveRunOnce reports whether another attempt could run a job twice.
+func (s State) mayHaveRunOnce() bool {
+	return s.Pod.Spec.RestartPolicy == corev1.RestartPolicyNever && s.Attempt.authorized
+}
+
+// move ends the attempt, and leaves the pod to make another if it may.
+func (s State) move(reason, message string) events.List {
+	switch {
+	case s.Deletion != nil:
+		return s.fail(reasonDeleted, message)
+	case s.mayHaveRunOnce():
+		return s.fail(reasonOutcomeUnknown, message+"; the outcome is unknown, and a pod with restartPolicy Never is not run twice")
+	}
+	return events.List{events.AttemptEnded{Reason: reason, Message: message}}
+}
+
+// giveUp fails the pod, unless it is a service that has run before: that one
+// outlives the outage, without a cell, and tries again.
+func (s State) giveUp(reason, message string, now time.Time) events.List {
+	if s.Pod.Spec.RestartPolicy != corev1.RestartPolicyAlways || !s.hasRun {
+		return s.fail(reason, message)
+	}
+	retryAt := now.Add(attemptBackoff.Delay(s.setbacks+1, s.UID())).UTC()
+	return events.List{events.AttemptEnded{Reason: reason, Message: message, RetryAt: retryAt}}
+}
+
+// fail ends the pod for good, and the attempt with it.
+func (s State) fail(reason, message string) events.List {
+	facts := events.List{events.PodFinished{Phase: corev1.PodFailed, Reason: reason, Message: message}}
+	if s.Attempt.active() {
+		facts = append(facts, events.AttemptEnded{Reason: reason})
+	}
+	return facts
+}

@@ -1,0 +1,72 @@
+// Package eventlog stores commits: one subject for each entity, and one
+// conditional append for each decision.
+package eventlog
+
+import (
+	"context"
+	"errors"
+
+	"github.com/cellactor/cellactor/events"
+)
+
+// ErrConflict says that the subject's last sequence was not the one expected.
+var ErrConflict = errors.New("the subject has moved on")
+
+// MaxEntryBytes leaves room for headers within the 1 MiB that NATS takes.
+const MaxEntryBytes = 900 << 10
+
+// An Entry is an encoded commit that waits to be stored.
+type Entry struct {
+	Key events.Key
+	// Prev is the sequence at which the subject must end, and 0 if it must be empty.
+	Prev uint64
+	Data []byte
+}
+
+// A Record is a stored commit. events.Decode reads it.
+type Record struct {
+	Key  events.Key
+	Seq  uint64
+	Data []byte
+}
+
+// A Log is safe for concurrent use.
+type Log interface {
+	// Append ends in one of three ways. With no error, the entry is on disk at
+	// the sequence returned. With ErrConflict, this call stored nothing, though
+	// an earlier call with the same entry may have. With any other error the
+	// outcome is unknown, and the caller should append the same entry again.
+	Append(ctx context.Context, entry Entry) (uint64, error)
+	// Load gives an entity's records after a sequence, in order.
+	Load(ctx context.Context, key events.Key, after uint64) ([]Record, error)
+	// Last gives the sequence of the newest record, and 0 for an empty log.
+	Last(ctx context.Context) (uint64, error)
+	// Follow visits every record after a sequence, in order, and waits for more
+	// until ctx ends or visit returns an error.
+	Follow(ctx context.Context, after uint64, visit func(Record) error) error
+}
+
+var errCaughtUp = errors.New("caught up")
+
+// Replay visits every record that the log holds now, and returns the sequence
+// of the last.
+func Replay(ctx context.Context, log Log, visit func(Record) error) (uint64, error) {
+	last, err := log.Last(ctx)
+	if err != nil || last == 0 {
+		return 0, err
+	}
+	err = log.Follow(ctx, 0, func(record Record) error {
+		if err := visit(record); err != nil {
+			return err
+		}
+		if record.Seq >= last {
+			last = record.Seq
+			return errCaughtUp
+		}
+		return nil
+	})
+	if errors.Is(err, errCaughtUp) {
+		return last, nil
+	}
+	return 0, err
+}

@@ -1,0 +1,128 @@
+package eventlog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/google/uuid"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/cellactor/cellactor/events"
+)
+
+const clusterIDKey = "cellactor.cluster"
+
+// JetStream is the Log in the stream events.Stream. An append is on disk when
+// it is acknowledged only if the server syncs every write.
+type JetStream struct {
+	js        jetstream.JetStream
+	stream    jetstream.Stream
+	clusterID string
+	appender  appender
+}
+
+// Open opens the log, and makes it if the server has none.
+func Open(ctx context.Context, js jetstream.JetStream) (*JetStream, error) {
+	stream, err := js.Stream(ctx, events.Stream)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		stream, err = js.CreateStream(ctx, newStreamConfig())
+	}
+	if err != nil {
+		return nil, fmt.Errorf("open the stream %s: %w", events.Stream, err)
+	}
+	clusterID := stream.CachedInfo().Config.Metadata[clusterIDKey]
+	if clusterID == "" {
+		return nil, fmt.Errorf("the stream %s has no cluster ID, so cellactor did not make it", events.Stream)
+	}
+	return &JetStream{js: js, stream: stream, clusterID: clusterID, appender: appender{js: js}}, nil
+}
+
+func newStreamConfig() jetstream.StreamConfig {
+	return jetstream.StreamConfig{
+		Name:               events.Stream,
+		Description:        "cellactor's event log",
+		Subjects:           []string{events.SubjectPrefix + ">"},
+		Storage:            jetstream.FileStorage,
+		Discard:            jetstream.DiscardNew,
+		DenyDelete:         true,
+		AllowAtomicPublish: true,
+		RePublish:          &jetstream.RePublish{Source: events.SubjectPrefix + ">", Destination: "cell.events.>"},
+		Metadata:           map[string]string{clusterIDKey: uuid.NewString()},
+	}
+}
+
+// ClusterID is made with the log, and marks the machines that belong to it.
+func (l *JetStream) ClusterID() string { return l.clusterID }
+
+// Append implements Log.
+func (l *JetStream) Append(ctx context.Context, entry Entry) (uint64, error) {
+	return l.appender.append(ctx, entry)
+}
+
+// Load implements Log.
+func (l *JetStream) Load(ctx context.Context, key events.Key, after uint64) ([]Record, error) {
+	var records []Record
+	for {
+		msg, err := l.stream.GetMsg(ctx, after+1, jetstream.WithGetMsgSubject(key.Subject()))
+		if errors.Is(err, jetstream.ErrMsgNotFound) {
+			return records, nil
+		}
+		if err != nil {
+			return nil, fmt.Errorf("load %s: %w", key, err)
+		}
+		records = append(records, Record{Key: key, Seq: msg.Sequence, Data: msg.Data})
+		after = msg.Sequence
+	}
+}
+
+// Last implements Log.
+func (l *JetStream) Last(ctx context.Context) (uint64, error) {
+	// A handle of its own, because Info writes to the one that it is called on.
+	stream, err := l.js.Stream(ctx, events.Stream)
+	if err != nil {
+		return 0, fmt.Errorf("find the end of the log: %w", err)
+	}
+	return stream.CachedInfo().State.LastSeq, nil
+}
+
+// Follow implements Log.
+func (l *JetStream) Follow(ctx context.Context, after uint64, visit func(Record) error) error {
+	consumer, err := l.stream.OrderedConsumer(ctx, jetstream.OrderedConsumerConfig{
+		DeliverPolicy: jetstream.DeliverByStartSequencePolicy,
+		OptStartSeq:   after + 1,
+	})
+	if err != nil {
+		return fmt.Errorf("follow the log: %w", err)
+	}
+	messages, err := consumer.Messages()
+	if err != nil {
+		return fmt.Errorf("follow the log: %w", err)
+	}
+	defer messages.Stop()
+	for {
+		msg, err := messages.Next(jetstream.NextContext(ctx))
+		if err != nil {
+			return fmt.Errorf("follow the log: %w", err)
+		}
+		record, err := recordOf(msg)
+		if err != nil {
+			return err
+		}
+		if err := visit(record); err != nil {
+			return err
+		}
+	}
+}
+
+func recordOf(msg jetstream.Msg) (Record, error) {
+	meta, err := msg.Metadata()
+	if err != nil {
+		return Record{}, fmt.Errorf("follow the log: %w", err)
+	}
+	key, err := events.ParseSubject(msg.Subject())
+	if err != nil {
+		return Record{}, fmt.Errorf("commit %d: %w", meta.Sequence.Stream, err)
+	}
+	return Record{Key: key, Seq: meta.Sequence.Stream, Data: msg.Data()}, nil
+}

@@ -1,0 +1,86 @@
+package eventlog
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/cellactor/cellactor/events"
+)
+
+// Memory is a Log for tests and simulation. Its zero value is an empty log.
+type Memory struct {
+	mu      sync.Mutex
+	records []Record
+	byKey   map[events.Key][]Record
+	// grown is made by a follower that waits, and closed by the next append.
+	grown chan struct{}
+}
+
+// Append implements Log.
+func (m *Memory) Append(ctx context.Context, entry Entry) (uint64, error) {
+	if err := ctx.Err(); err != nil {
+		return 0, err
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	var last uint64
+	if own := m.byKey[entry.Key]; len(own) > 0 {
+		last = own[len(own)-1].Seq
+	}
+	if last != entry.Prev {
+		return 0, ErrConflict
+	}
+	if m.byKey == nil {
+		m.byKey = map[events.Key][]Record{}
+	}
+	record := Record{Key: entry.Key, Seq: uint64(len(m.records) + 1), Data: slices.Clone(entry.Data)}
+	m.records = append(m.records, record)
+	m.byKey[entry.Key] = append(m.byKey[entry.Key], record)
+	if m.grown != nil {
+		close(m.grown)
+		m.grown = nil
+	}
+	return record.Seq, nil
+}
+
+// Load implements Log.
+func (m *Memory) Load(_ context.Context, key events.Key, after uint64) ([]Record, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(m.byKey[key]), func(r Record) bool { return r.Seq <= after }), nil
+}
+
+// Last implements Log.
+func (m *Memory) Last(context.Context) (uint64, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return uint64(len(m.records)), nil
+}
+
+// Follow implements Log.
+func (m *Memory) Follow(ctx context.Context, after uint64, visit func(Record) error) error {
+	for {
+		records, grown := m.after(after)
+		for _, record := range records {
+			if err := visit(record); err != nil {
+				return err
+			}
+			after = record.Seq
+		}
+		select {
+		case <-grown:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+func (m *Memory) after(seq uint64) ([]Record, <-chan struct{}) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.grown == nil {
+		m.grown = make(chan struct{})
+	}
+	return m.records[min(seq, uint64(len(m.records))):], m.grown
+}

@@ -1,0 +1,139 @@
+// Package agent holds the decisions of a cell's agent: which messages to obey,
+// what to write down first, and what to tell the controller.
+package agent
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/backoff"
+	"github.com/cellactor/cellactor/internal/fault"
+	"github.com/cellactor/cellactor/internal/protocol"
+	"github.com/cellactor/cellactor/internal/reactor"
+	"github.com/cellactor/cellactor/internal/workload"
+)
+
+// maxQueue bounds the orders that wait for the runtime.
+const maxQueue = 64
+
+// Config is one cell as its agent sees it.
+type Config struct {
+	Node      string
+	Info      events.NodeInfo
+	Heartbeat time.Duration
+	Runtime   workload.Runtime
+	Disk      Disk
+}
+
+type agent struct {
+	env reactor.Env
+	Config
+
+	ledger Ledger
+	// broken is set if the ledger could not be opened. Nothing is obeyed then.
+	broken error
+	// orders are carried out one at a time, so that a stop cannot overtake the
+	// start that it is meant to stop. The first is under way.
+	orders []reactor.Request
+	outbox outbox
+}
+
+// New makes the agent of a cell.
+func New(env reactor.Env, config Config) reactor.Reactor {
+	return &agent{env: env, Config: config, outbox: outbox{env: env}}
+}
+
+func (a *agent) Start() {
+	ledger, err := a.Disk.Load()
+	if err == nil {
+		ledger.Incarnation++
+		err = a.Disk.Save(ledger)
+	}
+	a.ledger, a.broken = ledger, err
+	a.outbox.revision = uint64(ledger.Incarnation) << 32
+	a.beat(0)
+}
+
+func (a *agent) Receive(request reactor.Request) {
+	switch m := request.Message.(type) {
+	case StatusChanged:
+		a.outbox.add(m)
+	case protocol.Pull:
+		a.env.Call(reactor.Call{Message: pullAll(m.Images), Timeout: pullTimeout}, func(_ reactor.Result, err error) {
+			request.Reply(protocol.AgentAnswer{}, err)
+		})
+	default:
+		if len(a.orders) >= maxQueue {
+			request.Reply(nil, fault.New(fault.Unreachable, "the agent is busy"))
+			return
+		}
+		if a.orders = append(a.orders, request); len(a.orders) == 1 {
+			a.obeyFirst()
+		}
+	}
+}
+
+func (a *agent) obeyFirst() {
+	request := a.orders[0]
+	a.obey(request.Message, func(claim events.Claim, err error) {
+		request.Reply(protocol.AgentAnswer{Has: a.has(claim)}, err)
+		if a.orders = slices.Delete(a.orders, 0, 1); len(a.orders) > 0 {
+			a.obeyFirst()
+		}
+	})
+}
+
+func (a *agent) obey(order reactor.Message, done func(events.Claim, error)) {
+	if a.broken != nil {
+		done(events.Claim{}, fault.New(fault.Cell, "%v", a.broken))
+		return
+	}
+	switch m := order.(type) {
+	case protocol.Prepare:
+		a.prepare(m.Workload, func(err error) { done(m.Claim, err) })
+	case protocol.Start:
+		a.start(m.Workload, func(err error) { done(m.Claim, err) })
+	case protocol.Stop:
+		done(m.Claim, a.stop(m))
+	case protocol.Scrub:
+		a.scrub(m.Claim, func(err error) { done(m.Claim, err) })
+	case protocol.Inspect:
+		done(m.Claim, nil)
+	default:
+		done(events.Claim{}, fmt.Errorf("an agent does not take %T", m))
+	}
+}
+
+func (a *agent) has(claim events.Claim) bool {
+	slot := a.ledger.Slots[claim.Slot]
+	return slot.Started && slot.Claim == claim && a.Runtime.Has(claim)
+}
+
+// beat comes again soon after a failure, so that a new cell or a restarted
+// controller is not kept waiting for a whole interval.
+func (a *agent) beat(failures int) {
+	beat := protocol.Heartbeat{Node: a.Node, Info: a.Info}
+	if a.broken != nil {
+		beat.Problem = a.broken.Error()
+	} else if err := a.Runtime.Check(); err != nil {
+		beat.Problem = err.Error()
+	}
+	for _, name := range slices.Sorted(maps.Keys(a.ledger.Slots)) {
+		if claim := a.ledger.Slots[name].Claim; a.has(claim) {
+			beat.Claims = append(beat.Claims, claim)
+		}
+	}
+	next := a.env.Now().Add(a.Heartbeat)
+	a.env.Call(reactor.Call{Message: beat, Timeout: a.Heartbeat}, func(_ reactor.Result, err error) {
+		wait := next.Sub(a.env.Now())
+		if failures++; err == nil {
+			failures = 0
+		} else {
+			wait = min(wait, backoff.Quick.Delay(failures, a.Node))
+		}
+		a.env.After(wait, func() { a.beat(failures) })
+	})
+}

@@ -1,0 +1,106 @@
+package agent
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"sync"
+
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/durable"
+)
+
+// ledgerFormat is the version of the ledger on disk.
+const ledgerFormat = 1
+
+// A Ledger is what an agent must not forget, whatever happens to it.
+type Ledger struct {
+	Format int `json:"v"`
+	// Incarnation counts the agent's starts. It keeps the revisions of reports
+	// rising without a write for each.
+	Incarnation uint32          `json:"incarnation"`
+	Slots       map[string]Slot `json:"slots,omitempty"`
+}
+
+// A Slot is the agent's side of a node's slot.
+type Slot struct {
+	// Floor is the lowest epoch that is still obeyed.
+	Floor uint64 `json:"floor"`
+	// Claim is the one that Started and Stopped are about, until the scrub.
+	Claim   events.Claim `json:"claim,omitzero"`
+	Started bool         `json:"started,omitempty"`
+	// Stopped says that the stop came first, so the start must not happen.
+	Stopped bool         `json:"stopped,omitempty"`
+}
+
+func (l Ledger) with(name string, slot Slot) Ledger {
+	l.Slots = maps.Clone(l.Slots)
+	if l.Slots == nil {
+		l.Slots = map[string]Slot{}
+	}
+	l.Slots[name] = slot
+	return l
+}
+
+// A Disk keeps a ledger. Load gives the zero Ledger if none was ever saved.
+type Disk interface {
+	Load() (Ledger, error)
+	// Save returns once the ledger would survive a power cut.
+	Save(Ledger) error
+}
+
+// A File is the path of a Disk.
+type File string
+
+// Load implements Disk.
+func (f File) Load() (Ledger, error) {
+	var ledger Ledger
+	data, err := os.ReadFile(string(f))
+	if errors.Is(err, fs.ErrNotExist) {
+		return ledger, nil
+	}
+	if err == nil {
+		err = json.Unmarshal(data, &ledger)
+	}
+	if err != nil {
+		return Ledger{}, fmt.Errorf("read the ledger %s: %w", f, err)
+	}
+	if ledger.Format != ledgerFormat {
+		return Ledger{}, fmt.Errorf("the ledger %s has format %d, and this build reads format %d", f, ledger.Format, ledgerFormat)
+	}
+	return ledger, nil
+}
+
+// Save implements Disk.
+func (f File) Save(ledger Ledger) error {
+	ledger.Format = ledgerFormat
+	data, err := json.Marshal(ledger)
+	if err != nil {
+		return err
+	}
+	return durable.WriteFile(string(f), data)
+}
+
+// Memory is a Disk for cells that are themselves only in memory.
+type Memory struct {
+	mu     sync.Mutex
+	ledger Ledger
+}
+
+// Load implements Disk.
+func (m *Memory) Load() (Ledger, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.ledger, nil
+}
+
+// Save implements Disk.
+func (m *Memory) Save(ledger Ledger) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.ledger = ledger
+	return nil
+}

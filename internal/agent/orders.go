@@ -1,0 +1,136 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/fault"
+	"github.com/cellactor/cellactor/internal/protocol"
+	"github.com/cellactor/cellactor/internal/reactor"
+	"github.com/cellactor/cellactor/internal/workload"
+)
+
+const (
+	runtimeTimeout = time.Minute
+	pullTimeout    = 30 * time.Minute
+)
+
+// admit gives the slot as a dispatch under the claim leaves it, or refuses a
+// dispatch that has been overtaken.
+func (a *agent) admit(claim events.Claim) (Slot, error) {
+	slot := a.ledger.Slots[claim.Slot]
+	switch {
+	case claim.Epoch < slot.Floor:
+		return slot, fault.New(fault.Cell, "epoch %d of the slot has been scrubbed", claim.Epoch)
+	case slot.Claim != claim && slot.Claim != events.Claim{}:
+		return slot, fault.New(fault.Cell, "the slot still holds the pod %s", slot.Claim.Pod)
+	case slot.Stopped:
+		return slot, fault.New(fault.Cell, "the pod has been stopped")
+	}
+	slot.Floor = claim.Epoch
+	return slot, nil
+}
+
+func (a *agent) prepare(w workload.Workload, done func(error)) {
+	slot, err := a.admit(w.Claim)
+	if err == nil {
+		err = a.record(w.Claim.Slot, slot)
+	}
+	if err != nil || slot.Started {
+		done(err)
+		return
+	}
+	a.callRuntime(func(ctx context.Context, r workload.Runtime) error { return r.Prepare(ctx, w) }, done)
+}
+
+// start is on disk before it happens, and happens once: after a crash in
+// between, the pod is reported missing rather than run again.
+func (a *agent) start(w workload.Workload, done func(error)) {
+	slot, err := a.admit(w.Claim)
+	if err != nil || slot.Started {
+		done(err)
+		return
+	}
+	if err := a.record(w.Claim.Slot, Slot{Floor: slot.Floor, Claim: w.Claim, Started: true}); err != nil {
+		done(err)
+		return
+	}
+	a.callRuntime(func(ctx context.Context, r workload.Runtime) error { return r.Start(ctx, w) }, func(err error) {
+		if err != nil && fault.ClassOf(err) != fault.Unreachable && !a.Runtime.Has(w.Claim) {
+			// The runtime turned the pod down, so a repeat may try again.
+			if undoErr := a.record(w.Claim.Slot, slot); undoErr != nil {
+				err = undoErr
+			}
+		}
+		done(err)
+	})
+}
+
+func (a *agent) stop(order protocol.Stop) error {
+	claim := order.Claim
+	slot, refusal := a.admit(claim)
+	if refusal != nil {
+		return nil //nolint:nilerr // What cannot start needs no stopping.
+	}
+	if slot.Started {
+		a.Runtime.Stop(claim, time.Duration(order.GracePeriodSeconds)*time.Second)
+		return nil
+	}
+	return a.record(claim.Slot, Slot{Floor: slot.Floor, Claim: claim, Stopped: true})
+}
+
+func (a *agent) scrub(claim events.Claim, done func(error)) {
+	// A repeat of the last scrub is obeyed, since that may have been cut short.
+	if slot := a.ledger.Slots[claim.Slot]; claim.Epoch >= slot.Floor {
+		if err := a.record(claim.Slot, Slot{Floor: claim.Epoch + 1}); err != nil {
+			done(err)
+			return
+		}
+	} else if claim.Epoch+1 < slot.Floor {
+		done(nil)
+		return
+	}
+	a.callRuntime(func(ctx context.Context, r workload.Runtime) error { return r.Remove(ctx, claim) }, done)
+}
+
+func (a *agent) record(name string, slot Slot) error {
+	if a.ledger.Slots[name] == slot {
+		return nil
+	}
+	next := a.ledger.with(name, slot)
+	if err := a.Disk.Save(next); err != nil {
+		return fault.New(fault.Cell, "the agent cannot write its ledger: %v", err)
+	}
+	a.ledger = next
+	return nil
+}
+
+func (a *agent) callRuntime(call runtimeCall, done func(error)) {
+	a.env.Call(reactor.Call{Message: call, Timeout: runtimeTimeout}, func(_ reactor.Result, err error) { done(err) })
+}
+
+// RuntimeAddress is where an agent sends the work that may block.
+var RuntimeAddress = reactor.Address{Kind: "runtime"}
+
+// A runtimeCall is one piece of that work.
+type runtimeCall func(context.Context, workload.Runtime) error
+
+func (runtimeCall) To() reactor.Address { return RuntimeAddress }
+
+// ServeRuntime carries out a message that was sent to RuntimeAddress.
+func ServeRuntime(ctx context.Context, runtime workload.Runtime, message reactor.Message) error {
+	return message.(runtimeCall)(ctx, runtime)
+}
+
+// pullAll goes on past an image that fails, and reports the failures.
+func pullAll(images []string) runtimeCall {
+	return func(ctx context.Context, runtime workload.Runtime) error {
+		var failures []error
+		for _, image := range images {
+			failures = append(failures, runtime.Pull(ctx, image))
+		}
+		return errors.Join(failures...)
+	}
+}

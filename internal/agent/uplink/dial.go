@@ -1,0 +1,82 @@
+package uplink
+
+import (
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/cellactor/cellactor/internal/backoff"
+	"github.com/cellactor/cellactor/internal/keys"
+	"github.com/cellactor/cellactor/internal/wire"
+)
+
+// Settings are what the controller gives a new cell.
+type Settings struct {
+	Node string `json:"node"`
+	// Token lets one key join as Node.
+	Token string `json:"token"`
+	// URLFile holds the controller's address, which may change when it restarts.
+	URLFile   string          `json:"urlFile"`
+	Heartbeat metav1.Duration `json:"heartbeat"`
+}
+
+// ReadSettings reads the settings in a cell's directory.
+func ReadSettings(cellDir string) (Settings, error) {
+	var settings Settings
+	data, err := os.ReadFile(filepath.Join(cellDir, "agent.json"))
+	if err == nil {
+		err = json.Unmarshal(data, &settings)
+	}
+	if err != nil {
+		return Settings{}, fmt.Errorf("read the cell's settings: %w", err)
+	}
+	return settings, nil
+}
+
+// Dial connects with the cell's own key, made on first use. It returns at once,
+// and the connection keeps trying for as long as the cell lives.
+func Dial(cellDir string, settings Settings, log *slog.Logger) (*nats.Conn, error) {
+	key, err := keys.User(filepath.Join(cellDir, "agent.nk"))
+	if err != nil {
+		return nil, err
+	}
+	public, err := key.PublicKey()
+	if err != nil {
+		return nil, err
+	}
+	reconnect := backoff.Policy{First: 50 * time.Millisecond, Cap: time.Second}
+	return nats.Connect(nats.DefaultURL,
+		nats.Name(settings.Node), nats.Nkey(public, key.Sign), nats.Token(settings.Token),
+		nats.CustomInboxPrefix(wire.Inbox(settings.Node)),
+		nats.SetCustomDialer(fileDialer(settings.URLFile)),
+		nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1), nats.IgnoreAuthErrorAbort(),
+		nats.CustomReconnectDelay(func(try int) time.Duration { return reconnect.Delay(try, settings.Node) }),
+		// Whoever sends also repeats, and an old heartbeat is worse than none.
+		nats.ReconnectBufSize(-1),
+		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { log.Warn("NATS reports an error", "error", err) }),
+	)
+}
+
+// A fileDialer dials the URL that a file holds now, whatever it is asked for.
+type fileDialer string
+
+func (path fileDialer) Dial(network, _ string) (net.Conn, error) {
+	text, err := os.ReadFile(string(path))
+	if err != nil {
+		return nil, err
+	}
+	address, err := url.Parse(strings.TrimSpace(string(text)))
+	if err != nil {
+		return nil, err
+	}
+	return net.DialTimeout(network, address.Host, nats.DefaultTimeout)
+}

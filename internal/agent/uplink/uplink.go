@@ -1,0 +1,153 @@
+// Package uplink runs agents as actors on a NATS connection: one in a real cell,
+// and many where the cells are fake.
+package uplink
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/cellactor/cellactor/actors"
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/agent"
+	"github.com/cellactor/cellactor/internal/backoff"
+	"github.com/cellactor/cellactor/internal/fault"
+	"github.com/cellactor/cellactor/internal/output"
+	"github.com/cellactor/cellactor/internal/protocol"
+	"github.com/cellactor/cellactor/internal/reactor"
+	"github.com/cellactor/cellactor/internal/wire"
+)
+
+const outputTimeout = 10 * time.Second
+
+// An Uplink connects agents to the controller. It is the workload.Observer of
+// their runtimes.
+type Uplink struct {
+	conn   *nats.Conn
+	system *actors.System
+
+	mu    sync.Mutex
+	cells map[string]*cell
+}
+
+type cell struct {
+	config       agent.Config
+	subscription *nats.Subscription
+	// statuses has each pod's last, for an agent that is restarted.
+	statuses map[events.Claim]corev1.PodStatus
+}
+
+// New makes an uplink with no agents. The connection's inbox prefix must be one
+// that the controller answers: wire.Inbox or wire.SharedInbox.
+func New(conn *nats.Conn, log *slog.Logger) *Uplink {
+	u := &Uplink{conn: conn, cells: map[string]*cell{}}
+	u.system = actors.New(actors.Config{Kinds: []events.Kind{protocol.KindAgent}, New: u.newAgent, Outside: u.carry, Log: log})
+	return u
+}
+
+// Add starts a cell's agent. It listens before it sends its first heartbeat.
+func (u *Uplink) Add(config agent.Config) error {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	address := protocol.Agent(config.Node)
+	subscription, err := u.conn.Subscribe(wire.Subject(config.Node, wire.ToAgent, "*"), func(msg *nats.Msg) {
+		message, err := wire.Decode(msg)
+		if err == nil && message.To() != address {
+			err = fault.New(fault.Cell, "the message is for %s", message.To())
+		}
+		if err != nil {
+			wire.Replier(msg)(nil, err)
+			return
+		}
+		u.system.Send(reactor.Request{Message: message, Reply: wire.Replier(msg)})
+	})
+	if err != nil {
+		return fmt.Errorf("listen for %s: %w", address, err)
+	}
+	u.cells[config.Node] = &cell{config: config, subscription: subscription, statuses: map[events.Claim]corev1.PodStatus{}}
+	u.system.Spawn(address)
+	return nil
+}
+
+// Remove stops a cell's agent.
+func (u *Uplink) Remove(node string) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if c := u.cells[node]; c != nil {
+		_ = c.subscription.Unsubscribe() // It fails only on a closed connection.
+		delete(u.cells, node)
+		u.system.Dismiss(protocol.Agent(node))
+	}
+}
+
+// Stop stops every agent, and leaves the connection open.
+func (u *Uplink) Stop() { u.system.Stop() }
+
+func (u *Uplink) newAgent(address reactor.Address, env reactor.Env) reactor.Reactor {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	c := u.cells[address.Name]
+	if c == nil {
+		return removed{env}
+	}
+	if env.Crashes() > 0 {
+		for claim, status := range c.statuses {
+			env.Tell(address, agent.StatusChanged{Claim: claim, Status: status})
+		}
+	}
+	return agent.New(env, c.config)
+}
+
+// removed stands in for an agent whose cell went while a message was on its way.
+type removed struct{ env reactor.Env }
+
+func (r removed) Start()                  { r.env.Retire() }
+func (r removed) Receive(reactor.Request) { r.env.Retire() }
+
+func (u *Uplink) carry(ctx context.Context, request reactor.Request) (reactor.Result, error) {
+	node := request.From.Name
+	if request.Message.To() != agent.RuntimeAddress {
+		return wire.Request(ctx, u.conn, node, wire.FromAgent, request.Message)
+	}
+	u.mu.Lock()
+	c := u.cells[node]
+	u.mu.Unlock()
+	if c == nil {
+		return nil, fault.New(fault.Cell, "the cell is gone")
+	}
+	return nil, agent.ServeRuntime(ctx, c.config.Runtime, request.Message)
+}
+
+// Status implements workload.Observer.
+func (u *Uplink) Status(claim events.Claim, status corev1.PodStatus) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if c := u.cells[claim.Node]; c != nil {
+		maps.DeleteFunc(c.statuses, func(old events.Claim, _ corev1.PodStatus) bool { return old.Slot == claim.Slot })
+		c.statuses[claim] = status
+		u.system.Tell(protocol.Agent(claim.Node), agent.StatusChanged{Claim: claim, Status: status})
+	}
+}
+
+// Output implements workload.Observer.
+func (u *Uplink) Output(ctx context.Context, claim events.Claim, chunk output.Chunk) error {
+	for try := 1; ; try++ {
+		once, cancel := context.WithTimeout(ctx, outputTimeout)
+		_, err := wire.Request(once, u.conn, claim.Node, wire.FromAgent, wire.Output{Claim: claim, Chunk: chunk})
+		cancel()
+		if err == nil {
+			return nil
+		}
+		select {
+		case <-time.After(backoff.Quick.Delay(try, claim.Node)):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}

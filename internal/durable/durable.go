@@ -1,0 +1,36 @@
+// Package durable writes small private files that survive a power cut.
+package durable
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/moby/sys/atomicwriter"
+)
+
+// WriteFile replaces a file, whole or not at all, with mode 0600.
+func WriteFile(path string, data []byte) error {
+	if err := atomicwriter.WriteFile(path, data, 0o600); err != nil {
+		return err
+	}
+	dir, err := os.Open(filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	return dir.Sync()
+}
+
+// ReadOrCreate reads a file, which it first makes if there is none.
+func ReadOrCreate(path string, create func() ([]byte, error)) ([]byte, error) {
+	data, err := os.ReadFile(path)
+	if !errors.Is(err, fs.ErrNotExist) {
+		return data, err
+	}
+	if data, err = create(); err != nil {
+		return nil, err
+	}
+	return data, WriteFile(path, data)
+}

@@ -1,0 +1,149 @@
+// Package fleet puts the controller's reactors together: which one lives at
+// which address, what it starts from, and who hears of its commits. The product
+// and the simulator both run what it builds.
+package fleet
+
+import (
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/cellactor/cellactor/actors/dispenser"
+	"github.com/cellactor/cellactor/actors/healthcheck"
+	"github.com/cellactor/cellactor/actors/inventory"
+	"github.com/cellactor/cellactor/actors/launch"
+	"github.com/cellactor/cellactor/actors/node"
+	"github.com/cellactor/cellactor/actors/pod"
+	"github.com/cellactor/cellactor/eventlog"
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/protocol"
+	"github.com/cellactor/cellactor/internal/reactor"
+	"github.com/cellactor/cellactor/internal/shell"
+)
+
+// Config holds each actor's settings.
+type Config struct {
+	Pod       pod.Rules
+	Node      node.Rules
+	Dispenser dispenser.Config
+	Health    healthcheck.Config
+	// ListEvery is how often the provider's machines are listed.
+	ListEvery time.Duration
+}
+
+// An Observer sees each entity once after the replay, and then after each of
+// its commits. It is called from many actors at once.
+type Observer interface {
+	Pod(shell.Fold[pod.State])
+	Node(shell.Fold[node.State])
+	Launch(shell.Fold[launch.State])
+}
+
+// Kinds are those of the addresses at which New has a reactor.
+var Kinds = []events.Kind{
+	events.KindPod, events.KindNode, events.KindLaunch,
+	protocol.Dispenser.Kind, protocol.Healthcheck.Kind, protocol.Inventory.Kind,
+}
+
+// A Fleet is one controller's reactors.
+type Fleet struct {
+	config   Config
+	log      *slog.Logger
+	entities map[events.Kind]entities
+
+	mu sync.Mutex
+	// summaries has the latest of each live entity, for an actor that starts.
+	summaries map[events.Key]protocol.Summary
+}
+
+// New makes a fleet with no history.
+func New(config Config, observer Observer, log *slog.Logger) *Fleet {
+	f := &Fleet{config: config, log: log, summaries: map[events.Key]protocol.Summary{}}
+	f.entities = map[events.Kind]entities{
+		events.KindPod:    newTable(f, config.Pod, observer.Pod, summarizePod, protocol.Dispenser, protocol.Healthcheck),
+		events.KindNode:   newTable(f, config.Node, observer.Node, summarizeNode, protocol.Dispenser, protocol.Healthcheck, protocol.Inventory),
+		events.KindLaunch: newTable(f, launch.Rules{}, observer.Launch, summarizeLaunch, protocol.Dispenser, protocol.Inventory),
+	}
+	return f
+}
+
+// Replay folds in the log's next record. All of it comes before Resume.
+func (f *Fleet) Replay(record eventlog.Record) {
+	if table, known := f.entities[record.Key.Kind]; known {
+		table.replay(record)
+	} else {
+		f.log.Error("the log holds a kind of entity that this build does not know", "entity", record.Key.String(), "seq", record.Seq)
+	}
+}
+
+// Resume ends the replay, and gives the addresses whose reactors have work to
+// do. The others can wait for their first message.
+func (f *Fleet) Resume() []reactor.Address {
+	addresses := []reactor.Address{protocol.Dispenser, protocol.Healthcheck, protocol.Inventory}
+	for _, kind := range slices.Sorted(maps.Keys(f.entities)) {
+		addresses = append(addresses, f.entities[kind].resume()...)
+	}
+	return addresses
+}
+
+// New makes the reactor of an address whose kind is one of Kinds.
+func (f *Fleet) New(address reactor.Address, env reactor.Env) reactor.Reactor {
+	switch address {
+	case protocol.Dispenser:
+		return f.brief(address, dispenser.New(env, f.config.Dispenser))
+	case protocol.Healthcheck:
+		return f.brief(address, healthcheck.New(env, f.config.Health))
+	case protocol.Inventory:
+		return f.brief(address, inventory.New(env, f.config.ListEvery))
+	}
+	table, known := f.entities[address.Kind]
+	if !known {
+		panic(fmt.Sprintf("no reactor lives at %s", address))
+	}
+	return table.newShell(address, env)
+}
+
+// Live counts the pods that wait for a cell or hold one, and the cells that
+// exist or are on order.
+func (f *Fleet) Live() (pods, cells int) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for key := range f.summaries {
+		if key.Kind == events.KindPod {
+			pods++
+		} else {
+			cells++
+		}
+	}
+	return pods, cells
+}
+
+// brief tells a new in-memory actor how things stand.
+func (f *Fleet) brief(address reactor.Address, r reactor.Reactor) reactor.Reactor {
+	f.mu.Lock()
+	summaries := maps.Clone(f.summaries)
+	f.mu.Unlock()
+	for _, key := range sortedKeys(summaries) {
+		if f.entities[key.Kind].watchedBy(address) {
+			r.Receive(reactor.Request{Message: summaries[key], Reply: reactor.NoReply})
+		}
+	}
+	return r
+}
+
+func (f *Fleet) remember(summary protocol.Summary) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if summary.Live() {
+		f.summaries[summary.To()] = summary
+	} else {
+		delete(f.summaries, summary.To())
+	}
+}
+
+func sortedKeys[V any](m map[events.Key]V) []events.Key {
+	return slices.SortedFunc(maps.Keys(m), events.Key.Compare)
+}

@@ -1,0 +1,125 @@
+package fleet
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/cellactor/cellactor/actors/launch"
+	"github.com/cellactor/cellactor/actors/node"
+	"github.com/cellactor/cellactor/actors/pod"
+	"github.com/cellactor/cellactor/eventlog"
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/protocol"
+	"github.com/cellactor/cellactor/internal/reactor"
+	"github.com/cellactor/cellactor/internal/shell"
+)
+
+// entities is a table, whatever its state.
+type entities interface {
+	replay(eventlog.Record)
+	resume() []reactor.Address
+	newShell(events.Key, reactor.Env) reactor.Reactor
+	watchedBy(reactor.Address) bool
+}
+
+// A table holds the replayed entities of one kind until their shells take them.
+type table[S any] struct {
+	fleet   *Fleet
+	rules   shell.Rules[S]
+	observe func(shell.Fold[S])
+	// summarize gives nil if there is nothing to say.
+	summarize func(shell.Fold[S]) protocol.Summary
+	watchers  []reactor.Address
+
+	mu       sync.Mutex
+	replayed map[events.Key]shell.Fold[S]
+}
+
+func newTable[S any](f *Fleet, rules shell.Rules[S], observe func(shell.Fold[S]), summarize func(shell.Fold[S]) protocol.Summary, watchers ...reactor.Address) *table[S] {
+	return &table[S]{
+		fleet: f, rules: rules, observe: observe, summarize: summarize, watchers: watchers,
+		replayed: map[events.Key]shell.Fold[S]{},
+	}
+}
+
+func (t *table[S]) replay(record eventlog.Record) {
+	t.replayed[record.Key] = t.take(record.Key).Apply(t.rules, record)
+}
+
+func (t *table[S]) resume() []reactor.Address {
+	var owing []reactor.Address
+	for _, key := range sortedKeys(t.replayed) {
+		// A node that has been terminated may still owe its holder the news.
+		if summary := t.publish(t.replayed[key]); summary != nil && (summary.Live() || len(t.rules.Effects(t.replayed[key].State)) > 0) {
+			owing = append(owing, key)
+		}
+	}
+	return owing
+}
+
+func (t *table[S]) newShell(key events.Key, env reactor.Env) reactor.Reactor {
+	return shell.New(env, t.rules, t.take(key), func(fold shell.Fold[S]) {
+		if summary := t.publish(fold); summary != nil {
+			for _, watcher := range t.watchers {
+				env.Tell(watcher, summary)
+			}
+		}
+	})
+}
+
+func (t *table[S]) watchedBy(address reactor.Address) bool {
+	return slices.Contains(t.watchers, address)
+}
+
+// take leaves nothing behind: a shell that is restarted reads the log instead.
+func (t *table[S]) take(key events.Key) shell.Fold[S] {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	fold := t.replayed[key]
+	delete(t.replayed, key)
+	fold.Key = key
+	return fold
+}
+
+func (t *table[S]) publish(fold shell.Fold[S]) protocol.Summary {
+	if fold.Quarantine != "" {
+		t.fleet.log.Error("an entity is quarantined; the others go on, and its machine is left alone",
+			"entity", fold.Key.String(), "reason", fold.Quarantine)
+	}
+	t.observe(fold)
+	summary := t.summarize(fold)
+	if summary != nil {
+		t.fleet.remember(summary)
+	}
+	return summary
+}
+
+// A quarantined entity answers nobody, so its summary asks for nothing.
+
+func summarizePod(fold shell.Fold[pod.State]) protocol.Summary {
+	if fold.State.Pod == nil {
+		return nil
+	}
+	summary := fold.State.Summary()
+	if fold.Quarantine != "" {
+		summary.Wants, summary.Dispatched = 0, false
+	}
+	return summary
+}
+
+func summarizeNode(fold shell.Fold[node.State]) protocol.Summary {
+	summary := fold.State.Summary()
+	switch {
+	case fold.Quarantine != "":
+		summary.Machine.ID, summary.Quarantined, summary.Ending = fold.Key.Name, true, nil
+	case !fold.State.Exists():
+		return nil
+	}
+	return summary
+}
+
+func summarizeLaunch(fold shell.Fold[launch.State]) protocol.Summary {
+	summary := fold.State.Summary()
+	summary.ID, summary.Open = fold.Key.Name, summary.Open && fold.Quarantine == ""
+	return summary
+}

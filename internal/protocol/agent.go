@@ -1,0 +1,69 @@
+package protocol
+
+import (
+	"time"
+
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/reactor"
+	"github.com/cellactor/cellactor/internal/workload"
+)
+
+// ReconnectAllowance is how long agents get to be heard again, after a restart
+// of the controller, before a deadline is held against them.
+const ReconnectAllowance = 15 * time.Second
+
+// Prepare makes a pod's sandbox. It starts no container.
+type Prepare struct{ workload.Workload }
+
+// Start is the one message that can start containers.
+type Start struct{ workload.Workload }
+
+// Stop ends a pod gracefully, and keeps a late Start from starting it.
+type Stop struct {
+	Claim              events.Claim `json:"claim"`
+	GracePeriodSeconds int64        `json:"gracePeriodSeconds"`
+}
+
+// Scrub removes whatever ran in a slot up to the claim's epoch, after handing
+// over its output.
+type Scrub struct {
+	Claim events.Claim `json:"claim"`
+}
+
+// Inspect only asks for the answer.
+type Inspect struct {
+	Claim events.Claim `json:"claim"`
+}
+
+// Pull fetches images ahead of the pods that will need them.
+type Pull struct {
+	Node   string   `json:"node"`
+	Images []string `json:"images"`
+}
+
+// AgentAnswer answers every message to an agent.
+type AgentAnswer struct {
+	// Has says that the agent has started the claim's pod, and still has it.
+	Has bool `json:"has"`
+}
+
+// A Heartbeat is refused while the healthcheck does not know the node.
+type Heartbeat struct {
+	Node string `json:"node"`
+	// Problem, if set, says why the agent is unwell.
+	Problem string          `json:"problem,omitempty"`
+	Info    events.NodeInfo `json:"info"`
+	Claims  []events.Claim  `json:"claims,omitempty"`
+}
+
+// LinkChanged tells the healthcheck whether heartbeats can reach it.
+type LinkChanged struct{ Up bool }
+
+func (m Prepare) To() reactor.Address   { return Agent(m.Claim.Node) }
+func (m Start) To() reactor.Address     { return Agent(m.Claim.Node) }
+func (m Stop) To() reactor.Address      { return Agent(m.Claim.Node) }
+func (m Scrub) To() reactor.Address     { return Agent(m.Claim.Node) }
+func (m Inspect) To() reactor.Address   { return Agent(m.Claim.Node) }
+func (m Pull) To() reactor.Address      { return Agent(m.Node) }
+func (Heartbeat) To() reactor.Address   { return Healthcheck }
+func (LinkChanged) To() reactor.Address { return Healthcheck }

@@ -1,0 +1,66 @@
+package protocol
+
+import (
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/reactor"
+)
+
+// Why a node ends.
+const (
+	// EndUsed follows the release of a cell's workload slot.
+	EndUsed = "Used"
+	// EndSurplus is for an idle cell that nobody needs.
+	EndSurplus = "Surplus"
+	// EndUnfit is for an idle cell that is unwell, or that refused a claim.
+	EndUnfit       = "Unfit"
+	EndBootTimeout = "BootTimeout"
+	// EndSilent follows a silence that outlasted the holder's patience.
+	EndSilent = "Silent"
+	// EndGone follows the provider's word that the machine has stopped.
+	EndGone     = "MachineGone"
+	EndOrphaned = "Orphaned"
+)
+
+// Register makes a machine a node, if it has never been one.
+type Register struct{ Machine events.Machine }
+
+// Join registers a machine and binds its agent's key. A repeat with that key
+// succeeds.
+type Join struct {
+	Machine events.Machine
+	Key     string
+}
+
+// SetReadiness is the healthcheck's verdict on a node's Ready condition.
+type SetReadiness struct {
+	Node            string
+	Ready           corev1.ConditionStatus
+	Reason, Message string
+	Info            events.NodeInfo
+}
+
+// ClaimSlot is accepted to grant the claim, and refused with Conflict.
+type ClaimSlot struct {
+	Claim           events.Claim
+	PatienceSeconds int64
+}
+
+// ReleaseSlot is accepted once nothing can run under the claim any more.
+type ReleaseSlot struct{ Claim events.Claim }
+
+// EndNode asks for a machine's termination. It is refused if the reason, one of
+// the End constants, no longer holds.
+type EndNode struct{ Node, Reason, Message string }
+
+// Condemn ends a machine, unless a live node accounts for it.
+type Condemn struct{ Machine events.Machine }
+
+func (m Register) To() reactor.Address     { return events.NodeKey(m.Machine.ID) }
+func (m Join) To() reactor.Address         { return events.NodeKey(m.Machine.ID) }
+func (m SetReadiness) To() reactor.Address { return events.NodeKey(m.Node) }
+func (m ClaimSlot) To() reactor.Address    { return events.NodeKey(m.Claim.Node) }
+func (m ReleaseSlot) To() reactor.Address  { return events.NodeKey(m.Claim.Node) }
+func (m EndNode) To() reactor.Address      { return events.NodeKey(m.Node) }
+func (m Condemn) To() reactor.Address      { return events.NodeKey(m.Machine.ID) }

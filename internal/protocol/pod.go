@@ -1,0 +1,53 @@
+package protocol
+
+import (
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/reactor"
+)
+
+// CreatePod brings an admitted pod that has its name and UID.
+type CreatePod struct{ Pod *corev1.Pod }
+
+// UpdatePod brings an admitted pod. Its UID, if set, must match.
+type UpdatePod struct{ Pod *corev1.Pod }
+
+// DeletePod asks for a pod's deletion. UID, if set, must match.
+type DeletePod struct {
+	Key                events.Key
+	UID                string
+	GracePeriodSeconds *int64
+}
+
+// Report is an agent's account of a pod.
+type Report struct {
+	Claim    events.Claim     `json:"claim"`
+	Revision uint64           `json:"revision"`
+	Status   corev1.PodStatus `json:"status"`
+}
+
+// NodeReadiness tells a holder whether its node is Ready.
+type NodeReadiness struct {
+	Claim           events.Claim
+	Revision        uint64
+	Ready           bool
+	Reason, Message string
+}
+
+// Evict tells a holder that its node is ending.
+type Evict struct {
+	Claim           events.Claim
+	Reason, Message string
+}
+
+// Missing tells a pod that a healthy agent does not have it.
+type Missing struct{ Claim events.Claim }
+
+func (m CreatePod) To() reactor.Address     { return events.PodKey(m.Pod.Namespace, m.Pod.Name) }
+func (m UpdatePod) To() reactor.Address     { return events.PodKey(m.Pod.Namespace, m.Pod.Name) }
+func (m DeletePod) To() reactor.Address     { return m.Key }
+func (m Report) To() reactor.Address        { return PodOf(m.Claim) }
+func (m NodeReadiness) To() reactor.Address { return PodOf(m.Claim) }
+func (m Evict) To() reactor.Address         { return PodOf(m.Claim) }
+func (m Missing) To() reactor.Address       { return PodOf(m.Claim) }

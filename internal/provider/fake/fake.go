@@ -1,0 +1,131 @@
+// Package fake is a provider whose cells are in memory and run no container. It
+// is for tests and benchmarks: each cell has the real agent, and all share one
+// connection. They end with the process.
+package fake
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"runtime"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/agent"
+	"github.com/cellactor/cellactor/internal/agent/uplink"
+	"github.com/cellactor/cellactor/internal/fault"
+	"github.com/cellactor/cellactor/internal/provider"
+)
+
+// Name labels the cells wherever they show.
+const Name = "fake"
+
+var types = []provider.InstanceType{
+	{Name: "fake.small", MilliCPU: 2000, MemoryBytes: 2 << 30},
+	{Name: "fake.medium", MilliCPU: 8000, MemoryBytes: 32 << 30},
+	{Name: "fake.large", MilliCPU: 64000, MemoryBytes: 256 << 30},
+}
+
+// A Provider implements provider.Provider.
+type Provider struct {
+	uplink    *uplink.Uplink
+	heartbeat time.Duration
+
+	mu       sync.Mutex
+	launches map[string][]events.Machine
+	cells    map[string]cell
+}
+
+type cell struct {
+	machine events.Machine
+	stop    context.CancelFunc
+}
+
+// New makes a provider whose cells' agents run on an uplink.
+func New(link *uplink.Uplink, heartbeat time.Duration) *Provider {
+	return &Provider{uplink: link, heartbeat: heartbeat, launches: map[string][]events.Machine{}, cells: map[string]cell{}}
+}
+
+// Launch implements provider.Provider.
+func (p *Provider) Launch(_ context.Context, id string, shape events.Shape, count int) ([]events.Machine, error) {
+	at := slices.IndexFunc(types, func(t provider.InstanceType) bool { return t.Name == shape.InstanceType })
+	if at < 0 {
+		return nil, fault.New(fault.Permanent, "there is no instance type %q", shape.InstanceType)
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for i := len(p.launches[id]); i < count; i++ {
+		machine := events.Machine{ID: fmt.Sprintf("fake-%.13s-%d", id, i), Launch: id, Provider: Name, InstanceType: shape.InstanceType}
+		if err := p.boot(machine, types[at]); err != nil {
+			return nil, err
+		}
+		p.launches[id] = append(p.launches[id], machine)
+	}
+	return slices.Clone(p.launches[id]), nil
+}
+
+func (p *Provider) boot(machine events.Machine, size provider.InstanceType) error {
+	ctx, stop := context.WithCancel(context.Background())
+	p.cells[machine.ID] = cell{machine, stop}
+	return p.uplink.Add(agent.Config{
+		Node:      machine.ID,
+		Heartbeat: p.heartbeat,
+		Runtime:   &pretendRuntime{life: ctx, observer: p.uplink},
+		Disk:      &agent.Memory{},
+		Info: events.NodeInfo{
+			Architecture: runtime.GOARCH, AgentVersion: Name,
+			Capacity: corev1.ResourceList{corev1.ResourceCPU: *size.CPU(), corev1.ResourceMemory: *size.Memory()},
+		},
+	})
+}
+
+// List implements provider.Provider.
+func (p *Provider) List(context.Context) ([]events.Machine, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	machines := make([]events.Machine, 0, len(p.cells))
+	for _, id := range slices.Sorted(maps.Keys(p.cells)) {
+		machines = append(machines, p.cells[id].machine)
+	}
+	return machines, nil
+}
+
+// Gone implements provider.Provider. Absence is proof here: nothing is delayed.
+func (p *Provider) Gone(_ context.Context, id string) (bool, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	_, exists := p.cells[id]
+	return !exists, nil
+}
+
+// Terminate implements provider.Provider.
+func (p *Provider) Terminate(_ context.Context, id string) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if c, exists := p.cells[id]; exists {
+		c.stop()
+		p.uplink.Remove(id)
+		delete(p.cells, id)
+	}
+	return nil
+}
+
+// InstanceTypes implements provider.Provider.
+func (*Provider) InstanceTypes(context.Context) ([]provider.InstanceType, error) { return types, nil }
+
+// Traits implements provider.Provider.
+func (*Provider) Traits() provider.Traits { return provider.Traits{Name: Name, ChoosesType: true} }
+
+// Close ends every cell.
+func (p *Provider) Close() {
+	p.uplink.Stop()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, c := range p.cells {
+		c.stop()
+	}
+}

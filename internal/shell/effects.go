@@ -1,0 +1,91 @@
+package shell
+
+import (
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/cellactor/cellactor/internal/backoff"
+	"github.com/cellactor/cellactor/internal/reactor"
+)
+
+// A run is an effect that has been taken up. It stays, even when done, for as
+// long as the state owes the effect.
+type run struct {
+	effect   Effect
+	cause    string
+	failures int
+	cancel   reactor.Cancel
+	dropped  bool
+}
+
+// trackEffects starts what is owed and not taken up, and cancels the rest.
+func (s *Shell[S]) trackEffects() {
+	var owed []Effect
+	if s.fold.Quarantine == "" {
+		owed = s.rules.Effects(s.fold.State)
+	}
+	s.runs = slices.DeleteFunc(s.runs, func(r *run) bool {
+		r.dropped = !slices.ContainsFunc(owed, func(e Effect) bool { return e.ID == r.effect.ID })
+		if r.dropped {
+			r.cancel()
+		}
+		return r.dropped
+	})
+	for _, effect := range owed {
+		if slices.ContainsFunc(s.runs, func(r *run) bool { return r.effect.ID == effect.ID }) {
+			continue
+		}
+		r := &run{effect: effect, cause: "seq:" + strconv.FormatUint(s.fold.Seq, 10)}
+		s.runs = append(s.runs, r)
+		s.schedule(r, max(effect.Delay, effect.NotBefore.Sub(s.env.Now())))
+	}
+}
+
+func (s *Shell[S]) schedule(r *run, wait time.Duration) {
+	switch {
+	case r.effect.Message == nil:
+		r.cancel = s.env.After(wait, func() { s.conclude(r, nil, nil) })
+	case wait > 0:
+		r.cancel = s.env.After(wait, func() { s.schedule(r, 0) })
+	default:
+		sent := s.env.Now()
+		call := reactor.Call{Message: r.effect.Message, Cause: r.cause, Timeout: r.effect.Timeout}
+		r.cancel = s.env.Call(call, func(result reactor.Result, err error) {
+			if s.env.Now().Sub(sent) > backoff.Quick.Cap {
+				r.failures = 0 // A long wait for the answer was backoff enough.
+			}
+			s.conclude(r, result, err)
+		})
+	}
+}
+
+func (s *Shell[S]) conclude(r *run, result reactor.Result, err error) {
+	var command reactor.Message
+	if r.effect.Then != nil {
+		command = r.effect.Then(result, err)
+	}
+	switch {
+	case command != nil:
+		s.queue = append(s.queue, reactor.Request{
+			Message: command,
+			Origin:  reactor.Origin{By: s.fold.Key.String(), Cause: r.cause},
+			Reply:   func(reactor.Result, error) { s.repeat(r, err) },
+		})
+		s.work()
+	case err != nil:
+		s.repeat(r, err)
+	}
+}
+
+// repeat runs an effect again, unless its result has settled what was owed.
+func (s *Shell[S]) repeat(r *run, err error) {
+	if r.dropped {
+		return
+	}
+	r.failures++
+	if err != nil && r.failures >= 16 {
+		s.warn(r.failures, "the effect "+r.effect.ID+" keeps failing", err)
+	}
+	s.schedule(r, backoff.Quick.Delay(r.failures, s.fold.Key.Name))
+}

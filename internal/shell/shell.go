@@ -1,0 +1,233 @@
+package shell
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+
+	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/eventlog"
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/backoff"
+	"github.com/cellactor/cellactor/internal/reactor"
+)
+
+const (
+	// maxQueue bounds the commands that wait for one entity.
+	maxQueue = 256
+	// maxCrashes is how many panics in quick succession quarantine an entity.
+	maxCrashes = 5
+)
+
+// A Shell is the reactor of one entity.
+type Shell[S any] struct {
+	env     reactor.Env
+	rules   Rules[S]
+	observe func(Fold[S])
+
+	fold Fold[S]
+	// newest is the highest sequence that the subject is known to have reached.
+	newest uint64
+	// busy is set while an append or a load is under way. Nothing is decided then.
+	busy     bool
+	queue    []reactor.Request
+	withheld []reactor.Request
+	runs     []*run
+}
+
+// New makes the shell of an entity that has been replayed up to fold. Each
+// later fold goes to observe, before any reply or effect that follows from it.
+func New[S any](env reactor.Env, rules Rules[S], fold Fold[S], observe func(Fold[S])) *Shell[S] {
+	return &Shell[S]{env: env, rules: rules, fold: fold, observe: observe}
+}
+
+// Start takes up whatever the state owes: recovery is the ordinary path.
+func (s *Shell[S]) Start() {
+	if s.env.Crashes() == 0 {
+		s.trackEffects()
+		return
+	}
+	s.load(1, func(records []eventlog.Record) {
+		for _, record := range records {
+			s.fold = s.fold.Apply(s.rules, record)
+		}
+		if s.env.Crashes() >= maxCrashes && s.fold.Quarantine == "" {
+			s.fold.Quarantine = "its actor kept panicking"
+		}
+		s.advance(nil)
+		s.resume()
+	})
+}
+
+// Receive implements reactor.Reactor.
+func (s *Shell[S]) Receive(request reactor.Request) {
+	if stored, ok := request.Message.(Stored); ok {
+		s.newest = max(s.newest, stored.Seq)
+	} else if s.hasRoom() {
+		s.queue = append(s.queue, request)
+	} else {
+		request.Reply(nil, commands.Refuse(commands.Unavailable, "%s has too many commands waiting", s.fold.Key))
+	}
+	s.work()
+}
+
+func (s *Shell[S]) hasRoom() bool {
+	now := s.env.Now()
+	expired := func(r reactor.Request) bool { return r.Expired(now) }
+	s.queue, s.withheld = slices.DeleteFunc(s.queue, expired), slices.DeleteFunc(s.withheld, expired)
+	return len(s.queue)+len(s.withheld) < maxQueue
+}
+
+func (s *Shell[S]) resume() {
+	s.busy = false
+	s.work()
+}
+
+func (s *Shell[S]) work() {
+	for !s.busy {
+		switch {
+		case s.newest > s.fold.Seq && s.fold.Quarantine == "":
+			s.catchUp()
+		case len(s.queue) > 0:
+			request := s.queue[0]
+			s.queue = slices.Delete(s.queue, 0, 1)
+			s.decide(request)
+		default:
+			if s.fold.Seq == 0 && s.fold.Quarantine == "" && len(s.withheld) == 0 {
+				s.env.Retire()
+			}
+			return
+		}
+	}
+}
+
+func (s *Shell[S]) decide(request reactor.Request) {
+	now := s.env.Now()
+	if s.fold.Quarantine != "" {
+		request.Reply(nil, commands.Refuse(commands.Internal, "%s is quarantined: %s", s.fold.Key, s.fold.Quarantine))
+		return
+	}
+	if answer, repeated := s.fold.firstAnswer(request.Origin.Request, now); repeated {
+		request.Reply(answer, nil)
+		return
+	}
+	decision, err := s.rules.Decide(s.fold.State, request.Message, now)
+	unchanged := len(decision.Events) == 0
+	switch {
+	case err != nil:
+		request.Reply(nil, err)
+	case request.Origin.DryRun:
+		request.Reply(Accepted{UID: decision.UID, Unchanged: unchanged}, nil)
+	case unchanged && request.Origin.Request == "":
+		s.answer(request, decision, s.fold.Seq)
+	default:
+		s.commit(request, decision)
+	}
+}
+
+func (s *Shell[S]) answer(request reactor.Request, decision Decision, seq uint64) {
+	if decision.Withhold {
+		s.withheld = append(s.withheld, request)
+		return
+	}
+	request.Reply(Accepted{UID: decision.UID, Seq: seq, Unchanged: len(decision.Events) == 0}, nil)
+}
+
+func (s *Shell[S]) commit(request reactor.Request, decision Decision) {
+	key, facts := s.fold.Key, decision.Events
+	if len(facts) == 0 {
+		facts = []events.Event{events.NothingChanged{}}
+	}
+	data, err := events.Commit{
+		Format: events.Format, ID: s.env.NewID(),
+		Kind: key.Kind, Namespace: key.Namespace, Name: key.Name, UID: decision.UID,
+		Version: s.fold.Version + 1, Prev: s.fold.Seq, Time: s.env.Now().UTC(),
+		By: request.Origin.By, Cause: request.Origin.Cause, Request: request.Origin.Request,
+		Events: facts,
+	}.Encode()
+	if err == nil && len(data) > eventlog.MaxEntryBytes {
+		err = commands.Refuse(commands.TooLarge, "%s would take %d bytes in the log, and the limit is %d", key, len(data), eventlog.MaxEntryBytes)
+	}
+	if err != nil {
+		request.Reply(nil, err)
+		return
+	}
+	s.append(eventlog.Entry{Key: key, Prev: s.fold.Seq, Data: data}, 1, func(records []eventlog.Record) {
+		s.advance(records)
+		// Our commit could only land right after Prev, and its ID makes its bytes unique.
+		if bytes.Equal(records[0].Data, data) {
+			s.answer(request, decision, records[0].Seq)
+		} else {
+			s.queue = slices.Insert(s.queue, 0, request)
+		}
+		s.resume()
+	})
+}
+
+// append sends the same entry until the log holds something after entry.Prev,
+// ours or not, and gives that to done.
+func (s *Shell[S]) append(entry eventlog.Entry, try int, done func([]eventlog.Record)) {
+	s.busy = true
+	again := func() { s.later(try, func() { s.append(entry, try+1, done) }) }
+	s.env.Call(reactor.Call{Message: Append{entry}}, func(result reactor.Result, err error) {
+		switch {
+		case err == nil:
+			done([]eventlog.Record{{Key: entry.Key, Seq: result.(uint64), Data: entry.Data}})
+		case errors.Is(err, eventlog.ErrConflict):
+			s.load(1, func(records []eventlog.Record) {
+				if len(records) == 0 {
+					again() // What was in the way is still in flight, and may be ours.
+					return
+				}
+				done(records)
+			})
+		default:
+			s.warn(try, "an append has no answer yet", err)
+			again()
+		}
+	})
+}
+
+func (s *Shell[S]) catchUp() {
+	s.newest = 0
+	s.load(1, func(records []eventlog.Record) {
+		if len(records) > 0 {
+			s.advance(records)
+		}
+		s.resume()
+	})
+}
+
+func (s *Shell[S]) load(try int, done func([]eventlog.Record)) {
+	s.busy = true
+	s.env.Call(reactor.Call{Message: Load{Key: s.fold.Key, After: s.fold.Seq}}, func(result reactor.Result, err error) {
+		if err != nil {
+			s.warn(try, "the log cannot be read", err)
+			s.later(try, func() { s.load(try+1, done) })
+			return
+		}
+		done(result.([]eventlog.Record))
+	})
+}
+
+// advance moves the state on, and then everything that follows from the state.
+func (s *Shell[S]) advance(records []eventlog.Record) {
+	for _, record := range records {
+		s.fold = s.fold.Apply(s.rules, record)
+	}
+	s.observe(s.fold)
+	s.trackEffects()
+	s.queue, s.withheld = append(s.queue, s.withheld...), nil
+}
+
+func (s *Shell[S]) later(try int, retry func()) {
+	s.env.After(backoff.Quick.Delay(try, s.fold.Key.Name), retry)
+}
+
+// warn speaks at the 4th, 8th, 16th… failure, so that a blip is quiet and an
+// outage does not flood the output.
+func (s *Shell[S]) warn(try int, what string, err error) {
+	if try >= 4 && try&(try-1) == 0 {
+		s.env.Log().Warn(what, "tries", try, "error", err)
+	}
+}

@@ -1,0 +1,56 @@
+package view
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/cellactor/cellactor/actors/node"
+	"github.com/cellactor/cellactor/actors/pod"
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/shell"
+)
+
+// A Store has the latest fold of every pod and node. Its zero value is empty.
+type Store struct {
+	Pods  Table[pod.State]
+	Nodes Table[node.State]
+}
+
+// A Table holds the folds of one kind. It is safe for concurrent use.
+type Table[S any] struct {
+	mu    sync.RWMutex
+	folds map[events.Key]shell.Fold[S]
+}
+
+// Put stores a fold, and returns the one that it replaces.
+func (t *Table[S]) Put(fold shell.Fold[S]) shell.Fold[S] {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.folds == nil {
+		t.folds = map[events.Key]shell.Fold[S]{}
+	}
+	before := t.folds[fold.Key]
+	t.folds[fold.Key] = fold
+	return before
+}
+
+// Get gives the zero fold for a key with no history.
+func (t *Table[S]) Get(key events.Key) shell.Fold[S] {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return t.folds[key]
+}
+
+// Select gives the keys of the folds that match, in order of namespace and name.
+func (t *Table[S]) Select(matches func(shell.Fold[S]) bool) []events.Key {
+	var keys []events.Key
+	t.mu.RLock()
+	for key, fold := range t.folds {
+		if matches(fold) {
+			keys = append(keys, key)
+		}
+	}
+	t.mu.RUnlock()
+	slices.SortFunc(keys, events.Key.Compare)
+	return keys
+}

@@ -1,0 +1,130 @@
+// Package wire carries messages between the controller and the agents, as JSON
+// requests over NATS. A cell's key reaches only the subjects that name its node.
+package wire
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"strings"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/fault"
+	"github.com/cellactor/cellactor/internal/output"
+	"github.com/cellactor/cellactor/internal/protocol"
+	"github.com/cellactor/cellactor/internal/reactor"
+)
+
+// A Direction is a token of the subject cell.agent.NODE.DIRECTION.VERB.
+type Direction string
+
+// The directions, as the agent sees them.
+const (
+	ToAgent   Direction = "to"
+	FromAgent Direction = "from"
+)
+
+// Subject takes a wildcard for the node or the verb too.
+func Subject(node string, direction Direction, verb string) string {
+	return "cell.agent." + events.Token(node) + "." + string(direction) + "." + verb
+}
+
+// Inbox is the prefix of the only subjects on which a node gets replies.
+func Inbox(node string) string { return "_CELL." + events.Token(node) }
+
+// SharedInbox stands in for Inbox on a connection that many fake cells share.
+// No node can have this name, so no cell can listen here.
+const SharedInbox = "_CELL.SHARED"
+
+// Output is a chunk on its way to the store.
+type Output struct {
+	Claim events.Claim `json:"claim"`
+	Chunk output.Chunk `json:"chunk"`
+}
+
+// To implements reactor.Message.
+func (Output) To() reactor.Address { return reactor.Address{Kind: "output"} }
+
+var verbs = map[Direction]map[string]reactor.Message{
+	ToAgent: {
+		"prepare": protocol.Prepare{}, "start": protocol.Start{}, "stop": protocol.Stop{},
+		"scrub": protocol.Scrub{}, "inspect": protocol.Inspect{}, "pull": protocol.Pull{},
+	},
+	FromAgent: {"heartbeat": protocol.Heartbeat{}, "report": protocol.Report{}, "output": Output{}},
+}
+
+type response struct {
+	protocol.AgentAnswer
+	Error *fault.Error `json:"error,omitempty"`
+}
+
+// Request sends a message to or from a node, and waits for the answer.
+func Request(ctx context.Context, conn *nats.Conn, node string, direction Direction, message reactor.Message) (protocol.AgentAnswer, error) {
+	var subject string
+	for verb, example := range verbs[direction] {
+		if reflect.TypeOf(example) == reflect.TypeOf(message) {
+			subject = Subject(node, direction, verb)
+		}
+	}
+	body, err := json.Marshal(message)
+	if err != nil || subject == "" {
+		return protocol.AgentAnswer{}, fault.New(fault.Permanent, "%T cannot be sent %s an agent: %v", message, direction, err)
+	}
+	reply, err := conn.RequestWithContext(ctx, subject, body)
+	if err != nil {
+		return protocol.AgentAnswer{}, fault.New(fault.Unreachable, "%s: %v", subject, err)
+	}
+	var r response
+	if err := json.Unmarshal(reply.Data, &r); err != nil {
+		return protocol.AgentAnswer{}, fault.New(fault.Cell, "%s: the answer cannot be read: %v", subject, err)
+	}
+	if r.Error != nil {
+		return r.AgentAnswer, fault.New(r.Error.Class, "%s", Clip(r.Error.Message))
+	}
+	return r.AgentAnswer, nil
+}
+
+// Clip bounds text from a cell that may reach the log.
+func Clip(text string) string {
+	const limit = 2 << 10
+	if len(text) <= limit {
+		return text
+	}
+	return strings.ToValidUTF8(text[:limit], "") + "…"
+}
+
+// NodeOf gives the node that a subject names.
+func NodeOf(subject string) string {
+	return strings.ReplaceAll(strings.Split(subject, ".")[2], "_", ".")
+}
+
+// Decode reads a request that came on a Subject.
+func Decode(msg *nats.Msg) (reactor.Message, error) {
+	tokens := strings.Split(msg.Subject, ".")
+	example, known := verbs[Direction(tokens[3])][tokens[4]]
+	if !known {
+		return nil, fault.New(fault.Cell, "this build does not know %s", msg.Subject)
+	}
+	value := reflect.New(reflect.TypeOf(example))
+	if err := json.Unmarshal(msg.Data, value.Interface()); err != nil {
+		return nil, fmt.Errorf("%s: %w", msg.Subject, err)
+	}
+	return value.Elem().Interface().(reactor.Message), nil
+}
+
+// Replier answers a request. A lost answer only makes the asker ask again.
+func Replier(msg *nats.Msg) reactor.Reply {
+	return func(result reactor.Result, err error) {
+		var r response
+		r.AgentAnswer, _ = result.(protocol.AgentAnswer)
+		if err != nil {
+			r.Error = &fault.Error{Class: fault.ClassOf(err), Message: err.Error()}
+		}
+		if body, err := json.Marshal(r); err == nil {
+			_ = msg.Respond(body)
+		}
+	}
+}
