@@ -1,0 +1,41 @@
+RUNC_VERSION := v1.5.3
+NATS_VERSION := v0.5.0
+
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+GOLANGCI_LINT ?= golangci-lint
+TOOLS ?= $(CURDIR)/.tools/bin
+
+# A tool is built only where the machine has none of its own.
+missing = $(if $(shell command -v $(1)),,$(1))
+RUNC := $(if $(filter Linux,$(shell uname -s)),$(call missing,runc))
+NATS := $(call missing,nats)
+export PATH := $(PATH):$(TOOLS)
+
+.PHONY: build lint test test-all demo clean runc nats
+
+build:
+	CGO_ENABLED=0 go build -trimpath -ldflags '-X main.version=$(VERSION)' -o bin/ ./cmd/...
+
+lint:
+	"$(GOLANGCI_LINT)" run --allow-parallel-runners ./...
+	CGO_ENABLED=0 GOOS=linux go vet -tags e2e ./...
+	CGO_ENABLED=0 GOOS=darwin go vet -tags e2e ./...
+
+test: $(RUNC)
+	go test -race ./...
+
+# These tests build the program themselves, which the test cache cannot see.
+test-all: $(RUNC) $(NATS)
+	go test -tags e2e -count=1 -timeout 30m ./e2e/...
+
+demo: build $(RUNC)
+	go run ./examples/demo bin/cellactor
+
+clean:
+	rm -rf bin .tools
+
+runc:
+	test -x "$(TOOLS)/runc" || CGO_ENABLED=1 GOBIN="$(TOOLS)" go install github.com/opencontainers/runc@$(RUNC_VERSION)
+
+nats:
+	test -x "$(TOOLS)/nats" || GOBIN="$(TOOLS)" go install github.com/nats-io/natscli/nats@$(NATS_VERSION)

@@ -1,0 +1,160 @@
+package manifest
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/internal/provider"
+)
+
+// A sketch holds the YAML entries that a test adds to a minimal pod.
+type sketch struct{ metadata, spec, container string }
+
+func (s sketch) pod(t *testing.T) *corev1.Pod {
+	t.Helper()
+	return decodeOne(t, fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {<<: {name: web}, %s},
+		spec: {<<: {containers: [{<<: {name: main, image: "app:1"}, %s}]}, %s}}`, s.metadata, s.container, s.spec))
+}
+
+func (s sketch) admitted(t *testing.T) *corev1.Pod {
+	t.Helper()
+	pod := s.pod(t)
+	if _, err := Admit(pod, provider.Traits{}); err != nil {
+		t.Fatal(err)
+	}
+	return pod
+}
+
+func TestDefaults(t *testing.T) {
+	got := sketch{
+		spec:      "volumes: [{name: work}]",
+		container: "ports: [{containerPort: 80}], resources: {limits: {cpu: 0.0001, memory: 1Gi}, requests: {memory: 1Mi}}",
+	}.admitted(t)
+	want := sketch{
+		metadata: "namespace: default",
+		spec: `restartPolicy: Always, terminationGracePeriodSeconds: 30, dnsPolicy: ClusterFirst, schedulerName: default-scheduler,
+			securityContext: {}, enableServiceLinks: true, volumes: [{name: work, emptyDir: {}}]`,
+		container: `imagePullPolicy: IfNotPresent, terminationMessagePath: /dev/termination-log, terminationMessagePolicy: File,
+			ports: [{containerPort: 80, protocol: TCP}], resources: {limits: {cpu: 1m, memory: 1Gi}, requests: {cpu: 1m, memory: 1Mi}}`,
+	}.pod(t)
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Error(diff)
+	}
+	for image, want := range map[string]corev1.PullPolicy{
+		"app": corev1.PullAlways, "app:latest": corev1.PullAlways, "host:5000/app": corev1.PullAlways, "app:latest@sha256:0": corev1.PullAlways,
+		"host:5000/app:1": corev1.PullIfNotPresent, "app@sha256:0": corev1.PullIfNotPresent,
+	} {
+		if got := defaultPullPolicy(image); got != want {
+			t.Errorf("%s is pulled %s, want %s", image, got, want)
+		}
+	}
+}
+
+func TestRefusals(t *testing.T) {
+	const main, work = "spec.containers[0].", "volumes: [{name: work}]"
+	for _, c := range []struct {
+		sketch
+		field, says string
+	}{
+		{sketch{metadata: "name: Bad_Name"}, "metadata.name", "RFC 1123"},
+		{sketch{metadata: "name: ''"}, "metadata.name", "Required"},
+		{sketch{metadata: "name: '', generateName: 'a*'"}, "metadata.generateName", "RFC 1123"},
+		{sketch{metadata: "namespace: a.b"}, "metadata.namespace", "dots"},
+		{sketch{metadata: "uid: ../x"}, "metadata.uid", "letters"},
+		{sketch{metadata: "uid: 'a.>'"}, "metadata.uid", "letters"},
+		{sketch{metadata: "labels: {a: 'b c'}"}, "metadata.labels", "b c"},
+		{sketch{metadata: "annotations: {cellactor/spot: x}"}, "metadata.annotations[cellactor/spot]", "no such annotation"},
+		{sketch{metadata: "finalizers: [a.b/c]"}, "metadata.finalizers", "deletion"},
+		{sketch{spec: "containers: []"}, "spec.containers", "Required"},
+		{sketch{spec: "containers: [" + strings.Repeat("{},", 101) + "]"}, "spec.containers", "at most 100"},
+		{sketch{spec: "containers: [{name: a, image: a}, {name: a, image: a}]"}, "spec.containers[1].name", "Duplicate"},
+		{sketch{spec: "restartPolicy: never"}, "spec.restartPolicy", `"Never"`},
+		{sketch{spec: "hostname: a.b"}, "spec.hostname", "dots"},
+		{sketch{spec: "terminationGracePeriodSeconds: 9999999999999"}, "spec.terminationGracePeriodSeconds", "a year"},
+		{sketch{spec: "tolerations: [{value: a}]"}, "spec.tolerations[0].operator", "Exists"},
+		{sketch{spec: "volumes: [{name: ../a}]"}, "spec.volumes[0].name", "RFC 1123"},
+		{sketch{spec: "volumes: [{name: a, emptyDir: {}, secret: {}}]"}, "spec.volumes[0].secret", "one type"},
+		{sketch{container: "image: ''"}, main + "image", "Required"},
+		{sketch{container: "image: 'a '"}, main + "image", "white space"},
+		{sketch{container: "imagePullPolicy: always"}, main + "imagePullPolicy", `"Always"`},
+		{sketch{container: "env: [{name: a=b}]"}, main + "env[0].name", "'='"},
+		{sketch{container: "ports: [{containerPort: 70000}]"}, main + "ports[0].containerPort", "65535"},
+		{sketch{container: "volumeMounts: [{name: work, mountPath: /w}]"}, main + "volumeMounts[0].name", "no volume"},
+		{sketch{spec: work, container: "volumeMounts: [{name: work, mountPath: /w}, {name: work, mountPath: /w}]"}, main + "volumeMounts[1].mountPath", "Duplicate"},
+		{sketch{spec: work, container: "volumeMounts: [{name: work, mountPath: /w, subPath: ../x}]"}, main + "volumeMounts[0].subPath", "'..'"},
+		{sketch{container: "resources: {requests: {cpu: 2}, limits: {cpu: 1}}"}, main + "resources.requests[cpu]", "limit of 1"},
+		{sketch{container: "resources: {requests: {cpu: -1}}"}, main + "resources.requests[cpu]", "from 0"},
+		{sketch{container: "resources: {limits: {memory: 1e30}}"}, main + "resources.limits[memory]", "64Ti"},
+
+		{sketch{spec: work, container: "volumeMounts: [{name: work, mountPath: /w, subPath: x}]"}, main + "volumeMounts[0].subPath", "not supported yet"},
+		{sketch{spec: "initContainers: [{name: a, image: a}]"}, "spec.initContainers", "not supported yet"},
+		{sketch{spec: "nodeName: a"}, "spec.nodeName", "cell of its own"},
+		{sketch{spec: "serviceAccountName: admin"}, "spec.serviceAccountName", "no service accounts"},
+		{sketch{spec: "securityContext: {runAsUser: 0}"}, "spec.securityContext.runAsUser", "not supported yet"},
+		{sketch{spec: "volumes: [{name: a, downwardAPI: {}}]"}, "spec.volumes[0].downwardAPI", "not supported yet"},
+		{sketch{spec: "volumes: [{name: a, persistentVolumeClaim: {claimName: a}}]"}, "spec.volumes[0].persistentVolumeClaim", "storage"},
+		{sketch{spec: "volumes: [{name: a, emptyDir: {sizeLimit: 1Gi}}]"}, "spec.volumes[0].emptyDir.sizeLimit", "Memory"},
+		{sketch{spec: "volumes: [{name: a, emptyDir: {medium: HugePages}}]"}, "spec.volumes[0].emptyDir.medium", "Memory"},
+		{sketch{container: "securityContext: {allowPrivilegeEscalation: false}"}, main + "securityContext.allowPrivilegeEscalation", "not supported yet"},
+		{sketch{container: "ports: [{containerPort: 80, hostPort: 80}]"}, main + "ports[0].hostPort", "not supported yet"},
+		{sketch{container: "resources: {limits: {nvidia.com/gpu: 1}}"}, main + "resources.limits[nvidia.com/gpu]", "cpu and memory"},
+		{sketch{container: "resources: {limits: {memory: 1Gi}}"}, main + "resources.limits[memory]", "no memory cgroup"},
+	} {
+		t.Run(c.field, func(t *testing.T) {
+			_, err := Admit(c.pod(t), provider.Traits{NoMemoryLimits: "no memory cgroup"})
+			wantRefusal(t, err, commands.Invalid, c.field, c.says)
+		})
+	}
+}
+
+func TestRefusalsStayShort(t *testing.T) {
+	_, err := Admit(sketch{container: "env: [" + strings.Repeat("{name: "+strings.Repeat("=", 2000)+"},", 100) + "]"}.pod(t), provider.Traits{})
+	wantRefusal(t, err, commands.Invalid, "spec.containers[0].env[0].name", "and 92 more")
+	if size := len(err.Error()); size > 5000 {
+		t.Errorf("the refusal has %d bytes", size)
+	}
+}
+
+func TestWarnings(t *testing.T) {
+	pod := sketch{
+		metadata:  "name: '', generateName: job-, uid: my-uid, annotations: {cellactor/instance-type: c6*, pod.elotl.co/launch-type: spot, cellactor/retry-on-interruption: '1'}",
+		spec:      "priority: 5, os: {name: linux}, volumes: [{name: a, emptyDir: {medium: Memory, sizeLimit: 1Mi}}]",
+		container: "securityContext: {privileged: false}, resources: {requests: {memory: 1Gi}}",
+	}.pod(t)
+	got, err := Admit(pod, provider.Traits{Name: "local", NoMemoryLimits: "no memory cgroup"})
+	want := []string{
+		"spec.priority: has no effect: pods are served in order, and none is preempted",
+		"metadata.annotations[cellactor/instance-type]: has no effect on the local provider",
+		"metadata.annotations[pod.elotl.co/launch-type]: has no effect on the local provider",
+	}
+	if diff := cmp.Diff(want, got); err != nil || diff != "" {
+		t.Error(err, diff)
+	}
+	if pod.Name != "" || pod.UID != "my-uid" {
+		t.Errorf("the pod became %q with the UID %q", pod.Name, pod.UID)
+	}
+}
+
+func TestCheckUpdate(t *testing.T) {
+	const limits = "resources: {limits: {cpu: 1}}"
+	current := sketch{metadata: "uid: a, generateName: w, labels: {a: b}, creationTimestamp: null", container: limits}.admitted(t)
+	if err := CheckUpdate(current, sketch{metadata: "annotations: {a: b}", container: "args: [], resources: {limits: {cpu: 1000m}}"}.admitted(t)); err != nil {
+		t.Error(err)
+	}
+	for field, updated := range map[string]sketch{
+		"metadata.uid": {metadata: "uid: b", container: limits},
+		"metadata.annotations[cellactor/instance-type]":    {metadata: "annotations: {cellactor/instance-type: a}", container: limits},
+		"metadata.annotations[pod.elotl.co/instance-type]": {metadata: "annotations: {pod.elotl.co/instance-type: a}", container: limits},
+		"spec.terminationGracePeriodSeconds":               {spec: "terminationGracePeriodSeconds: 1", container: limits},
+		"spec.containers[0].image":                         {container: "image: 'app:2', " + limits},
+		"spec.containers[0].args":                          {container: "args: [a], " + limits},
+		"spec.containers[0].resources.limits[cpu]":         {container: "resources: {limits: {cpu: 2}}"},
+	} {
+		wantRefusal(t, CheckUpdate(current, updated.admitted(t)), commands.Invalid, field, "cannot change")
+	}
+}
