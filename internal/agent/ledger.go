@@ -33,7 +33,7 @@ type Slot struct {
 	Claim   events.Claim `json:"claim,omitzero"`
 	Started bool         `json:"started,omitempty"`
 	// Stopped says that the stop came first, so the start must not happen.
-	Stopped bool         `json:"stopped,omitempty"`
+	Stopped bool `json:"stopped,omitempty"`
 }
 
 func (l Ledger) with(name string, slot Slot) Ledger {

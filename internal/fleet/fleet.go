@@ -70,6 +70,9 @@ func New(config Config, observer Observer, log *slog.Logger) *Fleet {
 	return f
 }
 
+// Knows reports whether this build has rules for a kind of entity.
+func (f *Fleet) Knows(kind events.Kind) bool { return f.entities[kind] != nil }
+
 // Replay folds in the log's next record. All of it comes before Resume.
 func (f *Fleet) Replay(record eventlog.Record) {
 	if table, known := f.entities[record.Key.Kind]; known {

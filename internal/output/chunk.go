@@ -84,6 +84,18 @@ type Mark struct {
 	Stderr bool      `json:"stderr,omitempty"`
 }
 
+// Valid reports whether a chunk keeps to the limits, and its marks to its data.
+func (c Chunk) Valid() bool {
+	index := 0
+	for _, mark := range c.Marks {
+		if mark.Index < index || mark.Index > len(c.Data) {
+			return false
+		}
+		index = mark.Index
+	}
+	return c.Offset >= 0 && c.Run.Number >= 0 && len(c.Data) <= MaxChunkBytes && len(c.Marks) <= MaxChunkMarks
+}
+
 // header leaves the body plain text, for people who read with the nats CLI.
 func (c Chunk) header() nats.Header {
 	marks := make([]string, len(c.Marks))

@@ -28,8 +28,14 @@ type Store struct {
 	stream jetstream.Stream
 }
 
-// OpenStore opens the stream, making it or changing its age limit as needed.
+// OpenStore opens the stream, making it or changing its age limit as needed. A
+// maxAge of 0 leaves the limit as it is.
 func OpenStore(ctx context.Context, js jetstream.JetStream, maxAge time.Duration) (*Store, error) {
+	if maxAge == 0 {
+		if stream, err := js.Stream(ctx, Stream); err == nil {
+			return &Store{js: js, stream: stream}, nil
+		}
+	}
 	stream, err := js.CreateOrUpdateStream(ctx, jetstream.StreamConfig{
 		Name:        Stream,
 		Description: "What cellactor's containers printed",

@@ -36,6 +36,14 @@ func CatalogOf(ctx context.Context, p Provider) (Catalog, error) {
 	return Catalog{Types: types, ChoosesType: p.Traits().ChoosesType}, nil
 }
 
+// Type finds an instance type by its name.
+func (c Catalog) Type(name string) (InstanceType, bool) {
+	if at := slices.IndexFunc(c.Types, func(t InstanceType) bool { return t.Name == name }); at >= 0 {
+		return c.Types[at], true
+	}
+	return InstanceType{}, false
+}
+
 // Fitting names the types that can run an admitted pod, the best first. If none
 // can, the refusal says what stands in the way.
 func (c Catalog) Fitting(pod *corev1.Pod) ([]string, error) {
@@ -50,7 +58,7 @@ func (c Catalog) Fitting(pod *corev1.Pod) ([]string, error) {
 	}
 	var names []string
 	for _, t := range allowed {
-		if cpu.Cmp(*t.CPU()) <= 0 && memory.Cmp(*t.Memory()) <= 0 {
+		if cpu.Cmp(*t.cpu()) <= 0 && memory.Cmp(*t.memory()) <= 0 {
 			names = append(names, t.Name)
 		}
 	}
@@ -58,7 +66,7 @@ func (c Catalog) Fitting(pod *corev1.Pod) ([]string, error) {
 		largest := allowed[len(allowed)-1]
 		return nil, commands.RefuseField("spec.containers[0].resources.requests",
 			"no instance type fits the pod's requests of %s CPU and %s of memory; the largest, %s, has %s and %s",
-			&cpu, &memory, largest.Name, largest.CPU(), largest.Memory())
+			&cpu, &memory, largest.Name, largest.cpu(), largest.memory())
 	}
 	return names, nil
 }
@@ -79,12 +87,15 @@ func (c Catalog) allowed(pod *corev1.Pod) ([]InstanceType, error) {
 	return allowed, nil
 }
 
-// CPU gives MilliCPU as a quantity.
-func (t InstanceType) CPU() *resource.Quantity {
+// Capacity gives the amounts as a node states them.
+func (t InstanceType) Capacity() corev1.ResourceList {
+	return corev1.ResourceList{corev1.ResourceCPU: *t.cpu(), corev1.ResourceMemory: *t.memory()}
+}
+
+func (t InstanceType) cpu() *resource.Quantity {
 	return resource.NewMilliQuantity(t.MilliCPU, resource.DecimalSI)
 }
 
-// Memory gives MemoryBytes as a quantity.
-func (t InstanceType) Memory() *resource.Quantity {
+func (t InstanceType) memory() *resource.Quantity {
 	return resource.NewQuantity(t.MemoryBytes, resource.BinarySI)
 }

@@ -19,7 +19,7 @@ type Store struct {
 // A Table holds the folds of one kind. It is safe for concurrent use.
 type Table[S any] struct {
 	mu    sync.RWMutex
-	folds map[events.Key]shell.Fold[S]
+	folds map[events.Key]*shell.Fold[S]
 }
 
 // Put stores a fold, and returns the one that it replaces.
@@ -27,10 +27,10 @@ func (t *Table[S]) Put(fold shell.Fold[S]) shell.Fold[S] {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.folds == nil {
-		t.folds = map[events.Key]shell.Fold[S]{}
+		t.folds = map[events.Key]*shell.Fold[S]{}
 	}
-	before := t.folds[fold.Key]
-	t.folds[fold.Key] = fold
+	before := t.get(fold.Key)
+	t.folds[fold.Key] = &fold
 	return before
 }
 
@@ -38,19 +38,26 @@ func (t *Table[S]) Put(fold shell.Fold[S]) shell.Fold[S] {
 func (t *Table[S]) Get(key events.Key) shell.Fold[S] {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
-	return t.folds[key]
+	return t.get(key)
 }
 
-// Select gives the keys of the folds that match, in order of namespace and name.
-func (t *Table[S]) Select(matches func(shell.Fold[S]) bool) []events.Key {
-	var keys []events.Key
+// Select gives the folds that match, in order of namespace and name.
+func (t *Table[S]) Select(matches func(shell.Fold[S]) bool) []*shell.Fold[S] {
+	var folds []*shell.Fold[S]
 	t.mu.RLock()
-	for key, fold := range t.folds {
-		if matches(fold) {
-			keys = append(keys, key)
+	for _, fold := range t.folds {
+		if matches(*fold) {
+			folds = append(folds, fold)
 		}
 	}
 	t.mu.RUnlock()
-	slices.SortFunc(keys, events.Key.Compare)
-	return keys
+	slices.SortFunc(folds, func(a, b *shell.Fold[S]) int { return a.Key.Compare(b.Key) })
+	return folds
+}
+
+func (t *Table[S]) get(key events.Key) shell.Fold[S] {
+	if fold := t.folds[key]; fold != nil {
+		return *fold
+	}
+	return shell.Fold[S]{}
 }

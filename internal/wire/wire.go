@@ -6,7 +6,9 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/nats-io/nats.go"
@@ -55,6 +57,9 @@ var verbs = map[Direction]map[string]reactor.Message{
 	},
 	FromAgent: {"heartbeat": protocol.Heartbeat{}, "report": protocol.Report{}, "output": Output{}},
 }
+
+// Verbs lists the last tokens of the subjects in a direction.
+func Verbs(direction Direction) []string { return slices.Sorted(maps.Keys(verbs[direction])) }
 
 type response struct {
 	protocol.AgentAnswer

@@ -7,11 +7,11 @@ import (
 	"net"
 	"net/url"
 	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cellactor/cellactor/internal/backoff"
@@ -25,14 +25,15 @@ type Settings struct {
 	// Token lets one key join as Node.
 	Token string `json:"token"`
 	// URLFile holds the controller's address, which may change when it restarts.
-	URLFile   string          `json:"urlFile"`
-	Heartbeat metav1.Duration `json:"heartbeat"`
+	URLFile   string              `json:"urlFile"`
+	Heartbeat metav1.Duration     `json:"heartbeat"`
+	Capacity  corev1.ResourceList `json:"capacity"`
 }
 
-// ReadSettings reads the settings in a cell's directory.
-func ReadSettings(cellDir string) (Settings, error) {
+// ReadSettings reads the settings in a file.
+func ReadSettings(path string) (Settings, error) {
 	var settings Settings
-	data, err := os.ReadFile(filepath.Join(cellDir, "agent.json"))
+	data, err := os.ReadFile(path)
 	if err == nil {
 		err = json.Unmarshal(data, &settings)
 	}
@@ -44,8 +45,8 @@ func ReadSettings(cellDir string) (Settings, error) {
 
 // Dial connects with the cell's own key, made on first use. It returns at once,
 // and the connection keeps trying for as long as the cell lives.
-func Dial(cellDir string, settings Settings, log *slog.Logger) (*nats.Conn, error) {
-	key, err := keys.User(filepath.Join(cellDir, "agent.nk"))
+func Dial(keyFile string, settings Settings, log *slog.Logger) (*nats.Conn, error) {
+	key, err := keys.User(keyFile)
 	if err != nil {
 		return nil, err
 	}

@@ -12,8 +12,6 @@ import (
 	"sync"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/agent"
 	"github.com/cellactor/cellactor/internal/agent/uplink"
@@ -52,15 +50,15 @@ func New(link *uplink.Uplink, heartbeat time.Duration) *Provider {
 
 // Launch implements provider.Provider.
 func (p *Provider) Launch(_ context.Context, id string, shape events.Shape, count int) ([]events.Machine, error) {
-	at := slices.IndexFunc(types, func(t provider.InstanceType) bool { return t.Name == shape.InstanceType })
-	if at < 0 {
+	size, known := provider.Catalog{Types: types}.Type(shape.InstanceType)
+	if !known {
 		return nil, fault.New(fault.Permanent, "there is no instance type %q", shape.InstanceType)
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for i := len(p.launches[id]); i < count; i++ {
 		machine := events.Machine{ID: fmt.Sprintf("fake-%.13s-%d", id, i), Launch: id, Provider: Name, InstanceType: shape.InstanceType}
-		if err := p.boot(machine, types[at]); err != nil {
+		if err := p.boot(machine, size); err != nil {
 			return nil, err
 		}
 		p.launches[id] = append(p.launches[id], machine)
@@ -76,10 +74,7 @@ func (p *Provider) boot(machine events.Machine, size provider.InstanceType) erro
 		Heartbeat: p.heartbeat,
 		Runtime:   &pretendRuntime{life: ctx, observer: p.uplink},
 		Disk:      &agent.Memory{},
-		Info: events.NodeInfo{
-			Architecture: runtime.GOARCH, AgentVersion: Name,
-			Capacity: corev1.ResourceList{corev1.ResourceCPU: *size.CPU(), corev1.ResourceMemory: *size.Memory()},
-		},
+		Info:      events.NodeInfo{Architecture: runtime.GOARCH, AgentVersion: Name, Capacity: size.Capacity()},
 	})
 }
 

@@ -1,0 +1,118 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/internal/cli"
+	"github.com/cellactor/cellactor/internal/config"
+	"github.com/cellactor/cellactor/internal/controller"
+	"github.com/cellactor/cellactor/internal/datadir"
+	"github.com/cellactor/cellactor/internal/provider/fake"
+	"github.com/cellactor/cellactor/internal/reactor"
+)
+
+const downPoll = 100 * time.Millisecond
+
+func newDown(globals *cli.Globals) *cobra.Command {
+	return &cobra.Command{
+		Use:   "down",
+		Short: "Delete every pod, end every cell and stop the controller",
+		Long: `Delete every pod, end every cell and stop the controller. Pods get their grace
+period. The log and the output stay. If no controller is running, down does the
+work itself, so that it also ends the cells that a stopped controller left.`,
+		Example: "  cellactor down",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			dir, err := globals.DataDir()
+			if err != nil {
+				return err
+			}
+			switch _, statErr := os.Stat(dir.Store()); {
+			case pointsElsewhere(cmd, dir):
+				err = downThrough(cmd, globals)
+			case controller.InUse(dir):
+				if err = downThrough(cmd, globals); err == nil {
+					err = poll(cmd.Context(), func() (bool, error) { return !controller.InUse(dir), nil })
+				}
+			case errors.Is(statErr, fs.ErrNotExist):
+				cmd.PrintErrf("no controller has used %s\n", dir)
+			default:
+				err = downAlone(cmd, globals)
+			}
+			if err == nil {
+				_, err = fmt.Fprintln(cmd.OutOrStdout(), "down: no pod or cell is left")
+			}
+			return err
+		},
+	}
+}
+
+// pointsElsewhere reports whether NATS_URL names another controller than dir's.
+func pointsElsewhere(cmd *cobra.Command, dir datadir.Dir) bool {
+	url := os.Getenv("NATS_URL")
+	own, _ := os.ReadFile(dir.URL())
+	return url != "" && !cmd.Flags().Changed("data-dir") && url != strings.TrimSpace(string(own)) && os.Getenv("NATS_NKEY") != dir.AdminKey()
+}
+
+func downThrough(cmd *cobra.Command, globals *cli.Globals) error {
+	c, err := globals.Connect(cmd.Context())
+	if err != nil {
+		return err
+	}
+	return awaitEmpty(cmd, func() (commands.Remaining, error) { return c.Down(cmd.Context()) })
+}
+
+func downAlone(cmd *cobra.Command, globals *cli.Globals) error {
+	options, err := controllerOptions(globals, config.Default(), "127.0.0.1:0", newLogger(slog.LevelWarn))
+	if err != nil {
+		return err
+	}
+	if _, err := os.Stat(options.Dir.Cells()); errors.Is(err, fs.ErrNotExist) {
+		options.Config.Provider = fake.Name // It has never had local cells, and may not be able to.
+	}
+	// The last controller's configuration is not known here, so nothing may be
+	// bought on the strength of the defaults, and no output dropped.
+	options.Config.Limits.MaxCells = 0
+	options.Config.Output = config.Output{MaxPerPod: resource.MustParse("1Ti")}
+	c, err := controller.Start(cmd.Context(), options)
+	if err != nil {
+		return err
+	}
+	defer c.Stop()
+	origin := reactor.Origin{By: "admin", Cause: "request:" + commands.Down}
+	return awaitEmpty(cmd, func() (commands.Remaining, error) { return c.Down(origin), nil })
+}
+
+func awaitEmpty(cmd *cobra.Command, down func() (commands.Remaining, error)) error {
+	progress := cli.NewProgress(cmd.ErrOrStderr())
+	defer progress.Clear()
+	return poll(cmd.Context(), func() (bool, error) {
+		remaining, err := down()
+		progress.Set("waiting for %s and %s to end", count(remaining.Pods, "pod"), count(remaining.Cells, "cell"))
+		return remaining == commands.Remaining{}, err
+	})
+}
+
+func poll(ctx context.Context, done func() (bool, error)) error {
+	for {
+		if finished, err := done(); finished || err != nil {
+			return err
+		}
+		select {
+		case <-time.After(downPoll):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}

@@ -1,0 +1,168 @@
+// Package config is the controller's configuration file.
+package config
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/google/go-containerregistry/pkg/name"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/internal/manifest"
+)
+
+// Providers are the names that Config.Provider may have.
+var Providers = []string{"local", "fake"}
+
+const (
+	minDuration    = 10 * time.Millisecond
+	maxCells       = 1_000_000
+	minOutputAge   = time.Second
+	minOutputBytes = 1 << 20
+	maxOutputBytes = 1 << 40
+)
+
+// Config has a default for everything.
+type Config struct {
+	Provider  string     `json:"provider"`
+	WarmPools []WarmPool `json:"warmPools"`
+	Limits    Limits     `json:"limits"`
+	Health    Health     `json:"health"`
+	Deadlines Deadlines  `json:"deadlines"`
+	Output    Output     `json:"output"`
+}
+
+// A WarmPool keeps idle cells, with images pulled ahead.
+type WarmPool struct {
+	// InstanceType defaults to the provider's smallest.
+	InstanceType string   `json:"instanceType"`
+	Count        int      `json:"count"`
+	Images       []string `json:"images"`
+}
+
+// Limits bound the fleet.
+type Limits struct {
+	MaxCells int `json:"maxCells"`
+}
+
+// Health holds the times by which nodes and machines are judged.
+type Health struct {
+	Heartbeat    metav1.Duration `json:"heartbeat"`
+	UnknownAfter metav1.Duration `json:"unknownAfter"`
+	LostAfter    metav1.Duration `json:"lostAfter"`
+	// ListEvery is how often the provider's machines are searched for orphans.
+	ListEvery metav1.Duration `json:"listEvery"`
+}
+
+// Deadlines keep a cell that gets nowhere from costing money for ever.
+type Deadlines struct {
+	Boot  metav1.Duration `json:"boot"`
+	Start metav1.Duration `json:"start"`
+}
+
+// Output bounds what is kept of containers' output.
+type Output struct {
+	MaxAge    metav1.Duration   `json:"maxAge"`
+	MaxPerPod resource.Quantity `json:"maxPerPod"`
+}
+
+// Default is the configuration without a file.
+func Default() Config {
+	of := func(d time.Duration) metav1.Duration { return metav1.Duration{Duration: d} }
+	return Config{
+		Provider: "local",
+		Limits:   Limits{MaxCells: 100},
+		Health: Health{
+			Heartbeat: of(3 * time.Second), UnknownAfter: of(10 * time.Second), LostAfter: of(30 * time.Second),
+			ListEvery: of(30 * time.Second),
+		},
+		Deadlines: Deadlines{Boot: of(5 * time.Minute), Start: of(10 * time.Minute)},
+		Output:    Output{MaxAge: of(7 * 24 * time.Hour), MaxPerPod: resource.MustParse("128Mi")},
+	}
+}
+
+// Load reads a file over the defaults, and checks the result.
+func Load(path string) (Config, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return Config{}, fmt.Errorf("read the configuration: %w", err)
+	}
+	c, err := Parse(data)
+	if err != nil {
+		return Config{}, fmt.Errorf("%s: %w", path, err)
+	}
+	return c, nil
+}
+
+// Parse is Load for a file's contents.
+func Parse(data []byte) (Config, error) {
+	c := Default()
+	if err := manifest.Document(data, &c); err != nil {
+		return Config{}, err
+	}
+	return c, c.Check()
+}
+
+// Check refuses the first field that cannot be honoured.
+func (c Config) Check() error {
+	if !slices.Contains(Providers, c.Provider) {
+		return commands.RefuseField("provider", "%q is not one of %s", c.Provider, strings.Join(Providers, ", "))
+	}
+	if c.Limits.MaxCells < 1 || c.Limits.MaxCells > maxCells {
+		return commands.RefuseField("limits.maxCells", "must be from 1 to %d", maxCells)
+	}
+	if size := c.Output.MaxPerPod; size.CmpInt64(minOutputBytes) < 0 || size.CmpInt64(maxOutputBytes) > 0 {
+		return commands.RefuseField("output.maxPerPod", "must be from 1Mi to 1Ti")
+	}
+	if err := c.checkTimes(); err != nil {
+		return err
+	}
+	return c.checkPools()
+}
+
+func (c Config) checkTimes() error {
+	health := c.Health
+	for _, t := range []struct {
+		field        string
+		value, least time.Duration
+		because      string
+	}{
+		{"health.heartbeat", health.Heartbeat.Duration, minDuration, ""},
+		{"health.unknownAfter", health.UnknownAfter.Duration, health.Heartbeat.Duration * 3 / 2, ", which is 1.5 times health.heartbeat"},
+		{"health.lostAfter", health.LostAfter.Duration, health.UnknownAfter.Duration, ", which is health.unknownAfter"},
+		{"health.listEvery", health.ListEvery.Duration, minDuration, ""},
+		{"deadlines.boot", c.Deadlines.Boot.Duration, time.Second, ""},
+		{"deadlines.start", c.Deadlines.Start.Duration, time.Second, ""},
+		{"output.maxAge", c.Output.MaxAge.Duration, minOutputAge, ""},
+	} {
+		if t.value < t.least {
+			return commands.RefuseField(t.field, "is %s, and must be at least %s%s", t.value, t.least, t.because)
+		}
+	}
+	return nil
+}
+
+func (c Config) checkPools() error {
+	room := c.Limits.MaxCells
+	for i, pool := range c.WarmPools {
+		field := fmt.Sprintf("warmPools[%d]", i)
+		switch {
+		case pool.Count < 0:
+			return commands.RefuseField(field+".count", "must not be negative")
+		case pool.Count > room:
+			return commands.RefuseField(field+".count", "the pools together exceed limits.maxCells, which is %d", c.Limits.MaxCells)
+		}
+		room -= pool.Count
+		for j, image := range pool.Images {
+			if _, err := name.ParseReference(image); err != nil {
+				return commands.RefuseField(fmt.Sprintf("%s.images[%d]", field, j), "%q is not the name of an image", image)
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,270 @@
+// Package controller starts and stops the whole: the server, the log, the
+// actors, the provider and the gateway.
+package controller
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/gofrs/flock"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/cellactor/cellactor/actors"
+	"github.com/cellactor/cellactor/eventlog"
+	"github.com/cellactor/cellactor/internal/bus"
+	"github.com/cellactor/cellactor/internal/config"
+	"github.com/cellactor/cellactor/internal/datadir"
+	"github.com/cellactor/cellactor/internal/durable"
+	"github.com/cellactor/cellactor/internal/fleet"
+	"github.com/cellactor/cellactor/internal/gateway"
+	"github.com/cellactor/cellactor/internal/keys"
+	"github.com/cellactor/cellactor/internal/output"
+	"github.com/cellactor/cellactor/internal/protocol"
+	"github.com/cellactor/cellactor/internal/provider"
+	"github.com/cellactor/cellactor/internal/reactor"
+	"github.com/cellactor/cellactor/internal/shell"
+	"github.com/cellactor/cellactor/internal/view"
+	"github.com/cellactor/cellactor/internal/wire"
+)
+
+// ErrInUse says that another controller has the data directory.
+var ErrInUse = errors.New("in use by another controller")
+
+// An Outside carries the actors' messages to the log, the provider and agents.
+type Outside = func(context.Context, reactor.Request) (reactor.Result, error)
+
+// Options say how to run a controller.
+type Options struct {
+	Dir    datadir.Dir
+	Listen string
+	Config config.Config
+	// AgentCommand runs a local cell's agent.
+	AgentCommand []string
+	// Intercept, if set, wraps every call that leaves the actors. Tests inject
+	// faults with it.
+	Intercept func(next Outside) Outside
+	Log       *slog.Logger
+}
+
+// A Controller is running.
+type Controller struct {
+	Options
+
+	bus        *bus.Bus
+	conn       *nats.Conn
+	events     *eventlog.JetStream
+	joinSecret keys.JoinSecret
+	provider   provider.Provider
+	store      view.Store
+	fleet      *fleet.Fleet
+	system     *actors.System
+	users      gateway.Users
+	cells      gateway.Cells
+	shutdown   shutdown
+
+	// life ends when Stop is called, and resumed once the replay is over.
+	life    context.Context
+	resumed chan struct{}
+	// undo holds what Stop must do, in the reverse of its order.
+	undo     []func()
+	stopOnce sync.Once
+}
+
+// Start returns once the log has been replayed and commands are served.
+func Start(ctx context.Context, options Options) (*Controller, error) {
+	c := &Controller{Options: options, resumed: make(chan struct{}), shutdown: shutdown{over: make(chan struct{})}}
+	for _, step := range []func(context.Context) error{c.lock, c.startBus, c.openStreams, c.openProvider, c.resume, c.serve} {
+		if err := step(ctx); err != nil {
+			c.Stop()
+			return nil, err
+		}
+	}
+	return c, nil
+}
+
+// Stop stops the controller, and leaves the cells running.
+func (c *Controller) Stop() {
+	c.stopOnce.Do(func() {
+		for _, undo := range slices.Backward(c.undo) {
+			undo()
+		}
+	})
+}
+
+// URL is where clients connect.
+func (c *Controller) URL() string { return c.bus.URL() }
+
+// Cells counts the cells that exist or are on order.
+func (c *Controller) Cells() int {
+	_, cells := c.fleet.Live()
+	return cells
+}
+
+// InUse reports whether a controller is running on a data directory.
+func InUse(dir datadir.Dir) bool {
+	lock := flock.New(dir.Lock(), flock.SetFlag(os.O_RDONLY))
+	defer lock.Close()
+	free, err := lock.TryRLock()
+	return err == nil && !free
+}
+
+func (c *Controller) lock(ctx context.Context) error {
+	if err := os.MkdirAll(c.Dir.Keys(), 0o700); err != nil {
+		return fmt.Errorf("make the data directory; --data-dir chooses another: %w", err)
+	}
+	// The wait lets an InUse pass, and a killed controller finish dying.
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	lock := flock.New(c.Dir.Lock())
+	switch locked, err := lock.TryLockContext(ctx, 20*time.Millisecond); {
+	case locked:
+		c.undo = append(c.undo, func() { _ = lock.Close() })
+		return nil
+	case errors.Is(err, context.DeadlineExceeded):
+		return fmt.Errorf("the data directory %s is %w; stop that one, or pass another --data-dir", c.Dir, ErrInUse)
+	default:
+		return fmt.Errorf("lock the data directory: %w", err)
+	}
+}
+
+func (c *Controller) startBus(context.Context) error {
+	admin, err := keys.User(c.Dir.AdminKey())
+	if err != nil {
+		return err
+	}
+	adminKey, err := admin.PublicKey()
+	if err != nil {
+		return err
+	}
+	if c.joinSecret, err = keys.Join(filepath.Join(c.Dir.Keys(), "join.key")); err != nil {
+		return err
+	}
+	if c.bus, err = bus.Start(bus.Options{Listen: c.Listen, StoreDir: c.Dir.Store(), AdminKey: adminKey, Log: c.Log}); err != nil {
+		return err
+	}
+	c.undo = append(c.undo, c.bus.Stop)
+	if c.conn, err = c.bus.Connect(); err != nil {
+		return fmt.Errorf("connect to the embedded server: %w", err)
+	}
+	var end context.CancelFunc
+	c.life, end = context.WithCancel(context.Background())
+	c.undo = append(c.undo, c.conn.Close, end)
+	// Cells that outlived the last controller are dialling already.
+	return c.bus.AdmitCells(c.conn, c.join)
+}
+
+func (c *Controller) openStreams(ctx context.Context) error {
+	js, err := jetstream.New(c.conn)
+	if err != nil {
+		return err
+	}
+	if c.events, err = eventlog.Open(ctx, js); err != nil {
+		return err
+	}
+	c.cells.Output, err = output.OpenStore(ctx, js, c.Config.Output.MaxAge.Duration)
+	return err
+}
+
+// resume replays the whole log before any actor runs, so that none acts on part of it.
+func (c *Controller) resume(ctx context.Context) error {
+	settings, err := c.fleetConfig(ctx)
+	if err != nil {
+		return err
+	}
+	c.users.Catalog = settings.Dispenser.Catalog
+	c.fleet = fleet.New(settings, observer{c}, c.Log)
+	last, err := eventlog.Replay(ctx, c.events, func(record eventlog.Record) error {
+		c.fleet.Replay(record)
+		return nil
+	})
+	if err != nil {
+		return fmt.Errorf("replay the log: %w", err)
+	}
+	owing := c.fleet.Resume()
+	if err := c.checkProvider(); err != nil {
+		return err
+	}
+
+	outside := c.carry
+	if c.Intercept != nil {
+		outside = c.Intercept(outside)
+	}
+	c.system = actors.New(actors.Config{Kinds: fleet.Kinds, New: c.fleet.New, Outside: outside, Log: c.Log})
+	c.undo = append(c.undo, c.system.Stop)
+	close(c.resumed)
+	for _, address := range owing {
+		c.system.Spawn(address)
+	}
+	c.conn.SetDisconnectErrHandler(func(*nats.Conn, error) { c.system.Tell(protocol.Healthcheck, protocol.LinkChanged{}) })
+	c.conn.SetReconnectHandler(func(*nats.Conn) { c.system.Tell(protocol.Healthcheck, protocol.LinkChanged{Up: true}) })
+	go c.follow(last)
+	return nil
+}
+
+// follow lets each entity hear of commits that it did not make itself.
+func (c *Controller) follow(after uint64) {
+	for {
+		err := c.events.Follow(c.life, after, func(record eventlog.Record) error {
+			after = record.Seq
+			if c.fleet.Knows(record.Key.Kind) {
+				c.system.Tell(record.Key, shell.Stored{Key: record.Key, Seq: record.Seq})
+			}
+			return nil
+		})
+		select {
+		case <-c.life.Done():
+			return
+		case <-time.After(time.Second):
+			c.Log.Warn("following the log failed, and starts again", "error", err)
+		}
+	}
+}
+
+func (c *Controller) serve(context.Context) error {
+	c.cells.Conn, c.cells.System, c.cells.Store, c.cells.Log = c.conn, c.system, &c.store, c.Log
+	c.cells.Heartbeat, c.cells.MaxOutputPerPod = c.Config.Health.Heartbeat.Duration, c.Config.Output.MaxPerPod.Value()
+	c.cells.DiskLow = func() bool { return c.diskLow(outputReserve) }
+	c.users.Conn, c.users.System, c.users.Store, c.users.Log = c.conn, c.system, &c.store, c.Log
+	c.users.Traits, c.users.Sender, c.users.Closed, c.users.Down = c.provider.Traits(), c.bus.Sender, c.closed, c.Down
+	if err := errors.Join(c.cells.Serve(), c.bus.GuardReplay(c.conn), c.users.Serve(), c.conn.Flush()); err != nil {
+		return fmt.Errorf("subscribe: %w", err)
+	}
+	return durable.WriteFile(c.Dir.URL(), []byte(c.URL()+"\n"))
+}
+
+func (c *Controller) carry(ctx context.Context, request reactor.Request) (reactor.Result, error) {
+	switch to := request.Message.To(); to {
+	case shell.LogAddress:
+		return shell.ServeLog(ctx, c.events, request.Message)
+	case protocol.Provider:
+		return protocol.ServeProvider(ctx, c.provider, request.Message)
+	default:
+		return wire.Request(ctx, c.conn, to.Name, wire.ToAgent, request.Message)
+	}
+}
+
+// join lets the node decide whether a key may speak for it.
+func (c *Controller) join(token, key string) (string, error) {
+	machine, err := c.joinSecret.Verify(token)
+	if err != nil {
+		return "", err
+	}
+	ctx, cancel := context.WithTimeout(c.life, 2*time.Second)
+	defer cancel()
+	select {
+	case <-c.resumed:
+	case <-ctx.Done():
+		return "", errors.New("the controller is still starting")
+	}
+	origin := reactor.Origin{By: protocol.Agent(machine.ID).String(), Cause: "agent:" + machine.ID}
+	_, err = c.system.Ask(ctx, protocol.Join{Machine: machine, Key: key}, origin)()
+	return machine.ID, err
+}

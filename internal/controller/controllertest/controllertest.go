@@ -1,0 +1,47 @@
+// Package controllertest runs a real controller and NATS server for a test, with
+// fake cells.
+package controllertest
+
+import (
+	"log/slog"
+	"testing"
+
+	"github.com/cellactor/cellactor/internal/config"
+	"github.com/cellactor/cellactor/internal/controller"
+	"github.com/cellactor/cellactor/internal/datadir"
+	"github.com/cellactor/cellactor/internal/provider/fake"
+)
+
+// Options are those of a controller on a free port, with a directory of its own.
+func Options(t testing.TB) controller.Options {
+	settings := config.Default()
+	settings.Provider = fake.Name
+	return controller.Options{
+		Dir: datadir.Dir(t.TempDir()), Listen: "127.0.0.1:0", Config: settings,
+		Log: slog.New(slog.DiscardHandler),
+	}
+}
+
+// Run starts a controller that stops when the test ends, or after a down.
+func Run(t testing.TB, options controller.Options) *controller.Controller {
+	t.Helper()
+	c, err := controller.Start(t.Context(), options)
+	if err != nil {
+		t.Fatalf("start the controller: %v", err)
+	}
+	t.Cleanup(c.Stop)
+	go func() {
+		select {
+		case <-c.Drained():
+			c.Stop()
+		case <-t.Context().Done():
+		}
+	}()
+	return c
+}
+
+// Start runs a controller with Options, and gives its data directory.
+func Start(t testing.TB) datadir.Dir {
+	t.Helper()
+	return Run(t, Options(t)).Dir
+}

@@ -1,0 +1,30 @@
+package controller
+
+import (
+	"golang.org/x/sys/unix"
+
+	"github.com/cellactor/cellactor/commands"
+)
+
+// As the disk fills, first new pods and then output give way, so that the
+// commits which end cells still fit.
+const (
+	podReserve    = 128 << 20
+	outputReserve = 64 << 20
+)
+
+func (c *Controller) diskLow(reserve uint64) bool {
+	var fs unix.Statfs_t
+	return unix.Statfs(c.Dir.Store(), &fs) == nil && fs.Bavail*uint64(fs.Bsize) < reserve
+}
+
+// closed says why no pod can be created now, if that is so.
+func (c *Controller) closed() error {
+	switch {
+	case c.shutdown.begun.Load():
+		return commands.Refuse(commands.Unavailable, "the controller is going down")
+	case c.diskLow(podReserve):
+		return commands.Refuse(commands.Unavailable, "the disk of the log has under %d MiB free, so no new pod is taken", podReserve>>20)
+	}
+	return nil
+}

@@ -1,0 +1,78 @@
+package controller
+
+import (
+	"sync/atomic"
+	"time"
+
+	"github.com/cellactor/cellactor/actors/pod"
+	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/internal/protocol"
+	"github.com/cellactor/cellactor/internal/reactor"
+	"github.com/cellactor/cellactor/internal/shell"
+)
+
+const (
+	drainPoll = 50 * time.Millisecond
+	// farewell is how long an empty controller waits for the user who asked for
+	// the shutdown to hear that it is over.
+	farewell = 2 * time.Second
+)
+
+type shutdown struct {
+	begun atomic.Bool
+	// heard is set when a user has been told that nothing remains.
+	heard atomic.Bool
+	over  chan struct{}
+}
+
+// Down starts to delete every pod and end every cell, and gives what remains.
+// It is safe to repeat. Drained says when it is over.
+func (c *Controller) Down(origin reactor.Origin) commands.Remaining {
+	if !c.shutdown.begun.Swap(true) {
+		c.Log.Info("going down: deleting every pod and ending every cell", "by", origin.By)
+		go c.drain(origin)
+	}
+	remaining := c.remaining()
+	if remaining == (commands.Remaining{}) {
+		c.shutdown.heard.Store(true)
+	}
+	return remaining
+}
+
+// Drained is closed once a Down has left nothing. The controller should then be stopped.
+func (c *Controller) Drained() <-chan struct{} { return c.shutdown.over }
+
+func (c *Controller) existingPods() []*shell.Fold[pod.State] {
+	return c.store.Pods.Select(func(fold shell.Fold[pod.State]) bool { return fold.State.Exists() })
+}
+
+func (c *Controller) remaining() commands.Remaining {
+	return commands.Remaining{Pods: len(c.existingPods()), Cells: c.Cells()}
+}
+
+// drain goes round until nothing is left, since a create or a launch may have
+// been on its way when it began.
+func (c *Controller) drain(origin reactor.Origin) {
+	var emptyFor time.Duration
+	for {
+		c.system.Tell(protocol.Dispenser, protocol.Drain{})
+		for _, fold := range c.existingPods() {
+			if fold.State.Deletion == nil {
+				message := protocol.DeletePod{Key: fold.Key, UID: fold.State.UID()}
+				c.system.Send(reactor.Request{Message: message, Origin: origin, Reply: reactor.NoReply})
+			}
+		}
+		select {
+		case <-c.life.Done():
+			return
+		case <-time.After(drainPoll):
+		}
+		if emptyFor += drainPoll; c.remaining() != (commands.Remaining{}) {
+			emptyFor = 0
+		}
+		if emptyFor > farewell || (emptyFor > drainPoll && c.shutdown.heard.Load() && !c.users.Busy()) {
+			close(c.shutdown.over)
+			return
+		}
+	}
+}

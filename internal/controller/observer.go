@@ -1,0 +1,83 @@
+package controller
+
+import (
+	"encoding/json"
+	"reflect"
+
+	"github.com/cellactor/cellactor/actors/launch"
+	"github.com/cellactor/cellactor/actors/node"
+	"github.com/cellactor/cellactor/actors/pod"
+	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/shell"
+	"github.com/cellactor/cellactor/internal/view"
+)
+
+// An observer keeps the read model current, and publishes changes of state.
+type observer struct{ *Controller }
+
+func (o observer) Pod(fold shell.Fold[pod.State]) {
+	if fold.State.Pod == nil {
+		return
+	}
+	before := o.store.Pods.Put(fold)
+	if !o.running() {
+		return
+	}
+	state := view.PodState(fold)
+	var old commands.PodState
+	if before.State.Pod != nil {
+		old = view.PodState(before)
+		old.Seq, old.Time = state.Seq, state.Time
+	}
+	if reflect.DeepEqual(old, state) {
+		return
+	}
+	publish(o.Controller, fold.Key, state)
+	if old.Stage != state.Stage || old.Phase != state.Phase {
+		o.Log.Info(fold.Key.String(), "phase", state.Phase, "stage", state.Stage, "reason", state.Reason, "node", state.Node)
+	}
+}
+
+func (o observer) Node(fold shell.Fold[node.State]) {
+	if !fold.State.Exists() {
+		return
+	}
+	before := o.store.Nodes.Put(fold)
+	if !o.running() {
+		return
+	}
+	if fold.State.Terminated {
+		o.cells.Forget(fold.Key.Name)
+	}
+	old, state := view.NodeState(before), view.NodeState(fold)
+	if old.Seq, old.Time = state.Seq, state.Time; old != state {
+		publish(o.Controller, fold.Key, state)
+	}
+}
+
+func (o observer) Launch(fold shell.Fold[launch.State]) {
+	if trouble := fold.State.Summary().Trouble; trouble != "" && o.running() {
+		o.Log.Warn("a launch is in trouble", "launch", fold.Key.Name, "error", trouble)
+	}
+}
+
+// running is false during the replay, when nothing is news.
+func (o observer) running() bool {
+	select {
+	case <-o.resumed:
+		return true
+	default:
+		return false
+	}
+}
+
+func publish[T commands.PodState | commands.NodeState](c *Controller, key events.Key, state T) {
+	line, err := json.Marshal(state)
+	if err == nil {
+		err = c.conn.Publish(commands.StateSubject(key), line)
+	}
+	if err != nil {
+		c.Log.Warn("a state message could not be sent", "entity", key.String(), "error", err)
+	}
+}

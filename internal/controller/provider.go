@@ -1,0 +1,96 @@
+package controller
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/cellactor/cellactor/actors/dispenser"
+	"github.com/cellactor/cellactor/actors/healthcheck"
+	"github.com/cellactor/cellactor/actors/node"
+	"github.com/cellactor/cellactor/actors/pod"
+	"github.com/cellactor/cellactor/actors/pod/dispatch"
+	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/agent/uplink"
+	"github.com/cellactor/cellactor/internal/fleet"
+	"github.com/cellactor/cellactor/internal/provider"
+	"github.com/cellactor/cellactor/internal/provider/fake"
+	"github.com/cellactor/cellactor/internal/provider/local"
+	"github.com/cellactor/cellactor/internal/shell"
+	"github.com/cellactor/cellactor/internal/wire"
+)
+
+func (c *Controller) openProvider(context.Context) (err error) {
+	if c.Config.Provider == fake.Name {
+		return c.openFake()
+	}
+	c.provider, err = local.New(local.Options{
+		Dir: c.Dir.Cells(), Images: c.Dir.Images(), ClusterID: c.events.ClusterID(),
+		Command: c.AgentCommand, AgentConfig: c.agentSettings, Log: c.Log,
+	})
+	return err
+}
+
+func (c *Controller) openFake() error {
+	conn, err := c.bus.Connect(nats.Name("fake cells"), nats.CustomInboxPrefix(wire.SharedInbox))
+	if err != nil {
+		return fmt.Errorf("connect the fake cells: %w", err)
+	}
+	cells := fake.New(uplink.New(conn, c.Log), c.Config.Health.Heartbeat.Duration)
+	c.provider, c.undo = cells, append(c.undo, conn.Close, cells.Close)
+	return nil
+}
+
+func (c *Controller) agentSettings(machine events.Machine) ([]byte, error) {
+	token, err := c.joinSecret.Token(machine)
+	if err != nil {
+		return nil, err
+	}
+	size, _ := c.users.Catalog.Type(machine.InstanceType)
+	return json.Marshal(uplink.Settings{
+		Node: machine.ID, Token: token, URLFile: c.Dir.URL(), Heartbeat: c.Config.Health.Heartbeat, Capacity: size.Capacity(),
+	})
+}
+
+// checkProvider keeps one provider from calling another's cells gone, which
+// would leak them. Fake cells have gone with their controller.
+func (c *Controller) checkProvider() error {
+	foreign := c.store.Nodes.Select(func(fold shell.Fold[node.State]) bool {
+		owner := fold.State.Machine.Provider
+		return fold.State.Exists() && !fold.State.Terminated && owner != c.Config.Provider && owner != fake.Name
+	})
+	if len(foreign) > 0 {
+		return fmt.Errorf("the log has %d running cells of the provider %s; end them with cellactor down before changing to %s",
+			len(foreign), foreign[0].State.Machine.Provider, c.Config.Provider)
+	}
+	return nil
+}
+
+func (c *Controller) fleetConfig(ctx context.Context) (fleet.Config, error) {
+	catalog, err := provider.CatalogOf(ctx, c.provider)
+	if err != nil {
+		return fleet.Config{}, err
+	}
+	var pools []dispenser.Pool
+	for i, pool := range c.Config.WarmPools {
+		if pool.InstanceType == "" {
+			pool.InstanceType = catalog.Types[0].Name
+		}
+		if _, known := catalog.Type(pool.InstanceType); !known {
+			return fleet.Config{}, commands.RefuseField(fmt.Sprintf("warmPools[%d].instanceType", i),
+				"the provider %s has no type %q; leave it out for %s", c.Config.Provider, pool.InstanceType, catalog.Types[0].Name)
+		}
+		pools = append(pools, dispenser.Pool(pool))
+	}
+	health := c.Config.Health
+	return fleet.Config{
+		Pod:       pod.Rules{Preparation: []string{dispatch.Sandbox}, StartDeadline: c.Config.Deadlines.Start.Duration},
+		Node:      node.Rules{BootDeadline: c.Config.Deadlines.Boot.Duration},
+		Dispenser: dispenser.Config{Catalog: catalog, Pools: pools, MaxCells: c.Config.Limits.MaxCells},
+		Health:    healthcheck.Config{Heartbeat: health.Heartbeat.Duration, UnknownAfter: health.UnknownAfter.Duration, LostAfter: health.LostAfter.Duration},
+		ListEvery: health.ListEvery.Duration,
+	}, nil
+}

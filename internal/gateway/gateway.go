@@ -1,0 +1,185 @@
+// Package gateway is where NATS meets the actors: it checks what users and
+// cells send, passes it on, and answers.
+package gateway
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"log/slog"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/cellactor/cellactor/actors"
+	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/internal/provider"
+	"github.com/cellactor/cellactor/internal/reactor"
+	"github.com/cellactor/cellactor/internal/view"
+)
+
+const (
+	commandPrefix = "cell.cmd."
+	queryPrefix   = "cell.query."
+	refusedPrefix = "cell.refused."
+)
+
+const (
+	// maxInFlight bounds the commands that wait for their answer.
+	maxInFlight    = 8192
+	commandTimeout = 30 * time.Second
+	maxHeaderText  = 512
+)
+
+// Users serves users' commands and queries.
+type Users struct {
+	Conn    *nats.Conn
+	System  *actors.System
+	Store   *view.Store
+	Catalog provider.Catalog
+	Traits  provider.Traits
+	// Sender names who NATS authenticated, and reports false for anybody else.
+	Sender func(*nats.Msg) (string, bool)
+	// Closed says why no pod can be created now, if that is so.
+	Closed func() error
+	// Down starts the shutdown on a user's behalf, and gives what remains.
+	Down func(reactor.Origin) commands.Remaining
+	Log  *slog.Logger
+
+	inFlight atomic.Int64
+}
+
+// A command is a user's message on a subject under commandPrefix.
+type command struct {
+	ctx    context.Context
+	body   []byte
+	origin reactor.Origin
+}
+
+// A pending gives the reply to a command that is under way.
+type pending func() commands.Reply
+
+// Serve subscribes. Commands are passed on in the order of their arrival, and
+// only wait for their answers side by side.
+func (u *Users) Serve() error {
+	_, commandErr := u.Conn.Subscribe(commandPrefix+">", u.onCommand)
+	_, queryErr := u.Conn.Subscribe(queryPrefix+">", u.onQuery)
+	return errors.Join(commandErr, queryErr)
+}
+
+// Busy reports whether any command has yet to be answered.
+func (u *Users) Busy() bool { return u.inFlight.Load() > 0 }
+
+func (u *Users) onCommand(msg *nats.Msg) {
+	if u.inFlight.Add(1) > maxInFlight {
+		u.reply(msg, refusal(commands.Refuse(commands.Unavailable, "the controller has %d commands waiting; try again", maxInFlight)))
+		u.inFlight.Add(-1)
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), commandTimeout)
+	wait, err := u.begin(ctx, msg)
+	if err != nil {
+		wait = func() commands.Reply { return refusal(err) }
+	}
+	go func() {
+		defer cancel()
+		u.reply(msg, wait())
+		u.inFlight.Add(-1)
+	}()
+}
+
+func (u *Users) begin(ctx context.Context, msg *nats.Msg) (_ pending, err error) {
+	defer survive(u.Log, msg, &err)
+	origin, err := u.originOf(msg)
+	if err != nil {
+		return nil, err
+	}
+	c := command{ctx, msg.Data, origin}
+	switch msg.Subject {
+	case commands.CreatePod:
+		return u.applyPods(c, u.createPod)
+	case commands.UpdatePod:
+		return u.applyPods(c, u.updatePod)
+	case commands.DeletePod:
+		return u.deletePod(c)
+	case commands.Down:
+		return u.down(c)
+	}
+	return nil, commands.Refuse(commands.Invalid, "there is no command %q", msg.Subject)
+}
+
+func (u *Users) originOf(msg *nats.Msg) (reactor.Origin, error) {
+	user, known := u.Sender(msg)
+	if !known {
+		return reactor.Origin{}, commands.Refuse(commands.Forbidden, "the sender is not a user")
+	}
+	origin := reactor.Origin{By: user, Cause: "request:" + msg.Subject}
+	switch dryRun := header(msg, commands.HeaderDryRun); dryRun {
+	case "", "false":
+	case "true":
+		origin.DryRun = true
+	default:
+		return origin, commands.Refuse(commands.Invalid, "the header %s must be true or false, not %q", commands.HeaderDryRun, dryRun)
+	}
+	if id := header(msg, commands.HeaderMessageID); id != "" && !origin.DryRun {
+		sum := sha256.Sum256([]byte(user + " " + msg.Subject + " " + id))
+		origin.Request = hex.EncodeToString(sum[:16])
+	}
+	return origin, nil
+}
+
+// header ignores case, so that a dry run that was typed by hand is still dry.
+func header(msg *nats.Msg, name string) string {
+	for key, values := range msg.Header {
+		if strings.EqualFold(key, name) && len(values) > 0 {
+			return values[0]
+		}
+	}
+	return ""
+}
+
+func refusal(err error) commands.Reply {
+	known, ok := errors.AsType[*commands.Error](err)
+	if !ok {
+		known = commands.Refuse(commands.Internal, "%v", err)
+	}
+	return commands.Reply{Error: known}
+}
+
+func (u *Users) reply(msg *nats.Msg, reply commands.Reply) {
+	body, err := json.Marshal(reply)
+	if err != nil {
+		u.Log.Error("a reply cannot be encoded", "subject", msg.Subject, "error", err)
+		return
+	}
+	out := &nats.Msg{Subject: msg.Reply, Data: body}
+	if reply.Error != nil {
+		oneLine := strings.Join(strings.Fields(reply.Error.Message), " ")
+		out.Header = nats.Header{
+			commands.HeaderError:     {strings.ToValidUTF8(oneLine[:min(len(oneLine), maxHeaderText)], "")},
+			commands.HeaderErrorCode: {string(reply.Error.Code)},
+		}
+		if verb, isCommand := strings.CutPrefix(msg.Subject, commandPrefix); isCommand && msg.Reply == "" {
+			out.Subject = refusedPrefix + verb
+			u.Log.Warn("a command was refused", "subject", msg.Subject, "error", oneLine)
+		}
+	}
+	if out.Subject == "" {
+		return
+	}
+	if err := u.Conn.PublishMsg(out); err != nil && !u.Conn.IsClosed() {
+		u.Log.Warn("a reply could not be sent", "subject", msg.Subject, "error", err)
+	}
+}
+
+// survive keeps one message from bringing the controller down. Defer it.
+func survive(log *slog.Logger, msg *nats.Msg, err *error) {
+	if cause := recover(); cause != nil {
+		log.Error("a message caused a panic", "subject", msg.Subject, "panic", cause)
+		*err = commands.Refuse(commands.Internal, "the controller failed on this message")
+	}
+}

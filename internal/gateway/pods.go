@@ -1,0 +1,198 @@
+package gateway
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"slices"
+
+	"github.com/google/uuid"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/manifest"
+	"github.com/cellactor/cellactor/internal/protocol"
+	"github.com/cellactor/cellactor/internal/reactor"
+	"github.com/cellactor/cellactor/internal/shell"
+)
+
+// maxPodsPerCommand keeps the reply within one message.
+const maxPodsPerCommand = 1000
+
+// A podStep checks the index-th pod of a command, and gives the function that
+// sends it on.
+type podStep func(c command, index int, pod *corev1.Pod) (send func() pending, err error)
+
+// applyPods checks every pod of a manifest before it sends any.
+func (u *Users) applyPods(c command, step podStep) (pending, error) {
+	pods, err := manifest.Pods(c.body)
+	if err != nil {
+		return nil, err
+	}
+	if len(pods) > maxPodsPerCommand {
+		return nil, commands.Refuse(commands.TooLarge, "the manifest has %d pods, and the limit for one command is %d", len(pods), maxPodsPerCommand)
+	}
+	sends := make([]func() pending, len(pods))
+	named := map[events.Key]bool{}
+	for i, p := range pods {
+		warnings, err := manifest.Admit(p.Pod, u.Traits)
+		key := events.PodKey(p.Pod.Namespace, p.Pod.Name)
+		if err == nil && key.Name != "" && named[key] {
+			err = commands.RefuseField("metadata.name", "the manifest has the pod %q twice", key.Name)
+		}
+		if err == nil {
+			sends[i], err = step(c, i, p.Pod)
+		}
+		if err != nil {
+			return nil, blame(err, i, len(pods))
+		}
+		named[key], pods[i].Warnings = true, append(p.Warnings, warnings...)
+	}
+	waits := make([]pending, len(pods))
+	for i, send := range sends {
+		waits[i] = send()
+	}
+	return func() commands.Reply {
+		replies := make([]commands.Reply, len(pods))
+		for i, wait := range waits {
+			replies[i] = wait()
+			replies[i].Warnings = pods[i].Warnings
+		}
+		return combine(replies)
+	}, nil
+}
+
+func blame(err error, index, count int) error {
+	if count == 1 {
+		return err
+	}
+	blamed := *refusal(err).Error
+	blamed.Message = fmt.Sprintf("pod %d of %d: %s", index+1, count, blamed.Message)
+	return &blamed
+}
+
+// combine lets the first refusal, or else the first pod, speak for the command.
+func combine(replies []commands.Reply) commands.Reply {
+	whole := replies[max(0, slices.IndexFunc(replies, func(r commands.Reply) bool { return !r.OK }))]
+	if len(replies) > 1 {
+		whole.Items = replies
+	}
+	return whole
+}
+
+func (u *Users) createPod(c command, index int, pod *corev1.Pod) (func() pending, error) {
+	if _, err := u.Catalog.Fitting(pod); err != nil {
+		return nil, err
+	}
+	if err := u.Closed(); err != nil {
+		return nil, err
+	}
+	// A repeat must arrive at the same name, where the first answer is kept.
+	seed := string(pod.UID)
+	if pod.UID == "" {
+		pod.UID = types.UID(uuid.NewString())
+		if seed = fmt.Sprint(c.origin.Request, index); c.origin.Request == "" {
+			seed = string(pod.UID)
+		}
+	}
+	if pod.Name != "" {
+		return func() pending { return u.ask(c, protocol.CreatePod{Pod: pod}) }, nil
+	}
+	return func() pending { return u.createUnderNewName(c, pod, seed, 0) }, nil
+}
+
+func (u *Users) createUnderNewName(c command, template *corev1.Pod, seed string, try int) pending {
+	const maxTries = 8
+	pod := *template
+	pod.Name = generateName(template.GenerateName, fmt.Sprint(seed, "/", try))
+	wait := u.ask(c, protocol.CreatePod{Pod: &pod})
+	return func() commands.Reply {
+		reply := wait()
+		if e := reply.Error; e != nil && e.Code == commands.AlreadyExists && e.Field == "metadata.name" && try < maxTries {
+			return u.createUnderNewName(c, template, seed, try+1)()
+		}
+		return reply
+	}
+}
+
+// generateName gives names of the shape that Kubernetes gives.
+func generateName(prefix, seed string) string {
+	const alphabet, suffixLength = "bcdfghjklmnpqrstvwxz2456789", 5
+	name := []byte(prefix[:min(len(prefix), validation.DNS1123LabelMaxLength-suffixLength)])
+	sum := sha256.Sum256([]byte(seed))
+	for _, b := range sum[:suffixLength] {
+		name = append(name, alphabet[int(b)%len(alphabet)])
+	}
+	return string(name)
+}
+
+func (u *Users) updatePod(c command, _ int, pod *corev1.Pod) (func() pending, error) {
+	if pod.Name == "" {
+		return nil, commands.RefuseField("metadata.name", "is required for an update")
+	}
+	return func() pending { return u.ask(c, protocol.UpdatePod{Pod: pod}) }, nil
+}
+
+func (u *Users) deletePod(c command) (pending, error) {
+	var request commands.Delete
+	if err := manifest.Document(c.body, &request); err != nil {
+		return nil, err
+	}
+	key, err := podKey(request.Namespace, request.Name)
+	if err != nil {
+		return nil, err
+	}
+	if grace := request.GracePeriodSeconds; grace != nil && *grace < 0 {
+		return nil, commands.RefuseField("gracePeriodSeconds", "must not be negative")
+	}
+	return u.ask(c, protocol.DeletePod{Key: key, UID: request.UID, GracePeriodSeconds: request.GracePeriodSeconds}), nil
+}
+
+func (u *Users) down(c command) (pending, error) {
+	if err := manifest.Document(c.body, &struct{}{}); err != nil {
+		return nil, err
+	}
+	if c.origin.DryRun {
+		return nil, commands.Refuse(commands.Invalid, "%s has no dry run", commands.Down)
+	}
+	remaining := u.Down(reactor.Origin{By: c.origin.By, Cause: c.origin.Cause})
+	return func() commands.Reply { return commands.Reply{OK: true, Remaining: &remaining} }, nil
+}
+
+func (u *Users) ask(c command, message reactor.Message) pending {
+	wait := u.System.Ask(c.ctx, message, c.origin)
+	return func() commands.Reply {
+		var reply commands.Reply
+		if result, err := wait(); err != nil {
+			reply = refusal(err)
+		} else {
+			accepted := result.(shell.Accepted)
+			reply = commands.Reply{OK: true, UID: accepted.UID, Seq: accepted.Seq, Unchanged: accepted.Unchanged}
+		}
+		reply.Namespace, reply.Name = message.To().Namespace, message.To().Name
+		return reply
+	}
+}
+
+// podKey also keeps wildcards, and all else that is not a name, out of subjects.
+func podKey(namespace, name string) (events.Key, error) {
+	if namespace == "" {
+		namespace = commands.DefaultNamespace
+	}
+	if problems := validation.IsDNS1123Label(namespace); len(problems) > 0 {
+		return events.Key{}, commands.RefuseField("namespace", "%s", problems[0])
+	}
+	return events.PodKey(namespace, name), checkName(name)
+}
+
+func checkName(name string) error {
+	if name == "" {
+		return commands.RefuseField("name", "is required")
+	}
+	if problems := validation.IsDNS1123Subdomain(name); len(problems) > 0 {
+		return commands.RefuseField("name", "%s", problems[0])
+	}
+	return nil
+}
