@@ -16,28 +16,36 @@ import (
 const (
 	replayPrefix = "cell.replay."
 	// maxIdle is the longest that a user's consumer may outlive its reader.
-	maxIdle = time.Hour
+	maxIdle       = time.Hour
+	createTimeout = 5 * time.Second
 )
 
 // GuardReplay stands between users and the making of consumers. A push consumer
 // could deliver into the log's own subjects, and a durable one would stay for ever.
 func (b *Bus) GuardReplay(conn *nats.Conn) error {
 	_, err := conn.Subscribe(replayPrefix+">", func(msg *nats.Msg) {
-		target := strings.TrimPrefix(msg.Subject, replayPrefix)
-		body, err := vetConsumer(target, msg.Data)
-		if err == nil {
-			// JetStream answers the user itself.
-			err = conn.PublishRequest("$JS.API.CONSUMER.CREATE."+target, msg.Reply, body)
-		}
+		answer, err := createConsumer(conn, strings.TrimPrefix(msg.Subject, replayPrefix), msg.Data)
 		if err != nil {
-			refusal, _ := json.Marshal(server.ApiResponse{
+			answer, _ = json.Marshal(server.ApiResponse{
 				Type:  server.JSApiConsumerCreateResponseType,
 				Error: &server.ApiError{Code: http.StatusForbidden, Description: err.Error()},
 			})
-			_ = msg.Respond(refusal) // Without a reply subject there is nobody to tell.
 		}
+		_ = msg.Respond(answer) // Without a reply subject there is nobody to tell.
 	})
 	return err
+}
+
+func createConsumer(conn *nats.Conn, target string, request []byte) ([]byte, error) {
+	request, err := vetConsumer(target, request)
+	if err != nil {
+		return nil, err
+	}
+	answer, err := conn.Request("$JS.API.CONSUMER.CREATE."+target, request, createTimeout)
+	if err != nil {
+		return nil, err
+	}
+	return answer.Data, nil
 }
 
 // vetConsumer gives the request as it was understood here, so that the server
