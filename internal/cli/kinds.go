@@ -76,7 +76,8 @@ func podRow(pod *corev1.Pod) []string {
 }
 
 // podStatus is kubectl's STATUS: the first container's trouble if there is any,
-// else the pod's reason, else its phase.
+// else the pod's reason, else its phase. Here a pod's own reason also comes
+// before a container's for waiting, which it explains.
 func podStatus(pod *corev1.Pod) string {
 	switch {
 	case client.PodStage(pod) == commands.StageDeleted:
@@ -96,7 +97,7 @@ func podStatus(pod *corev1.Pod) string {
 			if ended.ExitCode != 0 {
 				failure = status
 			}
-		case waiting != nil && waiting.Reason != "":
+		case waiting != nil && waiting.Reason != "" && pod.Status.Reason == "":
 			status = waiting.Reason
 		case container.Ready && container.State.Running != nil:
 			running = true

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"regexp"
 	"strconv"
@@ -46,6 +47,9 @@ var (
 	unknownAnchor = regexp.MustCompile(`^unknown anchor '(.*)' referenced$`)
 )
 
+// noBreakSpace comes with text that was copied from a web page.
+const noBreakSpace = "\u00A0"
+
 func syntaxError(text []byte, err error) error {
 	parts := parserMessage.FindStringSubmatch(err.Error())
 	line, _ := strconv.Atoi(parts[1]) // The parser leaves out line 1.
@@ -58,6 +62,12 @@ func syntaxError(text []byte, err error) error {
 		return tooDeep(line)
 	case bytes.Contains(text, []byte("\n\t")) && strings.Contains(problem, "cannot start any token"):
 		problem += "; indent with spaces, not tabs"
+	case bytes.HasPrefix(bytes.TrimSpace(text), []byte("```")):
+		problem += "; remove the Markdown fence (```)"
+	case bytes.Contains(text, []byte(noBreakSpace)):
+		problem += fmt.Sprintf("; line %d has a no-break space (U+00A0)", lineAt(text, bytes.Index(text, []byte(noBreakSpace))))
+	case bytes.HasPrefix(bytes.TrimSpace(text), []byte("//")):
+		problem += "; a comment starts with #, and JSON has none"
 	}
 	return refuseLine(line, "malformed YAML: %s", problem)
 }

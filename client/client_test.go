@@ -1,0 +1,193 @@
+package client
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/controller/controllertest"
+)
+
+// start gives a client of a real controller, whose cells are fake.
+func start(t *testing.T) (context.Context, *Client) {
+	t.Helper()
+	dir := controllertest.Start(t)
+	url, err := os.ReadFile(dir.URL())
+	must(t, err)
+	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
+	t.Cleanup(cancel)
+	return ctx, connect(t, Config{URL: strings.TrimSpace(string(url)), SeedFile: dir.AdminKey()})
+}
+
+func job(name string, command ...string) *corev1.Pod {
+	return &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Name: name},
+		Spec: corev1.PodSpec{
+			RestartPolicy: corev1.RestartPolicyNever,
+			Containers:    []corev1.Container{{Name: "main", Image: "app:1", Command: command}},
+		},
+	}
+}
+
+func create(ctx context.Context, t *testing.T, c *Client, pod *corev1.Pod) commands.Get {
+	t.Helper()
+	reply, err := c.CreatePod(ctx, pod, WriteOptions{})
+	must(t, err)
+	return commands.Get{Namespace: reply.Namespace, Name: reply.Name, UID: reply.UID}
+}
+
+func remove(ctx context.Context, t *testing.T, c *Client, pod commands.Get) {
+	t.Helper()
+	_, err := c.DeletePod(ctx, commands.Delete{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID})
+	must(t, err)
+}
+
+func TestAPodFromCreationToItsHistory(t *testing.T) {
+	ctx, c := start(t)
+	pod := create(ctx, t, c, job("a.b", "echo", "hello"))
+	if _, err := c.CreatePod(ctx, job("a.b"), WriteOptions{}); commands.CodeOf(err) != commands.AlreadyExists {
+		t.Errorf("a second create gave %v", err)
+	}
+	read := func(follow bool) {
+		t.Helper()
+		var text []byte
+		for piece, err := range c.Output(ctx, pod, OutputOptions{Container: "main", Follow: follow}) {
+			must(t, err)
+			text = append(text, piece.Data...)
+		}
+		if string(text) != "hello\n" {
+			t.Errorf("the output is %q", text)
+		}
+	}
+	read(true)
+	remove(ctx, t, c, pod)
+	for _, err := range c.Track(ctx, pod) {
+		must(t, err)
+	}
+	read(false)
+
+	var history events.List
+	for commit, err := range c.Log(ctx, LogOptions{Entity: events.PodKey("default", "a.b")}) {
+		must(t, err)
+		history = append(history, commit.Events...)
+	}
+	if len(history) == 0 || events.TypeOf(history[0]) != "PodCreated" || history[len(history)-1] != (events.PodDeleted{}) {
+		t.Errorf("the history is %v", history)
+	}
+	for _, err := range c.Log(ctx, LogOptions{Entity: events.PodKey("default", "*")}) {
+		if commands.CodeOf(err) != commands.Invalid {
+			t.Fatalf("a wildcard as a name gave %v", err)
+		}
+	}
+}
+
+func TestTrackAsksNothingForEachPod(t *testing.T) {
+	const count = 40
+	ctx, c := start(t)
+	var pods []commands.Get
+	for i := range count {
+		pods = append(pods, create(ctx, t, c, job(fmt.Sprint("job-", i), "exit", fmt.Sprint(i))))
+	}
+	before := c.conn.Stats().OutMsgs
+	finished := map[string]bool{}
+	for state, err := range c.Track(ctx, pods...) {
+		must(t, err)
+		if state.Stage != commands.StageFinished {
+			continue
+		}
+		if want := fmt.Sprint("job-", state.ExitCodes["main"]); state.Name != want {
+			t.Errorf("%s ended as %+v", state.Name, state)
+		}
+		if finished[state.Name] = true; len(finished) == count {
+			break
+		}
+	}
+	if sent := c.conn.Stats().OutMsgs - before; sent > count/4 {
+		t.Errorf("tracking %d pods took %d requests", count, sent)
+	}
+}
+
+func TestTrackKnowsAPodWhoseNameWasTakenAgain(t *testing.T) {
+	ctx, c := start(t)
+	first := create(ctx, t, c, job("web", "serve"))
+	remove(ctx, t, c, first)
+	create(ctx, t, c, job("web", "serve"))
+	var stages []commands.Stage
+	for state, err := range c.Track(ctx, first) {
+		must(t, err)
+		stages = append(stages, state.Stage)
+	}
+	if !slices.Equal(stages, []commands.Stage{commands.StageDeleted}) {
+		t.Errorf("saw the stages %v", stages)
+	}
+}
+
+func TestWatchKeepsToItsSelection(t *testing.T) {
+	ctx, c := start(t)
+	web := job("web", "serve")
+	web.Labels = map[string]string{"app": "web"}
+	for pods, err := range c.WatchPods(ctx, Selection{Namespace: "default", LabelSelector: "app=web"}) {
+		must(t, err)
+		if len(pods) == 0 {
+			create(ctx, t, c, job("other", "serve"))
+			create(ctx, t, c, web)
+		}
+		for _, pod := range pods {
+			switch stage := PodStage(pod); {
+			case pod.Name != "web":
+				t.Errorf("saw %s", pod.Name)
+			case stage == commands.StageRunning:
+				remove(ctx, t, c, targetOf(pod))
+			case stage == commands.StageDeleted:
+				return
+			}
+		}
+	}
+}
+
+func TestWatchSeesANodeEnd(t *testing.T) {
+	ctx, c := start(t)
+	pod := create(ctx, t, c, job("web", "serve"))
+	removed := false
+	for nodes, err := range c.WatchNodes(ctx, Selection{}) {
+		must(t, err)
+		for _, node := range nodes {
+			switch stage := NodeStage(node); {
+			case stage == commands.StageClaimed && !removed:
+				remove(ctx, t, c, pod)
+				removed = true
+			case stage == commands.StageTerminated:
+				return
+			}
+		}
+	}
+}
+
+func TestFollowingTheLogSurvivesAReconnect(t *testing.T) {
+	ctx, c := start(t)
+	pod := create(ctx, t, c, job("web", "serve"))
+	var last uint64
+	for commit, err := range c.Log(ctx, LogOptions{Follow: true}) {
+		must(t, err)
+		if last++; commit.Seq != last {
+			t.Fatalf("got commit %d, want %d", commit.Seq, last)
+		}
+		if last == 1 {
+			must(t, c.conn.ForceReconnect())
+			remove(ctx, t, c, pod)
+		}
+		if slices.ContainsFunc(commit.Events, func(e events.Event) bool { return events.TypeOf(e) == "PodDeleted" }) {
+			return
+		}
+	}
+	t.Error("the log ended")
+}
