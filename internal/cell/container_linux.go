@@ -27,11 +27,12 @@ type container struct {
 	// These are guarded by the pod's mutex.
 	state     kubelet.Container
 	outputEnd spool.Position
+	finished  bool
 }
 
 // supervise runs the container until its restart policy or a stop says no more.
 func (c *container) supervise() {
-	defer c.update(kubelet.Container.Abandon)
+	defer c.update(func() { c.state, c.finished = c.state.Abandon(), true })
 	crashes := 0
 	for number := 0; ; number++ {
 		r := c.awaitRun(number)
@@ -40,16 +41,13 @@ func (c *container) supervise() {
 		}
 		began := time.Now()
 		ended := r.execute()
-		again := kubelet.Restarts(c.pod.Pod.Spec.RestartPolicy, ended.Status.State.Terminated.ExitCode)
+		again := c.pod.alive.Err() == nil && kubelet.Restarts(c.pod.Pod.Spec.RestartPolicy, ended.Status.State.Terminated.ExitCode)
 		var delay time.Duration
 		delay, crashes = kubelet.RestartDelay(c.pod.runtime.options.FirstBackOff, crashes, time.Since(began))
-		if again && delay > 0 && c.pod.alive.Err() == nil {
+		if again && delay > 0 {
 			ended = ended.Wait(kubelet.CrashLoopBackOff, fmt.Sprintf("back-off %s restarting failed container %s", delay, c.spec.Name))
 		}
-		c.update(func(kubelet.Container) kubelet.Container {
-			c.outputEnd = c.spool.End()
-			return ended
-		})
+		c.update(func() { c.state, c.outputEnd, c.finished = ended, c.spool.End(), !again })
 		r.discard()
 		if !again || !c.sleep(delay) {
 			return
@@ -112,14 +110,14 @@ func (c *container) tryRun(number int) (r *run, reason string, err error) {
 
 func (c *container) wait(reason, message string) {
 	message = strings.ToValidUTF8(message[:min(len(message), maxMessageBytes)], "")
-	c.update(func(state kubelet.Container) kubelet.Container { return state.Wait(reason, message) })
+	c.update(func() { c.state = c.state.Wait(reason, message) })
 }
 
 // update changes the container's state, and reports the pod's.
-func (c *container) update(change func(kubelet.Container) kubelet.Container) {
+func (c *container) update(change func()) {
 	c.pod.mu.Lock()
 	defer c.pod.mu.Unlock()
-	c.state = change(c.state)
+	change()
 	c.pod.report()
 }
 

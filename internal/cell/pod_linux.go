@@ -111,7 +111,7 @@ func (p *pod) stop(grace time.Duration) {
 	p.beginStop()
 	if !p.started {
 		for _, c := range p.containers {
-			c.state = c.state.Abandon()
+			c.state, c.finished = c.state.Abandon(), true
 		}
 	}
 	p.report()
@@ -144,6 +144,8 @@ func (p *pod) report() {
 	for _, c := range p.containers {
 		now.Containers = append(now.Containers, c.state.Status)
 		after[c.spec.Name] = c.outputEnd
+		// A restart may be under way, and nothing may follow a final phase.
+		now.Stopped = now.Stopped && c.finished
 	}
 	p.status = now.Status(p.status, time.Now())
 	p.reporter.add(report{p.status, after})

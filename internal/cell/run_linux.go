@@ -96,7 +96,7 @@ func (r *run) execute() kubelet.Container {
 	if r.started, err = runc.Start(id, filepath.Join(r.pod.sandbox.Memory, r.name), r.config); err != nil {
 		return running.End(kubelet.Exit{StartErr: err, Time: time.Now()})
 	}
-	r.update(func(kubelet.Container) kubelet.Container { return running })
+	r.update(func() { r.state = running })
 
 	var readers sync.WaitGroup
 	readers.Go(func() { r.spool.Fill(r.id.Number, r.started.Stdout, false) })

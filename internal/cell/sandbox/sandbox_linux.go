@@ -23,10 +23,7 @@ import (
 const shmBytes = 64 << 20
 
 // shared are the namespaces of the pod, with their names under /proc.
-var shared = []struct {
-	kind specs.LinuxNamespaceType
-	name string
-}{{specs.NetworkNamespace, "net"}, {specs.IPCNamespace, "ipc"}, {specs.UTSNamespace, "uts"}}
+var shared = map[specs.LinuxNamespaceType]string{specs.NetworkNamespace: "net", specs.IPCNamespace: "ipc", specs.UTSNamespace: "uts"}
 
 // Options say where a sandbox goes.
 type Options struct {
@@ -44,14 +41,18 @@ type Sandbox struct {
 	Disk, Memory string
 	Hostname     string
 
-	network *network.Attachment
-	volumes map[string]string
-	mounted []string
+	namespaces map[specs.LinuxNamespaceType]*os.File
+	network    *network.Attachment
+	volumes    map[string]string
+	mounted    []string
 }
 
 // New makes a sandbox. If it fails, it leaves nothing behind.
 func New(ctx context.Context, pod *corev1.Pod, o Options) (*Sandbox, error) {
-	s := &Sandbox{Disk: o.Dir, Memory: filepath.Join(o.Dir, "run"), Hostname: kubelet.Hostname(pod), volumes: map[string]string{}}
+	s := &Sandbox{
+		Disk: o.Dir, Memory: filepath.Join(o.Dir, "run"), Hostname: kubelet.Hostname(pod),
+		namespaces: map[specs.LinuxNamespaceType]*os.File{}, volumes: map[string]string{},
+	}
 	if err := s.build(ctx, pod, o); err != nil {
 		return nil, errors.Join(err, s.Remove(context.WithoutCancel(ctx)))
 	}
@@ -84,8 +85,7 @@ func (s *Sandbox) build(ctx context.Context, pod *corev1.Pod, o Options) (err er
 	return s.makeVolumes(pod)
 }
 
-// makeNamespaces moves its thread into new namespaces, and keeps them by
-// mounting them.
+// makeNamespaces moves its thread into new namespaces, and keeps them open.
 func (s *Sandbox) makeNamespaces() error {
 	if err := unix.Unshare(unix.CLONE_NEWNET | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS); err != nil {
 		return err
@@ -93,16 +93,18 @@ func (s *Sandbox) makeNamespaces() error {
 	if err := unix.Sethostname([]byte(s.Hostname)); err != nil {
 		return err
 	}
-	for _, namespace := range shared {
-		path := s.file(namespace.name)
-		if err := os.WriteFile(path, nil, 0o600); err != nil {
+	for kind, name := range shared {
+		file, err := os.Open("/proc/thread-self/ns/" + name)
+		if err != nil {
 			return err
 		}
-		if err := s.mount("/proc/thread-self/ns/"+namespace.name, path, "", unix.MS_BIND, ""); err != nil {
-			return err
-		}
+		s.namespaces[kind] = file
 	}
-	return nil
+	// pasta gives up the right to look at this process's descriptors.
+	if err := os.WriteFile(s.file("net"), nil, 0o600); err != nil {
+		return err
+	}
+	return s.mount("/proc/thread-self/ns/net", s.file("net"), "", unix.MS_BIND, "")
 }
 
 // Address is the pod's IP address.
@@ -111,8 +113,9 @@ func (s *Sandbox) Address() string { return s.network.Address.String() }
 // Namespaces are those that each container joins.
 func (s *Sandbox) Namespaces() []specs.LinuxNamespace {
 	var namespaces []specs.LinuxNamespace
-	for _, namespace := range shared {
-		namespaces = append(namespaces, specs.LinuxNamespace{Type: namespace.kind, Path: s.file(namespace.name)})
+	for kind, file := range s.namespaces {
+		// runc refuses a path with a comma, which the sandbox's own may have.
+		namespaces = append(namespaces, specs.LinuxNamespace{Type: kind, Path: fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), file.Fd())})
 	}
 	return namespaces
 }
@@ -124,6 +127,9 @@ func (s *Sandbox) Remove(ctx context.Context) error {
 		if err := s.network.Detach(ctx); err != nil {
 			return err
 		}
+	}
+	for _, file := range s.namespaces {
+		file.Close()
 	}
 	for i, path := range slices.Backward(s.mounted) {
 		if err := unix.Unmount(path, unix.MNT_DETACH); err != nil {
