@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"path/filepath"
 	"slices"
 	"sync"
 	"time"
@@ -144,7 +143,7 @@ func (c *Controller) startBus(context.Context) error {
 	if err != nil {
 		return err
 	}
-	if c.joinSecret, err = keys.Join(filepath.Join(c.Dir.Keys(), "join.key")); err != nil {
+	if c.joinSecret, err = keys.Join(c.Dir.JoinKey()); err != nil {
 		return err
 	}
 	if c.bus, err = bus.Start(bus.Options{Listen: c.Listen, StoreDir: c.Dir.Store(), AdminKey: adminKey, Log: c.Log}); err != nil {

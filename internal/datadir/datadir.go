@@ -47,6 +47,9 @@ func (d Dir) Keys() string { return d.join("keys") }
 // AdminKey is the seed with which users' clients connect.
 func (d Dir) AdminKey() string { return filepath.Join(d.Keys(), "admin.nk") }
 
+// JoinKey signs the tokens with which cells join.
+func (d Dir) JoinKey() string { return filepath.Join(d.Keys(), "join.key") }
+
 // Store holds JetStream's files: the log and the output.
 func (d Dir) Store() string { return d.join("store") }
 

@@ -9,14 +9,15 @@ import (
 	"maps"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/agent"
-	"github.com/cellactor/cellactor/internal/agent/uplink"
 	"github.com/cellactor/cellactor/internal/fault"
 	"github.com/cellactor/cellactor/internal/provider"
+	"github.com/cellactor/cellactor/internal/workload"
 )
 
 // Name labels the cells wherever they show.
@@ -28,9 +29,17 @@ var types = []provider.InstanceType{
 	{Name: "fake.large", MilliCPU: 64000, MemoryBytes: 256 << 30},
 }
 
+// An Uplink runs the cells' agents, as uplink.Uplink does.
+type Uplink interface {
+	workload.Observer
+	Add(agent.Config) error
+	Remove(node string)
+	Stop()
+}
+
 // A Provider implements provider.Provider.
 type Provider struct {
-	uplink    *uplink.Uplink
+	uplink    Uplink
 	heartbeat time.Duration
 
 	mu       sync.Mutex
@@ -40,11 +49,12 @@ type Provider struct {
 
 type cell struct {
 	machine events.Machine
+	life    context.Context
 	stop    context.CancelFunc
 }
 
 // New makes a provider whose cells' agents run on an uplink.
-func New(link *uplink.Uplink, heartbeat time.Duration) *Provider {
+func New(link Uplink, heartbeat time.Duration) *Provider {
 	return &Provider{uplink: link, heartbeat: heartbeat, launches: map[string][]events.Machine{}, cells: map[string]cell{}}
 }
 
@@ -57,7 +67,7 @@ func (p *Provider) Launch(_ context.Context, id string, shape events.Shape, coun
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for i := len(p.launches[id]); i < count; i++ {
-		machine := events.Machine{ID: fmt.Sprintf("fake-%.13s-%d", id, i), Launch: id, Provider: Name, InstanceType: shape.InstanceType}
+		machine := events.Machine{ID: fmt.Sprintf("%s-%.13s-%d", Name, id, i), Launch: id, Provider: Name, InstanceType: shape.InstanceType}
 		if err := p.boot(machine, size); err != nil {
 			return nil, err
 		}
@@ -68,7 +78,7 @@ func (p *Provider) Launch(_ context.Context, id string, shape events.Shape, coun
 
 func (p *Provider) boot(machine events.Machine, size provider.InstanceType) error {
 	ctx, stop := context.WithCancel(context.Background())
-	p.cells[machine.ID] = cell{machine, stop}
+	p.cells[machine.ID] = cell{machine, ctx, stop}
 	return p.uplink.Add(agent.Config{
 		Node:      machine.ID,
 		Heartbeat: p.heartbeat,
@@ -89,24 +99,34 @@ func (p *Provider) List(context.Context) ([]events.Machine, error) {
 	return machines, nil
 }
 
-// Gone implements provider.Provider. Absence is proof here: nothing is delayed.
+// Gone implements provider.Provider. A fake cell that is not here has gone with
+// an earlier process.
 func (p *Provider) Gone(_ context.Context, id string) (bool, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	_, exists := p.cells[id]
-	return !exists, nil
+	if c, exists := p.cells[id]; exists {
+		return c.life.Err() != nil, nil
+	}
+	return strings.HasPrefix(id, Name+"-"), nil
 }
 
 // Terminate implements provider.Provider.
 func (p *Provider) Terminate(_ context.Context, id string) error {
+	p.Crash(id)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	delete(p.cells, id)
+	return nil
+}
+
+// Crash stops a cell, which stays listed until it is terminated.
+func (p *Provider) Crash(id string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if c, exists := p.cells[id]; exists {
-		c.stop()
 		p.uplink.Remove(id)
-		delete(p.cells, id)
+		c.stop()
 	}
-	return nil
 }
 
 // InstanceTypes implements provider.Provider.

@@ -1,0 +1,3 @@
+package bus
+
+func SyncsAlways(b *Bus) bool { return b.server.JetStreamConfig().SyncAlways }

@@ -1,0 +1,176 @@
+package controller_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"testing"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/cellactor/cellactor/client"
+	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/controller"
+	"github.com/cellactor/cellactor/internal/controller/controllertest"
+	"github.com/cellactor/cellactor/internal/testbed"
+)
+
+// A rig is a real controller and server with fake cells, and a user who speaks
+// plain NATS to it.
+type rig struct {
+	*testing.T
+	options    controller.Options
+	controller *controller.Controller
+	conn       *nats.Conn
+	client     *client.Client
+}
+
+func start(t *testing.T, adjust ...func(*controller.Options)) *rig {
+	t.Parallel()
+	r := &rig{T: t, options: controllertest.Options(t)}
+	for _, f := range adjust {
+		f(&r.options)
+	}
+	r.up()
+	return r
+}
+
+func (r *rig) up() {
+	r.controller = controllertest.Run(r, r.options)
+	key, err := nats.NkeyOptionFromSeed(r.options.Dir.AdminKey())
+	testbed.Must(r, err)
+	r.conn, err = nats.Connect(r.controller.URL(), key, nats.NoReconnect())
+	testbed.Must(r, err)
+	r.Cleanup(r.conn.Close)
+	r.client, err = client.Connect(client.Config{URL: r.controller.URL(), SeedFile: r.options.Dir.AdminKey()})
+	testbed.Must(r, err)
+	r.Cleanup(r.client.Close)
+}
+
+func (r *rig) restart() {
+	r.client.Close()
+	r.controller.Stop()
+	r.up()
+}
+
+func manifest(metadata, policy, command string) string {
+	return fmt.Sprintf("apiVersion: v1\nkind: Pod\nmetadata: {%s}\nspec:\n  restartPolicy: %s\n  containers: [{name: main, image: app, command: [%s]}]\n",
+		metadata, policy, command)
+}
+
+func job(name string) string     { return manifest("name: "+name, "Never", "echo, hello") }
+func service(name string) string { return manifest("name: "+name, "Always", "serve") }
+
+// request takes headers as pairs of name and value.
+func (r *rig) request(subject, body string, headers ...string) *nats.Msg {
+	r.Helper()
+	msg := nats.NewMsg(subject)
+	msg.Data = []byte(body)
+	for i := 0; i < len(headers); i += 2 {
+		msg.Header.Set(headers[i], headers[i+1])
+	}
+	answer, err := r.conn.RequestMsg(msg, testbed.Patience)
+	testbed.Must(r, err)
+	return answer
+}
+
+func decode[T any](r *rig, msg *nats.Msg) T {
+	r.Helper()
+	var value T
+	testbed.Must(r, json.Unmarshal(msg.Data, &value))
+	return value
+}
+
+func (r *rig) send(subject, body string, headers ...string) commands.Reply {
+	r.Helper()
+	return decode[commands.Reply](r, r.request(subject, body, headers...))
+}
+
+func (r *rig) accept(subject, body string, headers ...string) commands.Reply {
+	r.Helper()
+	reply := r.send(subject, body, headers...)
+	if !reply.OK {
+		r.Fatalf("%s was refused: %v", subject, reply.Error)
+	}
+	return reply
+}
+
+func (r *rig) refuse(want commands.Code, subject, body string, headers ...string) *commands.Error {
+	r.Helper()
+	msg := r.request(subject, body, headers...)
+	reply := decode[commands.Reply](r, msg)
+	if reply.OK || reply.Error == nil || reply.Error.Code != want {
+		r.Fatalf("%s %.200q: got %s, want %s", subject, body, msg.Data, want)
+	}
+	if msg.Header.Get(commands.HeaderErrorCode) != string(want) || msg.Header.Get(commands.HeaderError) == "" {
+		r.Errorf("the refusal has the headers %v", msg.Header)
+	}
+	return reply.Error
+}
+
+func (r *rig) subscribe(subject string) *nats.Subscription {
+	subscription, err := r.conn.SubscribeSync(subject)
+	testbed.Must(r, err)
+	testbed.Must(r, r.conn.Flush())
+	return subscription
+}
+
+func next[T any](r *rig, subscription *nats.Subscription) T {
+	r.Helper()
+	msg, err := subscription.NextMsg(testbed.Patience)
+	testbed.Must(r, err)
+	return decode[T](r, msg)
+}
+
+func (r *rig) await(created commands.Reply, stage commands.Stage) *corev1.Pod {
+	r.Helper()
+	return r.awaitPod(created, string(stage), func(pod *corev1.Pod) bool { return client.PodStage(pod) == stage })
+}
+
+func (r *rig) awaitPod(created commands.Reply, what string, holds func(*corev1.Pod) bool) (pod *corev1.Pod) {
+	r.Helper()
+	testbed.Eventually(r, created.Name+" is "+what, func() bool {
+		var err error
+		pod, err = r.client.Pod(r.Context(), commands.Get{Namespace: created.Namespace, Name: created.Name, UID: created.UID})
+		testbed.Must(r, err)
+		return holds(pod)
+	})
+	return pod
+}
+
+func (r *rig) nodes() []*corev1.Node {
+	nodes, err := r.client.Nodes(r.Context(), client.Selection{})
+	testbed.Must(r, err)
+	return nodes
+}
+
+func (r *rig) logLength() uint64 {
+	js, err := jetstream.New(r.conn)
+	testbed.Must(r, err)
+	stream, err := js.Stream(r.Context(), events.Stream)
+	testbed.Must(r, err)
+	return stream.CachedInfo().State.LastSeq
+}
+
+func (r *rig) commits() []events.Commit {
+	var commits []events.Commit
+	for commit, err := range r.client.Log(r.Context(), client.LogOptions{}) {
+		testbed.Must(r, err)
+		commits = append(commits, commit)
+	}
+	return commits
+}
+
+func eventsOf[E events.Event](r *rig, name string) []E {
+	var found []E
+	for _, commit := range r.commits() {
+		for _, event := range commit.Events {
+			if e, ok := event.(E); ok && (name == "" || commit.Name == name) {
+				found = append(found, e)
+			}
+		}
+	}
+	return found
+}

@@ -1,0 +1,92 @@
+package output_test
+
+import (
+	"bytes"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/cellactor/cellactor/internal/bus/bustest"
+	"github.com/cellactor/cellactor/internal/output"
+	"github.com/cellactor/cellactor/internal/testbed"
+)
+
+const limit = 1 << 20
+
+func open(t *testing.T) (*output.Store, jetstream.JetStream) {
+	js := bustest.Start(t, t.TempDir()).JS
+	store, err := output.OpenStore(t.Context(), js, time.Hour)
+	testbed.Must(t, err)
+	return store, js
+}
+
+func source(pod string) output.Source {
+	return output.Source{Namespace: "default", Pod: pod, UID: "u", Container: "main"}
+}
+
+func stored(t *testing.T, js jetstream.JetStream, source output.Source) []output.Chunk {
+	stream, err := js.Stream(t.Context(), output.Stream)
+	testbed.Must(t, err)
+	var chunks []output.Chunk
+	for seq := uint64(1); ; {
+		msg, err := stream.GetMsg(t.Context(), seq, jetstream.WithGetMsgSubject(source.AllRuns()))
+		if err != nil {
+			return chunks
+		}
+		chunk, err := output.Parse(msg.Subject, msg.Header, msg.Data)
+		testbed.Must(t, err)
+		chunks, seq = append(chunks, chunk), msg.Sequence+1
+	}
+}
+
+func TestAChunkIsStoredOnceAndComesBackWhole(t *testing.T) {
+	store, js := open(t)
+	at := time.Unix(1700000000, 5).UTC()
+	first := output.Chunk{Container: "main", Run: output.Run{Attempt: 1}, Data: []byte("a\n\x00\xff"), Marks: []output.Mark{{Time: at}, {Index: 2, Time: at, Stderr: true}}}
+	second, nextRun := first, first
+	second.Offset, nextRun.Run.Number = 4, 1
+	for _, chunk := range []output.Chunk{first, first, second, nextRun, second, first, nextRun} {
+		testbed.Must(t, store.Append(t.Context(), source("a.b"), chunk, limit))
+	}
+	if diff := cmp.Diff([]output.Chunk{first, second, nextRun}, stored(t, js, source("a.b"))); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestANoisyPodLosesOnlyItsOwnOldestOutput(t *testing.T) {
+	store, js := open(t)
+	testbed.Must(t, store.Append(t.Context(), source("quiet"), output.Chunk{Data: []byte("last words")}, limit))
+	const size, count = 16 << 10, 200
+	for i := range count {
+		chunk := output.Chunk{Run: output.Run{Number: i / 50}, Offset: int64(i%50) * size, Data: bytes.Repeat([]byte{byte(i)}, size)}
+		testbed.Must(t, store.Append(t.Context(), source("noisy"), chunk, limit))
+	}
+
+	kept := stored(t, js, source("noisy"))
+	if total := len(kept) * size; total > limit || total < limit*3/4 {
+		t.Errorf("%d bytes are kept under a limit of %d", total, limit)
+	}
+	for i, chunk := range kept {
+		if want := byte(count - len(kept) + i); chunk.Data[0] != want {
+			t.Fatalf("chunk %d of those kept is number %d, want %d", i, chunk.Data[0], want)
+		}
+	}
+	if quiet := stored(t, js, source("quiet")); len(quiet) != 1 {
+		t.Errorf("the quiet pod has %d chunks", len(quiet))
+	}
+}
+
+func TestTheAgeLimitFollowsTheConfiguration(t *testing.T) {
+	_, js := open(t)
+	for _, step := range []struct{ given, want time.Duration }{{2 * time.Hour, 2 * time.Hour}, {0, 2 * time.Hour}} {
+		_, err := output.OpenStore(t.Context(), js, step.given)
+		testbed.Must(t, err)
+		stream, err := js.Stream(t.Context(), output.Stream)
+		testbed.Must(t, err)
+		if got := stream.CachedInfo().Config.MaxAge; got != step.want {
+			t.Errorf("opened with %s, the limit is %s, want %s", step.given, got, step.want)
+		}
+	}
+}

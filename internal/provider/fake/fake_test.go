@@ -1,0 +1,58 @@
+package fake_test
+
+import (
+	"log/slog"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/cellactor/cellactor/internal/agent"
+	"github.com/cellactor/cellactor/internal/agent/uplink"
+	"github.com/cellactor/cellactor/internal/bus/bustest"
+	"github.com/cellactor/cellactor/internal/provider"
+	"github.com/cellactor/cellactor/internal/provider/fake"
+	"github.com/cellactor/cellactor/internal/provider/providertest"
+	"github.com/cellactor/cellactor/internal/testbed"
+	"github.com/cellactor/cellactor/internal/wire"
+)
+
+type countingUplink struct {
+	*uplink.Uplink
+	mu    sync.Mutex
+	boots map[string]int
+}
+
+func (u *countingUplink) Add(config agent.Config) error {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.boots[config.Node]++
+	return u.Uplink.Add(config)
+}
+
+func TestContract(t *testing.T) {
+	providertest.Run(t, func(t *testing.T) providertest.World {
+		conn, err := bustest.Start(t, t.TempDir()).Connect(nats.CustomInboxPrefix(wire.SharedInbox))
+		testbed.Must(t, err)
+		link := &countingUplink{Uplink: uplink.New(conn, slog.New(slog.DiscardHandler)), boots: map[string]int{}}
+		t.Cleanup(conn.Close)
+		t.Cleanup(link.Stop)
+		// Fake cells live in their provider, so a cluster keeps the one that it has.
+		clusters := map[string]*fake.Provider{}
+		return providertest.World{
+			Open: func(cluster string) provider.Provider {
+				if clusters[cluster] == nil {
+					clusters[cluster] = fake.New(link, time.Hour)
+				}
+				return clusters[cluster]
+			},
+			Crash: func(id string) {
+				for _, p := range clusters {
+					p.Crash(id)
+				}
+			},
+			Boots: func(id string) int { return link.boots[id] },
+		}
+	})
+}
