@@ -42,7 +42,7 @@ var podKind = kind[*corev1.Pod]{
 
 var nodeKind = kind[*corev1.Node]{
 	name: events.KindNode,
-	get: func(c *client.Client, ctx context.Context, target commands.Get) (*corev1.Node, error) { //nolint:revive // It has the shape of a method expression.
+	get: func(c *client.Client, ctx context.Context, target commands.Get) (*corev1.Node, error) {
 		return c.Node(ctx, target.Name)
 	},
 	list:        (*client.Client).Nodes,

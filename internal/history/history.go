@@ -71,7 +71,7 @@ func ofPod(event events.Event) string {
 func ofNode(event events.Event) string {
 	switch e := event.(type) {
 	case events.NodeRegistered:
-		return fmt.Sprintf("Registered as a %s cell of type %s, from launch %s", e.Machine.Provider, e.Machine.InstanceType, e.Machine.Launch)
+		return fmt.Sprintf("Registered, of type %s on the %s provider, from launch %s", e.Machine.InstanceType, e.Machine.Provider, e.Machine.Launch)
 	case events.NodeJoined:
 		return "Its agent joined with the key " + e.Key
 	case events.ReadinessChanged:
