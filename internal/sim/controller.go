@@ -1,0 +1,185 @@
+package sim
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"log/slog"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/cellactor/cellactor/actors/launch"
+	"github.com/cellactor/cellactor/actors/node"
+	"github.com/cellactor/cellactor/actors/pod"
+	"github.com/cellactor/cellactor/eventlog"
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/fault"
+	"github.com/cellactor/cellactor/internal/fleet"
+	"github.com/cellactor/cellactor/internal/protocol"
+	"github.com/cellactor/cellactor/internal/reactor"
+	"github.com/cellactor/cellactor/internal/shell"
+)
+
+var errLogFull = errors.New("the log is full")
+
+// A controller is the product's fleet in a simulated process.
+type controller struct {
+	process
+	// seen has the last sequence of each entity that it has folded.
+	seen map[events.Key]uint64
+	// epochs has each node's epoch as this controller knows it.
+	epochs map[string]uint64
+	// lagging makes it slow to hear of others' commits.
+	lagging bool
+}
+
+// startController does what package controller does: replay, then resume.
+func (w *world) startController() *controller {
+	c := &controller{seen: map[events.Key]uint64{}, epochs: map[string]uint64{}}
+	c.process = process{world: w, name: "controller", send: c.send}
+	f := fleet.New(w.config, c, slog.New(logHandler{&c.process}))
+	c.newReactor = f.New
+	_, err := eventlog.Replay(context.Background(), &w.log, func(record eventlog.Record) error {
+		f.Replay(record)
+		return nil
+	})
+	w.require(err == nil, "replay: %v", err)
+	w.controllers = append(w.controllers, c)
+	for _, address := range f.Resume() {
+		c.actorAt(address)
+	}
+	if w.weather.outage {
+		c.tell(protocol.Healthcheck, protocol.LinkChanged{})
+	}
+	return c
+}
+
+func (c *controller) kill() {
+	c.dead = true
+	c.controllers = slices.DeleteFunc(slices.Clone(c.controllers), func(other *controller) bool { return other == c })
+}
+
+// crash kills the controller. If it was the last, another starts after a while.
+func (c *controller) crash(when string) {
+	c.note("fault", "the controller crashes %s", when)
+	c.kill()
+	c.after(c.pause(maxDelay), c.ensureController)
+}
+
+func (c *controller) send(request reactor.Request) {
+	point := reflect.TypeOf(request.Message).Name()
+	if c.strikesAt(crashBefore, point) {
+		c.crash("before " + point)
+		return
+	}
+	reply := request.Reply
+	request.Reply = func(result reactor.Result, err error) {
+		if !c.dead && c.strikesAt(crashAfter, point) {
+			c.crash("after " + point)
+		}
+		reply(result, err)
+	}
+	if point == c.dice.slowPoint && c.strikes(slowMessageType) {
+		c.after(c.between(time.Second, maxDelay), func() { c.carry(request, c.deliver) })
+	} else {
+		c.carry(request, c.deliver)
+	}
+}
+
+// crashPoints are the append, and the message of every effect.
+var crashPoints = []string{
+	"Append", "AskForSlot", "ClaimSlot", "Prepare", "Start", "Stop", "ReleaseSlot",
+	"NodeReadiness", "Evict", "Scrub", "TerminateMachine", "LaunchMachines", "Enroll",
+}
+
+// deliver goes on when the controller has died: what has left it still arrives.
+func (c *controller) deliver(request reactor.Request) {
+	switch to := request.Message.To(); {
+	case to == protocol.Provider:
+		request.Reply(protocol.ServeProvider(context.Background(), &c.cloud, request.Message))
+	case slices.Contains(fleet.Kinds, to.Kind):
+		if release, ok := request.Message.(protocol.ReleaseSlot); ok && release.Claim.Epoch > c.epochs[to.Name] {
+			c.reach(futureRelease)
+		}
+		c.receive(to, request)
+	case c.weather.outage:
+		request.Reply(nil, errNoResponders)
+	case to == shell.LogAddress:
+		c.serveLog(request)
+	default:
+		c.toAgent(to, request)
+	}
+}
+
+func (c *controller) toAgent(to reactor.Address, request reactor.Request) {
+	_, isPrepare := request.Message.(protocol.Prepare)
+	_, isStart := request.Message.(protocol.Start)
+	switch m := c.cloud.byID[to.Name]; {
+	case (isPrepare || isStart) && c.strikes(dispatchPanic):
+		request.Reply(nil, fault.New(fault.Passing, "panic: injected"))
+	case m == nil || m.agent == nil || m.agent.dead || c.weather.cellsCutOff:
+		request.Reply(nil, errNoResponders)
+	default:
+		m.agent.receive(to, c.oracle.overhear(request))
+	}
+}
+
+func (c *controller) serveLog(request reactor.Request) {
+	write, isAppend := request.Message.(shell.Append)
+	switch {
+	case !isAppend:
+		request.Reply(shell.ServeLog(context.Background(), &c.log, request.Message))
+	case c.weather.logFull:
+		request.Reply(nil, errLogFull)
+	case c.strikes(lateAppend):
+		request.Reply(nil, errTimeout)
+		c.after(c.between(latency, maxDelay), func() { _, _ = c.store(write.Entry) })
+	case c.strikes(lostAcknowledgement):
+		_, _ = c.store(write.Entry)
+		request.Reply(nil, errTimeout)
+	default:
+		request.Reply(c.store(write.Entry))
+	}
+}
+
+func (c *controller) store(entry eventlog.Entry) (uint64, error) {
+	ctx := context.Background()
+	seq, err := c.log.Append(ctx, entry)
+	if err != nil {
+		if later, _ := c.log.Load(ctx, entry.Key, entry.Prev); len(later) > 0 && bytes.Equal(later[0].Data, entry.Data) {
+			c.reach(conflictWithSelf)
+		} else {
+			c.reach(conflictWithOther)
+		}
+		return 0, err
+	}
+	if c.dead {
+		c.reach(appendOfTheDead)
+	}
+	c.oracle.stored(eventlog.Record{Key: entry.Key, Seq: seq, Data: entry.Data})
+	for _, follower := range c.controllers {
+		lag := 2 * latency
+		if follower.lagging {
+			lag = c.between(time.Second/10, 2*maxDelay)
+		}
+		c.after(lag, func() { follower.tell(entry.Key, shell.Stored{Key: entry.Key, Seq: seq}) })
+	}
+	return seq, nil
+}
+
+// A controller is its fleet's Observer, and holds each fold against the log's.
+
+func (c *controller) Pod(fold shell.Fold[pod.State])       { observe(c, c.oracle.pods, fold) }
+func (c *controller) Launch(fold shell.Fold[launch.State]) { observe(c, c.oracle.launches, fold) }
+func (c *controller) Node(fold shell.Fold[node.State]) {
+	c.epochs[fold.Key.Name] = fold.State.Slot.Epoch
+	observe(c, c.oracle.nodes, fold)
+}
+
+func observe[S any](c *controller, truth *replay[S], fold shell.Fold[S]) {
+	c.seen[fold.Key] = fold.Seq
+	if fold.Seq > 0 && !reflect.DeepEqual(fold, truth.bySeq[fold.Seq]) {
+		panic(violation("memory differs from the replay for " + fold.Key.String() + " " + fold.Quarantine))
+	}
+}

@@ -1,0 +1,119 @@
+package sim
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/protocol"
+)
+
+// An incident is a fault that happens at a moment of its own. Those that last
+// take the time that they are given.
+type incident struct {
+	fault Fault
+	// One of these is set: for a fault of the world, of a cell, or of a controller.
+	world      func(*world, time.Duration)
+	cell       func(*machine, time.Duration)
+	controller func(*controller, time.Duration)
+}
+
+var incidents = []incident{
+	{fault: "full log", world: func(w *world, d time.Duration) { w.during(d, &w.weather.logFull) }},
+	{fault: "registry outage", world: func(w *world, d time.Duration) { w.during(d, &w.weather.registryDown) }},
+	{fault: "all cells cut off", world: func(w *world, d time.Duration) { w.during(d, &w.weather.cellsCutOff) }},
+	{fault: "NATS outage", world: (*world).natsOutage},
+	{fault: "two controllers", world: (*world).secondController},
+	{fault: "orphan", world: func(w *world, _ time.Duration) { w.cloud.plantOrphan() }},
+	{fault: "many orphans", world: func(w *world, _ time.Duration) {
+		for range 6 {
+			w.cloud.plantOrphan()
+		}
+	}},
+
+	{fault: "dead cell", cell: func(m *machine, _ time.Duration) { m.stop() }},
+	{fault: "frozen cell", cell: func(m *machine, d time.Duration) { m.agent.freeze(d) }},
+	{fault: "unwell cell", cell: func(m *machine, d time.Duration) { m.during(d, &m.unwell) }},
+	{fault: "restarted agent", cell: func(m *machine, _ time.Duration) { m.restartAgent(false) }},
+	{fault: "rebooted cell", cell: func(m *machine, _ time.Duration) { m.restartAgent(true) }},
+
+	{fault: "frozen controller", controller: (*controller).freeze},
+	{fault: "killed controller", controller: func(c *controller, d time.Duration) {
+		c.kill()
+		c.after(d, c.ensureController)
+	}},
+	{fault: "restarted actor", controller: (*controller).restartAnActor},
+}
+
+// happen picks the victim itself, unless target names a cell.
+func (w *world) happen(i incident, target string, d time.Duration) {
+	booted := slices.DeleteFunc(w.cloud.existing(), func(m *machine) bool {
+		return m.agent == nil || m.stopped || (target != "" && m.ID != target)
+	})
+	switch {
+	case i.world != nil:
+		w.note("fault", "%s", i.fault)
+		i.world(w, d)
+	case i.cell != nil && len(booted) > 0:
+		m := pick(w, booted...)
+		w.note("fault", "%s: %s", i.fault, m.ID)
+		i.cell(m, d)
+	case i.controller != nil && len(w.controllers) > 0:
+		w.note("fault", "%s", i.fault)
+		i.controller(pick(w, w.controllers...), d)
+	default:
+		return
+	}
+	w.reached.add(string(i.fault))
+}
+
+func (w *world) during(d time.Duration, condition *bool) {
+	*condition = true
+	w.after(d, func() { *condition = false })
+}
+
+func (w *world) natsOutage(d time.Duration) {
+	link := func(up bool) {
+		w.weather.outage = !up
+		for _, c := range w.controllers {
+			c.tell(protocol.Healthcheck, protocol.LinkChanged{Up: up})
+		}
+	}
+	link(false)
+	w.after(d, func() { link(true) })
+}
+
+// secondController runs beside the first, both of them slow to hear of the
+// other's commits, until one of the two is killed.
+func (w *world) secondController(d time.Duration) {
+	w.startController()
+	for _, c := range w.controllers {
+		c.lagging = true
+	}
+	w.after(d, func() {
+		if len(w.controllers) > 1 {
+			w.note("fault", "one of the controllers is killed")
+			pick(w, w.controllers...).kill()
+		}
+		for _, c := range w.controllers {
+			c.lagging = len(w.controllers) > 1
+		}
+	})
+}
+
+func (w *world) ensureController() {
+	if len(w.controllers) == 0 {
+		w.note("controller", "starts")
+		w.startController()
+	}
+}
+
+// restartAnActor does what a guardian does after a panic.
+func (c *controller) restartAnActor(time.Duration) {
+	c.run(func() {
+		if addresses := slices.SortedFunc(maps.Keys(c.actors), events.Key.Compare); len(addresses) > 0 {
+			c.spawn(pick(c.world, addresses...), 1)
+		}
+	})
+}

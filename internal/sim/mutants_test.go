@@ -1,0 +1,110 @@
+//go:build mutants
+
+package sim
+
+import (
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+// Each mutant breaks one safety rule, in a copy of one file that is laid over the
+// tree for one build. The product has no switches for this.
+var mutants = []struct{ rule, file, old, broken string }{
+	{"a taken slot is not granted", "actors/node/decide.go",
+		`case s.Slot.Holder != nil:`, `case false:`},
+	{"a node that is not ready grants nothing", "actors/node/decide.go",
+		"case !s.ready():\n\t\twhy", "case !s.Exists():\n\t\twhy"},
+	{"a node that is ending grants nothing", "actors/node/decide.go",
+		"case s.Ending != nil:\n\t\twhy", "case false:\n\t\twhy"},
+	{"a claim wins only at the slot's epoch", "actors/node/decide.go",
+		`case c.Claim.Epoch != s.Slot.Epoch:`, `case false:`},
+	{"a release of a free slot raises its epoch", "actors/node/decide.go",
+		`return shell.Record(cleared) //`, `return shell.Decision{} //`},
+	{"a release from a future epoch gets no answer", "actors/node/decide.go",
+		`case !s.Exists() || claim.Epoch > s.Slot.Epoch:`, "case claim.Epoch > s.Slot.Epoch:\nreturn shell.Decision{}\ncase !s.Exists():"},
+	{"only the holder releases a slot", "actors/node/decide.go",
+		`case !s.Slot.heldBy(claim):`, `case false:`},
+	{"a release is acknowledged only once the slot is cleared", "actors/node/decide.go",
+		`Events: events.List{released}, Withhold: true`, `Events: events.List{released}`},
+	{"a cell's slot is cleared only once the cell is terminated", "actors/node/decide.go",
+		"case s.Terminated:\n\t\treturn shell.Record(released, cleared)", "case true:\n\t\treturn shell.Record(released, cleared)"},
+	{"nothing but a release frees a slot", "actors/node/decide.go",
+		"case s.Slot.released():\n\t\treturn shell.Record(events.NodeTerminated", "case s.Slot.Holder != nil:\n\t\treturn shell.Record(events.NodeTerminated"},
+	{"a lost node owes its holder an eviction", "actors/node/effects.go",
+		`case holder == nil || s.Slot.released():`, `case holder == nil || s.Slot.released() || s.Ending != nil:`},
+	{"termination repeats until it is confirmed", "actors/node/effects.go",
+		`shell.OnSuccess(terminated{s.Machine.ID})`, `func(reactor.Result, error) reactor.Message { return terminated{s.Machine.ID} }`},
+	{"a late launch never revives a cell", "actors/node/decide.go",
+		"if s.Exists() {\n\t\treturn nil // A late", "if s.Exists() && !s.Terminated {\n\t\treturn nil // A late"},
+	{"a pod is bound only on a grant", "actors/pod/effects.go",
+		"case err == nil:\n\t\t\t\treturn granted", "case err == nil || code == \"\":\n\t\t\t\treturn granted"},
+	{"the start is committed before it is sent", "actors/pod/attempt.go",
+		`return events.List{fact, events.StartAuthorized{}}`, `return events.List{fact}`},
+	{"a refusal ends in a release too", "actors/pod/trouble.go",
+		`return s.move(reasonClaimRefused, c.why)`, `return append(s.move(reasonClaimRefused, c.why), events.Unbound{})`},
+	{"a Never pod that may have started gets no other attempt", "actors/pod/trouble.go",
+		`corev1.RestartPolicyNever && s.Attempt.authorized`, `corev1.RestartPolicyNever && s.Attempt.started`},
+	{"messages match on the whole claim", "actors/pod/decide.go",
+		`case s.Attempt.active() && s.Attempt.Claim == claim:`, `case s.Attempt.active() && s.Attempt.Claim.UID == claim.UID:`},
+	{"a name stays taken until its claim is released", "actors/pod/decide.go",
+		"if !s.Attempt.Holds() {\n\t\tfacts = append(facts, events.PodDeleted{})", "if true {\n\t\tfacts = append(facts, events.PodDeleted{})"},
+	{"the agent ignores a dispatch below its floor", "internal/agent/orders.go",
+		`case claim.Epoch < slot.Floor:`, `case false:`},
+	{"the agent remembers a start", "internal/agent/orders.go",
+		"if err != nil || slot.Started {\n\t\tdone(err)\n\t\treturn\n\t}\n\tif err := a.record", "if err != nil {\n\t\tdone(err)\n\t\treturn\n\t}\n\tif err := a.record"},
+	{"the agent records a start before starting", "internal/agent/orders.go",
+		"if err := a.record(w.Claim.Slot, Slot{Floor: slot.Floor, Claim: w.Claim, Started: true}); err != nil {\n\t\tdone(err)\n\t\treturn\n\t}",
+		"finish := done\ndone = func(err error) { if err == nil { err = a.record(w.Claim.Slot, Slot{Floor: slot.Floor, Claim: w.Claim, Started: true}) }; finish(err) }"},
+	{"the agent remembers a stop that came first", "internal/agent/orders.go",
+		`case slot.Stopped:`, `case false:`},
+	{"an open launch has no orphans", "actors/launch/launch.go",
+		"if s.open {\n\t\t\treturn shell.Decision{}, commands", "if false {\n\t\t\treturn shell.Decision{}, commands"},
+	{"a live node's machine is no orphan", "actors/node/decide.go",
+		"case s.Terminated:\n\t\treturn shell.Record(ending)", "case s.Ending == nil || s.Terminated:\n\t\treturn shell.Record(ending)"},
+	{"a conflict is checked for our own commit", "internal/shell/shell.go",
+		`if bytes.Equal(records[0].Data, data) {`, `if true || bytes.Equal(records[0].Data, data) {`},
+}
+
+var verdict = regexp.MustCompile(`(?m)^seed \d+ failed: .*`)
+
+func TestBreakingARuleFailsTheSimulator(t *testing.T) {
+	root, err := filepath.Abs("../..")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, m := range mutants {
+		t.Run(m.rule, func(t *testing.T) {
+			t.Parallel()
+			must := func(err error) {
+				t.Helper()
+				if err != nil {
+					t.Fatal(err)
+				}
+			}
+			original := filepath.Join(root, m.file)
+			source, err := os.ReadFile(original)
+			must(err)
+			if n := strings.Count(string(source), m.old); n != 1 {
+				t.Fatalf("%s has the rule's text %d times; bring the mutant up to date", m.file, n)
+			}
+			dir := t.TempDir()
+			mutated, overlay := filepath.Join(dir, "mutant.go"), filepath.Join(dir, "overlay.json")
+			replacements, err := json.Marshal(map[string]map[string]string{"Replace": {original: mutated}})
+			must(err)
+			must(os.WriteFile(mutated, []byte(strings.Replace(string(source), m.old, m.broken, 1)), 0o600))
+			must(os.WriteFile(overlay, replacements, 0o600))
+
+			out, _ := exec.CommandContext(t.Context(), "go", "run", "-overlay", overlay, "./cmd/sim").CombinedOutput()
+			found := string(verdict.Find(out))
+			if found == "" || strings.Contains(found, "failed: panic") {
+				t.Fatalf("no check caught it:\n%s", out[max(0, len(out)-1000):])
+			}
+			t.Log(found)
+		})
+	}
+}

@@ -1,0 +1,120 @@
+package sim
+
+import (
+	"fmt"
+	"runtime/debug"
+	"time"
+
+	"github.com/cellactor/cellactor/actors/dispenser"
+	"github.com/cellactor/cellactor/actors/healthcheck"
+	"github.com/cellactor/cellactor/actors/node"
+	"github.com/cellactor/cellactor/actors/pod"
+	"github.com/cellactor/cellactor/actors/pod/dispatch"
+	"github.com/cellactor/cellactor/internal/fleet"
+	"github.com/cellactor/cellactor/internal/provider"
+)
+
+// storm is how long faults strike and users act.
+const storm = 2 * time.Minute
+
+// A Result is what one seed led to.
+type Result struct {
+	Seed uint64
+	// Violation is empty if every check held.
+	Violation string
+	Reached   Coverage
+	Steps     uint64
+
+	transcript transcript
+}
+
+// Transcript tells the run, up to the violation if there was one.
+func (r Result) Transcript() string { return r.transcript.String() }
+
+// Run plays one seed.
+func Run(seed uint64) Result {
+	w := newWorld(seed, defaultConfig())
+	problem := w.guard(func() {
+		w.chooseConfig()
+		w.chooseHazards()
+		w.startController()
+		for i := range pick(w, 1, 2, 3, 4, 9) {
+			w.scheduleUser(string(rune('a'+i)), storm)
+		}
+		w.scheduleIncidents()
+		w.advance(storm)
+
+		w.dice = dice{}
+		w.note("fault", "no new fault strikes from here on")
+		w.advance(longestIncident + 2*maxDelay)
+		w.settle()
+		w.empty()
+	})
+	return Result{Seed: seed, Violation: problem, Reached: w.reached, Steps: w.steps, transcript: w.transcript}
+}
+
+// guard gives the violation or the panic that play ends in, if any.
+func (w *world) guard(play func()) (problem string) {
+	defer func() {
+		switch cause := recover().(type) {
+		case nil:
+		case violation:
+			problem = string(cause)
+		default:
+			problem = fmt.Sprintf("panic: %v\n%s", cause, debug.Stack())
+		}
+	}()
+	play()
+	return ""
+}
+
+// defaultConfig has the product's default times.
+func defaultConfig() fleet.Config {
+	return fleet.Config{
+		Pod:       pod.Rules{Preparation: []string{dispatch.Sandbox}, StartDeadline: 10 * time.Minute},
+		Node:      node.Rules{BootDeadline: 5 * time.Minute},
+		Dispenser: dispenser.Config{Catalog: provider.Catalog{Types: instanceTypes, ChoosesType: true}, MaxCells: 100},
+		Health:    healthcheck.Config{Heartbeat: 3 * time.Second, UnknownAfter: 10 * time.Second, LostAfter: 30 * time.Second},
+		ListEvery: 30 * time.Second,
+	}
+}
+
+// chooseConfig shortens the deadlines, so that they fall within the storm.
+func (w *world) chooseConfig() {
+	c := &w.config
+	c.Pod.StartDeadline = pick(w, 20*time.Second, 90*time.Second)
+	c.Node.BootDeadline = pick(w, 20*time.Second, 90*time.Second)
+	c.ListEvery = pick(w, 5*time.Second, 30*time.Second)
+	c.Dispenser.MaxCells = pick(w, 2, 3, 100, 100)
+	if w.random.IntN(3) == 0 {
+		c.Pod.Preparation = nil
+	}
+	if w.random.IntN(2) == 0 {
+		c.Dispenser.Pools = []dispenser.Pool{{InstanceType: pick(w, instanceTypes...).Name, Count: pick(w, 1, 2), Images: []string{"app"}}}
+	}
+}
+
+// longestIncident outlasts a Never pod's patience.
+const longestIncident = 6 * time.Minute
+
+func (w *world) scheduleIncidents() {
+	// A few kinds, several times each, so that faults of a kind meet.
+	kinds := []incident{pick(w, incidents...), pick(w, incidents...), incidentNamed(pick[Fault](w, "dead cell", "frozen cell"))}
+	for range w.random.IntN(12) {
+		kind, lasts := pick(w, kinds...), w.between(time.Second, longestIncident)
+		at := pick(w, w.between(latency, storm), time.Duration(w.random.Int64N(int64(storm))))
+		w.after(at, func() { w.happen(kind, "", lasts) })
+	}
+	if w.random.IntN(4) == 0 {
+		w.after(0, func() { w.happen(incidentNamed("two controllers"), "", storm) })
+	}
+}
+
+func incidentNamed(fault Fault) incident {
+	for _, i := range incidents {
+		if i.fault == fault {
+			return i
+		}
+	}
+	panic(violation("there is no incident " + fault))
+}

@@ -1,0 +1,151 @@
+package sim
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/agent"
+	"github.com/cellactor/cellactor/internal/fault"
+	"github.com/cellactor/cellactor/internal/workload"
+)
+
+const (
+	badImage  = "missing"
+	pullTime  = 50 * time.Millisecond
+	pullRetry = 10 * time.Second
+)
+
+// A machine is its agent's workload.Runtime. A pod has one container, whose
+// command is how long it runs and its exit code, or nothing if it runs for ever.
+
+func (m *machine) Prepare(context.Context, workload.Workload) error { return m.stepError() }
+
+func (m *machine) Start(_ context.Context, w workload.Workload) error {
+	if m.Has(w.Claim) {
+		return nil
+	}
+	if err := m.stepError(); err != nil {
+		return err
+	}
+	m.oracle.taking(m, w)
+	m.container = &container{machine: m, Workload: w}
+	m.container.wait("ContainerCreating", "")
+	m.after(pullTime, m.container.start)
+	return nil
+}
+
+func (m *machine) stepError() error {
+	switch {
+	case m.strikes(passingStepError):
+		return errors.New("a passing error")
+	case m.strikes(cellFault):
+		return fault.New(fault.Cell, "a fault of the cell")
+	case m.strikes(permanentStepError):
+		return fault.New(fault.Permanent, "an error that cannot pass")
+	}
+	return nil
+}
+
+func (m *machine) Stop(claim events.Claim, grace time.Duration) {
+	if c := m.container; m.Has(claim) {
+		c.stopping = true
+		m.after(min(grace, m.pause(time.Minute)), func() { c.exit(0) })
+	}
+}
+
+func (m *machine) Remove(_ context.Context, claim events.Claim) error {
+	if m.Has(claim) {
+		m.dropContainer()
+	}
+	return nil
+}
+
+func (m *machine) Has(claim events.Claim) bool {
+	return m.container != nil && m.container.Claim == claim
+}
+
+func (m *machine) Pull(_ context.Context, image string) error {
+	if m.weather.registryDown {
+		return errors.New("the registry is down")
+	}
+	m.note(m.ID, "pulls %s ahead", image)
+	m.pulled = append(m.pulled, image)
+	return nil
+}
+
+func (m *machine) Check() error {
+	if m.unwell {
+		return errors.New("the disk is full")
+	}
+	return nil
+}
+
+func (m *machine) dropContainer() { m.container = nil }
+
+type container struct {
+	machine *machine
+	workload.Workload
+	phase    corev1.PodPhase
+	state    corev1.ContainerState
+	stopping bool
+}
+
+func (c *container) current() bool { return c.machine.container == c }
+func (c *container) running() bool { return c.state.Running != nil }
+
+func (c *container) wait(reason, message string) {
+	if c.state.Waiting == nil || c.state.Waiting.Reason != reason {
+		c.become(corev1.PodPending, corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: reason, Message: message}})
+	}
+}
+
+func (c *container) start() {
+	m, spec := c.machine, c.Pod.Spec.Containers[0]
+	switch {
+	case !c.current() || c.stopping:
+		return
+	case spec.Image == badImage || (m.weather.registryDown && !slices.Contains(m.pulled, spec.Image)):
+		c.wait("ImagePullBackOff", "the image cannot be pulled")
+		m.after(pullRetry, c.start)
+		return
+	}
+	m.oracle.starting(c)
+	c.become(corev1.PodRunning, corev1.ContainerState{Running: &corev1.ContainerStateRunning{}})
+	if len(spec.Command) > 0 {
+		duration, _ := time.ParseDuration(spec.Command[0])
+		code, _ := strconv.ParseInt(spec.Command[1], 10, 32)
+		m.after(duration, func() { c.exit(int32(code)) })
+	}
+}
+
+func (c *container) exit(code int32) {
+	switch {
+	case !c.current() || c.phase == corev1.PodSucceeded || c.phase == corev1.PodFailed:
+	case !c.running():
+		c.become(corev1.PodFailed, c.state)
+	case code == 0:
+		c.machine.oracle.succeeded[c.Claim.UID] = true
+		c.become(corev1.PodSucceeded, corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{}})
+	default:
+		c.become(corev1.PodFailed, corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: code}})
+	}
+}
+
+func (c *container) become(phase corev1.PodPhase, state corev1.ContainerState) {
+	c.phase, c.state = phase, state
+	c.announce()
+}
+
+func (c *container) announce() {
+	name := c.Pod.Spec.Containers[0].Name
+	c.machine.agent.tell(c.machine.address(), agent.StatusChanged{Claim: c.Claim, Status: corev1.PodStatus{
+		Phase:             c.phase,
+		ContainerStatuses: []corev1.ContainerStatus{{Name: name, State: c.state, RestartCount: c.Restarts[name]}},
+	}})
+}

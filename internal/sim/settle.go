@@ -1,0 +1,107 @@
+package sim
+
+import (
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/cellactor/cellactor/actors/pod"
+	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/internal/protocol"
+)
+
+const (
+	// settleWithin has room for long jobs that queue for one cell.
+	settleWithin = 3 * time.Hour
+	// quietFor outlasts every deadline and backoff of a simulated controller.
+	quietFor = 6 * time.Minute
+)
+
+// settle waits until nothing is left to do, and then sees that nothing is done.
+func (w *world) settle() {
+	for deadline := w.now.Add(settleWithin); w.unsettled() != ""; w.advance(10 * time.Second) {
+		w.require(w.now.Before(deadline), "%s after the faults stopped, %s", settleWithin, w.unsettled())
+	}
+	length := w.oracle.length
+	w.advance(quietFor)
+	w.require(w.oracle.length == length, "the log keeps growing after everything has settled")
+}
+
+// empty deletes what is left, as cellactor down does.
+func (w *world) empty() {
+	w.config.Dispenser.Pools = nil
+	w.controllers[0].tell(protocol.Dispenser, protocol.Drain{})
+	for _, key := range w.oracle.pods.keys {
+		w.delete(key.Name, nil)
+	}
+	w.settle()
+	w.require(len(w.cloud.existing()) == 0, "a machine is left over")
+}
+
+// unsettled names the first thing that is not yet as it should stay.
+func (w *world) unsettled() string {
+	if w.commands > 0 {
+		return "a user has no answer"
+	}
+	cells, serving, starved := w.cloud.existing(), 0, 0
+	for _, key := range w.oracle.pods.keys {
+		switch s := w.oracle.pods.latest[key].State; {
+		case s.Deleted || s.Stage() == commands.StageFinished:
+		case w.serves(s):
+			serving++
+		case s.Stage() == commands.StageWaiting && s.Waiting.Reason == "MaxCells":
+			starved++
+		default:
+			return fmt.Sprintf("%s is %s and %s", key, s.Phase(), s.Stage())
+		}
+	}
+	limit, warm := w.config.Dispenser.MaxCells, 0
+	for _, pool := range w.config.Dispenser.Pools {
+		warm += pool.Count
+	}
+	// Two controllers may both have filled the last place, so the limit is not exact.
+	switch idle := len(cells) - serving; {
+	case starved > 0 && (serving < limit || idle > 0):
+		return "a pod waits for a cell though there is room"
+	case idle > warm || idle < min(warm, limit-serving):
+		return fmt.Sprintf("%d machines run no pod, and the warm pools hold %d", idle, warm)
+	}
+	return w.unsettledRecords(cells)
+}
+
+// serves reports whether a pod that runs for ever really does, and is known to.
+func (w *world) serves(s pod.State) bool {
+	m := w.cloud.byID[s.Attempt.Claim.Node]
+	return s.Stage() == commands.StageRunning && s.Phase() == corev1.PodRunning && len(s.Pod.Spec.Containers[0].Command) == 0 &&
+		m.Has(s.Attempt.Claim) && m.container.running()
+}
+
+func (w *world) unsettledRecords(cells []*machine) string {
+	for _, m := range cells {
+		if slot := w.oracle.slots[m.ID]; slot == nil || !slot.ready || slot.ending || m.stopped {
+			return m.ID + " is not a ready node"
+		}
+	}
+	for _, key := range w.oracle.nodes.keys {
+		if s := w.oracle.nodes.latest[key].State; w.cloud.byID[key.Name].terminated && (!s.Terminated || s.Slot.Holder != nil) {
+			return key.String() + " has outlived its machine"
+		}
+	}
+	for _, key := range w.oracle.launches.keys {
+		if w.oracle.launches.latest[key].State.Summary().Open {
+			return key.String() + " is open"
+		}
+	}
+	c := w.controllers[0]
+	return behind(c, w.oracle.pods) + behind(c, w.oracle.nodes) + behind(c, w.oracle.launches)
+}
+
+func behind[S any](c *controller, truth *replay[S]) string {
+	for _, key := range truth.keys {
+		if c.seen[key] != truth.latest[key].Seq {
+			return "the controller's memory is behind the log for " + key.String()
+		}
+	}
+	return ""
+}

@@ -1,0 +1,140 @@
+package sim
+
+import (
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/protocol"
+	"github.com/cellactor/cellactor/internal/reactor"
+	"github.com/cellactor/cellactor/internal/shell"
+)
+
+const (
+	namespace = "default"
+	// A user's tries all fall within the window in which a repeat is known.
+	userTimeout, userTries = 3 * time.Second, 40
+)
+
+// A podSpec is what a simulated pod can differ in.
+type podSpec struct {
+	name   string
+	policy corev1.RestartPolicy
+	image  string
+	// runFor is 0 for a container that runs until it is stopped.
+	runFor   time.Duration
+	exitCode int
+	large    bool
+	// patience is the annotation healthcheck-healthy-timeout, if any.
+	patience string
+}
+
+func (s podSpec) manifest() *corev1.Pod {
+	container := corev1.Container{Name: "main", Image: s.image}
+	if s.runFor > 0 {
+		container.Command = []string{s.runFor.String(), fmt.Sprint(s.exitCode)}
+	}
+	if s.large {
+		container.Resources.Requests = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("4")}
+	}
+	pod := &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: s.name},
+		Spec:       corev1.PodSpec{RestartPolicy: s.policy, TerminationGracePeriodSeconds: new(int64(30)), Containers: []corev1.Container{container}},
+	}
+	if s.patience != "" {
+		pod.Annotations = map[string]string{"cellactor/healthcheck-healthy-timeout": s.patience}
+	}
+	return pod
+}
+
+// create gives each try a UID of its own, as the gateway does.
+func (w *world) create(spec podSpec) {
+	w.command(func() reactor.Message {
+		pod := spec.manifest()
+		pod.UID = types.UID(fmt.Sprint(spec.name, "-", w.oracle.nextUID(spec.name)))
+		return protocol.CreatePod{Pod: pod}
+	})
+}
+
+func (w *world) relabel(spec podSpec, value string) {
+	pod := spec.manifest()
+	pod.Labels = map[string]string{"version": value}
+	w.command(func() reactor.Message { return protocol.UpdatePod{Pod: pod} })
+}
+
+func (w *world) delete(name string, grace *int64) {
+	w.command(func() reactor.Message {
+		return protocol.DeletePod{Key: events.PodKey(namespace, name), GracePeriodSeconds: grace}
+	})
+}
+
+// command does what the client does: it repeats under one ID until it has a
+// final answer, or gives up.
+func (w *world) command(message func() reactor.Message) {
+	origin := reactor.Origin{By: "user", Request: w.newID("request-")}
+	over := false
+	w.commands++
+	var try func(n int)
+	try = func(n int) {
+		if over || n > userTries {
+			w.commands--
+			return
+		}
+		w.after(userTimeout, func() { try(n + 1) })
+		w.toControllers(reactor.Request{
+			Message: message(), Origin: origin, Deadline: w.now.Add(userTimeout),
+			Reply: func(result reactor.Result, err error) {
+				if err == nil {
+					w.oracle.acknowledged(origin.Request, result.(shell.Accepted), n > 1)
+				}
+				code := commands.CodeOf(err)
+				over = over || err == nil || (code != "" && code != commands.Unavailable)
+			},
+		})
+	}
+	try(1)
+}
+
+func (w *world) randomPod(name string) podSpec {
+	spec := podSpec{name: name, image: "app", large: w.random.IntN(5) == 0}
+	spec.policy = pick(w, corev1.RestartPolicyNever, corev1.RestartPolicyNever, corev1.RestartPolicyAlways, corev1.RestartPolicyAlways, corev1.RestartPolicyOnFailure)
+	if spec.policy != corev1.RestartPolicyAlways {
+		spec.runFor = w.between(latency, 10*time.Minute).Round(time.Millisecond)
+	}
+	if spec.policy == corev1.RestartPolicyNever {
+		spec.exitCode = pick(w, 0, 0, 1)
+	}
+	if w.random.IntN(12) == 0 {
+		spec.image = badImage
+	}
+	if w.random.IntN(6) == 0 {
+		spec.patience = pick(w, "0", "6", "60")
+	}
+	return spec
+}
+
+// scheduleUser gives one name a life or several, which may crowd each other.
+func (w *world) scheduleUser(name string, within time.Duration) {
+	at := w.between(latency, within/2)
+	for at < within {
+		spec := w.randomPod(name)
+		w.after(at, func() { w.create(spec) })
+		if w.random.IntN(8) == 0 {
+			w.after(at+w.between(latency, time.Minute), func() { w.relabel(spec, "2") })
+		}
+		if w.random.IntN(3) == 0 {
+			return
+		}
+		// Half of the deletes come close to the dispatch, where the races are.
+		at += pick(w, w.between(latency, 40*latency), bootTime+w.between(latency, 40*latency), w.between(latency, within), w.between(time.Second, within))
+		grace := pick(w, nil, nil, new(int64(0)), new(int64(5)))
+		w.after(at, func() { w.delete(name, grace) })
+		at += w.between(latency, within)
+	}
+}
