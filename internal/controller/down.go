@@ -42,8 +42,9 @@ func (c *Controller) Down(origin reactor.Origin) commands.Remaining {
 // Drained is closed once a Down has left nothing. The controller should then be stopped.
 func (c *Controller) Drained() <-chan struct{} { return c.shutdown.over }
 
+// existingPods leaves out the quarantined, which this build cannot delete.
 func (c *Controller) existingPods() []*shell.Fold[pod.State] {
-	return c.store.Pods.Select(func(fold shell.Fold[pod.State]) bool { return fold.State.Exists() })
+	return c.store.Pods.Select(func(fold shell.Fold[pod.State]) bool { return fold.State.Exists() && fold.Quarantine == "" })
 }
 
 func (c *Controller) remaining() commands.Remaining {

@@ -12,7 +12,7 @@ import (
 )
 
 // enoughSeeds is the size of a run that must reach every fault and branch.
-const enoughSeeds = 2000
+const enoughSeeds = 10000
 
 func main() {
 	seeds := flag.Uint64("seeds", 10000, "how many seeds to run; a single one prints its transcript")
