@@ -11,7 +11,7 @@ RUNC := $(if $(filter Linux,$(shell uname -s)),$(call missing,runc))
 NATS := $(call missing,nats)
 export PATH := $(PATH):$(TOOLS)
 
-.PHONY: build lint test test-all demo clean runc nats
+.PHONY: build lint test test-all bench-recovery demo clean runc nats
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '-X main.version=$(VERSION)' -o bin/ ./cmd/...
@@ -25,8 +25,12 @@ test: $(RUNC)
 	go test -race ./...
 
 # These tests build the program themselves, which the test cache cannot see.
+# They mostly wait, so more of them run at once than there are cores.
 test-all: $(RUNC) $(NATS)
-	go test -tags e2e -count=1 -timeout 30m ./e2e/...
+	go test -tags e2e -count=1 -parallel 12 -timeout 30m ./e2e/...
+
+bench-recovery: $(RUNC)
+	go test -tags e2e -run '^$$' -bench Recovery -benchtime 3x -timeout 30m ./e2e
 
 demo: build $(RUNC)
 	go run ./examples/demo bin/cellactor

@@ -1,0 +1,74 @@
+//go:build e2e && linux
+
+package e2e
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"testing"
+
+	"github.com/cellactor/cellactor/internal/cell/cgroup"
+	"github.com/cellactor/cellactor/internal/testbed"
+)
+
+// scratchVar passes the scratch directory to the processes that run the tests.
+const scratchVar = "CELLACTOR_TEST_SCRATCH"
+
+// scratch gives a path in the directory that holds the program and the homes.
+func scratch(name string) string { return filepath.Join(os.Getenv(scratchVar), name) }
+
+func program() string { return scratch("cellactor") }
+
+func TestMain(m *testing.M) {
+	if os.Getenv(scratchVar) != "" {
+		os.Exit(testbed.IsolateProcesses(m))
+	}
+	code, err := buildAndRun(m)
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "e2e:", err)
+		code = 1
+	}
+	os.Exit(code)
+}
+
+func buildAndRun(m *testing.M) (code int, err error) {
+	// An unprivileged user must reach it, which TMPDIR does not promise.
+	dir, err := os.MkdirTemp("/tmp", "cellactor-e2e-")
+	if err != nil {
+		return 0, err
+	}
+	defer func() { err = errors.Join(err, removeStrayCgroups(dir), os.RemoveAll(dir)) }()
+	if err := errors.Join(os.Chmod(dir, 0o755), os.Setenv(scratchVar, dir)); err != nil {
+		return 0, err
+	}
+	// Ctrl-C ends the processes below this one, which stays to clean up.
+	signal.Notify(make(chan os.Signal, 1), os.Interrupt)
+
+	build := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-o", program(), "../cmd/cellactor")
+	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if said, err := build.CombinedOutput(); err != nil {
+		return 0, fmt.Errorf("build the program: %w\n%s", err, said)
+	}
+	if err := os.Chmod(program(), 0o755); err != nil {
+		return 0, err
+	}
+	return testbed.IsolateProcesses(m), nil
+}
+
+// removeStrayCgroups is for cells whose test crashed or could not end them. All
+// else that they had went with the test's namespaces.
+func removeStrayCgroups(dir string) error {
+	paths, err := filepath.Glob(filepath.Join(dataDirIn(filepath.Join(dir, "*")).Cells(), "*", "cell.json"))
+	for _, path := range paths {
+		var cell struct{ Cgroup cgroup.Group }
+		text, readErr := os.ReadFile(path)
+		err = errors.Join(err, readErr, json.Unmarshal(text, &cell))
+		err = errors.Join(err, cell.Cgroup.Remove())
+	}
+	return err
+}

@@ -1,0 +1,79 @@
+//go:build e2e && linux
+
+package e2e
+
+import (
+	"fmt"
+	"net"
+	"net/http"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/cellactor/cellactor/internal/testbed"
+)
+
+// hostAddress is where a pod finds its host, which is the test's namespace.
+const hostAddress = "10.213.0.1"
+
+// A witness is a web server that containers call. It knows how often a command
+// ran without asking the product, and can hold a command until the test is ready.
+type witness struct {
+	t    testing.TB
+	port int
+
+	mu       sync.Mutex
+	calls    map[string]int
+	releases map[string]chan struct{}
+}
+
+func newWitness(t testing.TB) *witness {
+	t.Helper()
+	// The host has its address only while there is a pod.
+	listener, err := net.Listen("tcp4", ":0")
+	testbed.Must(t, err)
+	w := &witness{t: t, port: listener.Addr().(*net.TCPAddr).Port, calls: map[string]int{}, releases: map[string]chan struct{}{}}
+	server := &http.Server{Handler: w}
+	go func() { _ = server.Serve(listener) }()
+	t.Cleanup(func() { server.Close() })
+	return w
+}
+
+func (w *witness) ServeHTTP(_ http.ResponseWriter, request *http.Request) {
+	name := strings.TrimPrefix(request.URL.Path, "/")
+	w.mu.Lock()
+	w.calls[name]++
+	release, held := w.releases[name]
+	w.mu.Unlock()
+	if held {
+		select {
+		case <-release:
+		case <-request.Context().Done():
+		}
+	}
+}
+
+// call gives a shell command that reports under the name.
+func (w *witness) call(name string) string {
+	return fmt.Sprintf("wget -qO- http://%s:%d/%s", hostAddress, w.port, name)
+}
+
+// hold keeps calls under the name from returning until they are released.
+func (w *witness) hold(name string) (release func()) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	released := make(chan struct{})
+	w.releases[name] = released
+	return func() { close(released) }
+}
+
+func (w *witness) count(name string) int {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.calls[name]
+}
+
+func (w *witness) await(name string, calls int) {
+	w.t.Helper()
+	testbed.Eventually(w.t, fmt.Sprintf("%s has made call %d", name, calls), func() bool { return w.count(name) >= calls })
+}
