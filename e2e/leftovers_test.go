@@ -18,6 +18,7 @@ import (
 	"github.com/vishvananda/netlink"
 
 	"github.com/cellactor/cellactor/internal/cell/cgroup"
+	"github.com/cellactor/cellactor/internal/datadir"
 	"github.com/cellactor/cellactor/internal/testbed"
 )
 
@@ -68,21 +69,25 @@ func (s *site) awaitNoLeftovers() {
 // footprint lists, by kind, all on the site but the test and its controller.
 func (s *site) footprint() map[string][]string {
 	s.Helper()
-	// Cgroups have no namespace here to tell whose they are, so their names must.
-	place := sha256.Sum256([]byte(s.data.Cells()))
-	var cgroups []string
-	for _, dir := range cgroup.Find().Dirs {
-		cgroups = append(cgroups, glob(dir, fmt.Sprintf("cellactor-%x-*", place[:4]))...)
-	}
 	return map[string][]string{
 		"cell directories": glob(s.data.Cells(), "cell-*"),
 		"processes":        s.strangers(),
 		"mounts":           s.mounts(),
 		"namespaces":       foreignNamespaces(),
-		"cgroups":          cgroups,
+		"cgroups":          cgroupsOf(s.data),
 		"links":            s.links(),
 		"nftables tables":  s.tables(),
 	}
+}
+
+// cgroupsOf goes by the names that the local provider gives, because all tests
+// share the machine's hierarchies.
+func cgroupsOf(data datadir.Dir) (found []string) {
+	place := sha256.Sum256([]byte(data.Cells()))
+	for _, dir := range cgroup.Find().Dirs {
+		found = append(found, glob(dir, fmt.Sprintf("cellactor-%x-*", place[:4]))...)
+	}
+	return found
 }
 
 func (s *site) strangers() (found []string) {

@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -42,7 +41,7 @@ func buildAndRun(m *testing.M) (code int, err error) {
 	if err != nil {
 		return 0, err
 	}
-	defer func() { err = errors.Join(err, removeStrayCgroups(dir), os.RemoveAll(dir)) }()
+	defer func() { err = errors.Join(err, removeStrayCgroups(), os.RemoveAll(dir)) }()
 	if err := errors.Join(os.Chmod(dir, 0o755), os.Setenv(scratchVar, dir)); err != nil {
 		return 0, err
 	}
@@ -62,13 +61,10 @@ func buildAndRun(m *testing.M) (code int, err error) {
 
 // removeStrayCgroups is for cells whose test crashed or could not end them. All
 // else that they had went with the test's namespaces.
-func removeStrayCgroups(dir string) error {
-	paths, err := filepath.Glob(filepath.Join(dataDirIn(filepath.Join(dir, "*")).Cells(), "*", "cell.json"))
-	for _, path := range paths {
-		var cell struct{ Cgroup cgroup.Group }
-		text, readErr := os.ReadFile(path)
-		err = errors.Join(err, readErr, json.Unmarshal(text, &cell))
-		err = errors.Join(err, cell.Cgroup.Remove())
+func removeStrayCgroups() error {
+	var strays cgroup.Group
+	for _, home := range glob(scratch("home-*")) {
+		strays.Dirs = append(strays.Dirs, cgroupsOf(dataDirIn(home))...)
 	}
-	return err
+	return strays.Remove()
 }
