@@ -27,7 +27,13 @@ type Reply struct {
 type Remaining struct {
 	Pods  int `json:"pods"`
 	Cells int `json:"cells"`
+	// Quarantined counts the pods and nodes that this build has to leave alone.
+	// They and their cells are in neither of the other counts.
+	Quarantined int `json:"quarantined,omitempty"`
 }
+
+// None reports whether the controller has nothing left to wait for.
+func (r Remaining) None() bool { return r.Pods == 0 && r.Cells == 0 }
 
 // A Code classifies a refusal.
 type Code string

@@ -61,8 +61,10 @@ type PodState struct {
 	Restarts  int32           `json:"restarts"`
 	// ExitCodes holds, by name, the code of each container that has ended.
 	ExitCodes map[string]int32 `json:"exitCodes,omitempty"`
-	Seq       uint64           `json:"seq"`
-	Time      time.Time        `json:"time"`
+	// ExitReasons holds their reasons, such as Completed, Error or OOMKilled.
+	ExitReasons map[string]string `json:"exitReasons,omitempty"`
+	Seq         uint64            `json:"seq"`
+	Time        time.Time         `json:"time"`
 }
 
 // NodeState is published whenever any of it changes.

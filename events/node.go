@@ -4,6 +4,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // A Machine is what a provider launched.
@@ -21,6 +22,9 @@ type NodeRegistered struct {
 	Machine Machine `json:"machine"`
 	// BootDeadline is when the cell is ended if it has never been Ready.
 	BootDeadline time.Time `json:"bootDeadline,omitzero"`
+	// Heartbeat is how often the agent was told to speak, which it keeps to
+	// whatever a later controller's configuration says.
+	Heartbeat metav1.Duration `json:"heartbeat,omitzero"`
 }
 
 // NodeJoined binds the public key that the node's agent made.
@@ -52,8 +56,8 @@ type ReadinessChanged struct {
 type SlotClaimed struct {
 	Claim Claim `json:"claim"`
 	// PatienceSeconds is how long a silence the holder sits out before its cell
-	// counts as lost. Zero means the controller's setting; negative, for ever.
-	PatienceSeconds int64 `json:"patienceSeconds,omitempty"`
+	// counts as lost. Nil means the controller's setting, and 0 for ever.
+	PatienceSeconds *int64 `json:"patienceSeconds,omitempty"`
 }
 
 // SlotReleased says that the holder is done. The slot stays taken until cleared.

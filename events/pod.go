@@ -41,6 +41,7 @@ type NodeChosen struct {
 
 // Bound says that the node granted the claim, and lays out the dispatch.
 type Bound struct {
+	Node  string   `json:"node"`
 	Steps []string `json:"steps"`
 	// StartDeadline is when the pod gives up if no container has started.
 	StartDeadline time.Time `json:"startDeadline"`
@@ -74,15 +75,15 @@ type StatusReported struct {
 
 // ContactLost says that the pod's node is not Ready.
 type ContactLost struct {
-	// Revision orders the node's changes of readiness.
-	Revision uint64 `json:"revision"`
-	Reason   string `json:"reason"`
-	Message  string `json:"message,omitempty"`
+	// NodeRevision orders the node's changes of readiness.
+	NodeRevision uint64 `json:"nodeRevision"`
+	Reason       string `json:"reason"`
+	Message      string `json:"message,omitempty"`
 }
 
 // ContactRestored says that the pod's node is Ready again.
 type ContactRestored struct {
-	Revision uint64 `json:"revision"`
+	NodeRevision uint64 `json:"nodeRevision"`
 }
 
 // DeletionRequested starts, or hastens, the pod's deletion.
@@ -106,7 +107,9 @@ type AttemptEnded struct {
 }
 
 // Unbound says that the node acknowledged the release.
-type Unbound struct{}
+type Unbound struct {
+	Node string `json:"node"`
+}
 
 // PodDeleted closes the pod's life and frees its name.
 type PodDeleted struct{}

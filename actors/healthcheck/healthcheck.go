@@ -81,13 +81,13 @@ func (h *healthcheck) nodeChanged(node protocol.NodeSummary) {
 		}
 		return
 	}
+	if (w == nil || w.booting()) && node.Ready != "" {
+		h.booted++
+	}
 	if w == nil {
-		w = &watch{name: name, heardAt: h.env.Now()}
+		w = &watch{name: name, node: node, heardAt: h.env.Now()}
 		h.watches[name] = w
 		h.arm(w)
-	}
-	if w.booting() && node.Ready != "" {
-		h.booted++
 	}
 	w.node = node
 	h.judge(w)

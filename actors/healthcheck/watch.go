@@ -37,27 +37,38 @@ func (w *watch) booting() bool { return w.node.Ready == "" }
 
 func (h *healthcheck) quietSince(w *watch) time.Time { return latest(w.heardAt, h.listeningSince) }
 
-// overdue is the silence after which the provider is asked about the machine.
-func (h *healthcheck) overdue() time.Duration {
-	return min(h.config.Heartbeat*3/2, h.config.UnknownAfter)
+// timesFor stretches the times for a cell that an earlier controller told to
+// speak more rarely than this one would.
+func (h *healthcheck) timesFor(w *watch) Config {
+	times := h.config
+	if own := w.node.Heartbeat; own > times.Heartbeat {
+		stretch := func(d time.Duration) time.Duration {
+			return time.Duration(float64(d) * float64(own) / float64(times.Heartbeat))
+		}
+		return Config{Heartbeat: own, UnknownAfter: stretch(times.UnknownAfter), LostAfter: stretch(times.LostAfter)}
+	}
+	return times
 }
+
+// overdue is the silence after which the provider is asked about the machine.
+func (c Config) overdue() time.Duration { return min(c.Heartbeat*3/2, c.UnknownAfter) }
 
 // lostAt is when the silence outlasts the holder's patience, if it ever does.
 func (h *healthcheck) lostAt(w *watch) (time.Time, bool) {
-	patience := h.config.LostAfter
-	if seconds := w.node.PatienceSeconds; seconds > 0 {
-		patience = time.Duration(min(seconds, math.MaxInt32)) * time.Second
+	patience := h.timesFor(w).LostAfter
+	if seconds := w.node.PatienceSeconds; seconds != nil {
+		patience = time.Duration(min(*seconds, math.MaxInt32)) * time.Second
 	}
-	return latest(h.quietSince(w), h.resumedAt).Add(patience), w.node.PatienceSeconds >= 0
+	return latest(h.quietSince(w), h.resumedAt).Add(patience), patience > 0
 }
 
 // arm sets the node's one timer for the next moment at which a verdict could
 // change. A heartbeat leaves the timer alone; it just finds nothing to do.
 func (h *healthcheck) arm(w *watch) {
-	now, quietSince := h.env.Now(), h.quietSince(w)
+	now, quietSince, times := h.env.Now(), h.quietSince(w), h.timesFor(w)
 	lostAt, _ := h.lostAt(w)
-	due := now.Add(h.overdue())
-	for _, moment := range []time.Time{quietSince.Add(h.overdue()), quietSince.Add(h.config.UnknownAfter), lostAt} {
+	due := now.Add(times.overdue())
+	for _, moment := range []time.Time{quietSince.Add(times.overdue()), quietSince.Add(times.UnknownAfter), lostAt} {
 		if moment.After(now) && moment.Before(due) {
 			due = moment
 		}
@@ -73,9 +84,9 @@ func (h *healthcheck) arm(w *watch) {
 }
 
 func (h *healthcheck) check(w *watch) {
-	now := h.env.Now()
+	now, times := h.env.Now(), h.timesFor(w)
 	silence := now.Sub(h.quietSince(w))
-	if silence >= h.overdue() && !w.gone {
+	if silence >= times.overdue() && !w.gone {
 		h.callOnce(&w.probing, protocol.ProbeMachine{ID: w.name}, func(gone reactor.Result) {
 			if w.gone = gone.(bool); w.gone {
 				h.judge(w)
@@ -84,7 +95,7 @@ func (h *healthcheck) check(w *watch) {
 	}
 	// A pod may be less patient than the controller is.
 	lostAt, canBeLost := h.lostAt(w)
-	if !w.booting() && (silence >= h.config.UnknownAfter || (canBeLost && !now.Before(lostAt) && silence >= h.overdue())) {
+	if !w.booting() && (silence >= times.UnknownAfter || (canBeLost && !now.Before(lostAt) && silence >= times.overdue())) {
 		h.setSilent(w, true)
 	}
 	h.judge(w)

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/protocol"
@@ -38,7 +40,9 @@ func (r Rules) register(s State, machine events.Machine, now time.Time) events.L
 	if s.Exists() {
 		return nil // A late launch never revives a terminated cell.
 	}
-	return events.List{events.NodeRegistered{Machine: machine, BootDeadline: now.Add(r.BootDeadline).UTC()}}
+	return events.List{events.NodeRegistered{
+		Machine: machine, BootDeadline: now.Add(r.BootDeadline).UTC(), Heartbeat: metav1.Duration{Duration: r.Heartbeat},
+	}}
 }
 
 func (r Rules) join(s State, c protocol.Join, now time.Time) (shell.Decision, error) {

@@ -16,6 +16,8 @@ import (
 type Rules struct {
 	// BootDeadline is how long a new cell has to become Ready.
 	BootDeadline time.Duration
+	// Heartbeat is how often new cells are told to speak.
+	Heartbeat time.Duration
 }
 
 // State is the fold of one node's commits.
@@ -34,6 +36,7 @@ type State struct {
 	Terminated  bool
 
 	bootDeadline time.Time
+	heartbeat    time.Duration
 	// revision counts the changes of readiness.
 	revision uint64
 }
@@ -45,7 +48,7 @@ type Slot struct {
 	// Holder is set from the grant until the slot is cleared.
 	Holder *events.Claim
 
-	patienceSeconds int64
+	patienceSeconds *int64
 	// grantRevision is the node's revision at the grant.
 	grantRevision uint64
 	releasedAt    time.Time
@@ -80,7 +83,7 @@ func (s State) Summary() protocol.NodeSummary {
 	return protocol.NodeSummary{
 		Machine: s.Machine, Ready: s.Readiness.Ready, Reason: s.Readiness.Reason,
 		Epoch: s.Slot.Epoch, Held: s.Slot.Holder != nil, PatienceSeconds: s.Slot.patienceSeconds,
-		Ending: s.Ending, Terminated: s.Terminated,
+		Ending: s.Ending, Terminated: s.Terminated, Heartbeat: s.heartbeat,
 	}
 }
 
@@ -88,7 +91,7 @@ func (s State) Summary() protocol.NodeSummary {
 func (Rules) Evolve(s State, event events.Event, in events.Commit) State {
 	switch e := event.(type) {
 	case events.NodeRegistered:
-		s.Machine, s.RegisteredAt, s.bootDeadline = e.Machine, in.Time, e.BootDeadline
+		s.Machine, s.RegisteredAt, s.bootDeadline, s.heartbeat = e.Machine, in.Time, e.BootDeadline, e.Heartbeat.Duration
 	case events.NodeJoined:
 		s.Key = e.Key
 	case events.ReadinessChanged:

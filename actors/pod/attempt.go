@@ -36,7 +36,7 @@ func (r Rules) bind(s State, now time.Time) events.List {
 		return nil
 	}
 	steps := r.steps()
-	return authorizeBefore(steps, events.Bound{Steps: steps, StartDeadline: now.Add(r.StartDeadline).UTC()})
+	return authorizeBefore(steps, events.Bound{Node: s.Attempt.Claim.Node, Steps: steps, StartDeadline: now.Add(r.StartDeadline).UTC()})
 }
 
 // authorizeBefore adds the authorization to the commit that makes the start
@@ -82,7 +82,7 @@ func (s State) released(c released) events.List {
 	case !s.Attempt.Holds() || s.Attempt.Claim != c.claim:
 		return nil
 	case s.Deletion != nil:
-		return events.List{events.Unbound{}, events.PodDeleted{}}
+		return events.List{events.Unbound{Node: c.claim.Node}, events.PodDeleted{}}
 	}
-	return events.List{events.Unbound{}}
+	return events.List{events.Unbound{Node: c.claim.Node}}
 }

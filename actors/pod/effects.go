@@ -115,17 +115,15 @@ func (s State) claim() shell.Effect {
 }
 
 // patienceSeconds is in the terms of events.SlotClaimed.
-func patienceSeconds(pod *corev1.Pod) int64 {
+func patienceSeconds(pod *corev1.Pod) *int64 {
 	settings, _ := annotation.Parse(pod.Annotations) // Admission has refused bad ones.
 	switch timeout := settings.HealthyTimeoutSeconds; {
-	case timeout != nil && *timeout > 0:
-		return *timeout
 	case timeout != nil:
-		return -1
+		return new(max(*timeout, 0))
 	case pod.Spec.RestartPolicy == corev1.RestartPolicyNever:
-		return int64(neverPatience.Seconds())
+		return new(int64(neverPatience.Seconds()))
 	}
-	return 0
+	return nil
 }
 
 func (s State) awaitStart() shell.Effect {

@@ -195,9 +195,9 @@ func (Rules) Evolve(s State, event events.Event, in events.Commit) State {
 			s.Attempt.started, s.hasRun, s.failures, s.setbacks = true, true, 0, 0
 		}
 	case events.ContactLost:
-		s.Attempt.Contact, s.Attempt.contactRevision = &e, e.Revision
+		s.Attempt.Contact, s.Attempt.contactRevision = &e, e.NodeRevision
 	case events.ContactRestored:
-		s.Attempt.Contact, s.Attempt.contactRevision = nil, e.Revision
+		s.Attempt.Contact, s.Attempt.contactRevision = nil, e.NodeRevision
 	case events.DeletionRequested:
 		s.Deletion = &Deletion{RequestedAt: in.Time, GracePeriodSeconds: e.GracePeriodSeconds}
 	case events.PodFinished:

@@ -65,11 +65,11 @@ func (s State) nodeReadiness(c protocol.NodeReadiness, now time.Time) events.Lis
 	case c.Revision <= a.contactRevision:
 		return nil
 	case c.Ready:
-		return events.List{events.ContactRestored{Revision: c.Revision}}
+		return events.List{events.ContactRestored{NodeRevision: c.Revision}}
 	case !a.authorized: // Nothing runs yet, so there is nothing to wait for.
 		return s.dispatchFailed("", fault.New(fault.Cell, "cell %s is not ready: %s", c.Claim.Node, c.Message), now)
 	}
-	return events.List{events.ContactLost{Revision: c.Revision, Reason: c.Reason, Message: c.Message}}
+	return events.List{events.ContactLost{NodeRevision: c.Revision, Reason: c.Reason, Message: c.Message}}
 }
 
 func (s State) evict(c protocol.Evict, now time.Time) events.List {

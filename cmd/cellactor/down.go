@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"log/slog"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -18,6 +17,7 @@ import (
 	"github.com/cellactor/cellactor/internal/config"
 	"github.com/cellactor/cellactor/internal/controller"
 	"github.com/cellactor/cellactor/internal/datadir"
+	"github.com/cellactor/cellactor/internal/durable"
 	"github.com/cellactor/cellactor/internal/provider/fake"
 	"github.com/cellactor/cellactor/internal/reactor"
 )
@@ -39,7 +39,10 @@ work itself, so that it also ends the cells that a stopped controller left.`,
 				return err
 			}
 			switch _, statErr := os.Stat(dir.Store()); {
+			case pointsElsewhere(cmd, dir) && os.Getenv(datadir.EnvVar) != "":
+				err = fmt.Errorf("NATS_URL names another controller than %s does; unset one of them, or pass --data-dir", datadir.EnvVar)
 			case pointsElsewhere(cmd, dir):
+				cmd.PrintErrf("taking down the controller at %s\n", os.Getenv("NATS_URL"))
 				err = downThrough(cmd, globals)
 			case controller.InUse(dir):
 				if err = downThrough(cmd, globals); err == nil {
@@ -58,11 +61,9 @@ work itself, so that it also ends the cells that a stopped controller left.`,
 	}
 }
 
-// pointsElsewhere reports whether NATS_URL names another controller than dir's.
+// pointsElsewhere goes by the key, since controllers take turns at one port.
 func pointsElsewhere(cmd *cobra.Command, dir datadir.Dir) bool {
-	url := os.Getenv("NATS_URL")
-	own, _ := os.ReadFile(dir.URL())
-	return url != "" && !cmd.Flags().Changed("data-dir") && url != strings.TrimSpace(string(own)) && os.Getenv("NATS_NKEY") != dir.AdminKey()
+	return os.Getenv("NATS_URL") != "" && !cmd.Flags().Changed("data-dir") && os.Getenv("NATS_NKEY") != dir.AdminKey()
 }
 
 func downThrough(cmd *cobra.Command, globals *cli.Globals) error {
@@ -85,6 +86,10 @@ func downAlone(cmd *cobra.Command, globals *cli.Globals) error {
 	// bought on the strength of the defaults, and no output dropped.
 	options.Config.Limits.MaxCells = 0
 	options.Config.Output = config.Output{MaxPerPod: resource.MustParse("1Ti")}
+	// The port is only for this moment, and not one for env to hand out.
+	if url, err := os.ReadFile(options.Dir.URL()); err == nil {
+		defer func() { _ = durable.WriteFile(options.Dir.URL(), url) }()
+	}
 	c, err := controller.Start(cmd.Context(), options)
 	if err != nil {
 		return err
@@ -100,7 +105,10 @@ func awaitEmpty(cmd *cobra.Command, down func() (commands.Remaining, error)) err
 	return poll(cmd.Context(), func() (bool, error) {
 		remaining, err := down()
 		progress.Set("waiting for %s and %s to end", count(remaining.Pods, "pod"), count(remaining.Cells, "cell"))
-		return remaining == commands.Remaining{}, err
+		if err == nil && remaining.None() && remaining.Quarantined > 0 {
+			err = fmt.Errorf("all is down but for %s, left alone with any cell; use the build that wrote the log", count(remaining.Quarantined, "quarantined object"))
+		}
+		return remaining.None(), err
 	})
 }
 

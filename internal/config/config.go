@@ -154,6 +154,8 @@ func (c Config) checkPools() error {
 		switch {
 		case pool.Count < 0:
 			return commands.RefuseField(field+".count", "must not be negative")
+		case c.Provider == "local" && pool.InstanceType != "" && pool.InstanceType != "local":
+			return commands.RefuseField(field+".instanceType", "local cells have no type %q; leave it out", pool.InstanceType)
 		case pool.Count > room:
 			return commands.RefuseField(field+".count", "the pools together exceed limits.maxCells, which is %d", c.Limits.MaxCells)
 		}

@@ -43,6 +43,7 @@ func TestARefusalNamesTheField(t *testing.T) {
 		"deadlines: {start: -1m}":                  "deadlines.start",
 		"output: {maxAge: 7d}":                     "output.maxAge",
 		"output: {maxPerPod: 1Ki}":                 "output.maxPerPod",
+		"warmPools: [{instanceType: t3.small}]":    "warmPools[0].instanceType",
 		"warmPools: [{count: -1}]":                 "warmPools[0].count",
 		"warmPools: [{count: 60}, {count: 60}]":    "warmPools[1].count",
 		"warmPools: [{count: 1, images: ['A b']}]": "warmPools[0].images[0]",

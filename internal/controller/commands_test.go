@@ -284,3 +284,16 @@ func TestTheDataDirectoryIsPrivateAndHasOneController(t *testing.T) {
 		t.Errorf("a second controller got %v; there are %d keys", err, len(entries))
 	}
 }
+
+func TestATakenNameRefusesTheWholeManifestAndARepeatDoesNot(t *testing.T) {
+	r := start(t)
+	both := job("a") + "---\n" + manifest("generateName: b-", "Never", "echo")
+	first := r.accept(commands.CreatePod, both, commands.HeaderMessageID, "1")
+	if again := r.accept(commands.CreatePod, both, commands.HeaderMessageID, "1"); !cmp.Equal(first, again) {
+		t.Errorf("the repeat got %+v, want %+v", again, first)
+	}
+	r.refuse(commands.AlreadyExists, commands.CreatePod, job("fresh")+"---\n"+job("a"))
+	if created := eventsOf[events.PodCreated](r, ""); len(created) != 2 {
+		t.Errorf("%d pods were created, want 2", len(created))
+	}
+}

@@ -102,10 +102,7 @@ func (c *Controller) Stop() {
 func (c *Controller) URL() string { return c.bus.URL() }
 
 // Cells counts the cells that exist or are on order.
-func (c *Controller) Cells() int {
-	_, cells := c.fleet.Live()
-	return cells
-}
+func (c *Controller) Cells() int { return c.fleet.Cells(nil) }
 
 // InUse reports whether a controller is running on a data directory.
 func InUse(dir datadir.Dir) bool {
@@ -204,6 +201,7 @@ func (c *Controller) resume(ctx context.Context) error {
 	}
 	c.conn.SetDisconnectErrHandler(func(*nats.Conn, error) { c.system.Tell(protocol.Healthcheck, protocol.LinkChanged{}) })
 	c.conn.SetReconnectHandler(func(*nats.Conn) { c.system.Tell(protocol.Healthcheck, protocol.LinkChanged{Up: true}) })
+	c.endFakeCells()
 	go c.follow(last)
 	return nil
 }
@@ -213,7 +211,7 @@ func (c *Controller) follow(after uint64) {
 	for {
 		err := c.events.Follow(c.life, after, func(record eventlog.Record) error {
 			after = record.Seq
-			if c.fleet.Knows(record.Key.Kind) {
+			if c.fleet.IsNews(record) {
 				c.system.Tell(record.Key, shell.Stored{Key: record.Key, Seq: record.Seq})
 			}
 			return nil

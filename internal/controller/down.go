@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/cellactor/cellactor/actors/node"
 	"github.com/cellactor/cellactor/actors/pod"
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/internal/protocol"
@@ -33,7 +34,7 @@ func (c *Controller) Down(origin reactor.Origin) commands.Remaining {
 		go c.drain(origin)
 	}
 	remaining := c.remaining()
-	if remaining == (commands.Remaining{}) {
+	if remaining.None() {
 		c.shutdown.heard.Store(true)
 	}
 	return remaining
@@ -48,7 +49,22 @@ func (c *Controller) existingPods() []*shell.Fold[pod.State] {
 }
 
 func (c *Controller) remaining() commands.Remaining {
-	return commands.Remaining{Pods: len(c.existingPods()), Cells: c.Cells()}
+	pods := c.store.Pods.Select(func(fold shell.Fold[pod.State]) bool { return fold.Quarantine != "" })
+	nodes := c.store.Nodes.Select(func(fold shell.Fold[node.State]) bool { return fold.Quarantine != "" })
+	leftAlone := map[string]bool{}
+	for _, fold := range pods {
+		leftAlone[fold.State.Attempt.Claim.Node] = true
+	}
+	for _, fold := range nodes {
+		leftAlone[fold.Key.Name] = true
+	}
+	remaining := commands.Remaining{Cells: c.fleet.Cells(leftAlone), Quarantined: len(pods) + len(nodes)}
+	for _, fold := range c.existingPods() {
+		if attempt := fold.State.Attempt; !attempt.Holds() || !leftAlone[attempt.Claim.Node] {
+			remaining.Pods++
+		}
+	}
+	return remaining
 }
 
 // drain goes round until nothing is left, since a create or a launch may have
@@ -68,7 +84,7 @@ func (c *Controller) drain(origin reactor.Origin) {
 			return
 		case <-time.After(drainPoll):
 		}
-		if emptyFor += drainPoll; c.remaining() != (commands.Remaining{}) {
+		if emptyFor += drainPoll; !c.remaining().None() {
 			emptyFor = 0
 		}
 		if emptyFor > farewell || (emptyFor > drainPoll && c.shutdown.heard.Load() && !c.users.Busy()) {

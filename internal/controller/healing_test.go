@@ -90,7 +90,9 @@ func TestAnEntityThatCannotBeReadIsQuarantinedAndTheOthersGoOn(t *testing.T) {
 			}
 			r.refuse(commands.Internal, commands.DeletePod, "name: odd")
 			r.await(r.accept(commands.CreatePod, job("other")), commands.StageFinished)
-			r.accept(commands.Down, "")
+			if remaining := r.accept(commands.Down, "").Remaining; remaining.Quarantined != 1 {
+				t.Errorf("%+v remain", remaining)
+			}
 			<-r.controller.Drained()
 		})
 	}

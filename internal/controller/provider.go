@@ -16,9 +16,11 @@ import (
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/agent/uplink"
 	"github.com/cellactor/cellactor/internal/fleet"
+	"github.com/cellactor/cellactor/internal/protocol"
 	"github.com/cellactor/cellactor/internal/provider"
 	"github.com/cellactor/cellactor/internal/provider/fake"
 	"github.com/cellactor/cellactor/internal/provider/local"
+	"github.com/cellactor/cellactor/internal/reactor"
 	"github.com/cellactor/cellactor/internal/shell"
 	"github.com/cellactor/cellactor/internal/wire"
 )
@@ -56,17 +58,30 @@ func (c *Controller) agentSettings(machine events.Machine) ([]byte, error) {
 }
 
 // checkProvider keeps one provider from calling another's cells gone, which
-// would leak them. Fake cells have gone with their controller.
+// would leak them.
 func (c *Controller) checkProvider() error {
-	foreign := c.store.Nodes.Select(func(fold shell.Fold[node.State]) bool {
-		owner := fold.State.Machine.Provider
-		return fold.State.Exists() && !fold.State.Terminated && owner != c.Config.Provider && owner != fake.Name
-	})
+	foreign := c.foreignCells(func(owner string) bool { return owner != fake.Name })
 	if len(foreign) > 0 {
 		return fmt.Errorf("the log has %d running cells of the provider %s; end them with cellactor down before changing to %s",
 			len(foreign), foreign[0].State.Machine.Provider, c.Config.Provider)
 	}
 	return nil
+}
+
+// endFakeCells says what only the fake provider could: that its cells have gone
+// with the controller that had them.
+func (c *Controller) endFakeCells() {
+	for _, fold := range c.foreignCells(func(owner string) bool { return owner == fake.Name }) {
+		message := protocol.EndNode{Node: fold.Key.Name, Reason: protocol.EndGone, Message: "fake cells end with their controller"}
+		c.system.Send(reactor.Request{Message: message, Origin: reactor.Origin{By: "controller"}, Reply: reactor.NoReply})
+	}
+}
+
+func (c *Controller) foreignCells(ownedBy func(provider string) bool) []*shell.Fold[node.State] {
+	return c.store.Nodes.Select(func(fold shell.Fold[node.State]) bool {
+		owner := fold.State.Machine.Provider
+		return fold.State.Exists() && !fold.State.Terminated && owner != c.Config.Provider && ownedBy(owner)
+	})
 }
 
 func (c *Controller) fleetConfig(ctx context.Context) (fleet.Config, error) {
@@ -88,7 +103,7 @@ func (c *Controller) fleetConfig(ctx context.Context) (fleet.Config, error) {
 	health := c.Config.Health
 	return fleet.Config{
 		Pod:       pod.Rules{Preparation: []string{dispatch.Sandbox}, StartDeadline: c.Config.Deadlines.Start.Duration},
-		Node:      node.Rules{BootDeadline: c.Config.Deadlines.Boot.Duration},
+		Node:      node.Rules{BootDeadline: c.Config.Deadlines.Boot.Duration, Heartbeat: health.Heartbeat.Duration},
 		Dispenser: dispenser.Config{Catalog: catalog, Pools: pools, MaxCells: c.Config.Limits.MaxCells},
 		Health:    healthcheck.Config{Heartbeat: health.Heartbeat.Duration, UnknownAfter: health.UnknownAfter.Duration, LostAfter: health.LostAfter.Duration},
 		ListEvery: health.ListEvery.Duration,

@@ -70,8 +70,12 @@ func New(config Config, observer Observer, log *slog.Logger) *Fleet {
 	return f
 }
 
-// Knows reports whether this build has rules for a kind of entity.
-func (f *Fleet) Knows(kind events.Kind) bool { return f.entities[kind] != nil }
+// IsNews reports whether a record is ahead of its entity's fold. If so, the entity
+// must be sent a shell.Stored.
+func (f *Fleet) IsNews(record eventlog.Record) bool {
+	table, known := f.entities[record.Key.Kind]
+	return known && table.seq(record.Key) < record.Seq
+}
 
 // Replay folds in the log's next record. All of it comes before Resume.
 func (f *Fleet) Replay(record eventlog.Record) {
@@ -109,19 +113,25 @@ func (f *Fleet) New(address reactor.Address, env reactor.Env) reactor.Reactor {
 	return table.newShell(address, env)
 }
 
-// Live counts the pods that wait for a cell or hold one, and the cells that
-// exist or are on order.
-func (f *Fleet) Live() (pods, cells int) {
+// Cells counts the cells that exist or are on order, but for the nodes named.
+func (f *Fleet) Cells(except map[string]bool) int {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	for key := range f.summaries {
-		if key.Kind == events.KindPod {
-			pods++
-		} else {
-			cells++
+	cells, ordered := 0, map[string]int{}
+	for key, summary := range f.summaries {
+		switch s := summary.(type) {
+		case protocol.LaunchSummary:
+			ordered[s.ID] += s.Count
+		case protocol.NodeSummary:
+			if ordered[s.Machine.Launch]--; !except[key.Name] {
+				cells++
+			}
 		}
 	}
-	return pods, cells
+	for _, outstanding := range ordered {
+		cells += max(outstanding, 0)
+	}
+	return cells
 }
 
 // brief tells a new in-memory actor how things stand.

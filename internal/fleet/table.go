@@ -20,9 +20,11 @@ type entities interface {
 	resume() []reactor.Address
 	newShell(events.Key, reactor.Env) reactor.Reactor
 	watchedBy(reactor.Address) bool
+	seq(events.Key) uint64
 }
 
-// A table holds the replayed entities of one kind until their shells take them.
+// A table holds the latest fold of each entity of one kind, so that only those
+// with something under way need an actor.
 type table[S any] struct {
 	fleet   *Fleet
 	rules   shell.Rules[S]
@@ -31,26 +33,26 @@ type table[S any] struct {
 	summarize func(shell.Fold[S]) protocol.Summary
 	watchers  []reactor.Address
 
-	mu       sync.Mutex
-	replayed map[events.Key]shell.Fold[S]
+	mu    sync.Mutex
+	folds map[events.Key]shell.Fold[S]
 }
 
 func newTable[S any](f *Fleet, rules shell.Rules[S], observe func(shell.Fold[S]), summarize func(shell.Fold[S]) protocol.Summary, watchers ...reactor.Address) *table[S] {
 	return &table[S]{
 		fleet: f, rules: rules, observe: observe, summarize: summarize, watchers: watchers,
-		replayed: map[events.Key]shell.Fold[S]{},
+		folds: map[events.Key]shell.Fold[S]{},
 	}
 }
 
 func (t *table[S]) replay(record eventlog.Record) {
-	t.replayed[record.Key] = t.take(record.Key).Apply(t.rules, record)
+	t.put(t.get(record.Key).Apply(t.rules, record))
 }
 
 func (t *table[S]) resume() []reactor.Address {
 	var owing []reactor.Address
-	for _, key := range sortedKeys(t.replayed) {
+	for _, key := range sortedKeys(t.folds) {
 		// A node that has been terminated may still owe its holder the news.
-		if summary := t.publish(t.replayed[key]); summary != nil && (summary.Live() || len(t.rules.Effects(t.replayed[key].State)) > 0) {
+		if summary := t.publish(t.folds[key]); summary != nil && (summary.Live() || len(t.rules.Effects(t.folds[key].State)) > 0) {
 			owing = append(owing, key)
 		}
 	}
@@ -58,7 +60,8 @@ func (t *table[S]) resume() []reactor.Address {
 }
 
 func (t *table[S]) newShell(key events.Key, env reactor.Env) reactor.Reactor {
-	return shell.New(env, t.rules, t.take(key), func(fold shell.Fold[S]) {
+	return shell.New(env, t.rules, t.get(key), func(fold shell.Fold[S]) {
+		t.put(fold)
 		if summary := t.publish(fold); summary != nil {
 			for _, watcher := range t.watchers {
 				env.Tell(watcher, summary)
@@ -71,14 +74,20 @@ func (t *table[S]) watchedBy(address reactor.Address) bool {
 	return slices.Contains(t.watchers, address)
 }
 
-// take leaves nothing behind: a shell that is restarted reads the log instead.
-func (t *table[S]) take(key events.Key) shell.Fold[S] {
+func (t *table[S]) seq(key events.Key) uint64 { return t.get(key).Seq }
+
+func (t *table[S]) get(key events.Key) shell.Fold[S] {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	fold := t.replayed[key]
-	delete(t.replayed, key)
+	fold := t.folds[key]
 	fold.Key = key
 	return fold
+}
+
+func (t *table[S]) put(fold shell.Fold[S]) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.folds[fold.Key] = fold
 }
 
 func (t *table[S]) publish(fold shell.Fold[S]) protocol.Summary {

@@ -23,7 +23,7 @@ const maxPodsPerCommand = 1000
 
 // A podStep checks the index-th pod of a command, and gives the function that
 // sends it on.
-type podStep func(c command, index int, pod *corev1.Pod) (send func() pending, err error)
+type podStep func(c command, index int, pod *corev1.Pod) (send func(command) pending, err error)
 
 // applyPods checks every pod of a manifest before it sends any.
 func (u *Users) applyPods(c command, step podStep) (pending, error) {
@@ -34,7 +34,7 @@ func (u *Users) applyPods(c command, step podStep) (pending, error) {
 	if len(pods) > maxPodsPerCommand {
 		return nil, commands.Refuse(commands.TooLarge, "the manifest has %d pods, and the limit for one command is %d", len(pods), maxPodsPerCommand)
 	}
-	sends := make([]func() pending, len(pods))
+	sends := make([]func(command) pending, len(pods))
 	named := map[events.Key]bool{}
 	for i, p := range pods {
 		warnings, err := manifest.Admit(p.Pod, u.Traits)
@@ -50,10 +50,10 @@ func (u *Users) applyPods(c command, step podStep) (pending, error) {
 		}
 		named[key], pods[i].Warnings = true, append(p.Warnings, warnings...)
 	}
-	waits := make([]pending, len(pods))
-	for i, send := range sends {
-		waits[i] = send()
+	if err := rehearse(c, sends); err != nil {
+		return nil, err
 	}
+	waits := sendAll(c, sends)
 	return func() commands.Reply {
 		replies := make([]commands.Reply, len(pods))
 		for i, wait := range waits {
@@ -62,6 +62,28 @@ func (u *Users) applyPods(c command, step podStep) (pending, error) {
 		}
 		return combine(replies)
 	}, nil
+}
+
+func sendAll(c command, sends []func(command) pending) []pending {
+	waits := make([]pending, len(sends))
+	for i, send := range sends {
+		waits[i] = send(c)
+	}
+	return waits
+}
+
+// rehearse keeps a name that is taken from leaving a manifest half applied.
+func rehearse(c command, sends []func(command) pending) error {
+	if len(sends) == 1 {
+		return nil
+	}
+	c.origin.DryRun = true
+	for i, wait := range sendAll(c, sends) {
+		if reply := wait(); !reply.OK {
+			return blame(reply.Error, i, len(sends))
+		}
+	}
+	return nil
 }
 
 func blame(err error, index, count int) error {
@@ -82,7 +104,7 @@ func combine(replies []commands.Reply) commands.Reply {
 	return whole
 }
 
-func (u *Users) createPod(c command, index int, pod *corev1.Pod) (func() pending, error) {
+func (u *Users) createPod(c command, index int, pod *corev1.Pod) (func(command) pending, error) {
 	if _, err := u.Catalog.Fitting(pod); err != nil {
 		return nil, err
 	}
@@ -98,9 +120,9 @@ func (u *Users) createPod(c command, index int, pod *corev1.Pod) (func() pending
 		}
 	}
 	if pod.Name != "" {
-		return func() pending { return u.ask(c, protocol.CreatePod{Pod: pod}) }, nil
+		return func(c command) pending { return u.ask(c, protocol.CreatePod{Pod: pod}) }, nil
 	}
-	return func() pending { return u.createUnderNewName(c, pod, seed, 0) }, nil
+	return func(c command) pending { return u.createUnderNewName(c, pod, seed, 0) }, nil
 }
 
 func (u *Users) createUnderNewName(c command, template *corev1.Pod, seed string, try int) pending {
@@ -128,11 +150,11 @@ func generateName(prefix, seed string) string {
 	return string(name)
 }
 
-func (u *Users) updatePod(c command, _ int, pod *corev1.Pod) (func() pending, error) {
+func (u *Users) updatePod(_ command, _ int, pod *corev1.Pod) (func(command) pending, error) {
 	if pod.Name == "" {
 		return nil, commands.RefuseField("metadata.name", "is required for an update")
 	}
-	return func() pending { return u.ask(c, protocol.UpdatePod{Pod: pod}) }, nil
+	return func(c command) pending { return u.ask(c, protocol.UpdatePod{Pod: pod}) }, nil
 }
 
 func (u *Users) deletePod(c command) (pending, error) {

@@ -44,7 +44,7 @@ type SetReadiness struct {
 // ClaimSlot is accepted to grant the claim, and refused with Conflict.
 type ClaimSlot struct {
 	Claim           events.Claim
-	PatienceSeconds int64
+	PatienceSeconds *int64
 }
 
 // ReleaseSlot is accepted once nothing can run under the claim any more.

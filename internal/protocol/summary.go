@@ -1,6 +1,8 @@
 package protocol
 
 import (
+	"time"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/events"
@@ -44,7 +46,9 @@ type NodeSummary struct {
 	// Epoch is that of the workload slot, and Held says that it is taken.
 	Epoch           uint64
 	Held            bool
-	PatienceSeconds int64
+	PatienceSeconds *int64
+	// Heartbeat is how often its agent speaks.
+	Heartbeat time.Duration
 	// Ending is set from the decision to terminate the machine on.
 	Ending      *events.NodeEnding
 	Terminated  bool

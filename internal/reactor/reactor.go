@@ -80,7 +80,8 @@ type Env interface {
 	Tell(Address, Message)
 	// Crashes counts the panics, in quick succession, that led to this start.
 	Crashes() int
-	// Retire says that the reactor holds nothing, and may be thrown away.
+	// Retire says that the reactor has nothing under way, and may be thrown away
+	// until its next message.
 	Retire()
 	Log() *slog.Logger
 }

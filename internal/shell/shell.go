@@ -47,6 +47,7 @@ func (s *Shell[S]) Start() {
 		s.trackEffects()
 		return
 	}
+	// An append may have been under way.
 	s.load(1, func(records []eventlog.Record) {
 		for _, record := range records {
 			s.fold = s.fold.Apply(s.rules, record)
@@ -93,7 +94,8 @@ func (s *Shell[S]) work() {
 			s.queue = slices.Delete(s.queue, 0, 1)
 			s.decide(request)
 		default:
-			if s.fold.Seq == 0 && s.fold.Quarantine == "" && len(s.withheld) == 0 {
+			// A shell that has crashed stays, so that its crashes add up.
+			if len(s.runs) == 0 && len(s.withheld) == 0 && s.env.Crashes() == 0 {
 				s.env.Retire()
 			}
 			return

@@ -59,12 +59,12 @@ func (c *cloud) Launch(_ context.Context, id string, shape events.Shape, count i
 }
 
 func (c *cloud) add(launch, instanceType string, boots bool) *machine {
-	m := &machine{world: c.world, Machine: events.Machine{
+	m := &machine{world: c.world, heartbeat: c.config.Health.Heartbeat, Machine: events.Machine{
 		ID: fmt.Sprint("cell-", len(c.machines)+1), Launch: launch, Provider: "sim", InstanceType: instanceType,
 	}}
 	c.machines, c.byID[m.ID] = append(c.machines, m), m
 	if boots {
-		c.after(bootTime, m.startAgent)
+		c.after(bootTime, m.join)
 	}
 	return m
 }

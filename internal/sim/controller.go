@@ -26,6 +26,7 @@ var errLogFull = errors.New("the log is full")
 // A controller is the product's fleet in a simulated process.
 type controller struct {
 	process
+	fleet *fleet.Fleet
 	// seen has the last sequence of each entity that it has folded.
 	seen map[events.Key]uint64
 	// epochs has each node's epoch as this controller knows it.
@@ -39,7 +40,7 @@ func (w *world) startController() *controller {
 	c := &controller{seen: map[events.Key]uint64{}, epochs: map[string]uint64{}}
 	c.process = process{world: w, name: "controller", send: c.send}
 	f := fleet.New(w.config, c, slog.New(logHandler{&c.process}))
-	c.newReactor = f.New
+	c.fleet, c.newReactor = f, f.New
 	_, err := eventlog.Replay(context.Background(), &w.log, func(record eventlog.Record) error {
 		f.Replay(record)
 		return nil
@@ -157,13 +158,18 @@ func (c *controller) store(entry eventlog.Entry) (uint64, error) {
 	if c.dead {
 		c.reach(appendOfTheDead)
 	}
-	c.oracle.stored(eventlog.Record{Key: entry.Key, Seq: seq, Data: entry.Data})
+	record := eventlog.Record{Key: entry.Key, Seq: seq, Data: entry.Data}
+	c.oracle.stored(record)
 	for _, follower := range c.controllers {
 		lag := 2 * latency
 		if follower.lagging {
 			lag = c.between(time.Second/10, 2*maxDelay)
 		}
-		c.after(lag, func() { follower.tell(entry.Key, shell.Stored{Key: entry.Key, Seq: seq}) })
+		c.after(lag, func() {
+			if follower.fleet.IsNews(record) {
+				follower.tell(entry.Key, shell.Stored{Key: entry.Key, Seq: seq})
+			}
+		})
 	}
 	return seq, nil
 }

@@ -67,7 +67,7 @@ var rareRefusals = [][2]string{
 	{"Report", "does not know the attempt yet"}, {"CreatePod", "try again when it is gone"},
 	{"Start", "has been scrubbed"}, {"Start", "has been stopped"},
 	{"EndNode", "as Surplus now"}, {"EndNode", "as Silent now"},
-	{"Disown", "is open"}, {"Condemn", "accounts for the machine"},
+	{"Join", "has been ended"}, {"Disown", "is open"}, {"Condemn", "accounts for the machine"},
 }
 
 func refusalName(refusal [2]string) string { return refusal[0] + " refused: … " + refusal[1] }

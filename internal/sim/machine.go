@@ -15,8 +15,9 @@ import (
 type machine struct {
 	*world
 	events.Machine
-	agent  *process
-	ledger agent.Ledger
+	heartbeat time.Duration
+	agent     *process
+	ledger    agent.Ledger
 	// container is nil while the runtime has no pod.
 	container *container
 	unwell    bool
@@ -27,13 +28,32 @@ type machine struct {
 
 func (m *machine) address() reactor.Address { return protocol.Agent(m.ID) }
 
+// join repeats the login until it succeeds, as the agent's connection does.
+func (m *machine) join() {
+	if m.stopped || m.agent != nil {
+		return
+	}
+	m.after(time.Second, m.join)
+	if !m.weather.cellsCutOff {
+		m.toControllers(reactor.Request{
+			Message: protocol.Join{Machine: m.Machine, Key: "key-of-" + m.ID},
+			Origin:  reactor.Origin{By: m.address().String()},
+			Reply: func(_ reactor.Result, err error) {
+				if err == nil && m.agent == nil {
+					m.startAgent()
+				}
+			},
+		})
+	}
+}
+
 func (m *machine) startAgent() {
 	if m.stopped {
 		return
 	}
 	p := &process{world: m.world, name: m.ID, send: m.send}
 	p.newReactor = func(_ reactor.Address, env reactor.Env) reactor.Reactor {
-		return agent.New(env, agent.Config{Node: m.ID, Heartbeat: m.config.Health.Heartbeat, Runtime: m, Disk: disk{m, p}})
+		return agent.New(env, agent.Config{Node: m.ID, Heartbeat: m.heartbeat, Runtime: m, Disk: disk{m, p}})
 	}
 	m.agent = p
 	p.actorAt(m.address())

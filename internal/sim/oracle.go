@@ -222,13 +222,13 @@ func (o *oracle) taking(m *machine, w workload.Workload) {
 	o.require(!o.fenced[w.Claim], "%s is started after its stop or its scrub", w.Claim.UID)
 	o.require(!used || first == w.Claim, "%s runs a second pod", m.ID)
 	o.ran[m.ID] = w.Claim
+	o.starts[w.Claim.UID]++
+	o.require(o.starts[w.Claim.UID] == 1 || w.Pod.Spec.RestartPolicy != corev1.RestartPolicyNever, "the Never pod %s is started twice", w.Claim.UID)
 }
 
 // starting is told when a container is about to run.
 func (o *oracle) starting(c *container) {
 	uid := c.Claim.UID
-	o.starts[uid]++
-	o.require(o.starts[uid] == 1 || c.Pod.Spec.RestartPolicy != corev1.RestartPolicyNever, "the Never pod %s is started twice", uid)
 	for _, m := range o.cloud.machines {
 		o.require(m.container == nil || m.container.Claim.UID != uid || !m.container.running(), "%s runs on two cells at once", uid)
 	}

@@ -72,7 +72,7 @@ func (w *world) guard(play func()) (problem string) {
 func defaultConfig() fleet.Config {
 	return fleet.Config{
 		Pod:       pod.Rules{Preparation: []string{dispatch.Sandbox}, StartDeadline: 10 * time.Minute},
-		Node:      node.Rules{BootDeadline: 5 * time.Minute},
+		Node:      node.Rules{BootDeadline: 5 * time.Minute, Heartbeat: 3 * time.Second},
 		Dispenser: dispenser.Config{Catalog: provider.Catalog{Types: instanceTypes, ChoosesType: true}, MaxCells: 100},
 		Health:    healthcheck.Config{Heartbeat: 3 * time.Second, UnknownAfter: 10 * time.Second, LostAfter: 30 * time.Second},
 		ListEvery: 30 * time.Second,

@@ -15,6 +15,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/actors/dispenser"
+	"github.com/cellactor/cellactor/actors/healthcheck"
 	"github.com/cellactor/cellactor/internal/view"
 )
 
@@ -136,6 +137,10 @@ func (s *scene) configure(settings []string) {
 		switch key, value, _ := strings.Cut(setting, "="); key {
 		case "maxCells":
 			s.config.Dispenser.MaxCells = s.number(value)
+		case "health": // HEARTBEAT,UNKNOWN,LOST, for the controllers that start from now on
+			times := strings.Split(value, ",")
+			s.config.Health = healthcheck.Config{Heartbeat: s.duration(times[0]), UnknownAfter: s.duration(times[1]), LostAfter: s.duration(times[2])}
+			s.config.Node.Heartbeat = s.config.Health.Heartbeat
 		case "pool":
 			s.config.Dispenser.Pools = []dispenser.Pool{{InstanceType: "small", Count: s.number(value), Images: []string{"app"}}}
 		default:

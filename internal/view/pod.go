@@ -142,10 +142,11 @@ func PodState(fold shell.Fold[pod.State]) commands.PodState {
 		switch waiting, ended := c.State.Waiting, c.State.Terminated; {
 		case ended != nil:
 			if state.ExitCodes == nil {
-				state.ExitCodes = map[string]int32{}
+				state.ExitCodes, state.ExitReasons = map[string]int32{}, map[string]string{}
 			}
-			state.ExitCodes[c.Name] = ended.ExitCode
-			if fold.State.Final != nil && status.Reason == "" && (state.Reason == "" || ended.ExitCode != 0) {
+			state.ExitCodes[c.Name], state.ExitReasons[c.Name] = ended.ExitCode, ended.Reason
+			// A finished pod's reason is that of the first container that it is like.
+			if state.Reason == "" && fold.State.Final != nil && (ended.ExitCode == 0) == (status.Phase == corev1.PodSucceeded) {
 				state.Reason = ended.Reason
 			}
 		case waiting != nil && state.Reason == "":

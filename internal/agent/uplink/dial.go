@@ -2,12 +2,14 @@ package uplink
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net"
 	"net/url"
 	"os"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -18,6 +20,8 @@ import (
 	"github.com/cellactor/cellactor/internal/keys"
 	"github.com/cellactor/cellactor/internal/wire"
 )
+
+const afterRefusal = 4 * time.Second
 
 // Settings are what the controller gives a new cell.
 type Settings struct {
@@ -55,15 +59,25 @@ func Dial(keyFile string, settings Settings, log *slog.Logger) (*nats.Conn, erro
 		return nil, err
 	}
 	reconnect := backoff.Policy{First: 50 * time.Millisecond, Cap: time.Second}
+	// Another cluster's controller may have our port, and need not hear from us often.
+	var refused atomic.Bool
 	return nats.Connect(nats.DefaultURL,
 		nats.Name(settings.Node), nats.Nkey(public, key.Sign), nats.Token(settings.Token),
 		nats.CustomInboxPrefix(wire.Inbox(settings.Node)),
 		nats.SetCustomDialer(fileDialer(settings.URLFile)),
 		nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1), nats.IgnoreAuthErrorAbort(),
-		nats.CustomReconnectDelay(func(try int) time.Duration { return reconnect.Delay(try, settings.Node) }),
+		nats.CustomReconnectDelay(func(try int) time.Duration {
+			if refused.Swap(false) {
+				return afterRefusal
+			}
+			return reconnect.Delay(try, settings.Node)
+		}),
 		// Whoever sends also repeats, and an old heartbeat is worse than none.
 		nats.ReconnectBufSize(-1),
-		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { log.Warn("NATS reports an error", "error", err) }),
+		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
+			refused.Store(errors.Is(err, nats.ErrAuthorization))
+			log.Warn("NATS reports an error", "error", err)
+		}),
 	)
 }
 

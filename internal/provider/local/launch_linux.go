@@ -36,9 +36,12 @@ func (p *Provider) Launch(ctx context.Context, id string, shape events.Shape, co
 	for i := range count {
 		// The end of a UUID is random in every version.
 		machine := events.Machine{ID: fmt.Sprintf("cell-%x-%d", token[12:], i), Launch: id, Provider: Name, InstanceType: Name}
-		if err := p.launch(ctx, machine); errors.Is(err, errNameTaken) && i == 0 {
+		switch err := p.launch(ctx, machine); {
+		case errors.Is(err, errNoAgent) && i > 0:
+			return machines, nil
+		case (errors.Is(err, errNoAgent) || errors.Is(err, errNameTaken)) && i == 0:
 			return nil, fault.New(fault.NoCapacity, "%s: %v", machine.ID, err)
-		} else if err != nil {
+		case err != nil:
 			return nil, fmt.Errorf("launch %s: %w", machine.ID, err)
 		}
 		machines = append(machines, machine)
@@ -46,7 +49,11 @@ func (p *Provider) Launch(ctx context.Context, id string, shape events.Shape, co
 	return machines, nil
 }
 
-var errNameTaken = errors.New("another launch has used that name")
+var (
+	errNameTaken = errors.New("another launch has used that name")
+	// errNoAgent is certain, unlike an error after the agent's process exists.
+	errNoAgent = errors.New("an agent could not be started in its own namespaces")
+)
 
 func (p *Provider) launch(ctx context.Context, machine events.Machine) error {
 	unlock, err := p.ledger.lock(ctx, machine.ID)
@@ -82,7 +89,12 @@ func (p *Provider) launch(ctx context.Context, machine events.Machine) error {
 	if err := os.WriteFile(filepath.Join(dir, ConfigFile), config, 0o600); err != nil {
 		return err
 	}
-	return p.startAgent(dir, r)
+	if err = p.startAgent(dir, r); errors.Is(err, errNoAgent) {
+		if removeErr := os.RemoveAll(dir); removeErr != nil {
+			return removeErr
+		}
+	}
+	return err
 }
 
 func (p *Provider) newRecord(machine events.Machine) record {
@@ -151,7 +163,9 @@ func (p *Provider) sweep(ctx context.Context, dir string) error {
 
 func (p *Provider) command(ctx context.Context, dir string) *exec.Cmd {
 	args := slices.Concat(p.options.Command[1:], []string{"--cell-dir", dir})
-	return exec.CommandContext(ctx, p.options.Command[0], args...)
+	command := exec.CommandContext(ctx, p.options.Command[0], args...)
+	command.Dir = "/" // A cell outlives the controller, and must not pin its directory.
+	return command
 }
 
 // spawn starts a command in new namespaces, where Enter waits for its role to be
@@ -171,7 +185,7 @@ func (p *Provider) spawn(command *exec.Cmd) (gate *os.File, err error) {
 	}
 	if err != nil {
 		gate.Close()
-		return nil, fmt.Errorf("start an agent in its own namespaces: %w", err)
+		return nil, fmt.Errorf("%w: %w", errNoAgent, err)
 	}
 	return gate, nil
 }

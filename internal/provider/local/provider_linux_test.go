@@ -187,3 +187,16 @@ func TestChecksNameAMissingRunc(t *testing.T) {
 		t.Errorf("without runc, Checks finds %+v", found)
 	}
 }
+
+func TestAnAgentThatCannotStartClosesTheLaunchAndLeavesNothing(t *testing.T) {
+	s, _ := newSite(t)
+	options := s.options("cluster")
+	options.Command = []string{s.path("removed-program")}
+	p := s.open(t, options)
+	if machines, err := p.Launch(t.Context(), uuid.NewString(), events.Shape{}, 2); len(machines) > 0 || fault.ClassOf(err) != fault.NoCapacity {
+		t.Errorf("Launch = %v, %v; want an error that closes the launch", machines, err)
+	}
+	if machines, err := p.List(t.Context()); len(machines) > 0 || err != nil {
+		t.Errorf("List = %v, %v", machines, err)
+	}
+}

@@ -1,0 +1,107 @@
+package view_test
+
+import (
+	"bytes"
+	"encoding/json"
+	"flag"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/cellactor/cellactor/actors/launch"
+	"github.com/cellactor/cellactor/actors/node"
+	"github.com/cellactor/cellactor/actors/pod"
+	"github.com/cellactor/cellactor/eventlog"
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/shell"
+	"github.com/cellactor/cellactor/internal/testbed"
+	"github.com/cellactor/cellactor/internal/view"
+)
+
+var update = flag.Bool("update", false, "write the states that the golden logs give; never the logs")
+
+// A golden log is what a release stored, as audit log -o jsonl gives it. It is
+// never changed: every later build must read all of it, and come to the states
+// in the file beside it. A new format, or a new type of event, adds a log.
+func TestGoldenLogs(t *testing.T) {
+	logs, err := filepath.Glob("testdata/format*/*.jsonl")
+	testbed.Must(t, err)
+	unseen := map[string]bool{}
+	for _, event := range events.All() {
+		unseen[events.TypeOf(event)] = true
+	}
+	for _, path := range logs {
+		t.Run(path, func(t *testing.T) {
+			data, err := os.ReadFile(path)
+			testbed.Must(t, err)
+			var states bytes.Buffer
+			f := folds{map[events.Key]shell.Fold[pod.State]{}, map[events.Key]shell.Fold[node.State]{}, map[events.Key]shell.Fold[launch.State]{}}
+			for line := range bytes.Lines(data) {
+				commit := readWhole(t, line)
+				for _, event := range commit.Events {
+					delete(unseen, events.TypeOf(event))
+				}
+				testbed.Must(t, json.NewEncoder(&states).Encode(f.apply(t, eventlog.Record{Key: commit.Key(), Seq: commit.Seq, Data: line})))
+			}
+			statesPath := strings.TrimSuffix(path, ".jsonl") + ".states"
+			if *update {
+				testbed.Must(t, os.WriteFile(statesPath, states.Bytes(), 0o644))
+			}
+			want, err := os.ReadFile(statesPath)
+			testbed.Must(t, err)
+			if diff := cmp.Diff(strings.Split(string(want), "\n"), strings.Split(states.String(), "\n")); diff != "" {
+				t.Errorf("the states differ (-want +got):\n%s", diff)
+			}
+		})
+	}
+	if len(unseen) > 0 {
+		t.Errorf("no golden log has %v", slices.Sorted(maps.Keys(unseen)))
+	}
+}
+
+// readWhole fails if decoding drops or changes anything.
+func readWhole(t *testing.T, line []byte) events.Commit {
+	var commit events.Commit
+	testbed.Must(t, json.Unmarshal(line, &commit))
+	again, err := json.Marshal(commit)
+	testbed.Must(t, err)
+	var stored, read any
+	testbed.Must(t, json.Unmarshal(line, &stored))
+	testbed.Must(t, json.Unmarshal(again, &read))
+	if diff := cmp.Diff(stored, read); diff != "" {
+		t.Errorf("commit %d is not read whole (-stored +read):\n%s", commit.Seq, diff)
+	}
+	return commit
+}
+
+type folds struct {
+	pods     map[events.Key]shell.Fold[pod.State]
+	nodes    map[events.Key]shell.Fold[node.State]
+	launches map[events.Key]shell.Fold[launch.State]
+}
+
+func (f folds) apply(t *testing.T, record eventlog.Record) any {
+	switch record.Key.Kind {
+	case events.KindPod:
+		return view.PodState(apply(t, f.pods, pod.Rules{}, record))
+	case events.KindNode:
+		return view.NodeState(apply(t, f.nodes, node.Rules{}, record))
+	default:
+		return apply(t, f.launches, launch.Rules{}, record).State.Summary()
+	}
+}
+
+func apply[S any](t *testing.T, table map[events.Key]shell.Fold[S], rules shell.Rules[S], record eventlog.Record) shell.Fold[S] {
+	fold := table[record.Key]
+	fold.Key = record.Key
+	if fold = fold.Apply(rules, record); fold.Quarantine != "" {
+		t.Fatal(fold.Quarantine)
+	}
+	table[record.Key] = fold
+	return fold
+}
