@@ -28,7 +28,7 @@ type option struct {
 
 var options = map[string]option{
 	instanceType:                  {parse: parseInstanceType},
-	"retry-on-interruption":       {parse: parseRetries},
+	"retry-on-interruption":       {parse: parseRetries, cloudOnly: true},
 	"healthcheck-healthy-timeout": {parse: parseHealthyTimeout},
 	"launch-type":                 {parse: parseLaunchType, cloudOnly: true},
 	"volume-size":                 {parse: parseVolumeSize, cloudOnly: true},

@@ -7,6 +7,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/internal/provider"
@@ -90,6 +91,9 @@ func TestRefusals(t *testing.T) {
 		{sketch{container: "resources: {requests: {cpu: 2}, limits: {cpu: 1}}"}, main + "resources.requests[cpu]", "limit of 1"},
 		{sketch{container: "resources: {requests: {cpu: -1}}"}, main + "resources.requests[cpu]", "from 0"},
 		{sketch{container: "resources: {limits: {memory: 1e30}}"}, main + "resources.limits[memory]", "64Ti"},
+		{sketch{container: "resources: {limits: {memory: 100m}}"}, main + "resources.limits[memory]", "did you mean 100Mi?"},
+		{sketch{container: "resources: {requests: {memory: 64Mi}, limits: {memory: 100m}}"}, main + "resources.limits[memory]", "did you mean 100Mi?"},
+		{sketch{container: "resources: {limits: {memory: 512}}"}, main + "resources.limits[memory]", "at least 1Mi"},
 
 		{sketch{spec: work, container: "volumeMounts: [{name: work, mountPath: /w, subPath: x}]"}, main + "volumeMounts[0].subPath", "not supported yet"},
 		{sketch{spec: "initContainers: [{name: a, image: a}]"}, "spec.initContainers", "not supported yet"},
@@ -130,6 +134,7 @@ func TestWarnings(t *testing.T) {
 	want := []string{
 		"spec.priority: has no effect: pods are served in order, and none is preempted",
 		"metadata.annotations[cellactor/instance-type]: has no effect on the local provider",
+		"metadata.annotations[cellactor/retry-on-interruption]: has no effect on the local provider",
 		"metadata.annotations[pod.elotl.co/launch-type]: has no effect on the local provider",
 	}
 	if diff := cmp.Diff(want, got); err != nil || diff != "" {
@@ -137,6 +142,33 @@ func TestWarnings(t *testing.T) {
 	}
 	if pod.Name != "" || pod.UID != "my-uid" {
 		t.Errorf("the pod became %q with the UID %q", pod.Name, pod.UID)
+	}
+}
+
+func TestFractionsOfAByteGetAWarning(t *testing.T) {
+	got, err := Check(sketch{
+		spec:      "volumes: [{name: a, emptyDir: {medium: Memory, sizeLimit: 64m}}]",
+		container: "resources: {requests: {cpu: 100m, memory: 100m}, limits: {memory: 1.1Gi}}",
+	}.pod(t))
+	want := []string{
+		"spec.containers[0].resources.limits[memory]: 1181116006400m is not a whole number of bytes",
+		"spec.containers[0].resources.requests[memory]: 100m is not a whole number of bytes; did you mean 100Mi?",
+		"spec.volumes[0].emptyDir.sizeLimit: 64m is not a whole number of bytes; did you mean 64Mi?",
+	}
+	if diff := cmp.Diff(want, got); err != nil || diff != "" {
+		t.Error(err, diff)
+	}
+}
+
+func TestADurationSaysWhatItLacks(t *testing.T) {
+	for value, says := range map[string]string{
+		"3": "needs a unit, such as 3s", "'1.5'": "needs a unit, such as 1.5s", "7d": "the largest unit is h", "1w2h": "the largest unit is h",
+		"soon": "such as 3s", "3 seconds": "such as 3s", "true": "expected a duration", "[3s]": "expected a duration",
+	} {
+		var target struct {
+			Every metav1.Duration `json:"every"`
+		}
+		wantRefusal(t, Document([]byte("every: "+value), &target), commands.Invalid, "every", says)
 	}
 }
 

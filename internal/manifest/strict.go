@@ -3,12 +3,15 @@ package manifest
 import (
 	"encoding/json"
 	"reflect"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -47,6 +50,10 @@ func checkValue(v *value, t reflect.Type, path *field.Path) error {
 		return nil
 	case t == reflect.TypeFor[resource.Quantity]():
 		return checkQuantity(v, path)
+	case t == reflect.TypeFor[metav1.Duration]():
+		return checkDuration(v, path)
+	case t == reflect.TypeFor[metav1.Time]() && v.kind != stringValue:
+		return wrongType(v, path, "a time")
 	case t == reflect.TypeFor[intstr.IntOrString]() && v.kind != stringValue:
 		t = reflect.TypeFor[int32]()
 	}
@@ -113,6 +120,26 @@ func checkQuantity(v *value, path *field.Path) error {
 		return refuseField(path, v.line, "%v", err)
 	}
 	return nil
+}
+
+var (
+	bareNumber = regexp.MustCompile(`^\d+(\.\d+)?$`)
+	longUnit   = regexp.MustCompile(`(?i)\d ?[dwy]`)
+)
+
+func checkDuration(v *value, path *field.Path) error {
+	if v.kind != stringValue && v.kind != numberValue {
+		return wrongType(v, path, "a duration")
+	}
+	switch _, err := time.ParseDuration(v.text); {
+	case err == nil && v.kind == stringValue:
+		return nil
+	case bareNumber.MatchString(v.text):
+		return refuseField(path, v.line, "a duration needs a unit, such as %ss", v.text)
+	case longUnit.MatchString(v.text):
+		return refuseField(path, v.line, "the largest unit is h: a day is 24h, and a week 168h")
+	}
+	return refuseField(path, v.line, "expected a duration such as 3s, 5m or 1h30m")
 }
 
 func kindOf(t reflect.Type) valueKind {

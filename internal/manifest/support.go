@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/cellactor/cellactor/internal/provider"
@@ -109,6 +110,11 @@ func isUnset(v reflect.Value) bool {
 }
 
 func (s *supportCheck) resources(path *field.Path, resources corev1.ResourceRequirements, traits provider.Traits) {
+	memory := string(corev1.ResourceMemory)
+	s.wholeBytes(path.Child("limits").Key(memory), resources.Limits.Memory())
+	if request := resources.Requests.Memory(); !request.Equal(*resources.Limits.Memory()) {
+		s.wholeBytes(path.Child("requests").Key(memory), request)
+	}
 	noLimits := map[corev1.ResourceName]string{corev1.ResourceCPU: traits.NoCPULimits, corev1.ResourceMemory: traits.NoMemoryLimits}
 	for _, name := range slices.Sorted(maps.Keys(resources.Requests)) {
 		limit, limited := resources.Limits[name]
@@ -125,6 +131,7 @@ func (s *supportCheck) resources(path *field.Path, resources corev1.ResourceRequ
 }
 
 func (s *supportCheck) emptyDir(path *field.Path, dir *corev1.EmptyDirVolumeSource) {
+	s.wholeBytes(path.Child("sizeLimit"), dir.SizeLimit)
 	switch {
 	case dir.Medium == corev1.StorageMediumMemory:
 	case dir.Medium != corev1.StorageMediumDefault:
@@ -132,4 +139,21 @@ func (s *supportCheck) emptyDir(path *field.Path, dir *corev1.EmptyDirVolumeSour
 	case dir.SizeLimit != nil && !dir.SizeLimit.IsZero():
 		s.refuse(path.Child("sizeLimit"), `a size is enforced only with the medium "Memory"`)
 	}
+}
+
+func (s *supportCheck) wholeBytes(path *field.Path, size *resource.Quantity) {
+	if size != nil && isFractional(*size) {
+		s.warnings = append(s.warnings, fmt.Sprintf("%s: %s is not a whole number of bytes%s", path, size, suggestMebibytes(*size)))
+	}
+}
+
+func isFractional(size resource.Quantity) bool { return size.MilliValue()%1000 != 0 }
+
+// suggestMebibytes is for a size like 100m, which is a tenth of a byte.
+func suggestMebibytes(size resource.Quantity) string {
+	const largestLikely = 1 << 20
+	if !isFractional(size) || size.MilliValue() > largestLikely {
+		return ""
+	}
+	return fmt.Sprintf("; did you mean %dMi?", size.MilliValue())
 }

@@ -15,6 +15,9 @@ import (
 // maxAmount keeps the sum of a pod's amounts within 64 bits, even in thousandths.
 const maxAmount = 64 << 40
 
+// minMemoryLimit is less than runc itself needs to start a container.
+const minMemoryLimit = 1 << 20
+
 func (v *validator) container(path *field.Path, c *corev1.Container, volumes sets.Set[string]) {
 	v.required(path.Child("image"), c.Image)
 	if c.Image != strings.TrimSpace(c.Image) {
@@ -82,6 +85,10 @@ func staysInside(path string) []string {
 }
 
 func (v *validator) resources(path *field.Path, resources corev1.ResourceRequirements) {
+	if limit := resources.Limits.Memory(); limit.Sign() > 0 && limit.CmpInt64(minMemoryLimit) < 0 {
+		v.add(field.Invalid(path.Child("limits").Key(string(corev1.ResourceMemory)), limit.String(),
+			"must be at least 1Mi, or no container can start"+suggestMebibytes(*limit)))
+	}
 	// Every limit has a request by now. One that was copied is not blamed twice.
 	for _, name := range slices.Sorted(maps.Keys(resources.Requests)) {
 		request := resources.Requests[name]
