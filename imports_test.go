@@ -9,6 +9,9 @@ import (
 
 const module = "github.com/cellactor/cellactor/"
 
+// jsonPath is kubectl's JSONPath, which needs only the standard library.
+var jsonPath = []string{"k8s.io/client-go/util/jsonpath", "k8s.io/client-go/third_party/forked/golang/template"}
+
 func within(pkg string, trees ...string) bool {
 	return slices.ContainsFunc(trees, func(tree string) bool { return pkg == tree || strings.HasPrefix(pkg, tree+"/") })
 }
@@ -26,7 +29,7 @@ func actorOf(pkg string) string {
 func violation(pkg, dependency string) string {
 	ours, isOurs := strings.CutPrefix(dependency, module)
 	switch {
-	case within(dependency, "k8s.io/client-go"):
+	case within(dependency, "k8s.io/client-go") && !slices.Contains(jsonPath, dependency):
 		return "client-go stays out of the main binary"
 	case within(dependency, "github.com/asynkron/protoactor-go") && (actorOf(pkg) != "" || within(pkg, "internal/shell", "internal/fleet", "internal/sim")):
 		return "reactors know nothing of protoactor"

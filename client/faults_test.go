@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -218,5 +219,37 @@ func TestOutputShowsCutsAndSkipsRepeats(t *testing.T) {
 	}
 	if want := []string{"100 out false 5", "0 err true 6", "0 new false 7", "11 last false 8"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestTailAtEveryLengthWhereverChunksEnd(t *testing.T) {
+	fake := newFakeController(t)
+	fake.serve(commands.GetPod, func(*nats.Msg) (any, *commands.Error) { return podAt("a", 1, commands.StageFinished), nil })
+	c := connect(t, fake.config)
+	store, err := output.OpenStore(t.Context(), c.js, 0)
+	must(t, err)
+	source := output.Source{Namespace: "default", Pod: "a", UID: "u", Container: "main"}
+	for i, texts := range [][]string{{"a\nb", "b", "b\n", "\n\nc\n"}, {"d\ne\n", "f"}, {"g\n", "h\ni\n"}} {
+		chunk := output.Chunk{Run: output.Run{Attempt: 1 + i/2, Number: i % 2}}
+		for _, text := range texts {
+			chunk.Data = []byte(text)
+			must(t, store.Append(t.Context(), source, chunk, 1<<20))
+			chunk.Offset += int64(len(text))
+		}
+	}
+	for attempt, whole := range map[int]string{1: "a\nbbb\n\n\nc\nd\ne\nf", 2: "g\nh\ni\n"} {
+		lines := slices.Collect(strings.Lines(whole))
+		for tail := range len(lines) + 2 {
+			var got []byte
+			for piece, err := range c.Output(t.Context(), commands.Get{Name: "a"}, OutputOptions{Container: "main", Attempt: attempt, Tail: new(int64(tail))}) {
+				must(t, err)
+				if got = append(got, piece.Data...); piece.Cut > 0 {
+					t.Errorf("the last %d lines show a cut", tail)
+				}
+			}
+			if want := strings.Join(lines[max(len(lines)-tail, 0):], ""); string(got) != want {
+				t.Errorf("the last %d lines of attempt %d are %q, want %q", tail, attempt, got, want)
+			}
+		}
 	}
 }

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/nats-io/nats.go/jetstream"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/commands"
@@ -23,6 +22,12 @@ type OutputOptions struct {
 	// AllRuns reads every restart in turn, rather than the latest run. With
 	// Follow it reads until the pod has finished.
 	AllRuns bool
+	// Previous reads the last run to have been followed by a restart or a back-off.
+	Previous bool
+	// Attempt, if not 0, reads every run on the pod's Attempt-th cell, from 1.
+	Attempt int
+	// Tail, if set, starts that many lines before the end of what is stored.
+	Tail *int64
 }
 
 // Output is a stretch of what a container wrote to one of its streams.
@@ -52,16 +57,22 @@ func (c *Client) readOutput(ctx context.Context, target commands.Get, options Ou
 		return commands.Refuse(commands.NotFound, "pod %q has no container %q", pod.Name, name)
 	}
 	source := output.Source{Namespace: pod.Namespace, Pod: pod.Name, UID: string(pod.UID), Container: name}
-	stream := &cursor{client: c, stream: output.Stream, subject: source.AllRuns(), handle: chunkReader(emit)}
+	reader := newChunkReader(options.Attempt, emit)
+	stream := &cursor{client: c, stream: output.Stream, subject: source.AllRuns(), handle: reader.handle}
 	isComplete := isOver
 
-	if !options.AllRuns {
-		if options.Follow {
+	if !options.AllRuns && options.Attempt == 0 {
+		if options.Follow && !options.Previous {
 			if pod, err = c.await(ctx, pod, func(pod *corev1.Pod) bool { return latestRun(pod, name) != "" || isOver(pod) }); err != nil {
 				return err
 			}
 		}
 		id := latestRun(pod, name)
+		if options.Previous {
+			if id = previousRun(pod, name); id == "" {
+				return commands.Refuse(commands.NotFound, "container %q in pod %q has no previous run", name, pod.Name)
+			}
+		}
 		if id == "" {
 			return notStarted(pod, name)
 		}
@@ -75,13 +86,24 @@ func (c *Client) readOutput(ctx context.Context, target commands.Get, options Ou
 			return isOver(pod) || status.ContainerID != id || status.State.Running == nil
 		}
 	}
+	if options.Tail != nil {
+		if err := reader.seekTail(ctx, stream, *options.Tail); err != nil {
+			return err
+		}
+	}
 	if options.Follow && !isComplete(pod) {
 		if err := c.followUntil(ctx, stream, pod, isComplete); err != nil {
 			return err
 		}
 	}
 	// All of a run is stored before a status shows that it has ended.
-	return stream.drain(ctx)
+	if err := stream.drain(ctx); err != nil {
+		return err
+	}
+	if options.Attempt != 0 && len(reader.offsets) == 0 {
+		return commands.Refuse(commands.NotFound, "container %q in pod %q has no output from attempt %d", name, pod.Name, options.Attempt)
+	}
+	return nil
 }
 
 func (c *Client) followUntil(ctx context.Context, stream *cursor, pod *corev1.Pod, isComplete func(*corev1.Pod) bool) error {
@@ -123,36 +145,6 @@ func (c *Client) await(ctx context.Context, pod *corev1.Pod, wanted func(*corev1
 	return asDeleted(pod), nil
 }
 
-// chunkReader splits chunks at their marks, and notices what is missing.
-func chunkReader(emit func(Output) error) func(uint64, jetstream.Msg) error {
-	offsets := map[output.Run]int64{}
-	return func(_ uint64, message jetstream.Msg) error {
-		chunk, err := output.Parse(message.Subject(), message.Headers(), message.Data())
-		if err != nil {
-			return err
-		}
-		size := int64(len(chunk.Data))
-		piece := Output{Cut: max(chunk.Offset-offsets[chunk.Run], 0)}
-		// An agent that missed an acknowledgement sends the same bytes again.
-		start := int(min(max(offsets[chunk.Run]-chunk.Offset, 0), size))
-		offsets[chunk.Run] = max(offsets[chunk.Run], chunk.Offset+size)
-		for _, mark := range append(chunk.Marks, output.Mark{Index: len(chunk.Data)}) {
-			if end := min(mark.Index, len(chunk.Data)); end > start {
-				piece.Data, start = chunk.Data[start:end], end
-				if err := emit(piece); err != nil {
-					return err
-				}
-				piece.Cut = 0
-			}
-			piece.Stderr, piece.Time = mark.Stderr, mark.Time
-		}
-		if piece.Cut > 0 {
-			return emit(piece)
-		}
-		return nil
-	}
-}
-
 // isOver reports whether the pod can store no more output.
 func isOver(pod *corev1.Pod) bool {
 	stage := PodStage(pod)
@@ -175,10 +167,17 @@ func statusOf(pod *corev1.Pod, container string) corev1.ContainerStatus {
 // latestRun gives the ID of the container's latest run, or "" if it has had none.
 func latestRun(pod *corev1.Pod, container string) string {
 	status := statusOf(pod, container)
-	if last := status.LastTerminationState.Terminated; last != nil && last.ContainerID != "" && status.State.Waiting != nil {
-		return last.ContainerID
+	if previous := previousRun(pod, container); previous != "" && status.State.Waiting != nil {
+		return previous
 	}
 	return status.ContainerID
+}
+
+func previousRun(pod *corev1.Pod, container string) string {
+	if last := statusOf(pod, container).LastTerminationState.Terminated; last != nil {
+		return last.ContainerID
+	}
+	return ""
 }
 
 func notStarted(pod *corev1.Pod, container string) error {

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/fields"
 
 	"github.com/cellactor/cellactor/commands"
 )
@@ -13,6 +14,8 @@ type Selection struct {
 	// Namespace is empty for all namespaces. Nodes have none.
 	Namespace     string
 	LabelSelector string
+	// FieldSelector takes the fields that Kubernetes does, as in "status.phase=Running".
+	FieldSelector string
 }
 
 // Pod gets one pod.
@@ -27,13 +30,13 @@ func (c *Client) Node(ctx context.Context, name string) (*corev1.Node, error) {
 
 // Pods lists pods in order of namespace and name.
 func (c *Client) Pods(ctx context.Context, selection Selection) ([]*corev1.Pod, error) {
-	return list[corev1.Pod](ctx, c, commands.ListPods, selection)
+	return list(ctx, c, commands.ListPods, selection, podFields)
 }
 
 // Nodes lists the nodes that are not terminated, in order of name.
 func (c *Client) Nodes(ctx context.Context, selection Selection) ([]*corev1.Node, error) {
 	selection.Namespace = ""
-	return list[corev1.Node](ctx, c, commands.ListNodes, selection)
+	return list(ctx, c, commands.ListNodes, selection, nodeFields)
 }
 
 type page[T any] struct {
@@ -43,7 +46,11 @@ type page[T any] struct {
 	Items []*T `json:"items"`
 }
 
-func list[T any](ctx context.Context, c *Client, subject string, selection Selection) ([]*T, error) {
+func list[T any](ctx context.Context, c *Client, subject string, selection Selection, fieldsOf func(*T) fields.Set) ([]*T, error) {
+	selector, err := parseFieldSelector(selection.FieldSelector, fieldsOf(new(T)))
+	if err != nil {
+		return nil, err
+	}
 	query := commands.List{Namespace: selection.Namespace, LabelSelector: selection.LabelSelector}
 	var items []*T
 	for {
@@ -51,7 +58,11 @@ func list[T any](ctx context.Context, c *Client, subject string, selection Selec
 		if err != nil {
 			return nil, err
 		}
-		items = append(items, next.Items...)
+		for _, item := range next.Items {
+			if selector.Matches(fieldsOf(item)) {
+				items = append(items, item)
+			}
+		}
 		if query.Continue = next.Metadata.Continue; query.Continue == "" {
 			return items, nil
 		}

@@ -125,9 +125,9 @@ func stateOf(pod *corev1.Pod) commands.PodState {
 		}
 		if ended := container.State.Terminated; ended != nil {
 			if state.ExitCodes == nil {
-				state.ExitCodes = map[string]int32{}
+				state.ExitCodes, state.ExitReasons = map[string]int32{}, map[string]string{}
 			}
-			state.ExitCodes[container.Name] = ended.ExitCode
+			state.ExitCodes[container.Name], state.ExitReasons[container.Name] = ended.ExitCode, ended.Reason
 		}
 	}
 	return state

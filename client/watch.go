@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/cellactor/cellactor/commands"
@@ -23,6 +24,7 @@ func (c *Client) WatchPods(ctx context.Context, selection Selection) iter.Seq2[[
 	return watch(ctx, c, podStates(selection.Namespace, ""), selection, source[*corev1.Pod]{
 		list:   c.Pods,
 		get:    c.Pod,
+		fields: podFields,
 		isGone: func(pod *corev1.Pod) bool { return PodStage(pod) == commands.StageDeleted },
 		asGone: asDeleted,
 	})
@@ -32,6 +34,7 @@ func (c *Client) WatchPods(ctx context.Context, selection Selection) iter.Seq2[[
 func (c *Client) WatchNodes(ctx context.Context, selection Selection) iter.Seq2[[]*corev1.Node, error] {
 	return watch(ctx, c, commands.StateSubject(events.NodeKey("*")), selection, source[*corev1.Node]{
 		list:   c.Nodes,
+		fields: nodeFields,
 		get:    func(ctx context.Context, target commands.Get) (*corev1.Node, error) { return c.Node(ctx, target.Name) },
 		isGone: func(node *corev1.Node) bool { return NodeStage(node) == commands.StageTerminated },
 		asGone: func(node *corev1.Node) *corev1.Node {
@@ -65,6 +68,7 @@ func asDeleted(pod *corev1.Pod) *corev1.Pod {
 type source[T metav1.Object] struct {
 	list   func(context.Context, Selection) ([]T, error)
 	get    func(context.Context, commands.Get) (T, error)
+	fields func(T) fields.Set
 	isGone func(T) bool
 	asGone func(T) T
 }
@@ -72,7 +76,8 @@ type source[T metav1.Object] struct {
 type watcher[T metav1.Object] struct {
 	source[T]
 	selection Selection
-	selector  labels.Selector
+	byLabel   labels.Selector
+	byField   fields.Selector
 	emit      func([]T) error
 	// known holds what was last emitted of each live object. It is nil until
 	// the first listing.
@@ -91,12 +96,17 @@ func targetOf(object metav1.Object) commands.Get {
 
 func watch[T metav1.Object](ctx context.Context, c *Client, subject string, selection Selection, from source[T]) iter.Seq2[[]T, error] {
 	return func(yield func([]T, error) bool) {
-		selector, err := labels.Parse(selection.LabelSelector)
+		byLabel, err := labels.Parse(selection.LabelSelector)
 		if err != nil {
 			finish(yield, commands.RefuseField("labelSelector", "%v", err))
 			return
 		}
-		w := &watcher[T]{source: from, selection: selection, selector: selector, emit: emitter(yield)}
+		byField, err := fields.ParseSelector(selection.FieldSelector)
+		if err != nil {
+			finish(yield, commands.RefuseField("fieldSelector", "%v", err))
+			return
+		}
+		w := &watcher[T]{source: from, selection: selection, byLabel: byLabel, byField: byField, emit: emitter(yield)}
 		finish(yield, c.follow(ctx, subject, resyncMany, w))
 	}
 }
@@ -161,7 +171,7 @@ func (w *watcher[T]) hear(ctx context.Context, message []byte) error {
 	case known && object.GetUID() != before.GetUID():
 		return w.sync(ctx)
 	}
-	selected := w.selector.Matches(labels.Set(object.GetLabels()))
+	selected := w.byLabel.Matches(labels.Set(object.GetLabels())) && w.byField.Matches(w.fields(object))
 	if selected && !w.isGone(object) {
 		w.known[name] = object
 	} else {

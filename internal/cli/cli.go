@@ -3,21 +3,15 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"runtime"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 )
-
-// exitInterrupted is what a shell reports for a program that SIGINT ended.
-const exitInterrupted = 130
 
 // An exitError ends the program with its code, and has nothing more to say.
 type exitError int
@@ -27,12 +21,11 @@ func (e exitError) Error() string { return fmt.Sprintf("exit status %d", int(e))
 // errReported ends a command that has printed its own failures.
 const errReported = exitError(1)
 
-// Main runs the command that os.Args names, and gives the exit code. The first
-// SIGINT or SIGTERM ends the command's context, and a second the process.
+// Main runs the command that os.Args names, and gives the exit code. SIGINT,
+// SIGTERM and SIGHUP end the command's context, so that it can clean up.
 func Main(version string, extra ...func(*Globals) *cobra.Command) int {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := catchSignals()
 	defer stop()
-	context.AfterFunc(ctx, stop)
 
 	globals := &Globals{}
 	defer globals.close()
@@ -45,6 +38,8 @@ func Main(version string, extra ...func(*Globals) *cobra.Command) int {
 		return 0
 	case ctx.Err() != nil && errors.Is(err, ctx.Err()):
 		return exitInterrupted
+	case isClosedPipe(err):
+		return exitClosedPipe
 	}
 	printError(os.Stderr, err)
 	return 1
@@ -82,7 +77,7 @@ func newRoot(globals *Globals, version string, extra []func(*Globals) *cobra.Com
 }
 
 func newVersion(version string) *cobra.Command {
-	return &cobra.Command{
+	cmd := &cobra.Command{
 		Use:     "version",
 		Short:   "Print the version of this program",
 		Example: "  cellactor version",
@@ -92,6 +87,8 @@ func newVersion(version string) *cobra.Command {
 			return err
 		},
 	}
+	cmd.Flags().Bool("client", true, "print only this program's version, which is all that is printed anyway")
+	return cmd
 }
 
 // needSubcommand keeps a misspelt subcommand from passing as a call for help.

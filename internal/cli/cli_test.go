@@ -3,13 +3,16 @@ package cli
 import (
 	"os/exec"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cellactor/cellactor/client"
+	"github.com/cellactor/cellactor/commands"
 )
 
 func TestEveryCommandHasHelpWithAnExample(t *testing.T) {
@@ -83,5 +86,73 @@ func TestPodStatus(t *testing.T) {
 		if got := podStatus(pod); got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
+	}
+}
+
+func TestEachContainerHasItsOwnReason(t *testing.T) {
+	got := failureOf(commands.PodState{
+		Phase: corev1.PodFailed, Reason: "StartError",
+		ExitCodes:   map[string]int32{"a": 137, "b": 128, "c": 1, "d": 0},
+		ExitReasons: map[string]string{"a": "OOMKilled", "b": "StartError", "c": "Error", "d": "Completed"},
+	})
+	if want := "failed: container a exited with code 137 (OOMKilled), container b exited with code 128 (StartError), container c exited with code 1"; got != want {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestATroubleIsToldOnceForEachPod(t *testing.T) {
+	var out strings.Builder
+	troubles := newTroubles(&out, NewProgress(&out))
+	for _, reason := range []string{"ContainerCreating", "ErrImagePull", "ImagePullBackOff", "ErrImagePull"} {
+		for _, name := range []string{"a", "b"} {
+			troubles.note(commands.PodState{Name: name, UID: name, Reason: reason, Message: "no such tag"})
+		}
+	}
+	if want := "Warning: pod/a: ErrImagePull: no such tag\nWarning: pod/b: ErrImagePull: no such tag\n"; out.String() != want {
+		t.Errorf("got %s", &out)
+	}
+}
+
+func TestAnUnknownPodsContainersAreMarkedAsStale(t *testing.T) {
+	var d description
+	describePod(&d, &corev1.Pod{Status: corev1.PodStatus{Phase: corev1.PodUnknown}})
+	if !strings.Contains(d.text.String(), "Containers (as last reported):") {
+		t.Errorf("got %s", &d.text)
+	}
+}
+
+func TestLinesAreStyledAcrossPieces(t *testing.T) {
+	pieces := func(yield func(client.Output, error) bool) {
+		for second, text := range []string{"a\nb", "c\nd", "e\nf"} {
+			if !yield(client.Output{Data: []byte(text), Time: time.Unix(int64(second), 0)}, nil) {
+				return
+			}
+		}
+	}
+	for want, style := range map[string]lineStyle{
+		"de\nf":     {since: time.Unix(1, 0)},
+		"> a\n> bc": {prefix: "> ", limit: 4},
+		"1970-01-01T00:00:01.000000000Z de\n1970": {since: time.Unix(1, 0), timestamps: true, limit: 38},
+	} {
+		var out strings.Builder
+		if err := copyOutput(style.apply(pieces), &out, &out, &out); err != nil || out.String() != want {
+			t.Errorf("got %q, %v; want %q", out.String(), err, want)
+		}
+	}
+}
+
+func TestWritersTakeTurnsByLines(t *testing.T) {
+	var out strings.Builder
+	var turn sync.Mutex
+	writers := []*lineWriter{{turn: &turn, out: &out}, {turn: &turn, out: &out}}
+	for i, text := range []string{"a", "b\nc", "d\n"} {
+		_, _ = writers[i%2].Write([]byte(text))
+	}
+	if err := writers[1].finish(); err != nil || out.String() != "b\nad\nc\n" {
+		t.Errorf("got %q, %v", out.String(), err)
+	}
+	_, _ = writers[0].Write(make([]byte, 2*maxHeldBytes))
+	if held := len(writers[0].held); held > 0 {
+		t.Errorf("%d bytes of an endless line are held", held)
 	}
 }

@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -15,10 +14,10 @@ import (
 
 type deleteOptions struct {
 	target
-	paths                       []string
-	grace                       int64
-	timeout                     time.Duration
-	wait, force, ignoreNotFound bool
+	dry                              dryRun
+	grace                            int64
+	timeout                          time.Duration
+	wait, force, now, ignoreNotFound bool
 }
 
 func newDelete(globals *Globals) *cobra.Command {
@@ -32,10 +31,16 @@ func newDelete(globals *Globals) *cobra.Command {
   cellactor delete -f pod.yaml --grace-period 0`,
 		ValidArgsFunction: completeTarget(globals, &o.target, "pods"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			pods, err := o.named(cmd, args)
-			if err != nil {
+			if err := o.parsePods(cmd, args); err != nil {
 				return err
 			}
+			if o.now {
+				if o.grace >= 0 {
+					return usageError(cmd, "--now cannot be combined with --grace-period")
+				}
+				o.grace = 1
+			}
+			pods := o.named()
 			c, err := globals.connectToFollow(cmd)
 			if err != nil {
 				return err
@@ -53,12 +58,17 @@ func newDelete(globals *Globals) *cobra.Command {
 			if len(pods) == 0 {
 				o.noteNothingFound(cmd.ErrOrStderr())
 			}
+			if o.dry != dryRunNone {
+				return o.rehearse(cmd, c, pods)
+			}
 			return o.delete(cmd, c, pods)
 		},
 	}
 	o.addFlags(cmd)
-	addFilenameFlag(cmd, &o.paths)
+	o.dry.addFlag(cmd)
 	flags := cmd.Flags()
+	flags.Lookup("dry-run").Usage = "say what would be deleted, and delete nothing"
+	flags.BoolVar(&o.now, "now", false, "the same as --grace-period 1")
 	flags.BoolVar(&o.all, "all", false, "delete every pod of the namespace")
 	flags.Int64Var(&o.grace, "grace-period", -1, "seconds between TERM and KILL; negative means the pod's own")
 	flags.BoolVar(&o.force, "force", false, "KILL at once, unless --grace-period is given")
@@ -68,29 +78,24 @@ func newDelete(globals *Globals) *cobra.Command {
 	return cmd
 }
 
-// named gives the pods that arguments or files name, and none for a selector.
-func (o *deleteOptions) named(cmd *cobra.Command, args []string) (pods []commands.Get, err error) {
-	if len(o.paths) == 0 {
-		err = o.parsePods(cmd, args)
-		for _, name := range o.names {
-			pods = append(pods, commands.Get{Namespace: o.namespace(), Name: name})
+// rehearse says what would be deleted.
+func (o *deleteOptions) rehearse(cmd *cobra.Command, c *client.Client, pods []commands.Get) error {
+	var failures []error
+	for _, pod := range pods {
+		found, err := c.Pod(cmd.Context(), pod)
+		if err == nil && client.PodStage(found) == commands.StageDeleted {
+			err = commands.Refuse(commands.NotFound, "pod %q not found", pod.Name)
 		}
-		return pods, err
-	}
-	if len(args) > 0 || o.selector != "" || o.all || o.allNamespaces {
-		return nil, usageError(cmd, "-f cannot be combined with names, --selector, --all or --all-namespaces")
-	}
-	inputs, err := readInputs(cmd, o.paths, o.namespaceFlag)
-	if err != nil {
-		return nil, err
-	}
-	for _, in := range inputs {
-		if in.pod.Name == "" {
-			return nil, in.blame(errors.New("metadata.name: is required to delete a pod"))
+		switch {
+		case err == nil:
+			fmt.Fprintf(cmd.OutOrStdout(), "pod %q deleted%s\n", pod.Name, o.dry.suffix())
+		case commands.CodeOf(err) != commands.NotFound:
+			return err
+		case !o.ignoreNotFound:
+			failures = append(failures, err)
 		}
-		pods = append(pods, identify(in.pod))
 	}
-	return pods, nil
+	return report(cmd.ErrOrStderr(), failures)
 }
 
 func (o *deleteOptions) delete(cmd *cobra.Command, c *client.Client, pods []commands.Get) error {

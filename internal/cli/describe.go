@@ -38,17 +38,14 @@ func newDescribe(globals *Globals) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if t.kind == events.KindNode {
-				return describe(cmd, c, nodeKind, &t)
-			}
-			return describe(cmd, c, podKind, &t)
+			return describe(cmd, c, kindsByName[t.kind], &t)
 		},
 	}
 	t.addFlags(cmd)
 	return cmd
 }
 
-func describe[T metav1.Object](cmd *cobra.Command, c *client.Client, k kind[T], t *target) error {
+func describe(cmd *cobra.Command, c *client.Client, k kind[metav1.Object], t *target) error {
 	objects, missing, err := fetch(cmd.Context(), c, k, t)
 	if err != nil {
 		return err
@@ -156,7 +153,11 @@ func describePod(d *description, pod *corev1.Pod) {
 	d.field("Node", orNone(pod.Spec.NodeName))
 	d.field("IP", pod.Status.PodIP)
 	d.field("Restart Policy", string(pod.Spec.RestartPolicy))
-	d.section("Containers", func() {
+	heading := "Containers"
+	if pod.Status.Phase == corev1.PodUnknown {
+		heading += " (as last reported)"
+	}
+	d.section(heading, func() {
 		for _, container := range pod.Spec.Containers {
 			d.section(container.Name, func() { describeContainer(d, container, pod.Status.ContainerStatuses) })
 		}

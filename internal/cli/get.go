@@ -1,91 +1,123 @@
 package cli
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
-	"sigs.k8s.io/yaml"
 
 	"github.com/cellactor/cellactor/client"
-	"github.com/cellactor/cellactor/events"
-)
-
-const (
-	formatWide = "wide"
-	formatJSON = "json"
-	formatYAML = "yaml"
-	formatName = "name"
+	"github.com/cellactor/cellactor/commands"
 )
 
 type getOptions struct {
-	target
-	format                                       string
-	watch, noHeaders, showLabels, ignoreNotFound bool
+	// targets holds one for each type.
+	targets                                                     []target
+	format                                                      format
+	sortBy                                                      jsonPath
+	watch, noHeaders, showLabels, ignoreNotFound, allNamespaces bool
 }
 
 func newGet(globals *Globals) *cobra.Command {
 	var o getOptions
+	var t target
+	var output, sortBy string
 	cmd := &cobra.Command{
-		Use:   "get (pods|nodes) [NAME...]",
+		Use:   "get (pods|nodes|pods,nodes) [NAME...]",
 		Short: "List pods or nodes",
 		Example: `  cellactor get pods
   cellactor get pods -l app=web -o wide --watch
-  cellactor get pod/web -o yaml
-  cellactor get nodes`,
-		ValidArgsFunction: completeTarget(globals, &o.target, "pods", "nodes"),
+  cellactor get pod/web -o jsonpath='{.status.podIP}'
+  cellactor get pods --field-selector status.phase=Failed --sort-by .metadata.creationTimestamp
+  cellactor get pods,nodes`,
+		ValidArgsFunction: completeTarget(globals, &t, "pods", "nodes"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := o.parse(cmd, args); err != nil {
+			err := o.parseTargets(cmd, t, args)
+			if err != nil {
 				return err
 			}
-			if !slices.Contains([]string{"", formatWide, formatJSON, formatYAML, formatName}, o.format) {
-				return usageError(cmd, "--output is wide, json, yaml or name, not %q", o.format)
+			if o.format, err = parseFormat(output); err == nil && sortBy != "" {
+				o.sortBy, err = parsePath(sortBy)
+			}
+			if err != nil {
+				return usageError(cmd, "%v", err)
 			}
 			c, err := globals.connectToFollow(cmd)
 			if err != nil {
 				return err
 			}
-			if o.kind == events.KindNode {
-				return get(cmd, c, nodeKind, &o)
-			}
-			return get(cmd, c, podKind, &o)
+			return o.get(cmd, c)
 		},
 	}
-	o.addFlags(cmd)
-	cmd.Flags().StringVarP(&o.format, "output", "o", "", "the format: wide, json, yaml or name")
-	cmd.Flags().BoolVarP(&o.watch, "watch", "w", false, "after listing, print each change")
-	cmd.Flags().BoolVar(&o.noHeaders, "no-headers", false, "leave out the table's header")
-	cmd.Flags().BoolVar(&o.showLabels, "show-labels", false, "add the labels as a last column")
-	cmd.Flags().BoolVar(&o.ignoreNotFound, "ignore-not-found", false, "say nothing of what does not exist")
+	t.addFlags(cmd)
+	flags := cmd.Flags()
+	flags.StringVarP(&output, "output", "o", "", "the format: wide, json, yaml, name, jsonpath=TEMPLATE or custom-columns=HEADER:PATH,...")
+	flags.StringVar(&sortBy, "sort-by", "", "a JSONPath to sort by, such as .metadata.creationTimestamp")
+	flags.BoolVarP(&o.watch, "watch", "w", false, "after listing, print each change")
+	flags.BoolVar(&o.noHeaders, "no-headers", false, "leave out the table's header")
+	flags.BoolVar(&o.showLabels, "show-labels", false, "add the labels as a last column")
+	flags.BoolVar(&o.ignoreNotFound, "ignore-not-found", false, "say nothing of what does not exist")
 	return cmd
 }
 
-func get[T metav1.Object](cmd *cobra.Command, c *client.Client, k kind[T], o *getOptions) error {
-	p := printer[T]{getOptions: o, of: k, table: table{out: cmd.OutOrStdout()}}
-	if o.watch && len(o.names) == 0 {
-		return p.follow(cmd, c)
+func (o *getOptions) parseTargets(cmd *cobra.Command, flags target, args []string) error {
+	o.allNamespaces = flags.allNamespaces
+	lists := [][]string{args}
+	if len(args) > 0 && !strings.Contains(args[0], "/") {
+		lists = nil
+		for alias := range strings.SplitSeq(args[0], ",") {
+			lists = append(lists, slices.Concat([]string{alias}, args[1:]))
+		}
 	}
-	objects, missing, err := fetch(cmd.Context(), c, k, &o.target)
-	if err != nil {
+	for _, list := range lists {
+		t := flags
+		if err := t.parse(cmd, list); err != nil {
+			return err
+		}
+		if !slices.ContainsFunc(o.targets, func(earlier target) bool { return earlier.kind == t.kind }) {
+			o.targets = append(o.targets, t)
+		}
+	}
+	if o.watch && len(o.targets) > 1 {
+		return usageError(cmd, "--watch takes one type at a time")
+	}
+	return nil
+}
+
+func (o *getOptions) get(cmd *cobra.Command, c *client.Client) error {
+	first := &o.targets[0]
+	named := len(first.named())
+	if o.watch && named == 0 {
+		return o.follow(cmd, c, first)
+	}
+	var groups [][]metav1.Object
+	var missing []error
+	for _, t := range o.targets {
+		objects, notFound, err := fetch(cmd.Context(), c, kindsByName[t.kind], &t)
+		if err != nil {
+			return err
+		}
+		if groups = append(groups, objects); !o.ignoreNotFound {
+			missing = append(missing, notFound...)
+		}
+	}
+	if o.watch && len(missing) == 0 {
+		return o.follow(cmd, c, first)
+	}
+	if err := o.sort(groups); err != nil {
 		return err
 	}
-	if o.ignoreNotFound {
-		missing = nil
-	}
-	structured := o.format == formatJSON || o.format == formatYAML
-	switch {
-	case o.watch && len(missing) == 0:
-		return p.follow(cmd, c)
-	case structured && len(o.names) != 1:
-		err = encode(p.table.out, o.format, objectList[T]{APIVersion: "v1", Kind: "List", Items: append([]T{}, objects...)})
-	case len(objects) == 0 && len(o.names) == 0 && o.format != formatName && !o.ignoreNotFound:
-		o.noteNothingFound(cmd.ErrOrStderr())
+	var err error
+	switch all := slices.Concat(groups...); {
+	case o.format.isDocument() && named*len(groups) != 1:
+		err = printDocument(cmd.OutOrStdout(), o.format, objectList{APIVersion: "v1", Kind: "List", Items: append([]metav1.Object{}, all...)})
+	case len(all)+named == 0 && o.format.name != formatName && !o.ignoreNotFound:
+		first.noteNothingFound(cmd.ErrOrStderr())
 	default:
-		err = p.print(objects)
+		err = o.printGroups(cmd.OutOrStdout(), groups)
 	}
 	if err != nil {
 		return err
@@ -93,42 +125,34 @@ func get[T metav1.Object](cmd *cobra.Command, c *client.Client, k kind[T], o *ge
 	return report(cmd.ErrOrStderr(), missing)
 }
 
-type objectList[T any] struct {
-	APIVersion string `json:"apiVersion"`
-	Kind       string `json:"kind"`
-	Items      []T    `json:"items"`
+type objectList struct {
+	APIVersion string          `json:"apiVersion"`
+	Kind       string          `json:"kind"`
+	Items      []metav1.Object `json:"items"`
 }
 
-func encode[T any](w io.Writer, format string, object T) error {
-	if format == formatJSON {
-		encoder := json.NewEncoder(w)
-		encoder.SetIndent("", "    ")
-		encoder.SetEscapeHTML(false)
-		return encoder.Encode(object)
+func (o *getOptions) sort(groups [][]metav1.Object) error {
+	if o.sortBy == "" {
+		return nil
 	}
-	text, err := yaml.Marshal(object)
-	if err == nil {
-		_, err = w.Write(text)
-	}
-	return err
-}
-
-// A printer prints objects as they come, under one header.
-type printer[T metav1.Object] struct {
-	*getOptions
-	of    kind[T]
-	table table
-	begun bool
-}
-
-func (p *printer[T]) follow(cmd *cobra.Command, c *client.Client) error {
-	for objects, err := range p.of.watch(c, cmd.Context(), p.selection()) {
+	for _, objects := range groups {
+		found, err := o.sortBy.sort(objects)
 		if err != nil {
 			return err
 		}
-		if len(p.names) > 0 {
-			objects = slices.DeleteFunc(objects, func(object T) bool { return !slices.Contains(p.names, object.GetName()) })
+		if !found && len(objects) > 0 && !o.watch && len(groups) == 1 {
+			return fmt.Errorf("--sort-by: no object has the field %s", o.sortBy)
 		}
+	}
+	return nil
+}
+
+func (o *getOptions) printGroups(w io.Writer, groups [][]metav1.Object) error {
+	for i, objects := range groups {
+		if i > 0 && len(groups[i-1]) > 0 && len(objects) > 0 && o.format.name != formatName && !o.noHeaders {
+			fmt.Fprintln(w)
+		}
+		p := printer{getOptions: o, of: kindsByName[o.targets[i].kind], table: table{out: w}, qualify: len(groups) > 1}
 		if err := p.print(objects); err != nil {
 			return err
 		}
@@ -136,41 +160,30 @@ func (p *printer[T]) follow(cmd *cobra.Command, c *client.Client) error {
 	return nil
 }
 
-func (p *printer[T]) print(objects []T) error {
-	var rows [][]string
-	for _, object := range objects {
-		var err error
-		switch p.format {
-		case formatName:
-			_, err = fmt.Fprintf(p.table.out, "%s/%s\n", p.of.name, object.GetName())
-		case formatJSON, formatYAML:
-			if p.begun && p.format == formatYAML {
-				fmt.Fprintln(p.table.out, "---")
-			}
-			err = encode(p.table.out, p.format, object)
-		default:
-			if !p.begun && !p.noHeaders {
-				rows = append(rows, p.cells("NAMESPACE", slices.Concat(p.of.columns, p.of.wideColumns), "LABELS"))
-			}
-			rows = append(rows, p.cells(object.GetNamespace(), p.of.row(object), labels.FormatLabels(object.GetLabels())))
+func (o *getOptions) follow(cmd *cobra.Command, c *client.Client, t *target) error {
+	p := printer{getOptions: o, of: kindsByName[t.kind], table: table{out: cmd.OutOrStdout()}}
+	selection, named := t.selection(), t.named()
+	if len(t.filed) > 0 {
+		selection.Namespace = t.filed[0].Namespace
+		if slices.ContainsFunc(t.filed, func(pod commands.Get) bool { return pod.Namespace != t.filed[0].Namespace }) {
+			selection.Namespace = ""
 		}
+	}
+	for objects, err := range p.of.watch(c, cmd.Context(), selection) {
 		if err != nil {
 			return err
 		}
-		p.begun = true
+		objects = slices.DeleteFunc(objects, func(object metav1.Object) bool {
+			return len(named) > 0 && !slices.ContainsFunc(named, func(name commands.Get) bool {
+				return name.Name == object.GetName() && name.Namespace == object.GetNamespace()
+			})
+		})
+		if err := o.sort([][]metav1.Object{objects}); err != nil {
+			return err
+		}
+		if err := p.print(objects); err != nil {
+			return err
+		}
 	}
-	return p.table.print(rows...)
-}
-
-func (p *printer[T]) cells(namespace string, row []string, labelsCell string) []string {
-	if p.format != formatWide {
-		row = row[:len(p.of.columns)]
-	}
-	if p.allNamespaces && p.of.name != events.KindNode {
-		row = slices.Insert(row, 0, namespace)
-	}
-	if p.showLabels {
-		row = append(row, labelsCell)
-	}
-	return row
+	return nil
 }

@@ -53,6 +53,35 @@ var nodeKind = kind[*corev1.Node]{
 	describe:    describeNode,
 }
 
+var kindsByName = map[events.Kind]kind[metav1.Object]{events.KindPod: general(podKind), events.KindNode: general(nodeKind)}
+
+// general lets objects of several kinds stand in one list.
+func general[T metav1.Object](k kind[T]) kind[metav1.Object] {
+	widen := func(objects []T, err error) ([]metav1.Object, error) {
+		wide := make([]metav1.Object, len(objects))
+		for i, object := range objects {
+			wide[i] = object
+		}
+		return wide, err
+	}
+	return kind[metav1.Object]{
+		name: k.name, columns: k.columns, wideColumns: k.wideColumns,
+		get: func(c *client.Client, ctx context.Context, target commands.Get) (metav1.Object, error) {
+			return k.get(c, ctx, target)
+		},
+		list: func(c *client.Client, ctx context.Context, selection client.Selection) ([]metav1.Object, error) {
+			return widen(k.list(c, ctx, selection))
+		},
+		watch: func(c *client.Client, ctx context.Context, selection client.Selection) iter.Seq2[[]metav1.Object, error] {
+			return func(yield func([]metav1.Object, error) bool) {
+				k.watch(c, ctx, selection)(func(objects []T, err error) bool { return yield(widen(objects, err)) })
+			}
+		},
+		row:      func(object metav1.Object) []string { return k.row(object.(T)) },
+		describe: func(d *description, object metav1.Object) { k.describe(d, object.(T)) },
+	}
+}
+
 func podRow(pod *corev1.Pod) []string {
 	ready, restarts := 0, 0
 	var lastRestart time.Time

@@ -3,11 +3,15 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"iter"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
@@ -20,70 +24,211 @@ import (
 // defaultContainerAnnotation is kubectl's.
 const defaultContainerAnnotation = "kubectl.kubernetes.io/default-container"
 
+const (
+	// selectorTail and defaultMaxFollowed are kubectl's too.
+	selectorTail       = 10
+	defaultMaxFollowed = 5
+)
+
+type logsOptions struct {
+	target
+	read                  client.OutputOptions
+	style                 lineStyle
+	tail                  int64
+	since                 time.Duration
+	sinceTime             string
+	maxFollowed           int
+	allContainers, prefix bool
+}
+
 func newLogs(globals *Globals) *cobra.Command {
-	var t target
-	var options client.OutputOptions
+	var o logsOptions
 	cmd := &cobra.Command{
-		Use:   "logs POD [-c CONTAINER] [-f]",
+		Use:   "logs (POD | -l SELECTOR) [-c CONTAINER] [-f]",
 		Short: "Print a container's output",
 		Long: `Print the output of a container's latest run. It stays readable after the pod has
 finished, and after it is deleted until its name is used again.`,
 		Example: `  cellactor logs hello
-  cellactor logs web -c proxy -f`,
-		ValidArgsFunction: completeTarget(globals, &t),
+  cellactor logs web -c proxy -f --tail 20
+  cellactor logs web --previous --timestamps
+  cellactor logs -l batch=7 --all-containers --prefix`,
+		ValidArgsFunction: completeTarget(globals, &o.target),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) == 2 && options.Container == "" {
-				args, options.Container = args[:1], args[1]
-			}
-			if len(args) != 1 {
-				return usageError(cmd, "name one pod")
-			}
-			if !strings.Contains(args[0], "/") {
-				args = []string{"pod", args[0]}
-			}
-			if err := t.parsePods(cmd, args); err != nil {
+			if err := o.parseArgs(cmd, args); err != nil {
 				return err
+			}
+			if err := o.settleFlags(cmd); err != nil {
+				return usageError(cmd, "%v", err)
 			}
 			c, err := globals.connectToFollow(cmd)
 			if err != nil {
 				return err
 			}
-			return logs(cmd, c, commands.Get{Namespace: t.namespace(), Name: t.names[0]}, options)
+			sources, err := o.sources(cmd, c)
+			if err != nil {
+				return err
+			}
+			return o.print(cmd, c, sources)
 		},
 	}
-	addNamespaceFlag(cmd, &t.namespaceFlag)
-	cmd.Flags().StringVarP(&options.Container, "container", "c", "", "the container (default the first)")
-	cmd.Flags().BoolVarP(&options.Follow, "follow", "f", false, "wait for the container to start, and print until it ends")
+	addNamespaceFlag(cmd, &o.namespaceFlag)
+	flags := cmd.Flags()
+	flags.StringVarP(&o.selector, "selector", "l", "", "a label selector, such as app=web")
+	flags.StringVarP(&o.read.Container, "container", "c", "", "the container (default the first)")
+	flags.BoolVar(&o.allContainers, "all-containers", false, "print every container's output")
+	flags.BoolVarP(&o.read.Follow, "follow", "f", false, "wait for the container to start, and print until it ends")
+	flags.BoolVarP(&o.read.Previous, "previous", "p", false, "print the run before the last restart")
+	flags.IntVar(&o.read.Attempt, "attempt", 0, "print every run on the pod's Nth cell; describe lists the attempts")
+	flags.Int64Var(&o.tail, "tail", -1, "print only this many last lines; -1 means all, and with --selector the default is 10")
+	flags.DurationVar(&o.since, "since", 0, "print only lines newer than this, such as 5m")
+	flags.StringVar(&o.sinceTime, "since-time", "", "print only lines from this RFC 3339 time on")
+	flags.Int64Var(&o.style.limit, "limit-bytes", 0, "stop after this many bytes of each container")
+	flags.BoolVar(&o.style.timestamps, "timestamps", false, "put its time before each line")
+	flags.BoolVar(&o.prefix, "prefix", false, "put the pod and the container before each line")
+	flags.IntVar(&o.maxFollowed, "max-log-requests", defaultMaxFollowed, "the most containers to follow at once")
 	return cmd
 }
 
-func logs(cmd *cobra.Command, c *client.Client, name commands.Get, options client.OutputOptions) error {
-	pod, err := latestPod(cmd.Context(), c, name)
+func (o *logsOptions) parseArgs(cmd *cobra.Command, args []string) error {
+	if len(args) == 2 && o.read.Container == "" {
+		args, o.read.Container = args[:1], args[1]
+	}
+	switch {
+	case len(args) == 0 && o.hasSelector():
+	case len(args) != 1:
+		return usageError(cmd, "name one pod, or pass --selector")
+	case !strings.Contains(args[0], "/"):
+		args = []string{"pod", args[0]}
+	}
+	return o.parsePods(cmd, args)
+}
+
+func (o *logsOptions) settleFlags(cmd *cobra.Command) (err error) {
+	given := cmd.Flags().Changed
+	switch {
+	case o.allContainers && o.read.Container != "":
+		return errors.New("--all-containers cannot be combined with a container's name")
+	case given("attempt") && o.read.Attempt < 1:
+		return errors.New("--attempt counts from 1")
+	case given("attempt") && (o.read.Previous || o.read.Follow):
+		return errors.New("--attempt cannot be combined with --previous or --follow")
+	case o.tail < -1:
+		return errors.New("--tail is a number of lines, or -1 for all")
+	case o.since < 0 || o.style.limit < 0:
+		return errors.New("--since and --limit-bytes cannot be negative")
+	case o.since != 0 && o.sinceTime != "":
+		return errors.New("--since cannot be combined with --since-time")
+	case o.since != 0:
+		o.style.since = time.Now().Add(-o.since)
+	case o.sinceTime != "":
+		if o.style.since, err = time.Parse(time.RFC3339, o.sinceTime); err != nil {
+			return fmt.Errorf("--since-time is a time such as 2030-01-02T15:04:05Z, not %q", o.sinceTime)
+		}
+	}
+	if o.hasSelector() && !given("tail") {
+		o.tail = selectorTail
+	}
+	if o.tail >= 0 {
+		o.read.Tail = &o.tail
+	}
+	return nil
+}
+
+// A logSource is one container of one pod.
+type logSource struct {
+	pod       *corev1.Pod
+	container string
+}
+
+func (o *logsOptions) sources(cmd *cobra.Command, c *client.Client) (sources []logSource, err error) {
+	pods := make([]*corev1.Pod, 1)
+	if o.hasSelector() {
+		pods, err = c.Pods(cmd.Context(), o.selection())
+	} else {
+		pods[0], err = latestPod(cmd.Context(), c, o.named()[0])
+	}
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if client.PodStage(pod) == commands.StageDeleted {
-		warn(cmd.ErrOrStderr(), "pod/%s has been deleted", pod.Name)
+	if len(pods) == 0 {
+		o.noteNothingFound(cmd.ErrOrStderr())
 	}
-	var names []string
+	for _, pod := range pods {
+		if client.PodStage(pod) == commands.StageDeleted {
+			warn(cmd.ErrOrStderr(), "pod/%s has been deleted", pod.Name)
+		}
+		names := containerNames(pod)
+		if !o.allContainers {
+			chosen := cmp.Or(o.read.Container, pod.Annotations[defaultContainerAnnotation], names[0])
+			if o.read.Container == "" && len(names) > 1 {
+				fmt.Fprintf(cmd.ErrOrStderr(), "Defaulted container %q out of: %s\n", chosen, strings.Join(names, ", "))
+			}
+			names = []string{chosen}
+		}
+		for _, name := range names {
+			sources = append(sources, logSource{pod, name})
+		}
+	}
+	return sources, nil
+}
+
+func containerNames(pod *corev1.Pod) (names []string) {
 	for _, container := range pod.Spec.Containers {
 		names = append(names, container.Name)
 	}
-	if options.Container == "" {
-		options.Container = cmp.Or(pod.Annotations[defaultContainerAnnotation], names[0])
-		if len(names) > 1 {
-			fmt.Fprintf(cmd.ErrOrStderr(), "Defaulted container %q out of: %s\n", options.Container, strings.Join(names, ", "))
+	return names
+}
+
+// print reads the sources in turn, or follows them all at once.
+func (o *logsOptions) print(cmd *cobra.Command, c *client.Client, sources []logSource) error {
+	if len(sources) == 1 {
+		if pod := sources[0].pod; o.read.Follow && !o.read.Previous && len(pod.Spec.Containers) == 1 {
+			if _, err := awaitPhase(cmd, c, identify(pod), hasStarted); err != nil {
+				return err
+			}
+		}
+		return o.copy(cmd.Context(), c, sources[0], cmd.OutOrStdout(), cmd.ErrOrStderr())
+	}
+	if o.read.Follow && len(sources) > o.maxFollowed {
+		return fmt.Errorf("that is %d containers to follow, and --max-log-requests is %d", len(sources), o.maxFollowed)
+	}
+	ctx, abort := context.WithCancelCause(cmd.Context())
+	defer abort(nil)
+	var turn sync.Mutex
+	var readers sync.WaitGroup
+	var failed atomic.Bool
+	for _, source := range sources {
+		readers.Go(func() {
+			out := &lineWriter{turn: &turn, out: cmd.OutOrStdout()}
+			switch err := cmp.Or(o.copy(ctx, c, source, out, cmd.ErrOrStderr()), out.finish()); {
+			case isClosedPipe(err) || errors.Is(err, client.ErrNoController):
+				abort(err)
+			case err != nil && ctx.Err() == nil:
+				failed.Store(true)
+				printError(cmd.ErrOrStderr(), err)
+			}
+		})
+		if !o.read.Follow {
+			readers.Wait()
 		}
 	}
-	if !slices.Contains(names, options.Container) {
-		return fmt.Errorf("pod %q has no container %q; it has %s", pod.Name, options.Container, strings.Join(names, ", "))
+	readers.Wait()
+	if failed.Load() {
+		abort(errReported)
 	}
-	if options.Follow && len(names) == 1 {
-		if _, err := awaitPhase(cmd, c, identify(pod), hasStarted); err != nil {
-			return err
-		}
+	return cmp.Or(cmd.Context().Err(), context.Cause(ctx))
+}
+
+func (o *logsOptions) copy(ctx context.Context, c *client.Client, source logSource, out, notes io.Writer) error {
+	if names := containerNames(source.pod); !slices.Contains(names, source.container) {
+		return fmt.Errorf("pod %q has no container %q; it has %s", source.pod.Name, source.container, strings.Join(names, ", "))
 	}
-	return copyOutput(c.Output(cmd.Context(), identify(pod), options), cmd.OutOrStdout(), cmd.OutOrStdout(), cmd.ErrOrStderr())
+	read, style := o.read, o.style
+	read.Container = source.container
+	if o.prefix {
+		style.prefix = fmt.Sprintf("[pod/%s/%s] ", source.pod.Name, source.container)
+	}
+	return copyOutput(style.apply(c.Output(ctx, identify(source.pod), read)), out, out, notes)
 }
 
 // latestPod finds a deleted pod too, through the UID that the log has for its name.

@@ -8,10 +8,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/google/uuid"
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/cellactor/cellactor/client"
 	"github.com/cellactor/cellactor/commands"
@@ -113,24 +115,40 @@ func (o *runOptions) pod(name string, words []string) (*corev1.Pod, error) {
 			return nil, fmt.Errorf("--labels takes KEY=VALUE,...: %w", err)
 		}
 	}
-	_, err = manifest.Check(pod)
-	return pod, err
+	return pod, nil
 }
 
 func (o *runOptions) run(cmd *cobra.Command, globals *Globals, pod *corev1.Pod) error {
+	warnings, err := manifest.Check(pod)
+	if err != nil {
+		return err
+	}
 	if o.dry == dryRunClient {
+		for _, warning := range warnings {
+			warn(cmd.ErrOrStderr(), "pod/%s: %s", pod.Name, warning)
+		}
 		return o.announce(cmd, pod)
 	}
 	c, err := globals.connectToFollow(cmd)
 	if err != nil {
 		return err
 	}
+	remove := o.remove && o.dry == dryRunNone
+	if remove {
+		// An interruption may come between the creation and its reply.
+		pod.UID = types.UID(uuid.NewString())
+	}
+	created := identify(pod)
+	created.Namespace = cmp.Or(pod.Namespace, commands.DefaultNamespace)
 	ctx, cancel := context.WithTimeout(cmd.Context(), commandTimeout)
 	defer cancel()
 	progress := NewProgress(cmd.ErrOrStderr())
 	progress.Set("creating pod/%s", pod.Name)
 	reply, err := c.CreatePod(ctx, pod, client.WriteOptions{DryRun: o.dry == dryRunServer})
 	progress.Clear()
+	if remove && errors.Is(err, context.Canceled) {
+		return cmp.Or(removeAfterRun(cmd, c, created, true), err)
+	}
 	if err != nil {
 		return err
 	}
@@ -141,12 +159,14 @@ func (o *runOptions) run(cmd *cobra.Command, globals *Globals, pod *corev1.Pod) 
 		return o.announce(cmd, pod)
 	}
 
-	created := commands.Get{Namespace: cmp.Or(pod.Namespace, commands.DefaultNamespace), Name: pod.Name, UID: reply.UID}
+	created.UID = reply.UID
+	warnIfEndless(cmd.ErrOrStderr(), pod)
 	err = attend(cmd, c, created, pod.Spec.Containers[0].Name)
-	if o.remove {
-		return cmp.Or(removeAfterRun(cmd, c, created), err)
+	cutShort := cmd.Context().Err() != nil || isClosedPipe(err)
+	if remove {
+		return cmp.Or(removeAfterRun(cmd, c, created, cutShort), err)
 	}
-	if errors.Is(err, context.Canceled) {
+	if errors.Is(err, context.Canceled) || isClosedPipe(err) {
 		warn(cmd.ErrOrStderr(), "pod/%s goes on; stop it with cellactor delete pod %[1]s -n %s", created.Name, created.Namespace)
 	}
 	return err
@@ -179,8 +199,12 @@ func attend(cmd *cobra.Command, c *client.Client, pod commands.Get, container st
 	}
 	// The output does not show why the container could not start, or was killed.
 	if final, err := c.Pod(cmd.Context(), pod); err == nil {
+		if final.Status.Reason != "" {
+			printError(cmd.ErrOrStderr(), errors.New(joinDetails("pod/"+pod.Name+" failed", final.Status.Reason, final.Status.Message)))
+			return exitError(code)
+		}
 		for _, status := range final.Status.ContainerStatuses {
-			if ended := status.State.Terminated; ended != nil && ended.Reason != "Error" {
+			if ended := status.State.Terminated; ended != nil && ended.Reason != reasonError {
 				printError(cmd.ErrOrStderr(), errors.New(joinDetails("pod/"+pod.Name+" failed", ended.Reason, ended.Message)))
 			}
 		}
@@ -195,35 +219,27 @@ func awaitPhase(cmd *cobra.Command, c *client.Client, pod commands.Get, wanted f
 	progress := NewProgress(cmd.ErrOrStderr())
 	defer progress.Clear()
 	var last commands.PodState
-	warned := map[string]bool{}
+	troubles := newTroubles(cmd.ErrOrStderr(), progress)
 	for state, err := range c.Track(cmd.Context(), pod) {
 		if last = state; err != nil || wanted(state.Phase) {
 			return state, err
 		}
-		// A script has no progress line, and must not hang without a word.
-		if isTrouble(state.Reason) && !warned[state.Reason] {
-			warned[state.Reason] = true
-			progress.Clear()
-			warn(cmd.ErrOrStderr(), "%s", joinDetails("pod/"+pod.Name, state.Reason, state.Message))
-		}
+		troubles.note(state)
 		progress.Set("pod/%s %s", pod.Name, stageOf(state))
 	}
 	return last, nil
 }
 
-func isTrouble(reason string) bool {
-	return slices.ContainsFunc([]string{"Err", "Invalid", "BackOff", "Fail"}, func(word string) bool { return strings.Contains(reason, word) })
-}
-
-// removeAfterRun deletes the pod after an interruption too.
-func removeAfterRun(cmd *cobra.Command, c *client.Client, pod commands.Get) error {
+// removeAfterRun deletes the pod. If the run was cut short, it does not sit out
+// the grace period.
+func removeAfterRun(cmd *cobra.Command, c *client.Client, pod commands.Get, cutShort bool) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(cmd.Context()), commandTimeout)
 	defer cancel()
 	_, err := c.DeletePod(ctx, commands.Delete{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID})
-	if commands.CodeOf(err) == commands.NotFound {
+	if code := commands.CodeOf(err); code == commands.NotFound || code == commands.Conflict {
 		return nil
 	}
-	if err != nil || cmd.Context().Err() != nil {
+	if err != nil || cutShort {
 		return err
 	}
 	return awaitDeletion(cmd.Context(), cmd, c, []commands.Get{pod})

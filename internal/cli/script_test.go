@@ -6,6 +6,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"github.com/cellactor/cellactor/internal/controller"
 	"github.com/cellactor/cellactor/internal/controller/controllertest"
 	"github.com/cellactor/cellactor/internal/datadir"
 )
@@ -15,7 +16,7 @@ func TestMain(m *testing.M) {
 }
 
 // In a script, "controller" starts a real controller whose cells are fake, and
-// points CELLACTOR_DATA_DIR at it.
+// points CELLACTOR_DATA_DIR at it. Given again it restarts it, which loses the cells.
 func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir:                 "testdata",
@@ -23,15 +24,27 @@ func TestScripts(t *testing.T) {
 		Setup: func(env *testscript.Env) error {
 			// The race detector would hold up each exit for a second.
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
-			env.Values[testKey{}] = env.T()
+			env.Values[testKey{}] = &script{t: env.T().(testing.TB)}
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"controller": func(ts *testscript.TestScript, _ bool, _ []string) {
-				ts.Setenv(datadir.EnvVar, string(controllertest.Start(ts.Value(testKey{}).(testing.TB))))
+				s := ts.Value(testKey{}).(*script)
+				options := controllertest.Options(s.t)
+				if s.controller != nil {
+					s.controller.Stop()
+					options.Dir = s.controller.Dir
+				}
+				s.controller = controllertest.Run(s.t, options)
+				ts.Setenv(datadir.EnvVar, string(options.Dir))
 			},
 		},
 	})
 }
 
 type testKey struct{}
+
+type script struct {
+	t          testing.TB
+	controller *controller.Controller
+}

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/cellactor/cellactor/client"
@@ -31,7 +32,11 @@ type target struct {
 	namespaceFlag string
 	allNamespaces bool
 	selector      string
+	fieldSelector string
 	all           bool
+	paths         []string
+	// filed holds the pods of the manifests at paths.
+	filed []commands.Get
 }
 
 func addNamespaceFlag(cmd *cobra.Command, namespace *string) {
@@ -42,10 +47,15 @@ func (t *target) addFlags(cmd *cobra.Command) {
 	addNamespaceFlag(cmd, &t.namespaceFlag)
 	cmd.Flags().BoolVarP(&t.allNamespaces, "all-namespaces", "A", false, "look in every namespace")
 	cmd.Flags().StringVarP(&t.selector, "selector", "l", "", "a label selector, such as app=web or 'tier in (a,b)'")
+	cmd.Flags().StringVar(&t.fieldSelector, "field-selector", "", "a field selector, such as status.phase=Running")
+	addFilenameFlag(cmd, &t.paths)
 }
 
-// parse reads "TYPE [NAME...]" or "TYPE/NAME...".
+// parse reads "TYPE [NAME...]", "TYPE/NAME..." or the manifests.
 func (t *target) parse(cmd *cobra.Command, args []string) error {
+	if len(t.paths) > 0 {
+		return t.parseFiles(cmd, args)
+	}
 	if len(args) == 0 {
 		return usageError(cmd, "say which type: pods or nodes")
 	}
@@ -77,15 +87,50 @@ func (t *target) parse(cmd *cobra.Command, args []string) error {
 	if _, err := labels.Parse(t.selector); err != nil {
 		return fmt.Errorf("--selector: %w", err)
 	}
-	if len(t.names) > 0 && (t.selector != "" || t.all || t.allNamespaces && t.kind == events.KindPod) {
-		return usageError(cmd, "names cannot be combined with --selector, --all or --all-namespaces")
+	if _, err := fields.ParseSelector(t.fieldSelector); err != nil {
+		return fmt.Errorf("--field-selector: %w", err)
+	}
+	if len(t.names) > 0 && (t.hasSelector() || t.all || t.allNamespaces && t.kind == events.KindPod) {
+		return usageError(cmd, "names cannot be combined with a selector, --all or --all-namespaces")
 	}
 	return nil
 }
 
+func (t *target) parseFiles(cmd *cobra.Command, args []string) error {
+	if len(args) > 0 || t.selector != "" || t.fieldSelector != "" || t.all || t.allNamespaces {
+		return usageError(cmd, "-f cannot be combined with names, a selector, --all or --all-namespaces")
+	}
+	inputs, err := readInputs(cmd, t.paths, t.namespaceFlag)
+	if err != nil {
+		return err
+	}
+	t.kind = events.KindPod
+	for _, in := range inputs {
+		if in.pod.Name == "" {
+			return in.blame(fmt.Errorf("metadata.name: is required to %s a pod", cmd.Name()))
+		}
+		t.filed = append(t.filed, identify(in.pod))
+	}
+	return nil
+}
+
+// hasSelector is false for a selector that is only blanks or commas.
+func (t *target) hasSelector() bool {
+	return strings.Trim(t.selector+t.fieldSelector, ", \t\r\n") != ""
+}
+
+// named gives the objects that arguments or manifests name.
+func (t *target) named() []commands.Get {
+	named := slices.Clone(t.filed)
+	for _, name := range t.names {
+		named = append(named, commands.Get{Namespace: t.namespace(), Name: name})
+	}
+	return named
+}
+
 // parsePods is for commands that act on pods, and never on all by default.
 func (t *target) parsePods(cmd *cobra.Command, args []string) error {
-	if len(args) == 0 {
+	if len(args)+len(t.paths) == 0 {
 		args = []string{"pods"}
 	}
 	switch err := t.parse(cmd, args); {
@@ -93,7 +138,7 @@ func (t *target) parsePods(cmd *cobra.Command, args []string) error {
 		return err
 	case t.kind != events.KindPod:
 		return usageError(cmd, "%s works on pods only", cmd.Name())
-	case len(t.names) == 0 && strings.TrimSpace(t.selector) == "" && !t.all:
+	case len(t.named()) == 0 && !t.hasSelector() && !t.all:
 		return usageError(cmd, "name the pods, or pass --selector or --all")
 	}
 	return nil
@@ -107,7 +152,7 @@ func (t *target) namespace() string {
 }
 
 func (t *target) selection() client.Selection {
-	return client.Selection{Namespace: t.namespace(), LabelSelector: t.selector}
+	return client.Selection{Namespace: t.namespace(), LabelSelector: t.selector, FieldSelector: t.fieldSelector}
 }
 
 func (t *target) noteNothingFound(w io.Writer) {
@@ -120,12 +165,13 @@ func (t *target) noteNothingFound(w io.Writer) {
 
 // fetch gives the target's objects, and a refusal for each name not found.
 func fetch[T metav1.Object](ctx context.Context, c *client.Client, k kind[T], t *target) (found []T, missing []error, err error) {
-	if len(t.names) == 0 {
+	named := t.named()
+	if len(named) == 0 {
 		found, err = k.list(c, ctx, t.selection())
 		return found, nil, err
 	}
-	for _, name := range t.names {
-		switch object, err := k.get(c, ctx, commands.Get{Namespace: t.namespace(), Name: name}); {
+	for _, name := range named {
+		switch object, err := k.get(c, ctx, commands.Get{Namespace: name.Namespace, Name: name.Name}); {
 		case commands.CodeOf(err) == commands.NotFound:
 			missing = append(missing, err)
 		case err != nil:

@@ -22,6 +22,9 @@ const (
 	forReady    = "condition=ready"
 
 	kubectlTimeout = 30 * time.Second
+
+	// reasonError says no more than an exit code does.
+	reasonError = "Error"
 )
 
 // A goal is a state to wait for.
@@ -29,6 +32,10 @@ type goal struct {
 	// done is printed after the name of a pod that has reached it.
 	done    string
 	reached func(commands.PodState) bool
+	// holds stands in for reached where the whole pod is needed.
+	holds func(*corev1.Pod) (bool, error)
+	// quiet is set where a pod's troubles do not stand in the way.
+	quiet bool
 	// missed is true once it can no longer be reached.
 	missed func(commands.PodState) bool
 }
@@ -36,7 +43,38 @@ type goal struct {
 var goals = map[string]goal{
 	forFinished: {done: "succeeded", reached: func(s commands.PodState) bool { return s.Phase == corev1.PodSucceeded }, missed: hasEnded},
 	forReady:    {done: "condition met", reached: func(s commands.PodState) bool { return s.Ready }, missed: hasEnded},
-	forDelete:   {done: "condition met", reached: isDeleted, missed: func(commands.PodState) bool { return false }},
+	forDelete:   {done: "condition met", reached: isDeleted, missed: func(commands.PodState) bool { return false }, quiet: true},
+}
+
+func parseGoal(condition string) (goal, error) {
+	if expression, found := strings.CutPrefix(condition, "jsonpath="); found {
+		holds, err := parsePathCondition(expression)
+		return goal{done: "condition met", holds: holds, missed: isDeleted}, err
+	}
+	if known, found := goals[strings.TrimSuffix(strings.ToLower(condition), "=true")]; found {
+		return known, nil
+	}
+	return goal{}, errors.New("--for is finished, delete, condition=Ready or jsonpath={PATH}[=VALUE]")
+}
+
+func (g goal) isReached(ctx context.Context, c *client.Client, state commands.PodState) (bool, error) {
+	if g.holds == nil {
+		return g.reached(state), nil
+	}
+	for {
+		switch pod, err := c.Pod(ctx, podOf(state)); {
+		case err == nil:
+			return g.holds(pod)
+		case commands.CodeOf(err) == commands.NotFound:
+			return false, nil
+		case !errors.Is(err, client.ErrNoController) || ctx.Err() != nil:
+			return false, err
+		}
+	}
+}
+
+func podOf(state commands.PodState) commands.Get {
+	return commands.Get{Namespace: state.Namespace, Name: state.Name, UID: state.UID}
 }
 
 func isDeleted(state commands.PodState) bool { return state.Stage == commands.StageDeleted }
@@ -47,19 +85,20 @@ func newWait(globals *Globals) *cobra.Command {
 	var condition string
 	var timeout time.Duration
 	cmd := &cobra.Command{
-		Use:   "wait --for=finished|delete|condition=Ready (pod/NAME... | -l SELECTOR | --all)",
+		Use:   "wait --for=finished|delete|condition=Ready|jsonpath=... (pod/NAME... | -l SELECTOR | --all)",
 		Short: "Wait for pods to finish, be ready or be gone",
 		Long: `Wait for the pods that exist now. Those that fail or time out are listed on
 standard error, and the exit code is 1 if there is any.`,
 		Example: `  cellactor wait --for=finished -l batch=7
-  cellactor wait --for=condition=Ready pod/web --timeout 2m`,
+  cellactor wait --for=condition=Ready pod/web --timeout 2m
+  cellactor wait --for=jsonpath='{.status.phase}'=Running pod/web`,
 		ValidArgsFunction: completeTarget(globals, &t, "pods"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			condition = strings.TrimSuffix(strings.ToLower(condition), "=true")
-			goal, known := goals[condition]
-			if !known {
-				return usageError(cmd, "--for is finished, delete or condition=Ready")
+			goal, err := parseGoal(condition)
+			if err != nil {
+				return usageError(cmd, "%v", err)
 			}
+			condition = strings.TrimSuffix(strings.ToLower(condition), "=true")
 			if err := t.parsePods(cmd, args); err != nil {
 				return err
 			}
@@ -72,7 +111,7 @@ standard error, and the exit code is 1 if there is any.`,
 			if err != nil {
 				return err
 			}
-			pods, err := podsToAwait(cmd, c, &t, condition == forDelete)
+			pods, err := podsToAwait(cmd, c, &t, condition)
 			if err != nil {
 				return err
 			}
@@ -87,17 +126,17 @@ standard error, and the exit code is 1 if there is any.`,
 	}
 	t.addFlags(cmd)
 	cmd.Flags().BoolVar(&t.all, "all", false, "wait for every pod of the namespace")
-	cmd.Flags().StringVar(&condition, "for", "", "finished, delete or condition=Ready")
+	cmd.Flags().StringVar(&condition, "for", "", "finished, delete, condition=Ready or jsonpath={PATH}[=VALUE]")
 	cmd.Flags().DurationVar(&timeout, "timeout", 0, "how long to wait; 0 looks once, negative has no limit (default 30s, and no limit for finished)")
 	return cmd
 }
 
-func podsToAwait(cmd *cobra.Command, c *client.Client, t *target, mayBeGone bool) ([]commands.Get, error) {
+func podsToAwait(cmd *cobra.Command, c *client.Client, t *target, condition string) ([]commands.Get, error) {
 	found, missing, err := fetch(cmd.Context(), c, podKind, t)
 	switch {
 	case err != nil:
 		return nil, err
-	case mayBeGone:
+	case condition == forDelete:
 	case len(missing) > 0:
 		return nil, report(cmd.ErrOrStderr(), missing)
 	case len(found) == 0:
@@ -106,6 +145,9 @@ func podsToAwait(cmd *cobra.Command, c *client.Client, t *target, mayBeGone bool
 	pods := make([]commands.Get, len(found))
 	for i, pod := range found {
 		pods[i] = identify(pod)
+		if condition == forFinished {
+			warnIfEndless(cmd.ErrOrStderr(), pod)
+		}
 	}
 	return pods, nil
 }
@@ -122,23 +164,31 @@ func (w waiter) await(ctx context.Context, cmd *cobra.Command, c *client.Client,
 	progress := NewProgress(cmd.ErrOrStderr())
 	defer progress.Clear()
 	states := map[commands.Get]commands.PodState{}
+	// settled says, of each pod that is no longer waited for, whether it reached the goal.
 	settled := map[commands.Get]bool{}
+	troubles := newTroubles(cmd.ErrOrStderr(), progress)
 	for state, err := range c.Track(ctx, pods...) {
+		pod := podOf(state)
+		if _, done := settled[pod]; done {
+			continue
+		}
+		var reached bool
+		if err == nil {
+			reached, err = w.goal.isReached(ctx, c, state)
+		}
 		if errors.Is(ctx.Err(), context.DeadlineExceeded) && err != nil {
 			break
 		}
 		if err != nil {
 			return err
 		}
-		pod := commands.Get{Namespace: state.Namespace, Name: state.Name, UID: state.UID}
-		if settled[pod] {
-			continue
-		}
 		states[pod] = state
-		if w.goal.reached(state) || w.goal.missed(state) {
-			settled[pod] = true
+		if reached || w.goal.missed(state) {
+			settled[pod] = reached
+		} else if !w.goal.quiet && !w.once {
+			troubles.note(state)
 		}
-		if w.goal.reached(state) && w.announce {
+		if reached && w.announce {
 			progress.Clear()
 			fmt.Fprintf(cmd.OutOrStdout(), "pod/%s %s\n", pod.Name, w.goal.done)
 		}
@@ -151,10 +201,11 @@ func (w waiter) await(ctx context.Context, cmd *cobra.Command, c *client.Client,
 
 	var failures []error
 	for _, pod := range pods {
+		reached, done := settled[pod]
 		switch state := states[pod]; {
-		case !settled[pod]:
+		case !done:
 			failures = append(failures, errors.New(joinDetails("timed out waiting for pod/"+pod.Name, stageOf(state))))
-		case !w.goal.reached(state):
+		case !reached:
 			failures = append(failures, fmt.Errorf("pod/%s %s", pod.Name, failureOf(state)))
 		}
 	}
@@ -178,8 +229,16 @@ func failureOf(state commands.PodState) string {
 	}
 	var exits []string
 	for _, container := range slices.Sorted(maps.Keys(state.ExitCodes)) {
-		if code := state.ExitCodes[container]; code != 0 {
-			exits = append(exits, fmt.Sprintf("container %s exited with code %d", container, code))
+		code, reason := state.ExitCodes[container], state.ExitReasons[container]
+		if reason == state.Reason && state.Message == "" {
+			state.Reason = "" // The pod only borrowed it.
+		}
+		exit := fmt.Sprintf("container %s exited with code %d", container, code)
+		if reason != "" && reason != reasonError {
+			exit += " (" + reason + ")"
+		}
+		if code != 0 {
+			exits = append(exits, exit)
 		}
 	}
 	return joinDetails("failed", state.Reason, state.Message, strings.Join(exits, ", "))

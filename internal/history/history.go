@@ -37,7 +37,7 @@ func ofPod(event events.Event) string {
 	case events.NodeChosen:
 		return fmt.Sprintf("Chose node %s for attempt %d", e.Claim.Node, e.Claim.Attempt)
 	case events.Bound:
-		return "Bound to its node"
+		return "Bound to node " + e.Node
 	case events.StartAuthorized:
 		return "Allowed to start its containers"
 	case events.StepCompleted:
@@ -51,17 +51,20 @@ func ofPod(event events.Event) string {
 	case events.StatusReported:
 		return status(e.Status)
 	case events.ContactLost:
-		return because("Lost contact with its node", e.Reason, e.Message)
+		return because("Became Unknown, as its node is not ready", e.Reason, e.Message)
 	case events.ContactRestored:
-		return "Regained contact with its node"
+		return "No longer Unknown, as its node is ready again"
 	case events.DeletionRequested:
 		return fmt.Sprintf("Asked to stop within %ds and be deleted", e.GracePeriodSeconds)
 	case events.PodFinished:
 		return because("Finished as "+string(e.Phase), e.Reason, e.Message)
 	case events.AttemptEnded:
-		return because("Ended its attempt", e.Reason, e.Message) + retrying(e.RetryAt)
+		if e.Message == "" { // The pod's end, just before it, has said why.
+			return "Ended its last attempt"
+		}
+		return because("Ended its attempt, to move to a new cell", e.Reason, e.Message) + retrying(e.RetryAt)
 	case events.Unbound:
-		return "Gave its node back"
+		return "Gave back node " + e.Node
 	case events.PodDeleted:
 		return "Deleted; its name is free"
 	}
@@ -84,7 +87,7 @@ func ofNode(event events.Event) string {
 			return because("Fell silent", e.Reason, e.Message)
 		}
 	case events.SlotClaimed:
-		return fmt.Sprintf("Granted its %s slot to pod %s/%s at epoch %d", e.Claim.Slot, e.Claim.Namespace, e.Claim.Pod, e.Claim.Epoch)
+		return fmt.Sprintf("Granted its %s slot to pod %s/%s at epoch %d", e.Claim.Slot, e.Claim.Namespace, e.Claim.Pod, e.Claim.Epoch) + patience(e.PatienceSeconds)
 	case events.SlotReleased:
 		return fmt.Sprintf("Got its %s slot back at epoch %d", e.Slot, e.Epoch)
 	case events.SlotCleared:
@@ -168,6 +171,16 @@ func retrying(at time.Time) string {
 		return ""
 	}
 	return "; will try again at " + at.UTC().Format(time.RFC3339)
+}
+
+func patience(seconds *int64) string {
+	switch {
+	case seconds == nil:
+		return ""
+	case *seconds == 0:
+		return "; silence never ends it"
+	}
+	return fmt.Sprintf("; %ds of silence ends it", *seconds)
 }
 
 func cells(count int) string {
