@@ -53,7 +53,7 @@ func ofPod(event events.Event) string {
 	case events.ContactLost:
 		return because("Became Unknown, as its node is not ready", e.Reason, e.Message)
 	case events.ContactRestored:
-		return "No longer Unknown, as its node is ready again"
+		return "Its node is ready again"
 	case events.DeletionRequested:
 		return fmt.Sprintf("Asked to stop within %ds and be deleted", e.GracePeriodSeconds)
 	case events.PodFinished:
