@@ -17,9 +17,11 @@ type Kind string
 
 // The kinds of entity.
 const (
-	KindPod    Kind = "pod"
-	KindNode   Kind = "node"
-	KindLaunch Kind = "launch"
+	KindPod       Kind = "pod"
+	KindNode      Kind = "node"
+	KindLaunch    Kind = "launch"
+	KindSecret    Kind = "secret"
+	KindConfigMap Kind = "configmap"
 )
 
 // A Key names an entity. Only namespaced kinds have a Namespace.
@@ -32,6 +34,16 @@ type Key struct {
 // PodKey names a pod.
 func PodKey(namespace, name string) Key {
 	return Key{Kind: KindPod, Namespace: namespace, Name: name}
+}
+
+// SecretKey names a Secret.
+func SecretKey(namespace, name string) Key {
+	return Key{Kind: KindSecret, Namespace: namespace, Name: name}
+}
+
+// ConfigMapKey names a ConfigMap.
+func ConfigMapKey(namespace, name string) Key {
+	return Key{Kind: KindConfigMap, Namespace: namespace, Name: name}
 }
 
 // NodeKey names a node.

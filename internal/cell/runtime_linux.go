@@ -94,6 +94,10 @@ func (r *Runtime) Start(ctx context.Context, w workload.Workload) error {
 	return nil
 }
 
+// Update implements workload.Runtime. Nothing that admission lets change
+// reaches a container.
+func (r *Runtime) Update(workload.Workload) {}
+
 // Stop implements workload.Runtime. For a pod that the runtime has yet to hear
 // of, the last status follows its Prepare or Start.
 func (r *Runtime) Stop(claim events.Claim, grace time.Duration) {

@@ -47,4 +47,7 @@ type Traits struct {
 	ChoosesType    bool
 	NoMemoryLimits string
 	NoCPULimits    string
+	NoSeccomp      string
+	// Refused holds the reason for each privilege that pods cannot have.
+	Refused map[Privilege]string
 }

@@ -52,6 +52,12 @@ func (m *machine) stepError() error {
 	return nil
 }
 
+func (m *machine) Update(w workload.Workload) {
+	if m.Has(w.Claim) && w.Revision > m.container.Revision {
+		m.container.Workload = w
+	}
+}
+
 func (m *machine) Stop(claim events.Claim, grace time.Duration) {
 	if c := m.container; m.Has(claim) {
 		c.stopping = true

@@ -10,6 +10,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/nats-io/nats.go"
 
@@ -18,6 +19,7 @@ import (
 	"github.com/cellactor/cellactor/internal/output"
 	"github.com/cellactor/cellactor/internal/protocol"
 	"github.com/cellactor/cellactor/internal/reactor"
+	"github.com/cellactor/cellactor/internal/workload"
 )
 
 // A Direction is a token of the subject cell.agent.NODE.DIRECTION.VERB.
@@ -50,12 +52,29 @@ type Output struct {
 // To implements reactor.Message.
 func (Output) To() reactor.Address { return reactor.Address{Kind: "output"} }
 
+// Fetch asks for a Secret or ConfigMap in the claim's namespace. The answer is
+// held until its revision is another than Known, for FetchHeldFor at most.
+type Fetch struct {
+	Claim events.Claim `json:"claim"`
+	Kind  events.Kind  `json:"kind"`
+	Name  string       `json:"name"`
+	Known uint64       `json:"known"`
+}
+
+// FetchHeldFor bounds how long a Fetch goes unanswered.
+const FetchHeldFor = 30 * time.Second
+
+// To implements reactor.Message.
+func (m Fetch) To() reactor.Address {
+	return reactor.Address{Kind: m.Kind, Namespace: m.Claim.Namespace, Name: m.Name}
+}
+
 var verbs = map[Direction]map[string]reactor.Message{
 	ToAgent: {
 		"prepare": protocol.Prepare{}, "start": protocol.Start{}, "stop": protocol.Stop{},
 		"scrub": protocol.Scrub{}, "inspect": protocol.Inspect{}, "pull": protocol.Pull{},
 	},
-	FromAgent: {"heartbeat": protocol.Heartbeat{}, "report": protocol.Report{}, "output": Output{}},
+	FromAgent: {"heartbeat": protocol.Heartbeat{}, "report": protocol.Report{}, "output": Output{}, "fetch": Fetch{}},
 }
 
 // Verbs lists the last tokens of the subjects in a direction.
@@ -63,11 +82,23 @@ func Verbs(direction Direction) []string { return slices.Sorted(maps.Keys(verbs[
 
 type response struct {
 	protocol.AgentAnswer
-	Error *fault.Error `json:"error,omitempty"`
+	Values workload.Values `json:"values,omitzero"`
+	Error  *fault.Error    `json:"error,omitempty"`
 }
 
 // Request sends a message to or from a node, and waits for the answer.
 func Request(ctx context.Context, conn *nats.Conn, node string, direction Direction, message reactor.Message) (protocol.AgentAnswer, error) {
+	r, err := request(ctx, conn, node, direction, message)
+	return r.AgentAnswer, err
+}
+
+// RequestValues is Request for a Fetch.
+func RequestValues(ctx context.Context, conn *nats.Conn, fetch Fetch) (workload.Values, error) {
+	r, err := request(ctx, conn, fetch.Claim.Node, FromAgent, fetch)
+	return r.Values, err
+}
+
+func request(ctx context.Context, conn *nats.Conn, node string, direction Direction, message reactor.Message) (response, error) {
 	var subject string
 	for verb, example := range verbs[direction] {
 		if reflect.TypeOf(example) == reflect.TypeOf(message) {
@@ -76,20 +107,20 @@ func Request(ctx context.Context, conn *nats.Conn, node string, direction Direct
 	}
 	body, err := json.Marshal(message)
 	if err != nil || subject == "" {
-		return protocol.AgentAnswer{}, fault.New(fault.Permanent, "%T cannot be sent %s an agent: %v", message, direction, err)
+		return response{}, fault.New(fault.Permanent, "%T cannot be sent %s an agent: %v", message, direction, err)
 	}
 	reply, err := conn.RequestWithContext(ctx, subject, body)
 	if err != nil {
-		return protocol.AgentAnswer{}, fault.New(fault.Unreachable, "%s: %v", subject, err)
+		return response{}, fault.New(fault.Unreachable, "%s: %v", subject, err)
 	}
 	var r response
 	if err := json.Unmarshal(reply.Data, &r); err != nil {
-		return protocol.AgentAnswer{}, fault.New(fault.Cell, "%s: the answer cannot be read: %v", subject, err)
+		return response{}, fault.New(fault.Cell, "%s: the answer cannot be read: %v", subject, err)
 	}
 	if r.Error != nil {
-		return r.AgentAnswer, fault.New(r.Error.Class, "%s", Clip(r.Error.Message))
+		return r, fault.New(r.Error.Class, "%s", Clip(r.Error.Message))
 	}
-	return r.AgentAnswer, nil
+	return r, nil
 }
 
 // Clip bounds text from a cell that may reach the log.
@@ -125,6 +156,7 @@ func Replier(msg *nats.Msg) reactor.Reply {
 	return func(result reactor.Result, err error) {
 		var r response
 		r.AgentAnswer, _ = result.(protocol.AgentAnswer)
+		r.Values, _ = result.(workload.Values)
 		if err != nil {
 			r.Error = &fault.Error{Class: fault.ClassOf(err), Message: err.Error()}
 		}

@@ -19,6 +19,18 @@ type Workload struct {
 	Pod *corev1.Pod `json:"pod"`
 	// Restarts holds the restart counts that containers bring from earlier cells.
 	Restarts map[string]int32 `json:"restarts,omitempty"`
+	// Revision counts the updates of Pod.
+	Revision int `json:"revision,omitempty"`
+	// StartTime is when the pod got its first cell. activeDeadlineSeconds counts from it.
+	StartTime time.Time `json:"startTime"`
+	DNS       DNS       `json:"dns"`
+}
+
+// DNS is the cluster's, for the ClusterFirst policies and a pod's full name.
+type DNS struct {
+	// Servers may be empty. Those policies then act as Default, as on a kubelet.
+	Servers []string `json:"servers,omitempty"`
+	Domain  string   `json:"domain"`
 }
 
 // A Runtime runs pods as a kubelet does. Every method is safe to repeat and to
@@ -30,6 +42,9 @@ type Runtime interface {
 	// Start takes charge of the pod and returns; pulls, starts and restarts go
 	// on behind it and show in the status. It prepares the pod if need be.
 	Start(ctx context.Context, w Workload) error
+	// Update brings a started pod's new manifest: images, labels, annotations or
+	// deadline. It returns at once, and ignores a revision that is not newer.
+	Update(w Workload)
 	// Stop sends the stop signal, and KILL once grace has passed; a repeat can
 	// only bring that closer. It returns at once. No container starts
 	// afterwards, and a last status with a final phase follows.
@@ -56,4 +71,8 @@ type Observer interface {
 	// Output blocks until the chunk is stored, through any outage of the
 	// controller. It fails only when ctx ends.
 	Output(ctx context.Context, claim events.Claim, chunk output.Chunk) error
+	// Values gives a Secret or ConfigMap that the pod refers to, as soon as its
+	// revision is another than known; so with 0, at once. It waits through any
+	// outage of the controller, and fails only when ctx ends.
+	Values(ctx context.Context, claim events.Claim, key events.Key, known uint64) (Values, error)
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/cellactor/cellactor/internal/protocol"
 	"github.com/cellactor/cellactor/internal/reactor"
 	"github.com/cellactor/cellactor/internal/wire"
+	"github.com/cellactor/cellactor/internal/workload"
 )
 
 const outputTimeout = 10 * time.Second
@@ -34,6 +35,9 @@ type Uplink struct {
 
 	mu    sync.Mutex
 	cells map[string]*cell
+	// connected ends when the connection is next lost.
+	connected  context.Context
+	disconnect context.CancelFunc
 }
 
 type cell struct {
@@ -47,6 +51,8 @@ type cell struct {
 // that the controller answers: wire.Inbox or wire.SharedInbox.
 func New(conn *nats.Conn, log *slog.Logger) *Uplink {
 	u := &Uplink{conn: conn, cells: map[string]*cell{}}
+	u.connected, u.disconnect = context.WithCancel(context.Background())
+	conn.SetDisconnectErrHandler(u.onDisconnect)
 	u.system = actors.New(actors.Config{Kinds: []events.Kind{protocol.KindAgent}, New: u.newAgent, Outside: u.carry, Log: log})
 	return u
 }
@@ -113,7 +119,10 @@ func (r removed) Receive(reactor.Request) { r.env.Retire() }
 func (u *Uplink) carry(ctx context.Context, request reactor.Request) (reactor.Result, error) {
 	node := request.From.Name
 	if request.Message.To() != agent.RuntimeAddress {
-		return wire.Request(ctx, u.conn, node, wire.FromAgent, request.Message)
+		return nil, u.whileConnected(ctx, func(ctx context.Context) error {
+			_, err := wire.Request(ctx, u.conn, node, wire.FromAgent, request.Message)
+			return err
+		})
 	}
 	u.mu.Lock()
 	c := u.cells[node]
@@ -137,17 +146,58 @@ func (u *Uplink) Status(claim events.Claim, status corev1.PodStatus) {
 
 // Output implements workload.Observer.
 func (u *Uplink) Output(ctx context.Context, claim events.Claim, chunk output.Chunk) error {
+	return u.insist(ctx, claim.Node, outputTimeout, func(ctx context.Context) error {
+		_, err := wire.Request(ctx, u.conn, claim.Node, wire.FromAgent, wire.Output{Claim: claim, Chunk: chunk})
+		return err
+	})
+}
+
+// Values implements workload.Observer. It goes past the actors, whose mailboxes
+// must never hold a secret.
+func (u *Uplink) Values(ctx context.Context, claim events.Claim, key events.Key, known uint64) (workload.Values, error) {
+	request := wire.Fetch{Claim: claim, Kind: key.Kind, Name: key.Name, Known: known}
+	for {
+		var values workload.Values
+		err := u.insist(ctx, claim.Node, 2*wire.FetchHeldFor, func(ctx context.Context) (err error) {
+			values, err = wire.RequestValues(ctx, u.conn, request)
+			return err
+		})
+		if err != nil || values.Revision != known {
+			return values, err
+		}
+	}
+}
+
+// insist repeats a request until it succeeds, or ctx ends.
+func (u *Uplink) insist(ctx context.Context, node string, timeout time.Duration, request func(context.Context) error) error {
 	for try := 1; ; try++ {
-		once, cancel := context.WithTimeout(ctx, outputTimeout)
-		_, err := wire.Request(once, u.conn, claim.Node, wire.FromAgent, wire.Output{Claim: claim, Chunk: chunk})
-		cancel()
-		if err == nil {
+		once, cancel := context.WithTimeout(ctx, timeout)
+		err := u.whileConnected(once, request)
+		if cancel(); err == nil {
 			return nil
 		}
 		select {
-		case <-time.After(backoff.Quick.Delay(try, claim.Node)):
+		case <-time.After(backoff.Quick.Delay(try, node)):
 		case <-ctx.Done():
 			return ctx.Err()
 		}
 	}
+}
+
+// whileConnected ends a request as soon as the connection is lost, since its
+// answer is lost too.
+func (u *Uplink) whileConnected(ctx context.Context, request func(context.Context) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	u.mu.Lock()
+	defer context.AfterFunc(u.connected, cancel)()
+	u.mu.Unlock()
+	return request(ctx)
+}
+
+func (u *Uplink) onDisconnect(*nats.Conn, error) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.disconnect()
+	u.connected, u.disconnect = context.WithCancel(context.Background())
 }

@@ -30,6 +30,7 @@ type pretendRuntime struct {
 
 func (*pretendRuntime) Prepare(context.Context, workload.Workload) error { return nil }
 func (*pretendRuntime) Pull(context.Context, string) error               { return nil }
+func (*pretendRuntime) Update(workload.Workload)                         {}
 func (*pretendRuntime) Check() error                                     { return nil }
 
 func (r *pretendRuntime) Start(_ context.Context, w workload.Workload) error {

@@ -1,0 +1,115 @@
+// Package podspec holds what follows from an admitted pod's spec by Kubernetes'
+// rules, where more than one part needs to know.
+package podspec
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/cellactor/cellactor/events"
+)
+
+// Containers gives the init containers, and then the others.
+func Containers(pod *corev1.Pod) []corev1.Container {
+	return slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers)
+}
+
+// IsSidecar reports whether an init container goes on beside those after it.
+func IsSidecar(c corev1.Container) bool {
+	return c.RestartPolicy != nil && *c.RestartPolicy == corev1.ContainerRestartPolicyAlways
+}
+
+// Request is the most of a resource that the pod asks for at one time: an init
+// container runs beside the sidecars before it, and the others beside them all.
+func Request(pod *corev1.Pod, name corev1.ResourceName) resource.Quantity {
+	var running, peak resource.Quantity
+	for i, c := range Containers(pod) {
+		now := running.DeepCopy()
+		now.Add(c.Resources.Requests[name])
+		if now.Cmp(peak) > 0 {
+			peak = now
+		}
+		if i >= len(pod.Spec.InitContainers) || IsSidecar(c) {
+			running = now
+		}
+	}
+	return peak
+}
+
+// QOS is the pod's quality of service class.
+func QOS(pod *corev1.Pod) corev1.PodQOSClass {
+	asks, guaranteed := false, true
+	for _, c := range Containers(pod) {
+		for _, name := range []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory} {
+			request, limit := c.Resources.Requests[name], c.Resources.Limits[name]
+			asks = asks || !request.IsZero() || !limit.IsZero()
+			guaranteed = guaranteed && !limit.IsZero() && request.Cmp(limit) == 0
+		}
+	}
+	switch {
+	case !asks:
+		return corev1.PodQOSBestEffort
+	case guaranteed:
+		return corev1.PodQOSGuaranteed
+	}
+	return corev1.PodQOSBurstable
+}
+
+// References names every Secret and ConfigMap that the pod uses, each once. Its
+// cell may read these and no others.
+func References(pod *corev1.Pod) []events.Key {
+	var keys []events.Key
+	secret := func(name string) { keys = append(keys, events.SecretKey(pod.Namespace, name)) }
+	configMap := func(name string) { keys = append(keys, events.ConfigMapKey(pod.Namespace, name)) }
+	for _, reference := range pod.Spec.ImagePullSecrets {
+		secret(reference.Name)
+	}
+	for _, c := range Containers(pod) {
+		envReferences(c, secret, configMap)
+	}
+	for _, volume := range pod.Spec.Volumes {
+		volumeReferences(volume, secret, configMap)
+	}
+	slices.SortFunc(keys, events.Key.Compare)
+	return slices.Compact(keys)
+}
+
+func envReferences(c corev1.Container, secret, configMap func(string)) {
+	for _, source := range c.EnvFrom {
+		if source.SecretRef != nil {
+			secret(source.SecretRef.Name)
+		}
+		if source.ConfigMapRef != nil {
+			configMap(source.ConfigMapRef.Name)
+		}
+	}
+	for _, variable := range c.Env {
+		switch from := variable.ValueFrom; {
+		case from == nil:
+		case from.SecretKeyRef != nil:
+			secret(from.SecretKeyRef.Name)
+		case from.ConfigMapKeyRef != nil:
+			configMap(from.ConfigMapKeyRef.Name)
+		}
+	}
+}
+
+func volumeReferences(volume corev1.Volume, secret, configMap func(string)) {
+	switch {
+	case volume.Secret != nil:
+		secret(volume.Secret.SecretName)
+	case volume.ConfigMap != nil:
+		configMap(volume.ConfigMap.Name)
+	case volume.Projected != nil:
+		for _, source := range volume.Projected.Sources {
+			if source.Secret != nil {
+				secret(source.Secret.Name)
+			}
+			if source.ConfigMap != nil {
+				configMap(source.ConfigMap.Name)
+			}
+		}
+	}
+}
