@@ -1,7 +1,6 @@
 package cell
 
 import (
-	"errors"
 	"fmt"
 	"log/slog"
 	"strings"
@@ -9,7 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/cellactor/cellactor/internal/cell/image"
 	"github.com/cellactor/cellactor/internal/cell/kubelet"
 	"github.com/cellactor/cellactor/internal/cell/spool"
 )
@@ -49,7 +47,7 @@ func (c *container) supervise() {
 		}
 		c.update(func() { c.state, c.outputEnd, c.finished = ended, c.spool.End(), !again })
 		r.discard()
-		if !again || !c.sleep(delay) {
+		if !again || !c.sleep(delay, nil) {
 			return
 		}
 	}
@@ -62,6 +60,7 @@ func (c *container) awaitRun(number int) *run {
 	// glance is about how long a kubelet takes to look at a pod again.
 	glance := first / 5
 	for failures := 1; ; failures++ {
+		supplied := c.pod.supplied.rung()
 		r, reason, err := c.tryRun(number)
 		if c.pod.alive.Err() != nil {
 			if r != nil {
@@ -76,7 +75,7 @@ func (c *container) awaitRun(number int) *run {
 		delay := kubelet.BackOff(first, failures)
 		switch reason {
 		case kubelet.ErrImagePull:
-			if !c.sleep(glance) {
+			if !c.sleep(glance, nil) {
 				return nil
 			}
 			c.wait(kubelet.ImagePullBackOff, fmt.Sprintf("Back-off pulling image %q: %v", c.spec.Image, err))
@@ -84,32 +83,14 @@ func (c *container) awaitRun(number int) *run {
 		case kubelet.ErrImageNeverPull:
 			delay = glance // it may be loaded at any time
 		}
-		if !c.sleep(delay) {
+		if !c.sleep(delay, supplied) {
 			return nil
 		}
 	}
 }
 
-// tryRun gives a run that is ready to start, or the reason to wait.
-func (c *container) tryRun(number int) (r *run, reason string, err error) {
-	found, err := c.pod.runtime.images.Get(c.pod.alive, image.Request{Name: c.spec.Image, Policy: c.spec.ImagePullPolicy})
-	switch {
-	case errors.Is(err, image.ErrInvalidName):
-		return nil, kubelet.InvalidImageName, err
-	case errors.Is(err, image.ErrNeverPull):
-		return nil, kubelet.ErrImageNeverPull, err
-	case err != nil:
-		return nil, kubelet.ErrImagePull, err
-	}
-	r, err = newRun(c, number, found)
-	if _, ok := errors.AsType[configError](err); ok {
-		return nil, kubelet.CreateContainerConfigError, err
-	}
-	return r, kubelet.CreateContainerError, err
-}
-
 func (c *container) wait(reason, message string) {
-	message = strings.ToValidUTF8(message[:min(len(message), maxMessageBytes)], "")
+	message = c.pod.secrets.Text(strings.ToValidUTF8(message[:min(len(message), maxMessageBytes)], ""))
 	c.update(func() { c.state = c.state.Wait(reason, message) })
 }
 
@@ -122,8 +103,9 @@ func (c *container) update(change func()) {
 }
 
 // sleep reports whether the pod is still alive afterwards.
-func (c *container) sleep(duration time.Duration) bool {
+func (c *container) sleep(duration time.Duration, wake <-chan struct{}) bool {
 	select {
+	case <-wake:
 	case <-time.After(duration):
 	case <-c.pod.alive.Done():
 	}

@@ -151,6 +151,14 @@ func (b *bench) Output(ctx context.Context, _ events.Claim, chunk output.Chunk) 
 	return nil
 }
 
+// Values finds nothing, now or later.
+func (b *bench) Values(ctx context.Context, _ events.Claim, _ events.Key, known uint64) (workload.Values, error) {
+	if known != 0 {
+		<-ctx.Done()
+	}
+	return workload.Values{Revision: 1}, ctx.Err()
+}
+
 func (b *bench) join(container, containerID string) string {
 	var text strings.Builder
 	for _, chunk := range b.chunks {

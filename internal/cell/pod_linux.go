@@ -5,12 +5,14 @@ import (
 	"log/slog"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/internal/cell/cgroup"
 	"github.com/cellactor/cellactor/internal/cell/kubelet"
+	"github.com/cellactor/cellactor/internal/cell/redact"
 	"github.com/cellactor/cellactor/internal/cell/sandbox"
 	"github.com/cellactor/cellactor/internal/cell/spool"
 	"github.com/cellactor/cellactor/internal/workload"
@@ -18,13 +20,24 @@ import (
 
 // A pod is one workload, from Prepare to Remove.
 type pod struct {
+	// Workload is as it first came. latest has what may have changed since.
 	workload.Workload
+	latest     atomic.Pointer[workload.Workload]
 	runtime    *Runtime
 	name, dir  string
 	cgroup     cgroup.Group
 	log        *slog.Logger
 	containers []*container
 	reporter   *reporter
+
+	// secrets must get each secret value before it is used. They are then kept
+	// out of the pod's statuses, errors and log lines.
+	secrets redact.Set
+	// updated rings when latest has changed.
+	updated bell
+	// supplied rings when something has come that a container may be waiting
+	// for. Each one that could not be made then tries again at once.
+	supplied bell
 
 	// alive ends when the pod is stopped, and spared when its grace is over.
 	alive, spared   context.Context
@@ -47,8 +60,9 @@ func newPod(r *Runtime, name string, w workload.Workload) *pod {
 		Workload: w, runtime: r, name: name,
 		dir:    filepath.Join(r.options.Dir, name),
 		cgroup: r.options.Cgroup.Child(name),
-		log:    r.options.Log.With("namespace", w.Claim.Namespace, "pod", w.Claim.Pod),
 	}
+	p.log = p.secrets.Logger(r.options.Log.With("namespace", w.Claim.Namespace, "pod", w.Claim.Pod))
+	p.latest.Store(&w)
 	p.alive, p.beginStop = context.WithCancel(context.Background())
 	p.spared, p.kill = context.WithCancel(context.Background())
 	spools := map[string]*spool.Spool{}
@@ -68,8 +82,7 @@ func (p *pod) prepare(ctx context.Context) error {
 	if p.sandbox != nil || p.alive.Err() != nil {
 		return nil
 	}
-	o := p.runtime.options
-	made, err := sandbox.New(ctx, p.Pod, sandbox.Options{Dir: p.dir, Network: o.Network, Owner: o.Name + "/" + p.name, Log: p.log})
+	made, err := p.makeSandbox(ctx)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.sandbox = made
@@ -87,6 +100,15 @@ func (p *pod) start() {
 	p.report()
 	for _, c := range p.containers {
 		p.supervisors.Go(c.supervise)
+	}
+}
+
+func (p *pod) update(w workload.Workload) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if w.Revision > p.latest.Load().Revision {
+		p.latest.Store(&w)
+		p.updated.ring()
 	}
 }
 
@@ -126,10 +148,8 @@ func (p *pod) remove(ctx context.Context) error {
 	if err := p.reporter.finish(ctx); err != nil {
 		p.log.Warn("gave up on the pod's remaining output", "error", err)
 	}
-	if p.sandbox != nil {
-		if err := p.sandbox.Remove(context.WithoutCancel(ctx)); err != nil {
-			return err
-		}
+	if err := p.removeSandbox(context.WithoutCancel(ctx)); err != nil {
+		return err
 	}
 	return p.cgroup.Remove()
 }

@@ -4,16 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/cellactor/cellactor/internal/cell/image"
 	"github.com/cellactor/cellactor/internal/cell/kubelet"
-	"github.com/cellactor/cellactor/internal/cell/overlay"
 	"github.com/cellactor/cellactor/internal/cell/runc"
 	"github.com/cellactor/cellactor/internal/output"
 )
@@ -22,79 +19,37 @@ import (
 // at once unless it passed them to another container.
 const drainLimit = 10 * time.Second
 
-// A configError says that the pod asks for what cannot be had here.
-type configError struct{ error }
-
-// A run is one life of a container, on a fresh copy of its image.
+// A run is one life of a container.
 type run struct {
 	*container
+	*bundle
 	id         output.Run
-	name       string
-	imageID    string
-	root       overlay.Mount
-	config     runc.Config
 	stopSignal unix.Signal
 	started    *runc.Container
 }
 
-func newRun(c *container, number int, from image.Image) (*run, error) {
-	r := &run{
-		container: c, imageID: from.ID,
-		id:   output.Run{Attempt: c.pod.Claim.Attempt, Number: number},
-		name: fmt.Sprintf("%s-%d", c.spec.Name, number),
+// tryRun gives a run that is ready to start, or the reason to wait.
+func (c *container) tryRun(number int) (r *run, reason string, err error) {
+	r = &run{container: c, id: output.Run{Attempt: c.pod.Claim.Attempt, Number: number}}
+	if r.bundle, reason, err = c.pod.makeBundle(c.pod.alive, c.spec, fmt.Sprintf("%s-%d", c.spec.Name, number)); err != nil {
+		return nil, reason, err
 	}
-	var err error
-	if r.root, err = overlay.New(r.dir(), from.Layers, c.pod.runtime.ids.Rootless()); err != nil {
-		return nil, errors.Join(err, os.RemoveAll(r.dir()))
-	}
-	if err := r.configure(from); err != nil {
+	if r.stopSignal, err = runc.ParseSignal(r.image.Config.StopSignal); err != nil {
 		r.discard()
-		return nil, err
+		return nil, kubelet.CreateContainerError, err
 	}
-	return r, nil
-}
-
-func (r *run) dir() string { return filepath.Join(r.pod.sandbox.Disk, r.name) }
-
-func (r *run) configure(from image.Image) (err error) {
-	sandbox := r.pod.sandbox
-	config := runc.Config{
-		Root: r.root.Root, Resources: kubelet.ResourcesOf(r.spec), Namespaces: sandbox.Namespaces(),
-		Cgroup: r.pod.cgroup.Child(r.name), IDs: r.pod.runtime.ids,
-	}
-	switch {
-	case config.Resources.MemoryBytes > 0 && !config.Cgroup.Memory:
-		return configError{errors.New("resources.limits.memory: this cell has no memory cgroup")}
-	case config.Resources.CPUQuota > 0 && !config.Cgroup.CPU:
-		return configError{errors.New("resources.limits.cpu: this cell has no CPU cgroup")}
-	}
-	if config.User, err = runc.LookUpUser(config.Root, from.Config.User, config.IDs); errors.Is(err, runc.ErrUnmapped) {
-		return configError{err}
-	} else if err != nil {
-		return err
-	}
-	if config.Process, err = kubelet.NewProcess(r.spec, from.Config, sandbox.Hostname, config.User.Home); errors.Is(err, kubelet.ErrNoCommand) {
-		return err
-	} else if err != nil {
-		return configError{err}
-	}
-	if config.Mounts, err = sandbox.Mounts(r.spec); err != nil {
-		return configError{err}
-	}
-	r.config = config
-	r.stopSignal, err = runc.ParseSignal(from.Config.StopSignal)
-	return err
+	return r, "", nil
 }
 
 // execute reports the run's start, and gives the container's state at its end,
 // when all of its output is in the spool.
 func (r *run) execute() kubelet.Container {
 	// Only this goroutine changes the state of a container that has started.
-	running := r.state.Run(r.id.ContainerID(), r.imageID, time.Now())
+	running := r.state.Run(r.id.ContainerID(), r.image.ID, time.Now())
 	id := r.pod.runtime.options.Name + "-" + r.pod.name + "-" + r.name
 	var err error
 	if r.started, err = runc.Start(id, filepath.Join(r.pod.sandbox.Memory, r.name), r.config); err != nil {
-		return running.End(kubelet.Exit{StartErr: err, Time: time.Now()})
+		return running.End(kubelet.Exit{StartErr: r.pod.secrets.Error(err), Time: time.Now()})
 	}
 	r.update(func() { r.state = running })
 
@@ -129,10 +84,7 @@ func (r *run) discard() {
 	if r.started != nil {
 		err = r.started.Delete()
 	}
-	if err = errors.Join(err, r.root.Unmount()); err == nil {
-		err = os.RemoveAll(r.dir())
-	}
-	if err != nil {
+	if err = errors.Join(err, r.bundle.remove()); err != nil {
 		r.log.Warn("cannot clean up after the container", "error", err)
 	}
 }

@@ -94,9 +94,14 @@ func (r *Runtime) Start(ctx context.Context, w workload.Workload) error {
 	return nil
 }
 
-// Update implements workload.Runtime. Nothing that admission lets change
-// reaches a container.
-func (r *Runtime) Update(workload.Workload) {}
+// Update implements workload.Runtime.
+func (r *Runtime) Update(w workload.Workload) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if p := r.pods[w.Claim]; p != nil {
+		p.update(w)
+	}
+}
 
 // Stop implements workload.Runtime. For a pod that the runtime has yet to hear
 // of, the last status follows its Prepare or Start.

@@ -124,6 +124,11 @@ func (j journal) Output(_ context.Context, _ events.Claim, chunk output.Chunk) e
 	return err
 }
 
+func (journal) Values(ctx context.Context, _ events.Claim, _ events.Key, _ uint64) (workload.Values, error) {
+	<-ctx.Done()
+	return workload.Values{}, ctx.Err()
+}
+
 func actAsAgent(dir string) error {
 	inside, err := Enter(dir)
 	if err != nil {
