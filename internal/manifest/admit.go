@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"iter"
@@ -77,6 +78,27 @@ func containers(spec *corev1.PodSpec) iter.Seq2[*corev1.Container, *field.Path] 
 		}
 		for i := range spec.Containers {
 			if !yield(&spec.Containers[i], specPath.Child("containers").Index(i)) {
+				return
+			}
+		}
+	}
+}
+
+// probes yields the probes that a container has, each with its field's name.
+func probes(c *corev1.Container) iter.Seq2[*corev1.Probe, string] {
+	return present([]*corev1.Probe{c.LivenessProbe, c.ReadinessProbe, c.StartupProbe}, "livenessProbe", "readinessProbe", "startupProbe")
+}
+
+// hooks does the same for its lifecycle hooks.
+func hooks(c *corev1.Container) iter.Seq2[*corev1.LifecycleHandler, string] {
+	lifecycle := cmp.Or(c.Lifecycle, &corev1.Lifecycle{})
+	return present([]*corev1.LifecycleHandler{lifecycle.PostStart, lifecycle.PreStop}, "postStart", "preStop")
+}
+
+func present[T any](values []*T, names ...string) iter.Seq2[*T, string] {
+	return func(yield func(*T, string) bool) {
+		for i, value := range values {
+			if value != nil && !yield(value, names[i]) {
 				return
 			}
 		}

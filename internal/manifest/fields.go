@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"maps"
 	"reflect"
 
 	corev1 "k8s.io/api/core/v1"
@@ -8,7 +9,7 @@ import (
 )
 
 var (
-	notYet       = refused("not supported yet")
+	alpha        = refused("it is alpha in Kubernetes, and off by default there")
 	serverOwned  = noEffect("the controller sets it")
 	noScheduler  = refused("a pod gets a cell of its own, so there are no nodes to choose from")
 	noPreemption = noEffect("pods are served in order, and none is preempted")
@@ -22,7 +23,19 @@ var (
 
 // fieldRules classes every field of a v1 Pod. Tests hold it to the v1 types,
 // and docs/pods.md to it.
-var fieldRules = map[reflect.Type]map[string]rule{
+var fieldRules = merged(podRules, containerRules, volumeRules)
+
+type ruleTable = map[reflect.Type]map[string]rule
+
+func merged(tables ...ruleTable) ruleTable {
+	all := ruleTable{}
+	for _, table := range tables {
+		maps.Copy(all, table)
+	}
+	return all
+}
+
+var podRules = ruleTable{
 	reflect.TypeFor[corev1.Pod](): {
 		"apiVersion": supported,
 		"kind":       supported,
@@ -54,20 +67,20 @@ var fieldRules = map[reflect.Type]map[string]rule{
 		"terminationGracePeriodSeconds": supported,
 		"hostname":                      supported,
 		"securityContext":               supported,
-		"initContainers":                notYet,
-		"activeDeadlineSeconds":         notYet,
-		"dnsPolicy":                     notYet.unless(`"ClusterFirst"`, `"ClusterFirstWithHostNet"`, `"Default"`),
-		"dnsConfig":                     notYet.unless(`{}`),
-		"hostAliases":                   notYet,
-		"subdomain":                     notYet,
-		"setHostnameAsFQDN":             notYet.unless(`false`),
-		"hostnameOverride":              notYet,
-		"hostNetwork":                   notYet,
-		"hostPID":                       notYet,
-		"hostIPC":                       notYet,
-		"hostUsers":                     notYet.unless(`true`),
-		"shareProcessNamespace":         notYet.unless(`false`),
-		"imagePullSecrets":              notYet,
+		"initContainers":                supported,
+		"activeDeadlineSeconds":         supported,
+		"dnsPolicy":                     supported,
+		"dnsConfig":                     supported,
+		"hostAliases":                   supported,
+		"subdomain":                     supported,
+		"setHostnameAsFQDN":             supported,
+		"hostnameOverride":              supported,
+		"hostNetwork":                   supported,
+		"hostPID":                       supported,
+		"hostIPC":                       supported,
+		"hostUsers":                     refused("a pod gets no user namespace of its own").unless(`true`),
+		"shareProcessNamespace":         supported,
+		"imagePullSecrets":              supported,
 		"resources":                     refused("set resources on the containers").unless(`{}`),
 		"nodeName":                      noScheduler,
 		"nodeSelector":                  noScheduler,
@@ -94,125 +107,28 @@ var fieldRules = map[reflect.Type]map[string]rule{
 			`{"key":"node.kubernetes.io/not-ready","operator":"Exists","effect":"NoExecute","tolerationSeconds":300}`,
 			`{"key":"node.kubernetes.io/unreachable","operator":"Exists","effect":"NoExecute","tolerationSeconds":300}`),
 	},
-	reflect.TypeFor[corev1.Container](): {
-		"name":                     supported,
-		"image":                    supported,
-		"imagePullPolicy":          supported,
-		"command":                  supported,
-		"args":                     supported,
-		"workingDir":               supported,
-		"env":                      supported,
-		"resources":                supported,
-		"ports":                    supported,
-		"volumeMounts":             supported,
-		"securityContext":          supported,
-		"envFrom":                  notYet,
-		"livenessProbe":            notYet,
-		"readinessProbe":           notYet,
-		"startupProbe":             notYet,
-		"lifecycle":                notYet.unless(`{}`),
-		"restartPolicy":            notYet,
-		"restartPolicyRules":       notYet,
-		"terminationMessagePath":   notYet.unless(`"/dev/termination-log"`),
-		"terminationMessagePolicy": notYet.unless(`"File"`),
-		"stdin":                    notYet,
-		"stdinOnce":                notYet,
-		"tty":                      notYet,
-		"volumeDevices":            noStorage,
-		"resizePolicy":             noEffect("a pod's resources cannot change"),
-	},
-	reflect.TypeFor[corev1.EnvVar](): {
-		"name":      supported,
-		"value":     supported,
-		"valueFrom": notYet,
-	},
-	reflect.TypeFor[corev1.ResourceRequirements](): {
-		"limits":   supported,
-		"requests": supported,
-		"claims":   noDevices,
-	},
-	reflect.TypeFor[corev1.ContainerPort](): {
-		"name":          supported,
-		"containerPort": supported,
-		"protocol":      supported,
-		"hostPort":      notYet,
-		"hostIP":        notYet,
-	},
-	reflect.TypeFor[corev1.VolumeMount](): {
-		"name":              supported,
-		"mountPath":         supported,
-		"readOnly":          supported,
-		"subPath":           notYet,
-		"subPathExpr":       notYet,
-		"mountPropagation":  notYet.unless(`"None"`),
-		"recursiveReadOnly": notYet.unless(`"Disabled"`),
-		"bindMountOptions":  notYet,
-	},
-	reflect.TypeFor[corev1.Volume](): {
-		"name":                  supported,
-		"emptyDir":              supported,
-		"configMap":             notYet,
-		"secret":                notYet,
-		"downwardAPI":           notYet,
-		"projected":             notYet,
-		"hostPath":              notYet,
-		"image":                 notYet,
-		"gitRepo":               refused("Kubernetes has retired it; clone into an emptyDir"),
-		"persistentVolumeClaim": noStorage,
-		"ephemeral":             noStorage,
-		"csi":                   noStorage,
-		"nfs":                   noStorage,
-		"iscsi":                 noStorage,
-		"fc":                    noStorage,
-		"awsElasticBlockStore":  noStorage,
-		"azureDisk":             noStorage,
-		"azureFile":             noStorage,
-		"cephfs":                noStorage,
-		"cinder":                noStorage,
-		"flexVolume":            noStorage,
-		"flocker":               noStorage,
-		"gcePersistentDisk":     noStorage,
-		"glusterfs":             noStorage,
-		"photonPersistentDisk":  noStorage,
-		"portworxVolume":        noStorage,
-		"quobyte":               noStorage,
-		"rbd":                   noStorage,
-		"scaleIO":               noStorage,
-		"storageos":             noStorage,
-		"vsphereVolume":         noStorage,
-	},
-	reflect.TypeFor[corev1.EmptyDirVolumeSource](): {
-		"medium":    supported,
-		"sizeLimit": supported,
-		"mode":      notYet,
-	},
 	reflect.TypeFor[corev1.PodSecurityContext](): {
-		"runAsUser":                notYet,
-		"runAsGroup":               notYet,
-		"runAsNonRoot":             notYet.unless(`false`),
-		"supplementalGroups":       notYet,
-		"supplementalGroupsPolicy": notYet.unless(`"Merge"`),
-		"fsGroup":                  notYet,
-		"fsGroupChangePolicy":      notYet,
-		"sysctls":                  notYet,
-		"seccompProfile":           notYet,
+		"runAsUser":                supported,
+		"runAsGroup":               supported,
+		"runAsNonRoot":             supported,
+		"supplementalGroups":       supported,
+		"supplementalGroupsPolicy": supported,
+		"fsGroup":                  supported,
+		"fsGroupChangePolicy":      supported,
+		"sysctls":                  supported,
+		"seccompProfile":           supported,
 		"appArmorProfile":          noAppArmor.unless(`{"type":"Unconfined"}`),
 		"seLinuxOptions":           noSELinux.unless(`{}`),
 		"seLinuxChangePolicy":      noSELinux,
 		"windowsOptions":           linuxOnly.unless(`{}`),
 	},
-	reflect.TypeFor[corev1.SecurityContext](): {
-		"runAsUser":                notYet,
-		"runAsGroup":               notYet,
-		"runAsNonRoot":             notYet.unless(`false`),
-		"capabilities":             notYet.unless(`{}`),
-		"privileged":               notYet.unless(`false`),
-		"allowPrivilegeEscalation": notYet.unless(`true`),
-		"readOnlyRootFilesystem":   notYet.unless(`false`),
-		"procMount":                notYet.unless(`"Default"`),
-		"seccompProfile":           notYet,
-		"appArmorProfile":          noAppArmor.unless(`{"type":"Unconfined"}`),
-		"seLinuxOptions":           noSELinux.unless(`{}`),
-		"windowsOptions":           linuxOnly.unless(`{}`),
+	reflect.TypeFor[corev1.SeccompProfile](): {
+		"type":             supported,
+		"localhostProfile": refused("a cell holds no profiles of its own; use the type RuntimeDefault"),
 	},
+	reflect.TypeFor[corev1.PodDNSConfig]():         {"nameservers": supported, "searches": supported, "options": supported},
+	reflect.TypeFor[corev1.PodDNSConfigOption]():   {"name": supported, "value": supported},
+	reflect.TypeFor[corev1.HostAlias]():            {"ip": supported, "hostnames": supported},
+	reflect.TypeFor[corev1.Sysctl]():               {"name": supported, "value": supported},
+	reflect.TypeFor[corev1.LocalObjectReference](): {"name": supported},
 }

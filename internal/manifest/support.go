@@ -57,15 +57,25 @@ func (r rule) passes(v reflect.Value) bool {
 }
 
 type supportCheck struct {
+	pod      *corev1.PodSpec
+	traits   provider.Traits
 	warnings []string
 	errs     field.ErrorList
 }
 
 func checkSupport(pod *corev1.Pod, traits provider.Traits) ([]string, field.ErrorList) {
-	var s supportCheck
+	s := supportCheck{pod: &pod.Spec, traits: traits}
 	s.walk(reflect.ValueOf(pod), nil)
 	for c, path := range containers(&pod.Spec) {
-		s.resources(path.Child("resources"), c.Resources, traits)
+		s.resources(path.Child("resources"), c.Resources)
+		s.containerPrivileges(path, c)
+	}
+	s.podPrivileges()
+	s.hostPorts()
+	for i, secret := range pod.Spec.ImagePullSecrets {
+		if secret.Name == "" {
+			s.warn(specPath.Child("imagePullSecrets").Index(i), "it names no Secret")
+		}
 	}
 	for i, volume := range pod.Spec.Volumes {
 		if volume.EmptyDir != nil {
@@ -77,6 +87,10 @@ func checkSupport(pod *corev1.Pod, traits provider.Traits) ([]string, field.Erro
 
 func (s *supportCheck) refuse(path *field.Path, reason string) {
 	s.errs = append(s.errs, field.Forbidden(path, reason))
+}
+
+func (s *supportCheck) warn(path *field.Path, reason string) {
+	s.warnings = append(s.warnings, clip(fmt.Sprintf("%s: has no effect: %s", path, reason)))
 }
 
 func (s *supportCheck) walk(v reflect.Value, path *field.Path) {
@@ -98,7 +112,7 @@ func (s *supportCheck) walk(v reflect.Value, path *field.Path) {
 			s.walk(value, path.Child(f.name))
 		case r.passes(value):
 		case r.class == classNoEffect:
-			s.warnings = append(s.warnings, fmt.Sprintf("%s: has no effect: %s", path.Child(f.name), r.reason))
+			s.warn(path.Child(f.name), r.reason)
 		default:
 			s.refuse(path.Child(f.name), r.reason)
 		}
@@ -109,13 +123,13 @@ func isUnset(v reflect.Value) bool {
 	return v.IsZero() || (v.Kind() == reflect.Slice || v.Kind() == reflect.Map) && v.Len() == 0
 }
 
-func (s *supportCheck) resources(path *field.Path, resources corev1.ResourceRequirements, traits provider.Traits) {
+func (s *supportCheck) resources(path *field.Path, resources corev1.ResourceRequirements) {
 	memory := string(corev1.ResourceMemory)
 	s.wholeBytes(path.Child("limits").Key(memory), resources.Limits.Memory())
 	if request := resources.Requests.Memory(); !request.Equal(*resources.Limits.Memory()) {
 		s.wholeBytes(path.Child("requests").Key(memory), request)
 	}
-	noLimits := map[corev1.ResourceName]string{corev1.ResourceCPU: traits.NoCPULimits, corev1.ResourceMemory: traits.NoMemoryLimits}
+	noLimits := map[corev1.ResourceName]string{corev1.ResourceCPU: s.traits.NoCPULimits, corev1.ResourceMemory: s.traits.NoMemoryLimits}
 	for _, name := range slices.Sorted(maps.Keys(resources.Requests)) {
 		limit, limited := resources.Limits[name]
 		blamed := path.Child("requests").Key(string(name))

@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"fmt"
 	"maps"
 	"reflect"
 	"slices"
@@ -12,15 +13,54 @@ import (
 	"github.com/cellactor/cellactor/internal/annotation"
 )
 
-// CheckUpdate refuses any change but to labels, and to annotations that do not
-// choose the cell. Both pods are admitted. The update may leave out the UID and
-// the generateName, which a manifest need not know.
+// CheckUpdate refuses any change but those that Kubernetes allows: to images,
+// a deadline that comes closer, more tolerations, labels, and annotations that
+// do not choose the cell. Both pods are admitted. The update may leave out the
+// UID and the generateName, which a manifest need not know.
 func CheckUpdate(current, updated *corev1.Pod) error {
-	var errs field.ErrorList
-	for _, path := range changes(fixedPart(current, updated), fixedPart(updated, updated), nil) {
+	errs := checkDeadline(current.Spec.ActiveDeadlineSeconds, updated.Spec.ActiveDeadlineSeconds)
+	errs = append(errs, checkTolerations(current.Spec.Tolerations, updated.Spec.Tolerations)...)
+
+	allowed := current.DeepCopy()
+	allowed.Spec.ActiveDeadlineSeconds, allowed.Spec.Tolerations = updated.Spec.ActiveDeadlineSeconds, updated.Spec.Tolerations
+	takeImages(allowed.Spec.InitContainers, updated.Spec.InitContainers)
+	takeImages(allowed.Spec.Containers, updated.Spec.Containers)
+	for _, path := range changes(fixedPart(allowed, updated), fixedPart(updated, updated), nil) {
 		errs = append(errs, field.Forbidden(path, "cannot change once the pod exists; delete the pod and create it again"))
 	}
 	return refuseAll(errs)
+}
+
+// takeImages lets a pull policy that is the default for the old image become
+// the default for the new one, since a manifest that names neither gets both.
+func takeImages(current, updated []corev1.Container) {
+	for i := range min(len(current), len(updated)) {
+		before, after := &current[i], updated[i]
+		if before.ImagePullPolicy == defaultPullPolicy(before.Image) && after.ImagePullPolicy == defaultPullPolicy(after.Image) {
+			before.ImagePullPolicy = after.ImagePullPolicy
+		}
+		before.Image = after.Image
+	}
+}
+
+func checkDeadline(current, updated *int64) field.ErrorList {
+	switch path := specPath.Child("activeDeadlineSeconds"); {
+	case current == nil:
+	case updated == nil:
+		return field.ErrorList{field.Forbidden(path, "cannot change from set to unset")}
+	case *updated > *current:
+		return field.ErrorList{field.Invalid(path, *updated, fmt.Sprintf("cannot change to more than its previous value, %d", *current))}
+	}
+	return nil
+}
+
+func checkTolerations(current, updated []corev1.Toleration) field.ErrorList {
+	for _, before := range current {
+		if !slices.ContainsFunc(updated, func(after corev1.Toleration) bool { return before.MatchToleration(&after) }) {
+			return field.ErrorList{field.Forbidden(specPath.Child("tolerations"), "an existing toleration cannot change, except for its tolerationSeconds")}
+		}
+	}
+	return nil
 }
 
 func fixedPart(pod, updated *corev1.Pod) reflect.Value {

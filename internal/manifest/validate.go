@@ -3,6 +3,7 @@ package manifest
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"reflect"
 	"regexp"
 	"slices"
@@ -20,11 +21,12 @@ import (
 
 // A validator holds a pod that has its defaults to the API server's rules.
 type validator struct {
+	pod  *corev1.PodSpec
 	errs field.ErrorList
 }
 
 func validate(pod *corev1.Pod) field.ErrorList {
-	var v validator
+	v := validator{pod: &pod.Spec}
 	v.metadata(pod)
 	v.spec(&pod.Spec)
 	return v.errs
@@ -68,6 +70,47 @@ func oneOf[T ~string](path *field.Path, value T, allowed ...T) field.ErrorList {
 	return field.ErrorList{field.NotSupported(path, value, allowed)}
 }
 
+func (v *validator) between(path *field.Path, value, least, most int64) {
+	if value < least || value > most {
+		v.add(field.Invalid(path, value, validation.InclusiveRangeError(int(least), int(most))))
+	}
+}
+
+// optionalOneOf is oneOf for a field that may be left out.
+func optionalOneOf[T ~string](path *field.Path, value *T, allowed ...T) field.ErrorList {
+	if value == nil {
+		return nil
+	}
+	return oneOf(path, *value, allowed...)
+}
+
+// exactlyOne checks a struct whose pointer fields are alternatives.
+func exactlyOne[T any](path *field.Path, what string, union T) field.ErrorList {
+	value := reflect.ValueOf(union)
+	var all, set []string
+	for _, f := range fieldsOf(value.Type()) {
+		if f.Type.Kind() != reflect.Pointer {
+			continue
+		}
+		if all = append(all, f.name); !value.FieldByIndex(f.Index).IsNil() {
+			set = append(set, f.name)
+		}
+	}
+	switch len(set) {
+	case 0:
+		return field.ErrorList{field.Required(path, fmt.Sprintf("must specify a %s: one of %s", what, strings.Join(all, ", ")))}
+	case 1:
+		return nil
+	}
+	return field.ErrorList{field.Forbidden(path.Child(set[1]), fmt.Sprintf("may not specify more than 1 %s, and this has %s", what, strings.Join(set, " and ")))}
+}
+
+// reference checks the name of a Secret or a ConfigMap.
+func (v *validator) reference(path *field.Path, name string) {
+	v.required(path, name)
+	v.format(path, name, validation.IsDNS1123Subdomain)
+}
+
 // A UID becomes a token of subjects and the name of a directory.
 var uidPattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$`)
 
@@ -95,43 +138,30 @@ func (v *validator) spec(spec *corev1.PodSpec) {
 	if len(spec.Containers) == 0 {
 		v.add(field.Required(specPath.Child("containers"), "a pod needs a container"))
 	}
-	names := sets.New[string]()
+	names, index := sets.New[string](), 0
 	for c, path := range containers(spec) {
 		v.name(path.Child("name"), c.Name, names)
 		v.container(path, c, volumes)
+		v.lifecycle(path, c, len(spec.InitContainers) > index)
+		index++
 	}
 	v.add(oneOf(specPath.Child("restartPolicy"), spec.RestartPolicy,
 		corev1.RestartPolicyAlways, corev1.RestartPolicyOnFailure, corev1.RestartPolicyNever)...)
-	v.add(oneOf(specPath.Child("dnsPolicy"), spec.DNSPolicy,
-		corev1.DNSClusterFirst, corev1.DNSClusterFirstWithHostNet, corev1.DNSDefault, corev1.DNSNone)...)
+	if deadline := spec.ActiveDeadlineSeconds; deadline != nil {
+		v.between(specPath.Child("activeDeadlineSeconds"), *deadline, 1, math.MaxInt32)
+	}
+	v.network()
+	v.podSecurity()
+	for i, secret := range spec.ImagePullSecrets {
+		v.format(specPath.Child("imagePullSecrets").Index(i).Child("name"), secret.Name, validation.IsDNS1123Subdomain)
+	}
 	if grace := *spec.TerminationGracePeriodSeconds; grace > maxGraceSeconds {
 		v.add(field.Invalid(specPath.Child("terminationGracePeriodSeconds"), grace, fmt.Sprintf("must be at most %d, a year", maxGraceSeconds)))
 	}
-	v.format(specPath.Child("hostname"), spec.Hostname, validation.IsDNS1123Label)
-	v.format(specPath.Child("subdomain"), spec.Subdomain, validation.IsDNS1123Label)
 	v.format(specPath.Child("priorityClassName"), spec.PriorityClassName, validation.IsDNS1123Subdomain)
-	if spec.PreemptionPolicy != nil {
-		v.add(oneOf(specPath.Child("preemptionPolicy"), *spec.PreemptionPolicy, corev1.PreemptLowerPriority, corev1.PreemptNever)...)
-	}
+	v.add(optionalOneOf(specPath.Child("preemptionPolicy"), spec.PreemptionPolicy, corev1.PreemptLowerPriority, corev1.PreemptNever)...)
 	for i, toleration := range spec.Tolerations {
 		v.toleration(specPath.Child("tolerations").Index(i), toleration)
-	}
-}
-
-func (v *validator) volume(path *field.Path, volume corev1.Volume, seen sets.Set[string]) {
-	v.name(path.Child("name"), volume.Name, seen)
-	source := reflect.ValueOf(volume.VolumeSource)
-	var types []string
-	for _, f := range fieldsOf(source.Type()) {
-		if !source.FieldByIndex(f.Index).IsNil() {
-			types = append(types, f.name)
-		}
-	}
-	if len(types) > 1 {
-		v.add(field.Forbidden(path.Child(types[1]), "a volume has one type, and this one has "+strings.Join(types, " and ")))
-	}
-	if dir := volume.EmptyDir; dir != nil && dir.SizeLimit != nil {
-		v.amount(path.Child("emptyDir", "sizeLimit"), *dir.SizeLimit)
 	}
 }
 

@@ -2,11 +2,13 @@ package manifest
 
 import (
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -28,7 +30,9 @@ func (v *validator) container(path *field.Path, c *corev1.Container, volumes set
 		corev1.TerminationMessageReadFile, corev1.TerminationMessageFallbackToLogsOnError)...)
 	v.ports(path.Child("ports"), c.Ports)
 	v.env(path.Child("env"), c.Env)
-	v.mounts(path.Child("volumeMounts"), c.VolumeMounts, volumes)
+	v.envFrom(path.Child("envFrom"), c.EnvFrom)
+	v.mounts(path.Child("volumeMounts"), c, volumes)
+	v.security(path.Child("securityContext"), c.SecurityContext)
 	v.resources(path.Child("resources"), c.Resources)
 }
 
@@ -38,50 +42,25 @@ func (v *validator) ports(list *field.Path, ports []corev1.ContainerPort) {
 		path := list.Index(i)
 		v.format(path.Child("name"), port.Name, validation.IsValidPortName)
 		v.unique(path.Child("name"), port.Name, names)
-		for _, problem := range validation.IsValidPortNum(int(port.ContainerPort)) {
-			v.add(field.Invalid(path.Child("containerPort"), port.ContainerPort, problem))
+		v.port(path.Child("containerPort"), intstr.FromInt32(port.ContainerPort))
+		if port.HostPort != 0 {
+			v.port(path.Child("hostPort"), intstr.FromInt32(port.HostPort))
 		}
+		if v.pod.HostNetwork && port.HostPort != port.ContainerPort {
+			v.add(field.Invalid(path.Child("hostPort"), port.HostPort, "must match `containerPort` when `hostNetwork` is true"))
+		}
+		v.format(path.Child("hostIP"), port.HostIP, isAddress)
 		v.add(oneOf(path.Child("protocol"), port.Protocol, corev1.ProtocolTCP, corev1.ProtocolUDP, corev1.ProtocolSCTP)...)
 	}
 }
 
-func (v *validator) env(list *field.Path, env []corev1.EnvVar) {
-	for i, variable := range env {
-		path := list.Index(i)
-		v.required(path.Child("name"), variable.Name)
-		v.format(path.Child("name"), variable.Name, validation.IsRelaxedEnvVarName)
-		if variable.Value != "" && variable.ValueFrom != nil {
-			v.add(field.Forbidden(path.Child("valueFrom"), "a variable has a value or a valueFrom, not both"))
-		}
+func (v *validator) port(path *field.Path, port intstr.IntOrString) {
+	if port.Type == intstr.Int {
+		v.between(path, int64(port.IntVal), 1, math.MaxUint16)
+		return
 	}
-}
-
-func (v *validator) mounts(list *field.Path, mounts []corev1.VolumeMount, volumes sets.Set[string]) {
-	targets := sets.New[string]()
-	for i, mount := range mounts {
-		path := list.Index(i)
-		v.required(path.Child("name"), mount.Name)
-		if mount.Name != "" && !volumes.Has(mount.Name) {
-			v.add(field.Invalid(path.Child("name"), mount.Name, "spec.volumes has no volume of this name"))
-		}
-		v.required(path.Child("mountPath"), mount.MountPath)
-		v.unique(path.Child("mountPath"), mount.MountPath, targets)
-		v.format(path.Child("subPath"), mount.SubPath, staysInside)
-		v.format(path.Child("subPathExpr"), mount.SubPathExpr, staysInside)
-		if mount.SubPath != "" && mount.SubPathExpr != "" {
-			v.add(field.Forbidden(path.Child("subPathExpr"), "a mount has a subPath or a subPathExpr, not both"))
-		}
-	}
-}
-
-func staysInside(path string) []string {
-	switch {
-	case strings.HasPrefix(path, "/"):
-		return []string{"must be a relative path"}
-	case slices.Contains(strings.Split(path, "/"), ".."):
-		return []string{"must not contain '..'"}
-	}
-	return nil
+	v.required(path, port.StrVal)
+	v.format(path, port.StrVal, validation.IsValidPortName)
 }
 
 func (v *validator) resources(path *field.Path, resources corev1.ResourceRequirements) {

@@ -4,6 +4,7 @@ package podspec
 
 import (
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -57,6 +58,16 @@ func QOS(pod *corev1.Pod) corev1.PodQOSClass {
 	return corev1.PodQOSBurstable
 }
 
+// Subscript splits a field path such as metadata.labels['app'].
+func Subscript(fieldPath string) (field, key string, ok bool) {
+	if inner, closed := strings.CutSuffix(fieldPath, "']"); closed {
+		if field, key, ok = strings.Cut(inner, "['"); ok {
+			return field, key, true
+		}
+	}
+	return fieldPath, "", false
+}
+
 // References names every Secret and ConfigMap that the pod uses, each once. Its
 // cell may read these and no others.
 func References(pod *corev1.Pod) []events.Key {
@@ -64,7 +75,9 @@ func References(pod *corev1.Pod) []events.Key {
 	secret := func(name string) { keys = append(keys, events.SecretKey(pod.Namespace, name)) }
 	configMap := func(name string) { keys = append(keys, events.ConfigMapKey(pod.Namespace, name)) }
 	for _, reference := range pod.Spec.ImagePullSecrets {
-		secret(reference.Name)
+		if reference.Name != "" {
+			secret(reference.Name)
+		}
 	}
 	for _, c := range Containers(pod) {
 		envReferences(c, secret, configMap)

@@ -1,0 +1,109 @@
+package manifest
+
+import (
+	"reflect"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+var noCertificates = refused("there is no Kubernetes API server to issue or hold certificates; mount a Secret")
+
+var volumeRules = ruleTable{
+	reflect.TypeFor[corev1.VolumeMount](): {
+		"name":              supported,
+		"mountPath":         supported,
+		"readOnly":          supported,
+		"subPath":           supported,
+		"subPathExpr":       supported,
+		"mountPropagation":  supported,
+		"recursiveReadOnly": supported,
+		"bindMountOptions":  alpha,
+	},
+	reflect.TypeFor[corev1.Volume](): {
+		"name":                  supported,
+		"emptyDir":              supported,
+		"configMap":             supported,
+		"secret":                supported,
+		"downwardAPI":           supported,
+		"projected":             supported,
+		"hostPath":              supported,
+		"image":                 refused("an image cannot be mounted; let an init container copy its files to an emptyDir"),
+		"gitRepo":               refused("Kubernetes has retired it; clone into an emptyDir"),
+		"persistentVolumeClaim": noStorage,
+		"ephemeral":             noStorage,
+		"csi":                   noStorage,
+		"nfs":                   noStorage,
+		"iscsi":                 noStorage,
+		"fc":                    noStorage,
+		"awsElasticBlockStore":  noStorage,
+		"azureDisk":             noStorage,
+		"azureFile":             noStorage,
+		"cephfs":                noStorage,
+		"cinder":                noStorage,
+		"flexVolume":            noStorage,
+		"flocker":               noStorage,
+		"gcePersistentDisk":     noStorage,
+		"glusterfs":             noStorage,
+		"photonPersistentDisk":  noStorage,
+		"portworxVolume":        noStorage,
+		"quobyte":               noStorage,
+		"rbd":                   noStorage,
+		"scaleIO":               noStorage,
+		"storageos":             noStorage,
+		"vsphereVolume":         noStorage,
+	},
+	reflect.TypeFor[corev1.EmptyDirVolumeSource](): {
+		"medium":    supported,
+		"sizeLimit": supported,
+		"mode":      alpha,
+	},
+	reflect.TypeFor[corev1.ConfigMapVolumeSource](): {
+		"name":        supported,
+		"items":       supported,
+		"defaultMode": supported,
+		"optional":    supported,
+		"defaultUser": alpha,
+	},
+	reflect.TypeFor[corev1.SecretVolumeSource](): {
+		"secretName":  supported,
+		"items":       supported,
+		"defaultMode": supported,
+		"optional":    supported,
+		"defaultUser": alpha,
+	},
+	reflect.TypeFor[corev1.DownwardAPIVolumeSource](): {
+		"items":       supported,
+		"defaultMode": supported,
+		"defaultUser": alpha,
+	},
+	reflect.TypeFor[corev1.ProjectedVolumeSource](): {
+		"sources":     supported,
+		"defaultMode": supported,
+		"defaultUser": alpha,
+	},
+	reflect.TypeFor[corev1.DownwardAPIVolumeFile](): {
+		"path":             supported,
+		"fieldRef":         supported,
+		"resourceFieldRef": supported,
+		"mode":             supported,
+		"user":             alpha,
+	},
+	reflect.TypeFor[corev1.KeyToPath](): {
+		"key":  supported,
+		"path": supported,
+		"mode": supported,
+		"user": alpha,
+	},
+	reflect.TypeFor[corev1.VolumeProjection](): {
+		"secret":              supported,
+		"configMap":           supported,
+		"downwardAPI":         supported,
+		"serviceAccountToken": noAPIServer,
+		"clusterTrustBundle":  noCertificates,
+		"podCertificate":      noCertificates,
+	},
+	reflect.TypeFor[corev1.SecretProjection]():      {"name": supported, "items": supported, "optional": supported},
+	reflect.TypeFor[corev1.ConfigMapProjection]():   {"name": supported, "items": supported, "optional": supported},
+	reflect.TypeFor[corev1.DownwardAPIProjection](): {"items": supported},
+	reflect.TypeFor[corev1.HostPathVolumeSource]():  {"path": supported, "type": supported},
+}

@@ -1,0 +1,127 @@
+package manifest
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/cellactor/cellactor/internal/podspec"
+	"github.com/cellactor/cellactor/internal/provider"
+)
+
+// hostCapabilities act on the machine, whatever namespaces a container has.
+var hostCapabilities = strings.Fields(`ALL SYS_ADMIN SYS_MODULE SYS_RAWIO SYS_BOOT SYS_TIME SYS_TTY_CONFIG DAC_READ_SEARCH
+	LINUX_IMMUTABLE BPF PERFMON SYSLOG MAC_ADMIN MAC_OVERRIDE AUDIT_CONTROL AUDIT_READ WAKE_ALARM BLOCK_SUSPEND`)
+
+// safeSysctls are those that every kubelet allows.
+var safeSysctls = strings.Fields(`kernel.shm_rmid_forced net.ipv4.ip_local_port_range net.ipv4.ip_local_reserved_ports
+	net.ipv4.ip_unprivileged_port_start net.ipv4.ping_group_range net.ipv4.tcp_syncookies net.ipv4.tcp_fin_timeout
+	net.ipv4.tcp_keepalive_time net.ipv4.tcp_keepalive_intvl net.ipv4.tcp_keepalive_probes net.ipv4.tcp_rmem net.ipv4.tcp_wmem`)
+
+// needs refuses the field, if it is asked for, where the privilege is refused.
+func (s *supportCheck) needs(privilege provider.Privilege, path *field.Path, asked bool) {
+	if reason := s.traits.Refused[privilege]; asked && reason != "" {
+		s.refuse(path, reason)
+	}
+}
+
+// amountsToPrivileged refuses the field where privileged containers are refused.
+func (s *supportCheck) amountsToPrivileged(path *field.Path, what string) {
+	if reason := s.traits.Refused[provider.Privileged]; reason != "" {
+		s.refuse(path, fmt.Sprintf("%s counts as privileged: %s", what, reason))
+	}
+}
+
+func (s *supportCheck) podPrivileges() {
+	s.needs(provider.HostNetwork, specPath.Child("hostNetwork"), s.pod.HostNetwork)
+	s.needs(provider.HostPID, specPath.Child("hostPID"), s.pod.HostPID)
+	s.needs(provider.HostIPC, specPath.Child("hostIPC"), s.pod.HostIPC)
+	for i, volume := range s.pod.Volumes {
+		s.needs(provider.HostPath, specPath.Child("volumes").Index(i).Child("hostPath"), volume.HostPath != nil)
+	}
+	path, security := specPath.Child("securityContext"), s.pod.SecurityContext
+	s.seccomp(path, security.SeccompProfile)
+	for i, sysctl := range security.Sysctls {
+		switch path, name := path.Child("sysctls").Index(i).Child("name"), podspec.SysctlName(sysctl.Name); {
+		case slices.Contains(safeSysctls, name):
+		case podspec.IsNetworkSysctl(name), podspec.IsIPCSysctl(name):
+			s.amountsToPrivileged(path, "the unsafe sysctl "+name)
+		default:
+			s.refuse(path, name+" is set for the whole machine, and no kubelet lets a pod set it")
+		}
+	}
+}
+
+func (s *supportCheck) containerPrivileges(container *field.Path, c *corev1.Container) {
+	for i, mount := range c.VolumeMounts {
+		if mount.MountPropagation != nil && *mount.MountPropagation == corev1.MountPropagationBidirectional {
+			s.amountsToPrivileged(container.Child("volumeMounts").Index(i).Child("mountPropagation"), "Bidirectional")
+		}
+	}
+	path, security := container.Child("securityContext"), c.SecurityContext
+	if security == nil {
+		return
+	}
+	s.needs(provider.Privileged, path.Child("privileged"), podspec.IsPrivileged(*c))
+	if security.ProcMount != nil && *security.ProcMount == corev1.UnmaskedProcMount {
+		s.amountsToPrivileged(path.Child("procMount"), "Unmasked")
+	}
+	s.seccomp(path, security.SeccompProfile)
+	if security.Capabilities != nil {
+		s.capabilities(path.Child("capabilities"), security.Capabilities)
+	}
+}
+
+func (s *supportCheck) capabilities(path *field.Path, capabilities *corev1.Capabilities) {
+	for i, capability := range capabilities.Add {
+		path := path.Child("add").Index(i)
+		switch name := s.capability(path, capability); {
+		case slices.Contains(hostCapabilities, name):
+			s.amountsToPrivileged(path, name)
+		case name == "NET_ADMIN" && s.pod.HostNetwork:
+			s.amountsToPrivileged(path, name+" with hostNetwork")
+		case name == "SYS_PTRACE" && s.pod.HostPID:
+			s.amountsToPrivileged(path, name+" with hostPID")
+		}
+	}
+	for i, capability := range capabilities.Drop {
+		s.capability(path.Child("drop").Index(i), capability)
+	}
+}
+
+// capability gives the name in capitals. One that containerd would pass over gets a warning.
+func (s *supportCheck) capability(path *field.Path, capability corev1.Capability) string {
+	name := strings.ToUpper(string(capability))
+	if name != "ALL" && !slices.Contains(podspec.Capabilities, name) {
+		s.warn(path, fmt.Sprintf("Linux has no capability %q; names are written without CAP_", capability))
+	}
+	return name
+}
+
+func (s *supportCheck) seccomp(security *field.Path, profile *corev1.SeccompProfile) {
+	if profile != nil && profile.Type == corev1.SeccompProfileTypeRuntimeDefault && s.traits.NoSeccomp != "" {
+		s.refuse(security.Child("seccompProfile"), s.traits.NoSeccomp)
+	}
+}
+
+// hostPorts passes over a pod on the host's network, whose ports are all the host's.
+func (s *supportCheck) hostPorts() {
+	index := 0
+	for c, container := range containers(s.pod) {
+		for i, port := range c.Ports {
+			switch path := container.Child("ports").Index(i); {
+			case port.HostPort == 0, s.pod.HostNetwork:
+			case index < len(s.pod.InitContainers):
+				s.warn(path.Child("hostPort"), "as on a kubelet, only the ports of spec.containers are published")
+			case port.Protocol == corev1.ProtocolSCTP:
+				s.refuse(path.Child("protocol"), "a host port is TCP or UDP")
+			default:
+				s.needs(provider.HostPorts, path.Child("hostPort"), true)
+			}
+		}
+		index++
+	}
+}
