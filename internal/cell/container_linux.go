@@ -1,6 +1,7 @@
 package cell
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
 	"strings"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/cellactor/cellactor/internal/cell/kubelet"
 	"github.com/cellactor/cellactor/internal/cell/spool"
+	"github.com/cellactor/cellactor/internal/podspec"
 )
 
 // maxMessageBytes keeps what a registry or an image has to say from swelling a status.
@@ -17,52 +19,118 @@ const maxMessageBytes = 2 << 10
 
 // A container is one of a pod's containers, through all of its runs.
 type container struct {
-	pod   *pod
-	spec  corev1.Container
+	pod *pod
+	// index counts the init containers first.
+	index int
+	name  string
+	role  kubelet.Role
 	spool *spool.Spool
 	log   *slog.Logger
+	// runs is the supervisor's own.
+	runs int
 
 	// These are guarded by the pod's mutex.
 	state     kubelet.Container
+	stage     kubelet.Stage
 	outputEnd spool.Position
-	finished  bool
+	// current is nil unless the container has a process.
+	current *run
+}
+
+func newContainer(p *pod, index int, spec corev1.Container) *container {
+	c := &container{
+		pod: p, index: index, name: spec.Name, log: p.log.With("container", spec.Name),
+		state: kubelet.NewContainer(spec, p.Restarts[spec.Name]),
+	}
+	c.spool = spool.New(p.dir, spool.DefaultLimit, c.log)
+	inits := len(p.Pod.Spec.InitContainers)
+	if inits > 0 {
+		c.state = c.state.Wait(kubelet.PodInitializing, "")
+	}
+	switch {
+	case index >= inits:
+	case podspec.IsSidecar(spec):
+		c.role = kubelet.Sidecar
+	default:
+		c.role = kubelet.Init
+	}
+	return c
+}
+
+func (c *container) latest() corev1.Container {
+	return podspec.Containers(c.pod.latest.Load().Pod)[c.index]
 }
 
 // supervise runs the container until its restart policy or a stop says no more.
 func (c *container) supervise() {
-	defer c.update(func() { c.state, c.finished = c.state.Abandon(), true })
-	crashes := 0
-	for number := 0; ; number++ {
-		r := c.awaitRun(number)
+	defer c.update(func() { c.stage = kubelet.Finished })
+	for again := true; again && c.pod.alive.Err() == nil; {
+		spec := c.latest()
+		wanted, release := c.whileImageIs(spec.Image)
+		again = c.runImage(wanted, spec)
+		release()
+	}
+}
+
+// whileImageIs gives a context that ends when the pod stops or the image changes.
+func (c *container) whileImageIs(image string) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(c.pod.alive)
+	go func() {
+		defer cancel()
+		for updated := c.pod.updated.rung(); c.latest().Image == image; updated = c.pod.updated.rung() {
+			select {
+			case <-updated:
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+	return ctx, cancel
+}
+
+// runImage runs and restarts the container while its image is wanted, and reports
+// whether it is to run again.
+func (c *container) runImage(wanted context.Context, spec corev1.Container) bool {
+	for crashes := 0; ; {
+		r := c.awaitRun(wanted, spec)
 		if r == nil {
-			return
+			return true
 		}
-		began := time.Now()
-		ended := r.execute()
-		again := c.pod.alive.Err() == nil && kubelet.Restarts(c.pod.Pod.Spec.RestartPolicy, ended.Status.State.Terminated.ExitCode)
+		c.runs++
+		ended, cause := r.execute(wanted)
+		again := c.pod.alive.Err() == nil && kubelet.Restarts(c.pod.Pod.Spec.RestartPolicy, c.role, cause, ended.Status.State.Terminated.ExitCode)
 		var delay time.Duration
-		delay, crashes = kubelet.RestartDelay(c.pod.runtime.options.FirstBackOff, crashes, time.Since(began))
-		if again && delay > 0 {
-			ended = ended.Wait(kubelet.CrashLoopBackOff, fmt.Sprintf("back-off %s restarting failed container %s", delay, c.spec.Name))
+		delay, crashes = kubelet.RestartDelay(c.pod.runtime.options.FirstBackOff, crashes, time.Since(r.began))
+		switch {
+		case !again || wanted.Err() != nil:
+		case delay > 0:
+			ended = ended.Wait(kubelet.CrashLoopBackOff, fmt.Sprintf("back-off %s restarting failed container %s", delay, c.name))
+		case r.hookErr != nil:
+			ended = ended.Wait(kubelet.PostStartHookError, c.presentable(r.hookErr.Error()))
 		}
-		c.update(func() { c.state, c.outputEnd, c.finished = ended, c.spool.End(), !again })
+		c.update(func() {
+			c.state, c.stage, c.outputEnd = ended, kubelet.Active, c.spool.End()
+			if !again {
+				c.stage = kubelet.Finished
+			}
+		})
 		r.discard()
-		if !again || !c.sleep(delay, nil) {
-			return
+		if !again || !sleep(wanted, delay, nil) {
+			return again
 		}
 	}
 }
 
 // awaitRun tries until the container is ready to start, and shows meanwhile what
-// is in the way. It gives nil if the pod is stopped first.
-func (c *container) awaitRun(number int) *run {
+// is in the way. It gives nil if wanted ends first.
+func (c *container) awaitRun(wanted context.Context, spec corev1.Container) *run {
 	first := c.pod.runtime.options.FirstBackOff
 	// glance is about how long a kubelet takes to look at a pod again.
 	glance := first / 5
 	for failures := 1; ; failures++ {
 		supplied := c.pod.supplied.rung()
-		r, reason, err := c.tryRun(number)
-		if c.pod.alive.Err() != nil {
+		r, reason, err := c.tryRun(wanted, spec)
+		if wanted.Err() != nil {
 			if r != nil {
 				r.discard()
 			}
@@ -71,43 +139,39 @@ func (c *container) awaitRun(number int) *run {
 		if err == nil {
 			return r
 		}
-		c.wait(reason, err.Error())
+		c.wait(spec, reason, err.Error())
 		delay := kubelet.BackOff(first, failures)
 		switch reason {
 		case kubelet.ErrImagePull:
-			if !c.sleep(glance, nil) {
+			if !sleep(wanted, glance, supplied) {
 				return nil
 			}
-			c.wait(kubelet.ImagePullBackOff, fmt.Sprintf("Back-off pulling image %q: %v", c.spec.Image, err))
+			c.wait(spec, kubelet.ImagePullBackOff, fmt.Sprintf("Back-off pulling image %q: %v", spec.Image, err))
 			delay -= glance
 		case kubelet.ErrImageNeverPull:
 			delay = glance // it may be loaded at any time
 		}
-		if !c.sleep(delay, supplied) {
+		if !sleep(wanted, delay, supplied) {
 			return nil
 		}
 	}
 }
 
-func (c *container) wait(reason, message string) {
-	message = c.pod.secrets.Text(strings.ToValidUTF8(message[:min(len(message), maxMessageBytes)], ""))
-	c.update(func() { c.state = c.state.Wait(reason, message) })
+func (c *container) wait(spec corev1.Container, reason, message string) {
+	message = c.presentable(message)
+	c.update(func() { c.state, c.stage = c.state.Of(spec.Image).Wait(reason, message), kubelet.Active })
 }
 
-// update changes the container's state, and reports the pod's.
+// presentable makes a message fit for a status.
+func (c *container) presentable(message string) string {
+	message = c.pod.secrets.Text(message[:min(len(message), 2*maxMessageBytes)])
+	return strings.ToValidUTF8(message[:min(len(message), maxMessageBytes)], "")
+}
+
+// update changes the container's state, and lets the pod act on that.
 func (c *container) update(change func()) {
 	c.pod.mu.Lock()
 	defer c.pod.mu.Unlock()
 	change()
-	c.pod.report()
-}
-
-// sleep reports whether the pod is still alive afterwards.
-func (c *container) sleep(duration time.Duration, wake <-chan struct{}) bool {
-	select {
-	case <-wake:
-	case <-time.After(duration):
-	case <-c.pod.alive.Done():
-	}
-	return c.pod.alive.Err() == nil
+	c.pod.advance()
 }

@@ -31,4 +31,7 @@ type Options struct {
 	FirstBackOff time.Duration
 }
 
-var _ workload.Runtime = (*Runtime)(nil)
+var (
+	_ workload.Runtime = (*Runtime)(nil)
+	_ workload.Access  = (*Runtime)(nil)
+)

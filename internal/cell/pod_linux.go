@@ -15,6 +15,7 @@ import (
 	"github.com/cellactor/cellactor/internal/cell/redact"
 	"github.com/cellactor/cellactor/internal/cell/sandbox"
 	"github.com/cellactor/cellactor/internal/cell/spool"
+	"github.com/cellactor/cellactor/internal/podspec"
 	"github.com/cellactor/cellactor/internal/workload"
 )
 
@@ -39,23 +40,30 @@ type pod struct {
 	// for. Each one that could not be made then tries again at once.
 	supplied bell
 
-	// alive ends when the pod is stopped, and spared when its grace is over.
-	alive, spared   context.Context
-	beginStop, kill context.CancelFunc
-	supervisors     sync.WaitGroup
+	// alive ends when the pod begins to stop, and spared when it is to be killed
+	// without more ado.
+	alive, spared context.Context
+	kill          context.CancelFunc
+	grace         *countdown
+	supervisors   sync.WaitGroup
+	// advanced rings when a container's state may have changed.
+	advanced bell
 
 	// building is held while the sandbox is made or removed.
-	building sync.Mutex
+	building   sync.RWMutex
+	dismantled bool
 
-	mu      sync.Mutex
-	sandbox *sandbox.Sandbox
-	started bool
-	killAt  time.Time
-	killer  *time.Timer
-	status  corev1.PodStatus
+	mu               sync.Mutex
+	sandbox          *sandbox.Sandbox
+	started, expired bool
+	deadline         *time.Timer
+	status           corev1.PodStatus
 }
 
 func newPod(r *Runtime, name string, w workload.Workload) *pod {
+	if w.StartTime.IsZero() {
+		w.StartTime = time.Now()
+	}
 	p := &pod{
 		Workload: w, runtime: r, name: name,
 		dir:    filepath.Join(r.options.Dir, name),
@@ -63,12 +71,12 @@ func newPod(r *Runtime, name string, w workload.Workload) *pod {
 	}
 	p.log = p.secrets.Logger(r.options.Log.With("namespace", w.Claim.Namespace, "pod", w.Claim.Pod))
 	p.latest.Store(&w)
-	p.alive, p.beginStop = context.WithCancel(context.Background())
+	p.grace = newCountdown()
+	p.alive = p.grace.idle
 	p.spared, p.kill = context.WithCancel(context.Background())
 	spools := map[string]*spool.Spool{}
-	for _, spec := range w.Pod.Spec.Containers {
-		c := &container{pod: p, spec: spec, log: p.log.With("container", spec.Name), state: kubelet.NewContainer(spec, w.Restarts[spec.Name])}
-		c.spool = spool.New(p.dir, spool.DefaultLimit, c.log)
+	for i, spec := range podspec.Containers(w.Pod) {
+		c := newContainer(p, i, spec)
 		spools[spec.Name] = c.spool
 		p.containers = append(p.containers, c)
 	}
@@ -86,30 +94,53 @@ func (p *pod) prepare(ctx context.Context) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.sandbox = made
-	return err
+	return p.secrets.Error(err)
 }
 
 func (p *pod) start() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	repeat := p.started
 	p.started = true
-	if repeat || p.alive.Err() != nil {
-		return
-	}
-	p.report()
-	for _, c := range p.containers {
-		p.supervisors.Go(c.supervise)
-	}
+	p.watchDeadline()
+	p.advance()
 }
 
 func (p *pod) update(w workload.Workload) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if w.Revision > p.latest.Load().Revision {
-		p.latest.Store(&w)
-		p.updated.ring()
+	if w.Revision <= p.latest.Load().Revision {
+		return
 	}
+	p.latest.Store(&w)
+	p.updated.ring()
+	if p.started {
+		p.watchDeadline()
+		p.advance()
+	}
+}
+
+// watchDeadline stops the pod if its deadline has passed, and otherwise comes back
+// then. The caller holds mu.
+func (p *pod) watchDeadline() {
+	if p.deadline != nil {
+		p.deadline.Stop()
+	}
+	seconds := p.latest.Load().Pod.Spec.ActiveDeadlineSeconds
+	if seconds == nil || p.alive.Err() != nil {
+		return
+	}
+	left := time.Until(p.StartTime.Add(kubelet.Seconds(*seconds)))
+	if left <= 0 {
+		p.expired = true
+		p.grace.start(kubelet.Grace(p.Pod, nil))
+		return
+	}
+	p.deadline = time.AfterFunc(left, func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.watchDeadline()
+		p.advance()
+	})
 }
 
 func (p *pod) hasStarted() bool {
@@ -121,30 +152,38 @@ func (p *pod) hasStarted() bool {
 func (p *pod) stop(grace time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	at := time.Now().Add(grace)
-	if p.killer != nil {
-		if at.Before(p.killAt) {
-			p.killAt = at
-			p.killer.Reset(grace)
-		}
-		return
+	p.grace.start(grace)
+	if grace <= 0 {
+		p.kill()
 	}
-	p.killAt, p.killer = at, time.AfterFunc(grace, p.kill)
-	p.beginStop()
-	if !p.started {
-		for _, c := range p.containers {
-			c.state, c.finished = c.state.Abandon(), true
+	p.watchDeadline()
+	p.advance()
+}
+
+// awaitTurnToStop returns when a container may be signalled, or ctx ends.
+func (p *pod) awaitTurnToStop(ctx context.Context, index int) {
+	for {
+		p.mu.Lock()
+		due, advanced := p.view().MaySignal(index), p.advanced.rung()
+		p.mu.Unlock()
+		if due {
+			return
+		}
+		select {
+		case <-advanced:
+		case <-ctx.Done():
+			return
 		}
 	}
-	p.report()
 }
 
 // remove cleans up even if ctx ends, which only cuts the output short.
 func (p *pod) remove(ctx context.Context) error {
 	p.stop(0)
+	p.supervisors.Wait()
 	p.building.Lock()
 	defer p.building.Unlock()
-	p.supervisors.Wait()
+	p.dismantled = true
 	if err := p.reporter.finish(ctx); err != nil {
 		p.log.Warn("gave up on the pod's remaining output", "error", err)
 	}
@@ -154,19 +193,38 @@ func (p *pod) remove(ctx context.Context) error {
 	return p.cgroup.Remove()
 }
 
-// report queues the pod's status. The caller holds mu.
-func (p *pod) report() {
-	now := kubelet.Pod{Policy: p.Pod.Spec.RestartPolicy, Stopped: p.alive.Err() != nil}
-	if p.sandbox != nil {
-		now.Address = p.sandbox.Address()
+// advance starts and stops what is due, and queues the pod's status. The caller
+// holds mu.
+func (p *pod) advance() {
+	if p.alive.Err() == nil && p.view().Done() {
+		p.grace.start(kubelet.Grace(p.Pod, nil))
+	}
+	for i, due := p.view().Next(); due; i, due = p.view().Next() {
+		c := p.containers[i]
+		c.stage = kubelet.Active
+		if hooks := c.latest().Lifecycle; hooks != nil && hooks.PostStart != nil {
+			c.stage = kubelet.Held
+		}
+		p.supervisors.Go(c.supervise)
 	}
 	after := map[string]spool.Position{}
 	for _, c := range p.containers {
-		now.Containers = append(now.Containers, c.state.Status)
-		after[c.spec.Name] = c.outputEnd
-		// A restart may be under way, and nothing may follow a final phase.
-		now.Stopped = now.Stopped && c.finished
+		after[c.name] = c.outputEnd
 	}
-	p.status = now.Status(p.status, time.Now())
+	p.status = p.view().Status(p.status, time.Now())
 	p.reporter.add(report{p.status, after})
+	p.advanced.ring()
+}
+
+// view is the pod as the kubelet's rules see it. The caller holds mu.
+func (p *pod) view() kubelet.Pod {
+	view := kubelet.Pod{Gates: p.Pod.Spec.ReadinessGates, StartTime: p.StartTime, Stopping: p.alive.Err() != nil, Expired: p.expired}
+	// Nothing may follow a final phase, not even the address of a sandbox that came late.
+	if view.Address = p.status.PodIP; p.sandbox != nil && !view.Stopping {
+		view.Address = p.sandbox.Address()
+	}
+	for _, c := range p.containers {
+		view.Members = append(view.Members, kubelet.Member{Container: c.state, Role: c.role, Stage: c.stage})
+	}
+	return view
 }

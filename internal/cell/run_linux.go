@@ -4,78 +4,138 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"path/filepath"
 	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/internal/cell/kubelet"
 	"github.com/cellactor/cellactor/internal/cell/runc"
 	"github.com/cellactor/cellactor/internal/output"
 )
 
-// drainLimit bounds the wait for a dead container's pipes to end, which they do
-// at once unless it passed them to another container.
-const drainLimit = 10 * time.Second
-
 // A run is one life of a container.
 type run struct {
 	*container
-	*bundle
+	spec       corev1.Container
+	hooks      corev1.Lifecycle
+	bundle     *bundle
 	id         output.Run
 	stopSignal unix.Signal
-	started    *runc.Container
+	message    *messageFile
+
+	began    time.Time
+	started  *runc.Container
+	audience audience
+	// hookErr is why postStart failed.
+	hookErr error
+
+	grace *countdown
+	// cause is set by the first call of stop.
+	cause    kubelet.Cause
+	setCause sync.Once
 }
 
 // tryRun gives a run that is ready to start, or the reason to wait.
-func (c *container) tryRun(number int) (r *run, reason string, err error) {
-	r = &run{container: c, id: output.Run{Attempt: c.pod.Claim.Attempt, Number: number}}
-	if r.bundle, reason, err = c.pod.makeBundle(c.pod.alive, c.spec, fmt.Sprintf("%s-%d", c.spec.Name, number)); err != nil {
+func (c *container) tryRun(ctx context.Context, spec corev1.Container) (r *run, reason string, err error) {
+	r = &run{container: c, spec: spec, id: output.Run{Attempt: c.pod.Claim.Attempt, Number: c.runs}, grace: newCountdown()}
+	if spec.Lifecycle != nil {
+		r.hooks = *spec.Lifecycle
+	}
+	if r.bundle, reason, err = c.pod.makeBundle(ctx, spec, fmt.Sprintf("%s-%d", c.name, c.runs)); err != nil {
 		return nil, reason, err
 	}
-	if r.stopSignal, err = runc.ParseSignal(r.image.Config.StopSignal); err != nil {
+	signal := r.bundle.image.Config.StopSignal
+	if r.hooks.StopSignal != nil {
+		signal = string(*r.hooks.StopSignal)
+	}
+	if r.stopSignal, err = runc.ParseSignal(signal); err == nil && spec.TerminationMessagePath != "" {
+		r.message, err = mountMessageFile(r.memory()+".message", spec.TerminationMessagePath, &r.bundle.config)
+	}
+	if err != nil {
 		r.discard()
 		return nil, kubelet.CreateContainerError, err
 	}
 	return r, "", nil
 }
 
-// execute reports the run's start, and gives the container's state at its end,
-// when all of its output is in the spool.
-func (r *run) execute() kubelet.Container {
-	// Only this goroutine changes the state of a container that has started.
-	running := r.state.Run(r.id.ContainerID(), r.image.ID, time.Now())
-	id := r.pod.runtime.options.Name + "-" + r.pod.name + "-" + r.name
-	var err error
-	if r.started, err = runc.Start(id, filepath.Join(r.pod.sandbox.Memory, r.name), r.config); err != nil {
-		return running.End(kubelet.Exit{StartErr: r.pod.secrets.Error(err), Time: time.Now()})
-	}
-	r.update(func() { r.state = running })
+// memory is a path of the run's own that is not on a disk.
+func (r *run) memory() string { return filepath.Join(r.pod.sandbox.Memory, r.bundle.name) }
 
-	var readers sync.WaitGroup
-	readers.Go(func() { r.spool.Fill(r.id.Number, r.started.Stdout, false) })
-	readers.Go(func() { r.spool.Fill(r.id.Number, r.started.Stderr, true) })
-	exit := r.awaitExit()
-	closePipes := func() {
-		r.started.Stdout.Close()
-		r.started.Stderr.Close()
+// execute reports the run's start, and gives the container's state at its end,
+// when all of its output is in the spool. The run is stopped if wanted ends.
+func (r *run) execute(wanted context.Context) (kubelet.Container, kubelet.Cause) {
+	r.began = time.Now()
+	// Between runs, only this goroutine changes the state.
+	running := r.state.Run(r.id.ContainerID(), r.bundle.image.ID, r.began).Of(r.spec.Image)
+	id := r.pod.runtime.options.Name + "-" + r.pod.name + "-" + r.bundle.name
+	var err error
+	if r.started, err = runc.Start(id, r.memory(), r.bundle.config, runc.Streams{Output: true, Stdin: r.spec.Stdin, Terminal: r.spec.TTY}); err != nil {
+		return running.End(kubelet.Exit{StartErr: errors.New(r.presentable(err.Error())), Time: time.Now()}), kubelet.Exited
 	}
-	defer closePipes()
-	defer time.AfterFunc(drainLimit, closePipes).Stop()
-	readers.Wait()
-	return running.End(exit)
+	defer r.started.Close()
+	r.update(func() { r.current = r })
+
+	alive, died := context.WithCancel(context.Background())
+	var attendants sync.WaitGroup
+	stdout, stderr := r.started.Output()
+	attendants.Go(func() { r.spool.Fill(r.id.Number, io.TeeReader(stdout, r.audience.stream(false)), false) })
+	attendants.Go(func() { r.spool.Fill(r.id.Number, io.TeeReader(stderr, r.audience.stream(true)), true) })
+	attendants.Go(func() { r.watch(alive, running) })
+	attendants.Go(func() { r.terminate(alive) })
+	exit := r.awaitExit(wanted)
+	died()
+	r.stop(kubelet.Exited, 0)
+	r.update(func() { r.current = nil })
+	attendants.Wait()
+
+	tail := r.audience.dismiss(exit.Code)
+	exit.Message = kubelet.TerminationMessage(r.spec.TerminationMessagePolicy, exit.Code, r.message.tail(), tail, len(r.pod.containers))
+	return running.End(exit), r.cause
 }
 
-func (r *run) awaitExit() kubelet.Exit {
-	defer context.AfterFunc(r.pod.alive, func() { r.started.Signal(r.stopSignal) })()
-	defer context.AfterFunc(r.pod.spared, func() { r.started.Signal(unix.SIGKILL) })()
+func (r *run) awaitExit(wanted context.Context) kubelet.Exit {
+	p := r.pod
+	defer context.AfterFunc(wanted, func() {
+		// A plain init container gets a new image only at its next start.
+		if p.alive.Err() == nil && r.role != kubelet.Init {
+			r.stop(kubelet.Replaced, kubelet.Grace(p.Pod, nil))
+		}
+	})()
+	defer context.AfterFunc(p.alive, r.grace.begin)()
+	defer context.AfterFunc(p.grace.lasting, r.grace.runOut)()
+	defer context.AfterFunc(p.spared, func() { r.started.Signal(unix.SIGKILL) })()
 	code, err := r.started.Wait()
 	if err != nil {
 		r.log.Error("lost track of the container", "error", err)
 		code = 255
 	}
-	return kubelet.Exit{Code: code, Time: time.Now(), OOMKilled: code != 0 && r.config.Cgroup.OOMKilled()}
+	return kubelet.Exit{Code: code, Time: time.Now(), OOMKilled: code != 0 && r.bundle.config.Cgroup.OOMKilled()}
+}
+
+func (r *run) stop(cause kubelet.Cause, grace time.Duration) {
+	r.setCause.Do(func() { r.cause = cause })
+	r.grace.start(grace)
+}
+
+// terminate waits for the grace period to begin, and then ends the process.
+func (r *run) terminate(alive context.Context) {
+	<-r.grace.idle.Done()
+	grace, release := both(alive, r.grace.lasting)
+	defer release()
+	if r.hooks.PreStop != nil && grace.Err() == nil {
+		if err := r.hook(grace, r.hooks.PreStop); err != nil && alive.Err() == nil {
+			r.log.Warn("the preStop hook failed", "error", err)
+		}
+	}
+	r.pod.awaitTurnToStop(grace, r.index)
+	r.started.Signal(r.stopSignal)
+	sleep(alive, kubelet.LeastGrace, nil)
+	<-grace.Done()
+	r.started.Signal(unix.SIGKILL)
 }
 
 // discard removes what the run leaves. What it cannot, goes with the pod.
@@ -84,7 +144,7 @@ func (r *run) discard() {
 	if r.started != nil {
 		err = r.started.Delete()
 	}
-	if err = errors.Join(err, r.bundle.remove()); err != nil {
+	if err = errors.Join(err, r.message.remove(), r.bundle.remove()); err != nil {
 		r.log.Warn("cannot clean up after the container", "error", err)
 	}
 }

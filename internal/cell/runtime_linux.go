@@ -174,6 +174,7 @@ func (r *Runtime) admit(w workload.Workload) (*pod, error) {
 		return nil, fault.New(fault.Cell, "pod %s/%s has been removed from this cell", w.Claim.Namespace, w.Claim.Pod)
 	}
 	if p := r.pods[w.Claim]; p != nil {
+		p.update(w)
 		return p, nil
 	}
 	r.made++

@@ -9,7 +9,10 @@ import (
 )
 
 // A Runtime cannot be made on this system.
-type Runtime struct{ workload.Runtime }
+type Runtime struct {
+	workload.Runtime
+	workload.Access
+}
 
 // New fails.
 func New(Options) (*Runtime, error) { return nil, errors.New("containers need Linux") }

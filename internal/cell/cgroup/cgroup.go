@@ -9,7 +9,6 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"strings"
 )
 
 // A Group is a control group, which need not exist yet. The zero Group stands for
@@ -45,15 +44,8 @@ func (g Group) OOMKilled() bool {
 	if g.Unified {
 		file = "memory.events"
 	}
-	for _, dir := range g.Dirs {
-		counters, _ := os.ReadFile(filepath.Join(dir, file)) // only one hierarchy has it
-		for line := range strings.Lines(string(counters)) {
-			if count, ok := strings.CutPrefix(line, "oom_kill "); ok {
-				return strings.TrimSpace(count) != "0"
-			}
-		}
-	}
-	return false
+	kills, _ := g.counter(file, "oom_kill ")
+	return kills > 0
 }
 
 // Remove removes g and the groups within it, which must hold no process.

@@ -12,6 +12,8 @@ import (
 // The reasons for which a container waits.
 const (
 	ContainerCreating          = "ContainerCreating"
+	PodInitializing            = "PodInitializing"
+	PostStartHookError         = "PostStartHookError"
 	CrashLoopBackOff           = "CrashLoopBackOff"
 	ErrImagePull               = "ErrImagePull"
 	ImagePullBackOff           = "ImagePullBackOff"
@@ -39,7 +41,9 @@ type Exit struct {
 	Code      int
 	OOMKilled bool
 	Time      time.Time
-	StartErr  error
+	// Message is the container's own termination message.
+	Message  string
+	StartErr error
 }
 
 // NewContainer is a container that has yet to run on this cell.
@@ -62,10 +66,24 @@ func (c Container) Run(containerID, imageID string, now time.Time) Container {
 	return c.enter(corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.NewTime(now)}})
 }
 
+// Of names the image that the container runs, or waits for.
+func (c Container) Of(image string) Container {
+	c.Status.Image = image
+	return c
+}
+
+// Probed says what a running container's probes have found.
+func (c Container) Probed(started, ready bool) Container {
+	c.Status.Started, c.Status.Ready = &started, ready
+	return c
+}
+
+func (c Container) hasRun() bool { return c.Status.ContainerID != "" }
+
 // End ends the run that Run began.
 func (c Container) End(exit Exit) Container {
 	ended := &corev1.ContainerStateTerminated{
-		ExitCode: int32(exit.Code), Reason: "Error", ContainerID: c.Status.ContainerID,
+		ExitCode: int32(exit.Code), Reason: "Error", Message: exit.Message, ContainerID: c.Status.ContainerID,
 		StartedAt: c.Status.State.Running.StartedAt, FinishedAt: metav1.NewTime(exit.Time),
 	}
 	switch {

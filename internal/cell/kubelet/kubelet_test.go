@@ -2,8 +2,6 @@ package kubelet
 
 import (
 	"errors"
-	"fmt"
-	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -14,74 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
-
-var (
-	epoch     = time.Unix(1_700_000_000, 0)
-	creating  = NewContainer(corev1.Container{Name: "main"}, 0)
-	running   = creating.Run("first", "image", epoch)
-	completed = running.End(Exit{})
-	failed    = running.End(Exit{Code: 1})
-	backedOff = failed.Wait(CrashLoopBackOff, "")
-)
-
-func podOf(policy corev1.RestartPolicy, stopped bool, containers ...Container) Pod {
-	p := Pod{Policy: policy, Stopped: stopped, Address: "10.0.0.2"}
-	for _, c := range containers {
-		p.Containers = append(p.Containers, c.Status)
-	}
-	return p
-}
-
-func TestPhase(t *testing.T) {
-	for name, c := range map[string]struct {
-		pod  Pod
-		want corev1.PodPhase
-	}{
-		"one has yet to start":     {podOf("Never", false, running, creating), "Pending"},
-		"one failed, one to start": {podOf("Never", false, failed, creating), "Pending"},
-		"one failed, one runs":     {podOf("Never", false, failed, running), "Running"},
-		"one of two failed":        {podOf("Never", false, completed, failed), "Failed"},
-		"all completed":            {podOf("OnFailure", false, completed, completed), "Succeeded"},
-		"about to restart":         {podOf("OnFailure", false, completed, failed), "Running"},
-		"in back-off":              {podOf("OnFailure", false, backedOff), "Running"},
-		"always, completed":        {podOf("Always", false, completed), "Running"},
-		"stopped, still running":   {podOf("Always", true, running), "Running"},
-		"stopped cleanly":          {podOf("Always", true, completed), "Succeeded"},
-		"stopped in back-off":      {podOf("Always", true, backedOff.Abandon()), "Failed"},
-		"stopped before the start": {podOf("Always", true, creating.Abandon()), "Failed"},
-	} {
-		if got := c.pod.Phase(); got != c.want {
-			t.Errorf("%s: %s, want %s", name, got, c.want)
-		}
-	}
-}
-
-func TestConditionsKeepTheTimeOfTheirLastChange(t *testing.T) {
-	var status corev1.PodStatus
-	for i, step := range []struct {
-		container Container
-		want      string
-	}{
-		{creating, "False ContainersNotReady 0"}, {running, "True  1"}, {running, "True  1"}, {completed, "False PodCompleted 3"},
-	} {
-		status = podOf("Never", false, step.container).Status(status, epoch.Add(time.Duration(i)*time.Second))
-		ready := status.Conditions[slices.IndexFunc(status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady })]
-		got := fmt.Sprintf("%s %s %.0f", ready.Status, ready.Reason, ready.LastTransitionTime.Sub(epoch).Seconds())
-		if got != step.want || !status.StartTime.Time.Equal(epoch) {
-			t.Errorf("step %d: Ready is %q since %s, want %q", i, got, status.StartTime, step.want)
-		}
-	}
-}
-
-func TestAbandonUndoesABackOff(t *testing.T) {
-	second := backedOff.Run("second", "image", epoch).End(Exit{Code: 2})
-	if got := second.Wait(CrashLoopBackOff, "").Wait(ErrImagePull, "").Abandon(); !reflect.DeepEqual(got.Status, second.Status) {
-		t.Errorf("got %+v, want %+v", got.Status, second.Status)
-	}
-	if s := second.Status; s.RestartCount != 1 || s.LastTerminationState.Terminated.ContainerID != "first" {
-		t.Errorf("after two runs: %+v", s)
-	}
-}
 
 func TestRestartDelays(t *testing.T) {
 	var delays []string

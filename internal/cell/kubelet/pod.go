@@ -1,101 +1,162 @@
 package kubelet
 
 import (
-	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// A Pod is all that a pod's status derives from.
-type Pod struct {
-	Policy corev1.RestartPolicy
-	// Address is empty until the pod has a sandbox.
-	Address    string
-	Stopped    bool
-	Containers []corev1.ContainerStatus
+// A Role is a container's part in its pod.
+type Role int
+
+// The roles. A sidecar is an init container that goes on beside those after it.
+const (
+	Regular Role = iota
+	Init
+	Sidecar
+)
+
+// A Stage is how far a container has come, over all of its runs.
+type Stage int
+
+// The stages, in order.
+const (
+	// Queued waits for the containers before it.
+	Queued Stage = iota
+	// Held is in its first start, which a postStart hook makes the next wait for.
+	Held
+	// Active runs, or will try to.
+	Active
+	// Finished will not run again.
+	Finished
+)
+
+// A Member is a container in its pod.
+type Member struct {
+	Container
+	Role  Role
+	Stage Stage
 }
 
-// Phase is Running from when every container has started once, until none runs
-// or will run again.
-func (p Pod) Phase() corev1.PodPhase {
-	live, failed := false, false
-	for _, c := range p.Containers {
-		switch ended := c.State.Terminated; {
-		case ended != nil:
-			live = live || !p.Stopped && Restarts(p.Policy, ended.ExitCode)
-			failed = failed || ended.ExitCode != 0
-		case c.State.Running == nil && c.LastTerminationState.Terminated == nil:
-			return corev1.PodPending
-		default:
-			live = true
+func (m Member) busy() bool { return m.Stage == Held || m.Stage == Active }
+
+func (m Member) succeeded() bool {
+	return m.Status.State.Terminated != nil && m.Status.State.Terminated.ExitCode == 0
+}
+
+// cleared reports whether the container lets the next one start.
+func (m Member) cleared() bool {
+	switch m.Role {
+	case Init:
+		return m.Stage == Finished && m.succeeded()
+	case Sidecar:
+		return *m.Status.Started
+	default:
+		return m.Stage > Held
+	}
+}
+
+// A Pod is all that a pod's next steps and its status derive from.
+type Pod struct {
+	// Members has the init containers first.
+	Members []Member
+	Gates   []corev1.PodReadinessGate
+	// Address is empty until the pod has a sandbox.
+	Address   string
+	StartTime time.Time
+	// Stopping lets nothing start. Expired says that the deadline was the cause.
+	Stopping, Expired bool
+}
+
+// Next gives the container whose turn to start has come, if there is one.
+func (p Pod) Next() (index int, due bool) {
+	index = slices.IndexFunc(p.Members, func(m Member) bool { return m.Stage == Queued })
+	return index, !p.Stopping && (index == 0 || index > 0 && p.Members[index-1].cleared())
+}
+
+// Done reports whether the pod's outcome is settled, so that its sidecars must stop.
+func (p Pod) Done() bool {
+	done := true
+	for _, m := range p.Members {
+		if m.Role == Init && m.Stage == Finished && !m.succeeded() {
+			return true
+		}
+		done = done && (m.Role != Regular || m.Stage == Finished)
+	}
+	return done
+}
+
+// MaySignal reports whether a container's turn to stop has come. When a pod
+// stops, a sidecar outlasts all that started after it.
+func (p Pod) MaySignal(index int) bool {
+	return !p.Stopping || p.Members[index].Role != Sidecar || !slices.ContainsFunc(p.Members[index+1:], Member.busy)
+}
+
+func (p Pod) over() bool { return p.Stopping && !slices.ContainsFunc(p.Members, Member.busy) }
+
+// uninitialized names the init containers that the others still wait for.
+func (p Pod) uninitialized() (names []string) {
+	for _, m := range p.Members {
+		if m.Role == Regular && m.Stage != Queued {
+			return nil
+		}
+		if m.Role != Regular && !m.cleared() {
+			names = append(names, m.Status.Name)
 		}
 	}
-	switch {
-	case live:
-		return corev1.PodRunning
-	case failed:
+	return names
+}
+
+// Phase is Running from when every regular container has started once, and final
+// only when nothing runs or will run. Only regular containers' exit codes count.
+func (p Pod) Phase() corev1.PodPhase {
+	pending, failed := false, p.Expired
+	for _, m := range p.Members {
+		if m.Role == Regular {
+			pending = pending || !m.hasRun()
+			failed = failed || !(Member{Container: m.Abandon()}).succeeded()
+		}
+	}
+	switch over := p.over(); {
+	case over && failed:
 		return corev1.PodFailed
-	default:
+	case over:
 		return corev1.PodSucceeded
+	case pending:
+		return corev1.PodPending
+	default:
+		return corev1.PodRunning
 	}
 }
 
 // Status gives the status that follows previous, whose times it keeps for
 // whatever has not changed.
 func (p Pod) Status(previous corev1.PodStatus, now time.Time) corev1.PodStatus {
-	status := corev1.PodStatus{Phase: p.Phase(), StartTime: previous.StartTime, ContainerStatuses: p.Containers}
-	if status.StartTime == nil {
-		status.StartTime = new(metav1.NewTime(now))
+	status := corev1.PodStatus{Phase: p.Phase(), StartTime: new(metav1.NewTime(p.StartTime))}
+	over, initialized := p.over(), len(p.uninitialized()) == 0
+	if over && p.Expired {
+		status.Reason, status.Message = "DeadlineExceeded", "Pod was active on the node longer than the specified deadline"
 	}
 	if p.Address != "" {
 		status.PodIP, status.PodIPs = p.Address, []corev1.PodIP{{IP: p.Address}}
 	}
+	for _, m := range p.Members {
+		// What a pod never got to is left waiting, as on a kubelet.
+		if over && (initialized || m.hasRun()) {
+			m.Container = m.Abandon()
+		}
+		if m.Role == Init {
+			m.Status.Ready = m.succeeded()
+		}
+		if m.Role == Regular {
+			status.ContainerStatuses = append(status.ContainerStatuses, m.Status)
+		} else {
+			status.InitContainerStatuses = append(status.InitContainerStatuses, m.Status)
+		}
+	}
 	status.Conditions = p.conditions(status.Phase)
-	for i := range status.Conditions {
-		condition := &status.Conditions[i]
-		condition.LastTransitionTime = metav1.NewTime(now)
-		for _, old := range previous.Conditions {
-			if old.Type == condition.Type && old.Status == condition.Status {
-				condition.LastTransitionTime = old.LastTransitionTime
-			}
-		}
-	}
+	dateConditions(status.Conditions, previous.Conditions, now)
 	return status
-}
-
-func (p Pod) conditions(phase corev1.PodPhase) []corev1.PodCondition {
-	var unready []string
-	for _, c := range p.Containers {
-		if !c.Ready {
-			unready = append(unready, c.Name)
-		}
-	}
-	ready := condition(corev1.PodReady, len(unready) == 0)
-	switch {
-	case phase == corev1.PodSucceeded:
-		ready.Reason = "PodCompleted"
-	case phase == corev1.PodFailed:
-		ready.Reason = "PodFailed"
-	case len(unready) > 0:
-		ready.Reason, ready.Message = "ContainersNotReady", fmt.Sprintf("containers with unready status: %v", unready)
-	}
-	containersReady := ready
-	containersReady.Type = corev1.ContainersReady
-	over := phase == corev1.PodSucceeded || phase == corev1.PodFailed
-	return []corev1.PodCondition{
-		condition(corev1.PodReadyToStartContainers, p.Address != "" && !over),
-		condition(corev1.PodInitialized, true),
-		ready,
-		containersReady,
-		condition(corev1.PodScheduled, true),
-	}
-}
-
-func condition(kind corev1.PodConditionType, holds bool) corev1.PodCondition {
-	if holds {
-		return corev1.PodCondition{Type: kind, Status: corev1.ConditionTrue}
-	}
-	return corev1.PodCondition{Type: kind, Status: corev1.ConditionFalse}
 }

@@ -15,9 +15,29 @@ const (
 	forgiveAfter = 10 * time.Minute
 )
 
-// Restarts reports whether a container that ended with the code runs again.
-func Restarts(policy corev1.RestartPolicy, exitCode int32) bool {
-	return policy == corev1.RestartPolicyAlways || policy == corev1.RestartPolicyOnFailure && exitCode != 0
+// A Cause is why a run ended.
+type Cause int
+
+// The causes that bear on a restart.
+const (
+	// Exited leaves it to the exit code.
+	Exited Cause = iota
+	// Unhealthy failed its startup or liveness probe.
+	Unhealthy
+	// Replaced has a new image.
+	Replaced
+)
+
+// Restarts reports whether a container runs again, in a pod that is not stopping.
+func Restarts(policy corev1.RestartPolicy, role Role, cause Cause, exitCode int32) bool {
+	switch {
+	case role == Sidecar || cause == Replaced:
+		return true
+	case policy == corev1.RestartPolicyNever:
+		return false
+	default:
+		return exitCode != 0 || cause == Unhealthy || role == Regular && policy == corev1.RestartPolicyAlways
+	}
 }
 
 // BackOff gives the wait after so many failures in a row, counted from 1.

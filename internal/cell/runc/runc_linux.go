@@ -13,11 +13,12 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
+	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 )
 
@@ -43,107 +44,98 @@ func BecomeSubreaper() error {
 
 // A Container is a started container.
 type Container struct {
-	// Stdout and Stderr are the caller's to read and to close.
-	Stdout, Stderr *os.File
+	// Process is the first one, and is the caller's to close. If the container has
+	// its own process namespace, all others have ended before it does.
+	*Process
 
 	id, bundle string
 	rootless   bool
-	process    *os.Process
+	// settings are what a further process shares with the first.
+	settings specs.Process
 }
 
 // Start runs a container. The id must be unique on the machine. bundle is made,
 // and should be in memory, since it holds the environment. An error is runc's
 // account of why the command did not start, and nothing is left of it.
-func Start(id, bundle string, config Config) (*Container, error) {
-	c := &Container{id: id, bundle: bundle, rootless: config.IDs.Rootless()}
-	if err := c.start(config); err != nil {
-		c.Stdout.Close()
-		c.Stderr.Close()
+func Start(id, bundle string, config Config, streams Streams) (*Container, error) {
+	spec := config.spec()
+	c := &Container{id: id, bundle: bundle, rootless: config.IDs.Rootless(), settings: *spec.Process}
+	spec.Process.Terminal = streams.Terminal
+	if streams.Terminal {
+		spec.Process.Env = withTerm(spec.Process.Env)
+	}
+	err := errors.Join(os.Mkdir(bundle, 0o700), writeJSON(c.file("config.json"), spec))
+	if err == nil {
+		c.Process, err = c.spawn(bundle, streams, "run", "--bundle", bundle)
+	}
+	if err != nil {
 		_ = c.Delete() // mostly there is nothing to delete, and err says more
 		return nil, err
 	}
 	return c, nil
 }
 
-func (c *Container) start(config Config) error {
-	spec, err := json.Marshal(config.spec())
+// Exec starts a command with the first process's user, environment and powers.
+func (c *Container) Exec(command []string, streams Streams) (*Process, error) {
+	if len(command) == 0 {
+		return nil, errors.New("there is no command to run")
+	}
+	dir, err := os.MkdirTemp(c.bundle, "exec")
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if err := errors.Join(os.Mkdir(c.bundle, 0o700), os.WriteFile(c.file("config.json"), spec, 0o600)); err != nil {
-		return err
+	defer os.RemoveAll(dir)
+	settings := c.settings
+	settings.Args, settings.Terminal = command, streams.Terminal
+	if streams.Terminal {
+		settings.Env = withTerm(settings.Env)
+		settings.ConsoleSize = &specs.Box{Width: uint(streams.Width), Height: uint(streams.Height)}
 	}
-	var stdout, stderr *os.File
-	if c.Stdout, stdout, err = pipe(); err != nil {
-		return err
+	file := filepath.Join(dir, "process.json")
+	if err := writeJSON(file, settings); err != nil {
+		return nil, err
 	}
-	defer stdout.Close()
-	if c.Stderr, stderr, err = pipe(); err != nil {
-		return err
-	}
-	defer stderr.Close()
-
-	if err := c.runc(stdout, stderr, "run", "--detach", "--pid-file", c.file("pid"), "--bundle", c.bundle, c.id); err != nil {
-		return err
-	}
-	text, err := os.ReadFile(c.file("pid"))
-	if err != nil {
-		return err
-	}
-	pid, err := strconv.Atoi(string(text))
-	if err != nil {
-		return err
-	}
-	c.process, err = os.FindProcess(pid)
-	return err
+	return c.spawn(dir, streams, "exec", "--process", file)
 }
 
-// pipe can be opened again as /dev/stdout by whichever user a container becomes.
-func pipe() (r, w *os.File, err error) {
-	if r, w, err = os.Pipe(); err != nil {
-		return nil, nil, err
+func withTerm(env []string) []string {
+	if slices.ContainsFunc(env, func(entry string) bool { return strings.HasPrefix(entry, "TERM=") }) {
+		return env
 	}
-	if err := w.Chmod(0o622); err != nil {
-		return nil, nil, errors.Join(err, r.Close(), w.Close())
-	}
-	return r, w, nil
+	return append(slices.Clip(env), "TERM=xterm")
 }
 
-// Signal signals the container's first process, unless that has ended.
-func (c *Container) Signal(signal unix.Signal) { _ = c.process.Signal(signal) }
-
-// Wait gives the exit code, as a shell would, once every process in the
-// container has ended.
-func (c *Container) Wait() (int, error) {
-	state, err := c.process.Wait()
+func writeJSON[T specs.Spec | specs.Process](path string, value T) error {
+	text, err := json.Marshal(value)
 	if err != nil {
-		return 0, err
+		return err
 	}
-	if status := state.Sys().(syscall.WaitStatus); status.Signaled() {
-		return 128 + int(status.Signal()), nil
-	}
-	return state.ExitCode(), nil
+	return os.WriteFile(path, text, 0o600)
 }
 
 // Delete removes the container's cgroup and bundle.
 func (c *Container) Delete() error {
-	return errors.Join(c.runc(nil, nil, "delete", "--force", c.id), os.RemoveAll(c.bundle))
+	return errors.Join(c.runc(c.bundle, stdio{}, "delete", "--force", c.id), os.RemoveAll(c.bundle))
 }
 
-func (c *Container) runc(stdout, stderr *os.File, args ...string) error {
+// runc keeps its log in dir.
+func (c *Container) runc(dir string, streams stdio, args ...string) error {
 	program, err := Find()
 	if err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	log := c.file(args[0] + ".log")
+	log := filepath.Join(dir, args[0]+".log")
 	global := []string{"--root", c.file("state"), "--log", log, "--log-format", "json", "--rootless", strconv.FormatBool(c.rootless)}
 	runc := exec.CommandContext(ctx, program, append(global, args...)...)
 	// Variables such as NOTIFY_SOCKET would change what runc does.
 	runc.Env = []string{"PATH=" + os.Getenv("PATH")}
-	if stdout != nil {
-		runc.Stdout, runc.Stderr = stdout, stderr
+	if streams.in != nil {
+		runc.Stdin = streams.in
+	}
+	if streams.out != nil {
+		runc.Stdout, runc.Stderr = streams.out, streams.err
 	}
 	if err := runc.Run(); err != nil {
 		return lastError(log, fmt.Errorf("runc %s: %w", args[0], err))

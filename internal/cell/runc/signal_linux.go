@@ -32,7 +32,7 @@ func ParseSignal(text string) (unix.Signal, error) {
 	}
 	number, err := strconv.Atoi(name)
 	if number += base; err != nil && name != "" || number < 1 || number > lastRealTime {
-		return 0, fmt.Errorf("the image's STOPSIGNAL %q is not a signal", text)
+		return 0, fmt.Errorf("the stop signal %q is not a signal", text)
 	}
 	return unix.Signal(number), nil
 }

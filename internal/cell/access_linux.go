@@ -1,0 +1,205 @@
+package cell
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/cell/cgroup"
+	"github.com/cellactor/cellactor/internal/cell/runc"
+	"github.com/cellactor/cellactor/internal/workload"
+)
+
+// usageWindow spans a few of the scheduler's quota periods.
+const usageWindow = 300 * time.Millisecond
+
+// Exec implements workload.Access.
+func (r *Runtime) Exec(ctx context.Context, claim events.Claim, container string, command []string, stdio workload.Stdio) (int, error) {
+	run, err := r.findRun(claim, container)
+	if err != nil {
+		return 0, err
+	}
+	process, err := run.started.Exec(command, runc.Streams{
+		Output: true, Stdin: stdio.Stdin != nil, Terminal: stdio.TTY, Width: stdio.Size.Width, Height: stdio.Size.Height,
+	})
+	if err != nil {
+		return 0, run.pod.secrets.Error(err)
+	}
+	defer process.Close()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(ctx, func() {
+		process.KillGroup()
+		process.Close()
+	})()
+	go followSize(ctx, process, stdio.Resize)
+	if stdio.Stdin != nil {
+		go feed(process, stdio.Stdin, true)
+	}
+	var copiers sync.WaitGroup
+	relay := func(to io.Writer, from io.Reader) {
+		if _, err := io.Copy(to, from); err != nil {
+			cancel(err)
+		}
+	}
+	stdout, stderr := process.Output()
+	copiers.Go(func() { relay(stdio.Stdout, stdout) })
+	if !stdio.TTY {
+		copiers.Go(func() { relay(stdio.Stderr, stderr) })
+	}
+	code, err := process.Wait()
+	copiers.Wait()
+	return code, errors.Join(err, context.Cause(ctx))
+}
+
+// Attach implements workload.Access.
+func (r *Runtime) Attach(ctx context.Context, claim events.Claim, container string, stdio workload.Stdio) (int, error) {
+	run, err := r.findRun(claim, container)
+	if err != nil {
+		return 0, err
+	}
+	if stdio.Stdin != nil && !run.spec.Stdin {
+		return 0, fmt.Errorf("container %q takes no input, because its manifest does not say stdin: true", container)
+	}
+	l := run.audience.join()
+	defer run.audience.leave(l)
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	process := run.started.Process
+	if stdio.TTY {
+		stdio.Stderr = stdio.Stdout
+		process.Resize(stdio.Size.Width, stdio.Size.Height)
+		go followSize(ctx, process, stdio.Resize)
+	}
+	if stdio.Stdin != nil {
+		go feed(process, stdio.Stdin, run.spec.StdinOnce && !run.spec.TTY)
+	}
+	return run.audience.play(ctx, l, stdio.Stdout, stdio.Stderr)
+}
+
+func feed(process *runc.Process, input io.Reader, thenEnd bool) {
+	_, _ = io.Copy(process, input) // either side may go away first
+	if thenEnd {
+		process.EndInput()
+	}
+}
+
+func followSize(ctx context.Context, process *runc.Process, sizes <-chan workload.WindowSize) {
+	for {
+		select {
+		case size, open := <-sizes:
+			if !open {
+				return
+			}
+			process.Resize(size.Width, size.Height)
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// Dial implements workload.Access.
+func (r *Runtime) Dial(ctx context.Context, claim events.Claim, port int) (net.Conn, error) {
+	p, err := r.findPod(claim)
+	if err != nil {
+		return nil, err
+	}
+	conn, err := p.dial(ctx, "tcp", net.JoinHostPort("127.0.0.1", strconv.Itoa(port)))
+	if err == nil {
+		return conn, nil
+	}
+	if conn, err := p.dial(ctx, "tcp", net.JoinHostPort("::1", strconv.Itoa(port))); err == nil {
+		return conn, nil
+	}
+	return nil, fmt.Errorf("connect to port %d in the pod: %w", port, err)
+}
+
+// Usage implements workload.Access.
+func (r *Runtime) Usage(ctx context.Context, claim events.Claim) ([]workload.Usage, error) {
+	p, err := r.findPod(claim)
+	if err != nil {
+		return nil, err
+	}
+	runs, began := p.runs(), time.Now()
+	before, err := p.measure(runs)
+	if err != nil {
+		return nil, err
+	}
+	if !sleep(ctx, usageWindow, nil) {
+		return nil, ctx.Err()
+	}
+	window := time.Since(began)
+	after, err := p.measure(runs)
+	var usage []workload.Usage
+	for _, run := range runs {
+		if now, found := after[run]; found {
+			usage = append(usage, workload.Usage{
+				Container: run.name, Window: window, MemoryBytes: now.WorkingSet,
+				NanoCPU: int64(float64(now.CPU-before[run].CPU) / window.Seconds()),
+			})
+		}
+	}
+	return usage, err
+}
+
+// measure leaves out the runs that have ended.
+func (p *pod) measure(runs []*run) (map[*run]cgroup.Usage, error) {
+	measured := map[*run]cgroup.Usage{}
+	for _, run := range runs {
+		if usage, err := run.bundle.config.Cgroup.Usage(); err == nil {
+			measured[run] = usage
+		} else if slices.Contains(p.runs(), run) {
+			return nil, err
+		}
+	}
+	return measured, nil
+}
+
+// findPod gives a pod that has its sandbox.
+func (r *Runtime) findPod(claim events.Claim) (*pod, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if p := r.pods[claim]; p != nil {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if p.sandbox != nil {
+			return p, nil
+		}
+	}
+	return nil, fmt.Errorf("pod %s/%s is not running on this cell", claim.Namespace, claim.Pod)
+}
+
+func (r *Runtime) findRun(claim events.Claim, name string) (*run, error) {
+	p, err := r.findPod(claim)
+	if err != nil {
+		return nil, err
+	}
+	for _, run := range p.runs() {
+		if run.name == name {
+			return run, nil
+		}
+	}
+	if !slices.ContainsFunc(p.containers, func(c *container) bool { return c.name == name }) {
+		return nil, fmt.Errorf("pod %s/%s has no container %q", claim.Namespace, claim.Pod, name)
+	}
+	return nil, fmt.Errorf("container %q is not running", name)
+}
+
+// runs gives the runs that have a process.
+func (p *pod) runs() (runs []*run) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, c := range p.containers {
+		if c.current != nil {
+			runs = append(runs, c.current)
+		}
+	}
+	return runs
+}
