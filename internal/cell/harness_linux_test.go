@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -123,8 +124,11 @@ func (b *bench) remove() {
 func (b *bench) Status(_ events.Claim, status corev1.PodStatus) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if n := len(b.statuses); n > 0 && reflect.DeepEqual(b.statuses[n-1], status) {
+		b.Errorf("%s was reported twice", summary(status))
+	}
 	b.statuses = append(b.statuses, status)
-	for _, c := range status.ContainerStatuses {
+	for _, c := range slices.Concat(status.InitContainerStatuses, status.ContainerStatuses) {
 		for _, ended := range []*corev1.ContainerStateTerminated{c.State.Terminated, c.LastTerminationState.Terminated} {
 			if ended == nil {
 				continue

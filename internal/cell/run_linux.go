@@ -128,7 +128,7 @@ func (r *run) terminate(alive context.Context) {
 	defer release()
 	if r.hooks.PreStop != nil && grace.Err() == nil {
 		if err := r.hook(grace, r.hooks.PreStop); err != nil && alive.Err() == nil {
-			r.log.Warn("the preStop hook failed", "error", err)
+			r.log.Warn("the preStop hook failed", "error", err, "outOfTime", grace.Err() != nil)
 		}
 	}
 	r.pod.awaitTurnToStop(grace, r.index)

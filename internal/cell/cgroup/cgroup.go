@@ -9,6 +9,9 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strconv"
+	"strings"
+	"syscall"
 )
 
 // A Group is a control group, which need not exist yet. The zero Group stands for
@@ -46,6 +49,25 @@ func (g Group) OOMKilled() bool {
 	}
 	kills, _ := g.counter(file, "oom_kill ")
 	return kills > 0
+}
+
+// Kill kills the processes that are now in g and the groups within it.
+func (g Group) Kill() {
+	for _, dir := range g.Dirs {
+		// Groups and processes may go meanwhile, which is what is wanted.
+		_ = filepath.WalkDir(dir, func(path string, _ fs.DirEntry, _ error) error {
+			if filepath.Base(path) == "cgroup.procs" {
+				members, _ := os.ReadFile(path)
+				for member := range strings.FieldsSeq(string(members)) {
+					// A process outside this PID namespace is listed as 0.
+					if pid, _ := strconv.Atoi(member); pid > 0 {
+						_ = syscall.Kill(pid, syscall.SIGKILL)
+					}
+				}
+			}
+			return nil
+		})
+	}
 }
 
 // Remove removes g and the groups within it, which must hold no process.

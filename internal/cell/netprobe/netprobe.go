@@ -101,7 +101,7 @@ func (t Target) get(ctx context.Context, action corev1.HTTPGetAction, port int, 
 func (t Target) transport() *http.Transport {
 	return &http.Transport{
 		DialContext: t.Dial, DisableKeepAlives: true, DisableCompression: true, ForceAttemptHTTP2: true, MaxResponseHeaderBytes: maxHeaderBytes,
-		TLSClientConfig: &tls.Config{InsecureSkipVerify: true}, //nolint:gosec // A probe has no authority to check against.
+		TLSClientConfig: &tls.Config{InsecureSkipVerify: true}, // A probe has no authority to check against.
 	}
 }
 
