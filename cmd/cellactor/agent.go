@@ -1,8 +1,10 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"log/slog"
+	"os"
 	"path/filepath"
 	"runtime"
 
@@ -13,11 +15,14 @@ import (
 	"github.com/cellactor/cellactor/internal/agent/uplink"
 	"github.com/cellactor/cellactor/internal/cell"
 	"github.com/cellactor/cellactor/internal/cli"
+	"github.com/cellactor/cellactor/internal/keeper"
 	"github.com/cellactor/cellactor/internal/provider/local"
+	"github.com/cellactor/cellactor/internal/workload"
 )
 
 func newAgent(*cli.Globals) *cobra.Command {
 	var cellDir string
+	var standalone, asKeeper bool
 	cmd := &cobra.Command{
 		Use:     "agent",
 		Short:   "Run a cell's agent; the controller starts these itself",
@@ -27,32 +32,72 @@ func newAgent(*cli.Globals) *cobra.Command {
 			if cellDir == "" {
 				return errors.New("an agent needs the --cell-dir that a controller made for it; run cellactor up instead")
 			}
-			return runAgent(cmd, cellDir)
+			log := newLogger(slog.LevelInfo)
+			if !standalone && !asKeeper {
+				return runLocalAgent(cmd.Context(), cellDir, log)
+			}
+			dir, err := filepath.Abs(cellDir)
+			if err != nil {
+				return err
+			}
+			options := keeper.Options{Dir: dir, Build: buildVersion(), Args: []string{"agent", "--keeper", "--cell-dir", dir}, Log: log}
+			if asKeeper {
+				return keeper.Main(cmd.Context(), options)
+			}
+			return runStandaloneAgent(cmd.Context(), options)
 		},
 	}
 	cmd.Flags().StringVar(&cellDir, "cell-dir", "", "the cell's directory")
+	cmd.Flags().BoolVar(&standalone, "standalone", false, "keep the containers in a process of their own, so that the agent can be restarted")
+	cmd.Flags().BoolVar(&asKeeper, "keeper", false, "be that process")
+	cmd.Flag("keeper").Hidden = true
 	return cmd
 }
 
-func runAgent(cmd *cobra.Command, cellDir string) error {
+func runLocalAgent(ctx context.Context, cellDir string, log *slog.Logger) error {
 	inside, err := local.Enter(cellDir)
 	if err != nil {
 		return err
 	}
-	log := newLogger(slog.LevelInfo)
-	settings, err := uplink.ReadSettings(filepath.Join(cellDir, local.ConfigFile))
+	_, err = startAgent(cellDir, inside.HostPID, log, func(observer workload.Observer) (keeper.Runtime, error) {
+		inside.Runtime.Observer, inside.Runtime.Log = observer, log
+		return cell.New(inside.Runtime)
+	})
 	if err != nil {
 		return err
+	}
+	// There is nothing to tidy: the cell, and all in it, ends with this process.
+	<-ctx.Done()
+	return nil
+}
+
+// runStandaloneAgent leaves the pods running, however it ends.
+func runStandaloneAgent(ctx context.Context, o keeper.Options) error {
+	var containers *keeper.Client
+	link, err := startAgent(o.Dir, os.Getpid(), o.Log, func(workload.Observer) (_ keeper.Runtime, err error) {
+		containers, err = keeper.Open(ctx, o)
+		return containers, err
+	})
+	if err != nil {
+		return err
+	}
+	defer containers.Close()
+	return containers.Serve(ctx, link)
+}
+
+func startAgent(cellDir string, pid int, log *slog.Logger, newRuntime func(workload.Observer) (keeper.Runtime, error)) (*uplink.Uplink, error) {
+	settings, err := uplink.ReadSettings(filepath.Join(cellDir, local.ConfigFile))
+	if err != nil {
+		return nil, err
 	}
 	conn, err := uplink.Dial(filepath.Join(cellDir, "agent.nk"), settings, log)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	link := uplink.New(conn, log)
-	inside.Runtime.Observer, inside.Runtime.Log = link, log
-	containers, err := cell.New(inside.Runtime)
+	containers, err := newRuntime(link)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	err = link.Add(agent.Config{
 		Node:      settings.Node,
@@ -60,14 +105,12 @@ func runAgent(cmd *cobra.Command, cellDir string) error {
 		Runtime:   containers,
 		Disk:      agent.File(filepath.Join(cellDir, "ledger.json")),
 		Info: events.NodeInfo{
-			Architecture: runtime.GOARCH, AgentVersion: buildVersion(), AgentPID: inside.HostPID, Capacity: settings.Capacity,
+			Architecture: runtime.GOARCH, AgentVersion: buildVersion(), AgentPID: pid, Capacity: settings.Capacity,
 		},
 	})
 	if err != nil {
-		return err
+		return nil, err
 	}
 	log.Info("the agent is running", "node", settings.Node)
-	// There is nothing to tidy: the cell, and all in it, ends with this process.
-	<-cmd.Context().Done()
-	return nil
+	return link, nil
 }

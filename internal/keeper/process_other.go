@@ -1,0 +1,15 @@
+//go:build !linux
+
+package keeper
+
+import (
+	"context"
+	"errors"
+)
+
+var errNotLinux = errors.New("containers need Linux")
+
+// Main fails.
+func Main(context.Context, Options) error { return errNotLinux }
+
+func launch(home, Options) (<-chan error, error) { return nil, errNotLinux }
