@@ -3,15 +3,20 @@ package cell
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 
+	"github.com/opencontainers/runtime-spec/specs-go"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/cell/image"
 	"github.com/cellactor/cellactor/internal/cell/kubelet"
 	"github.com/cellactor/cellactor/internal/cell/overlay"
+	"github.com/cellactor/cellactor/internal/cell/pullsecret"
 	"github.com/cellactor/cellactor/internal/cell/runc"
+	"github.com/cellactor/cellactor/internal/cell/sandbox"
 )
 
 // A configError says that the pod asks for what cannot be had here.
@@ -23,13 +28,23 @@ type bundle struct {
 	name, dir string
 	image     image.Image
 	root      overlay.Mount
+	view      *sandbox.View
 	config    runc.Config
+	// sharesProcesses says that the end of the first process does not end the others.
+	sharesProcesses bool
 }
 
 // makeBundle gives a bundle for a container or an init container, or the reason
 // for which it has to wait. ctx ends if the pod is stopped or the image changed.
 func (p *pod) makeBundle(ctx context.Context, spec corev1.Container, name string) (b *bundle, reason string, err error) {
-	found, err := p.runtime.images.Get(ctx, image.Request{Name: spec.Image, Policy: spec.ImagePullPolicy})
+	facts, err := p.awaitFacts(ctx)
+	if err != nil {
+		return nil, kubelet.ContainerCreating, err
+	}
+	if err := p.sandbox.Publish(); err != nil {
+		return nil, kubelet.CreateContainerError, err
+	}
+	found, err := p.getImage(ctx, spec, facts)
 	switch {
 	case errors.Is(err, image.ErrInvalidName):
 		return nil, kubelet.InvalidImageName, err
@@ -38,11 +53,15 @@ func (p *pod) makeBundle(ctx context.Context, spec corev1.Container, name string
 	case err != nil:
 		return nil, kubelet.ErrImagePull, err
 	}
+	// A pull takes a while, and variables have the values of the container's start.
+	if facts, err = p.resupply(); err != nil {
+		return nil, kubelet.ContainerCreating, err
+	}
 	b = &bundle{name: name, dir: filepath.Join(p.sandbox.Disk, name), image: found}
 	if b.root, err = overlay.New(b.dir, found.Layers, p.runtime.ids.Rootless()); err != nil {
 		return nil, kubelet.CreateContainerError, errors.Join(err, os.RemoveAll(b.dir))
 	}
-	if b.config, err = p.configure(spec, b); err == nil {
+	if err = p.configure(b, spec, facts); err == nil {
 		return b, "", nil
 	}
 	err = errors.Join(err, b.remove())
@@ -52,36 +71,89 @@ func (p *pod) makeBundle(ctx context.Context, spec corev1.Container, name string
 	return nil, kubelet.CreateContainerError, err
 }
 
-func (p *pod) configure(spec corev1.Container, b *bundle) (config runc.Config, err error) {
-	config = runc.Config{
+// getImage goes on without a pull secret that is of no use, and blames it if that fails.
+func (p *pod) getImage(ctx context.Context, spec corev1.Container, facts kubelet.Facts) (image.Image, error) {
+	var logins []pullsecret.Login
+	var unusable []error
+	for _, secret := range p.Pod.Spec.ImagePullSecrets {
+		found, err := pullsecret.Parse(facts.Values[events.SecretKey(p.Pod.Namespace, secret.Name)])
+		if logins = append(logins, found...); err != nil && secret.Name != "" {
+			unusable = append(unusable, fmt.Errorf("the pull secret %q %w", secret.Name, err))
+		}
+	}
+	found, err := p.runtime.images.Get(ctx, image.Request{Name: spec.Image, Policy: spec.ImagePullPolicy, Logins: pullsecret.For(spec.Image, logins)})
+	if err != nil {
+		for _, cause := range unusable {
+			err = fmt.Errorf("%w; %w", err, cause)
+		}
+	}
+	return found, err
+}
+
+func (p *pod) configure(b *bundle, spec corev1.Container, facts kubelet.Facts) error {
+	config := &b.config
+	*config = runc.Config{
 		Root: b.root.Root, Resources: kubelet.ResourcesOf(spec), Namespaces: p.sandbox.Namespaces(),
 		Cgroup: p.cgroup.Child(b.name), IDs: p.runtime.ids,
 	}
+	switch pause := p.supply.pause; {
+	case pause != nil:
+		config.Namespaces, b.sharesProcesses = append(config.Namespaces, pause.Namespace()), true
+	case p.Pod.Spec.HostPID:
+		b.sharesProcesses = true
+	default:
+		config.Namespaces = append(config.Namespaces, specs.LinuxNamespace{Type: specs.PIDNamespace})
+	}
 	switch {
 	case config.Resources.MemoryBytes > 0 && !config.Cgroup.Memory:
-		return config, configError{errors.New("resources.limits.memory: this cell has no memory cgroup")}
+		return configError{errors.New("resources.limits.memory: this cell has no memory cgroup")}
 	case config.Resources.CPUQuota > 0 && !config.Cgroup.CPU:
-		return config, configError{errors.New("resources.limits.cpu: this cell has no CPU cgroup")}
+		return configError{errors.New("resources.limits.cpu: this cell has no CPU cgroup")}
 	}
-	if config.User, err = runc.LookUpUser(config.Root, b.image.Config.User, config.IDs); errors.Is(err, runc.ErrUnmapped) {
-		return config, configError{err}
+	if err := p.secure(b, spec); err != nil {
+		return err
+	}
+	variables, err := facts.Variables(spec)
+	if err != nil {
+		return configError{err}
+	}
+	if config.Process, err = kubelet.NewProcess(spec, variables, b.image.Config, p.sandbox.Hostname, config.User.Home); errors.Is(err, kubelet.ErrNoCommand) {
+		return err
 	} else if err != nil {
-		return config, err
+		return configError{err}
 	}
-	if config.Process, err = kubelet.NewProcess(spec, b.image.Config, p.sandbox.Hostname, config.User.Home); errors.Is(err, kubelet.ErrNoCommand) {
-		return config, err
-	} else if err != nil {
-		return config, configError{err}
+	if b.view, err = p.sandbox.View(spec, variables, config.Security.ReadOnlyRoot); err != nil {
+		return configError{err}
 	}
-	if config.Mounts, err = p.sandbox.Mounts(spec); err != nil {
-		return config, configError{err}
+	config.Mounts = b.view.Mounts
+	return nil
+}
+
+// secure settles who the container runs as, and what it may do.
+func (p *pod) secure(b *bundle, spec corev1.Container) error {
+	who, err := kubelet.IdentityOf(p.Pod, spec, b.image.Config.User)
+	if err != nil {
+		return configError{err}
 	}
-	return config, nil
+	if b.config.Security, err = runc.NewSecurity(kubelet.PowersOf(p.Pod, spec, runc.Capabilities())); err != nil {
+		return configError{err}
+	}
+	if b.config.User, err = runc.LookUpUser(b.root.Root, who, p.runtime.ids); errors.Is(err, runc.ErrUnmapped) {
+		return configError{err}
+	}
+	return err
 }
 
 // remove follows the end of the bundle's container, if it had one.
 func (b *bundle) remove() error {
-	if err := b.root.Unmount(); err != nil {
+	var err error
+	if b.sharesProcesses {
+		err = runc.KillStragglers(b.root.Root)
+	}
+	if b.view != nil {
+		err = errors.Join(err, b.view.Remove())
+	}
+	if err = errors.Join(err, b.root.Unmount()); err != nil {
 		return err
 	}
 	return os.RemoveAll(b.dir)

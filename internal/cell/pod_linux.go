@@ -30,6 +30,7 @@ type pod struct {
 	log        *slog.Logger
 	containers []*container
 	reporter   *reporter
+	supply     supply
 
 	// secrets must get each secret value before it is used. They are then kept
 	// out of the pod's statuses, errors and log lines.
@@ -56,8 +57,10 @@ type pod struct {
 	mu               sync.Mutex
 	sandbox          *sandbox.Sandbox
 	started, expired bool
-	deadline         *time.Timer
-	status           corev1.PodStatus
+	// evicted says what the pod has used too much of.
+	evicted  string
+	deadline *time.Timer
+	status   corev1.PodStatus
 }
 
 func newPod(r *Runtime, name string, w workload.Workload) *pod {
@@ -218,10 +221,10 @@ func (p *pod) advance() {
 
 // view is the pod as the kubelet's rules see it. The caller holds mu.
 func (p *pod) view() kubelet.Pod {
-	view := kubelet.Pod{Gates: p.Pod.Spec.ReadinessGates, StartTime: p.StartTime, Stopping: p.alive.Err() != nil, Expired: p.expired}
+	view := kubelet.Pod{Gates: p.Pod.Spec.ReadinessGates, StartTime: p.StartTime, Stopping: p.alive.Err() != nil, Expired: p.expired, Evicted: p.evicted}
 	// Nothing may follow a final phase, not even the address of a sandbox that came late.
-	if view.Address = p.status.PodIP; p.sandbox != nil && !view.Stopping {
-		view.Address = p.sandbox.Address()
+	if view.Address, view.HostAddress = p.status.PodIP, p.status.HostIP; p.sandbox != nil && !view.Stopping {
+		view.Address, view.HostAddress = p.sandbox.Address(), p.sandbox.HostAddress
 	}
 	for _, c := range p.containers {
 		view.Members = append(view.Members, kubelet.Member{Container: c.state, Role: c.role, Stage: c.stage})

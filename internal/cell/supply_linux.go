@@ -2,20 +2,189 @@ package cell
 
 import (
 	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"maps"
+	"runtime"
+	"slices"
+	"sync"
 
+	"golang.org/x/sys/unix"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/cell/kubelet"
+	"github.com/cellactor/cellactor/internal/cell/pullsecret"
+	"github.com/cellactor/cellactor/internal/cell/runc"
 	"github.com/cellactor/cellactor/internal/cell/sandbox"
+	"github.com/cellactor/cellactor/internal/podspec"
+	"github.com/cellactor/cellactor/internal/workload"
 )
+
+// A supply keeps a pod's sandbox provided with what comes from outside.
+type supply struct {
+	box *sandbox.Sandbox
+	// pause is nil unless the containers share a process namespace.
+	pause      *runc.Pause
+	references []events.Key
+	stop       context.CancelFunc
+	followers  sync.WaitGroup
+
+	// mu is held while the facts are written to the volumes, so that the latest win.
+	mu    sync.Mutex
+	facts kubelet.Facts
+}
 
 // makeSandbox makes what the pod's containers share. If it fails, it leaves nothing.
 func (p *pod) makeSandbox(ctx context.Context) (*sandbox.Sandbox, error) {
-	o := p.runtime.options
-	return sandbox.New(ctx, p.Pod, sandbox.Options{Dir: p.dir, Network: o.Network, Owner: o.Name + "/" + p.name, Log: p.log})
+	o, s := p.runtime.options, &p.supply
+	capacity, err := capacityOf(o.Dir)
+	if err != nil {
+		return nil, err
+	}
+	box, err := sandbox.New(ctx, p.Pod, sandbox.Options{Dir: p.dir, Network: o.Network, DNS: p.DNS, Owner: o.Name + "/" + p.name, Log: p.log})
+	if err != nil {
+		return nil, err
+	}
+	if podspec.IsTrue(p.Pod.Spec.ShareProcessNamespace) {
+		s.pause, err = runc.StartPause(o.Name+"-"+p.name+"-pause", box.Memory+"/pause", runc.Config{
+			Root: box.Memory + "/pause.root", Namespaces: box.Namespaces(), Cgroup: p.cgroup.Child("pause"), IDs: p.runtime.ids,
+		})
+		if err != nil {
+			return nil, errors.Join(err, box.Remove(context.WithoutCancel(ctx)))
+		}
+	}
+	s.box, s.references = box, podspec.References(p.Pod)
+	s.facts = kubelet.Facts{
+		Node: p.Claim.Node, HostIP: box.HostAddress, PodIP: box.Address(), Capacity: capacity, Values: map[events.Key]workload.Values{},
+	}
+	// Volumes follow their sources through the grace period too.
+	ctx, s.stop = context.WithCancel(context.Background())
+	for _, key := range s.references {
+		s.followers.Go(func() { p.followValues(ctx, key) })
+	}
+	s.followers.Go(func() { p.followUpdates(ctx) })
+	if box.HasSizeLimits() {
+		s.followers.Go(p.watchDiskUsage)
+	}
+	return box, nil
 }
 
 // removeSandbox follows the end of every container, and is safe to repeat.
 func (p *pod) removeSandbox(ctx context.Context) error {
-	if p.sandbox == nil {
+	s := &p.supply
+	if s.box == nil {
 		return nil
 	}
-	return p.sandbox.Remove(ctx)
+	s.stop()
+	s.followers.Wait()
+	if s.pause != nil {
+		if err := s.pause.End(); err != nil {
+			return err
+		}
+	}
+	return s.box.Remove(ctx)
+}
+
+func capacityOf(dir string) (corev1.ResourceList, error) {
+	var system unix.Sysinfo_t
+	var disk unix.Statfs_t
+	if err := errors.Join(unix.Sysinfo(&system), unix.Statfs(dir, &disk)); err != nil {
+		return nil, fmt.Errorf("measure the machine: %w", err)
+	}
+	return corev1.ResourceList{
+		corev1.ResourceCPU:              *resource.NewQuantity(int64(runtime.NumCPU()), resource.DecimalSI),
+		corev1.ResourceMemory:           *resource.NewQuantity(int64(system.Totalram)*int64(system.Unit), resource.BinarySI),
+		corev1.ResourceEphemeralStorage: *resource.NewQuantity(int64(disk.Blocks)*disk.Bsize, resource.BinarySI),
+	}, nil
+}
+
+func (p *pod) followValues(ctx context.Context, key events.Key) {
+	for known := uint64(0); ; {
+		values, err := p.runtime.options.Observer.Values(ctx, p.Claim, key, known)
+		if err != nil {
+			return
+		}
+		if known = values.Revision; key.Kind == events.KindSecret {
+			p.hide(values)
+		}
+		p.supply.mu.Lock()
+		p.supply.facts.Values = maps.Clone(p.supply.facts.Values) // earlier facts may be in use
+		p.supply.facts.Values[key] = values
+		p.supply.mu.Unlock()
+		_, _ = p.resupply() // a container that is held up says why
+		p.supplied.ring()
+	}
+}
+
+// hide spares the names of registries and users, without which a failed pull
+// could not be explained.
+func (p *pod) hide(secret workload.Values) {
+	logins, _ := pullsecret.Parse(secret)
+	for _, login := range logins {
+		p.secrets.Add(login.Password)
+		p.secrets.Add(base64.StdEncoding.EncodeToString([]byte(login.Username + ":" + login.Password)))
+	}
+	for key, value := range secret.Data {
+		if len(logins) == 0 || !slices.Contains([]string{corev1.DockerConfigJsonKey, corev1.DockerConfigKey, "server", "username"}, key) {
+			p.secrets.Add(string(value))
+		}
+	}
+}
+
+func (p *pod) followUpdates(ctx context.Context) {
+	for ctx.Err() == nil {
+		updated := p.updated.rung()
+		_, _ = p.resupply() // a container that is held up says why
+		select {
+		case <-updated:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// resupply brings the volumes up to date, and says why containers cannot start, if so.
+func (p *pod) resupply() (kubelet.Facts, error) {
+	s := &p.supply
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.facts.Pod = p.latest.Load().Pod
+	return s.facts, s.box.Supply(s.facts)
+}
+
+// awaitFacts is resupply, once it is known which Secrets and ConfigMaps exist.
+func (p *pod) awaitFacts(ctx context.Context) (kubelet.Facts, error) {
+	for {
+		supplied := p.supplied.rung()
+		if facts, err := p.resupply(); len(facts.Values) == len(p.supply.references) {
+			return facts, err
+		}
+		select {
+		case <-supplied:
+		case <-ctx.Done():
+			return kubelet.Facts{}, ctx.Err()
+		}
+	}
+}
+
+// watchDiskUsage evicts the pod as a kubelet does, which looks as often as a
+// first back-off lasts: the kernel tells nobody when a directory grows.
+func (p *pod) watchDiskUsage() {
+	for sleep(p.alive, p.runtime.options.FirstBackOff, nil) {
+		if message := p.supply.box.Overuse(); message != "" {
+			p.evict(message)
+		}
+	}
+}
+
+func (p *pod) evict(message string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.started && p.alive.Err() == nil {
+		p.evicted = message
+		p.grace.start(0)
+		p.advance()
+	}
 }

@@ -44,6 +44,12 @@ func (s *supportCheck) podPrivileges() {
 	}
 	path, security := specPath.Child("securityContext"), s.pod.SecurityContext
 	s.seccomp(path, security.SeccompProfile)
+	s.id(path.Child("runAsUser"), security.RunAsUser, s.traits.MaxUID)
+	s.id(path.Child("runAsGroup"), security.RunAsGroup, s.traits.MaxGID)
+	s.id(path.Child("fsGroup"), security.FSGroup, s.traits.MaxGID)
+	for i, group := range security.SupplementalGroups {
+		s.id(path.Child("supplementalGroups").Index(i), &group, s.traits.MaxGID)
+	}
 	for i, sysctl := range security.Sysctls {
 		switch path, name := path.Child("sysctls").Index(i).Child("name"), podspec.SysctlName(sysctl.Name); {
 		case slices.Contains(safeSysctls, name):
@@ -58,7 +64,12 @@ func (s *supportCheck) podPrivileges() {
 func (s *supportCheck) containerPrivileges(container *field.Path, c *corev1.Container) {
 	for i, mount := range c.VolumeMounts {
 		if mount.MountPropagation != nil && *mount.MountPropagation == corev1.MountPropagationBidirectional {
-			s.amountsToPrivileged(container.Child("volumeMounts").Index(i).Child("mountPropagation"), "Bidirectional")
+			path := container.Child("volumeMounts").Index(i).Child("mountPropagation")
+			s.amountsToPrivileged(path, "Bidirectional")
+			onHost := slices.ContainsFunc(s.pod.Volumes, func(v corev1.Volume) bool { return v.Name == mount.Name && v.HostPath != nil })
+			if onHost && s.traits.NoMountsToHost != "" {
+				s.refuse(path, s.traits.NoMountsToHost)
+			}
 		}
 	}
 	path, security := container.Child("securityContext"), c.SecurityContext
@@ -70,6 +81,8 @@ func (s *supportCheck) containerPrivileges(container *field.Path, c *corev1.Cont
 		s.amountsToPrivileged(path.Child("procMount"), "Unmasked")
 	}
 	s.seccomp(path, security.SeccompProfile)
+	s.id(path.Child("runAsUser"), security.RunAsUser, s.traits.MaxUID)
+	s.id(path.Child("runAsGroup"), security.RunAsGroup, s.traits.MaxGID)
 	if security.Capabilities != nil {
 		s.capabilities(path.Child("capabilities"), security.Capabilities)
 	}
@@ -101,19 +114,28 @@ func (s *supportCheck) capability(path *field.Path, capability corev1.Capability
 	return name
 }
 
+func (s *supportCheck) id(path *field.Path, id *int64, highest int64) {
+	if id != nil && *id > highest && s.traits.NoHigherIDs != "" {
+		s.refuse(path, fmt.Sprintf("must be at most %d: %s", highest, s.traits.NoHigherIDs))
+	}
+}
+
 func (s *supportCheck) seccomp(security *field.Path, profile *corev1.SeccompProfile) {
 	if profile != nil && profile.Type == corev1.SeccompProfileTypeRuntimeDefault && s.traits.NoSeccomp != "" {
 		s.refuse(security.Child("seccompProfile"), s.traits.NoSeccomp)
 	}
 }
 
-// hostPorts passes over a pod on the host's network, whose ports are all the host's.
+// hostPorts needs no privilege of its own on the host's network, where every port is the host's.
 func (s *supportCheck) hostPorts() {
 	index := 0
 	for c, container := range containers(s.pod) {
 		for i, port := range c.Ports {
 			switch path := container.Child("ports").Index(i); {
-			case port.HostPort == 0, s.pod.HostNetwork:
+			case port.HostPort == 0:
+			case port.HostPort < s.traits.LeastHostPort:
+				s.refuse(path.Child("hostPort"), fmt.Sprintf("must be at least %d: %s", s.traits.LeastHostPort, s.traits.NoLowerPorts))
+			case s.pod.HostNetwork:
 			case index < len(s.pod.InitContainers):
 				s.warn(path.Child("hostPort"), "as on a kubelet, only the ports of spec.containers are published")
 			case port.Protocol == corev1.ProtocolSCTP:

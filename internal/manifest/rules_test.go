@@ -134,6 +134,25 @@ func TestAPrivilegeIsRefusedByThePathThatAsksForIt(t *testing.T) {
 	wantRefusal(t, err, commands.Invalid, "spec.securityContext.seccompProfile", "built without")
 }
 
+func TestWhatAProviderCannotGiveIsRefused(t *testing.T) {
+	traits := provider.Traits{NoHigherIDs: "not here", MaxUID: 9, MaxGID: 5, NoLowerPorts: "not here", LeastHostPort: 1024, NoMountsToHost: "not here"}
+	if _, err := Admit(sketch{spec: "securityContext: {runAsUser: 9, fsGroup: 5}", container: "ports: [{containerPort: 1, hostPort: 1024}]"}.pod(t), traits); err != nil {
+		t.Error(err)
+	}
+	for field, s := range map[string]sketch{
+		"spec.securityContext.supplementalGroups[1]": inSpec("securityContext: {supplementalGroups: [5, 6]}"),
+		first + "securityContext.runAsUser":          inContainer("securityContext: {runAsUser: 10}"),
+		first + "ports[0].hostPort":                  {spec: "hostNetwork: true", container: "ports: [{containerPort: 80}]"},
+		first + "volumeMounts[0].mountPropagation": {
+			spec:      "volumes: [{name: v, hostPath: {path: /v}}]",
+			container: "securityContext: {privileged: true}, volumeMounts: [{name: v, mountPath: /v, mountPropagation: Bidirectional}]",
+		},
+	} {
+		_, err := Admit(s.pod(t), traits)
+		wantRefusal(t, err, commands.Invalid, field, "not here")
+	}
+}
+
 func TestAnUnknownCapabilityGetsAWarning(t *testing.T) {
 	warnings, err := Check(inContainer("securityContext: {capabilities: {drop: [all, CAP_CHOWN]}}").pod(t))
 	if err != nil || len(warnings) != 1 || !strings.Contains(warnings[0], "drop[1]: has no effect") {

@@ -146,12 +146,8 @@ func (s *supportCheck) resources(path *field.Path, resources corev1.ResourceRequ
 
 func (s *supportCheck) emptyDir(path *field.Path, dir *corev1.EmptyDirVolumeSource) {
 	s.wholeBytes(path.Child("sizeLimit"), dir.SizeLimit)
-	switch {
-	case dir.Medium == corev1.StorageMediumMemory:
-	case dir.Medium != corev1.StorageMediumDefault:
+	if dir.Medium != corev1.StorageMediumMemory && dir.Medium != corev1.StorageMediumDefault {
 		s.refuse(path.Child("medium"), `the only media are "Memory" and the default, the disk`)
-	case dir.SizeLimit != nil && !dir.SizeLimit.IsZero():
-		s.refuse(path.Child("sizeLimit"), `a size is enforced only with the medium "Memory"`)
 	}
 }
 

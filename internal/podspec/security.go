@@ -28,8 +28,13 @@ func SysctlName(name string) string {
 	if i := strings.IndexAny(name, "./"); i < 0 || name[i] == '.' {
 		return name
 	}
-	return strings.NewReplacer(".", "/", "/", ".").Replace(name)
+	return swapSeparators.Replace(name)
 }
+
+// SysctlPath gives a sysctl's file under /proc/sys.
+func SysctlPath(name string) string { return swapSeparators.Replace(SysctlName(name)) }
+
+var swapSeparators = strings.NewReplacer(".", "/", "/", ".")
 
 // IsNetworkSysctl reports whether the sysctl belongs to a network namespace.
 func IsNetworkSysctl(name string) bool { return strings.HasPrefix(SysctlName(name), "net.") }

@@ -48,6 +48,14 @@ type Traits struct {
 	NoMemoryLimits string
 	NoCPULimits    string
 	NoSeccomp      string
+	// NoMountsToHost is about a hostPath with Bidirectional propagation.
+	NoMountsToHost string
+	// NoHigherIDs is about users above MaxUID, and groups above MaxGID.
+	NoHigherIDs    string
+	MaxUID, MaxGID int64
+	// NoLowerPorts is about host ports below LeastHostPort.
+	NoLowerPorts  string
+	LeastHostPort int32
 	// Refused holds the reason for each privilege that pods cannot have.
 	Refused map[Privilege]string
 }

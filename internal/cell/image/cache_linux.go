@@ -27,8 +27,9 @@ type Cache struct {
 type Request struct {
 	Name   string
 	Policy corev1.PullPolicy
-	// Auth is nil for an anonymous pull. The user's own logins are never read.
-	Auth authn.Authenticator
+	// Logins are tried in turn, and with none the pull is anonymous. The user's
+	// own logins are never read.
+	Logins []authn.Basic
 }
 
 // An Image is unpacked.
@@ -68,13 +69,15 @@ func (c *Cache) resolve(ctx context.Context, request Request) (record, error) {
 		return record{}, err
 	}
 	known, present := c.lookUp(named.String())
-	if present && request.Policy != corev1.PullAlways {
+	switch {
+	case present && request.Policy != corev1.PullAlways && c.entitles(known, request.Logins):
 		return known, nil
-	}
-	if request.Policy == corev1.PullNever {
+	case present && request.Policy == corev1.PullNever:
+		return record{}, fmt.Errorf("image %q is private, no pull secret of the pod's has pulled it here, and %w", request.Name, ErrNeverPull)
+	case request.Policy == corev1.PullNever:
 		return record{}, fmt.Errorf("image %q is not present, and %w", request.Name, ErrNeverPull)
 	}
-	pulled, err := c.pull(ctx, named, request.Auth)
+	pulled, err := c.pullWithAny(ctx, named, request.Logins)
 	switch {
 	case err == nil:
 		return pulled, nil

@@ -104,7 +104,32 @@ func TestOnlyGivenCredentialsAreUsed(t *testing.T) {
 	login := fmt.Sprintf(`{"auths":{%q:{"username":%q,"password":%q}}}`, registry.Host, testbed.User, testbed.Password)
 	testbed.Must(t, os.WriteFile(filepath.Join(os.Getenv("DOCKER_CONFIG"), "config.json"), []byte(login), 0o600))
 	wantFails(t, cache, Request{Name: tag}, "UNAUTHORIZED")
-	wantSays(t, cache, Request{Name: tag, Auth: &authn.Basic{Username: testbed.User, Password: testbed.Password}}, "secret")
+	wantSays(t, cache, Request{Name: tag, Logins: []authn.Basic{badLogin, goodLogin}}, "secret")
+}
+
+var (
+	goodLogin = authn.Basic{Username: testbed.User, Password: testbed.Password}
+	badLogin  = authn.Basic{Username: testbed.User, Password: "guess"}
+)
+
+func TestAPrivateImageInTheCacheNeedsItsLogin(t *testing.T) {
+	dir, registry := t.TempDir(), testbed.NewRegistry(t)
+	private, public := registry.Push(t, "private/app:1", saying(t, "secret")), registry.Push(t, "app:1", saying(t, "open"))
+	good := []authn.Basic{goodLogin}
+	id := wantSays(t, open(t, dir), Request{Name: private, Logins: good}, "secret").ID
+	wantSays(t, open(t, dir), Request{Name: public, Logins: good}, "open")
+
+	cache := open(t, dir)
+	for _, name := range []string{private, id} {
+		for policy, says := range map[corev1.PullPolicy]string{corev1.PullAlways: "UNAUTHORIZED", corev1.PullIfNotPresent: "UNAUTHORIZED", corev1.PullNever: "private"} {
+			wantFails(t, cache, Request{Name: name, Policy: policy}, says)
+			wantFails(t, cache, Request{Name: name, Policy: policy, Logins: []authn.Basic{badLogin}}, says)
+		}
+	}
+	registry.Close()
+	wantSays(t, cache, Request{Name: private, Logins: good}, "secret")
+	wantSays(t, cache, Request{Name: id, Policy: corev1.PullNever, Logins: good}, "secret")
+	wantSays(t, cache, Request{Name: public}, "open")
 }
 
 func TestWhereNamesLead(t *testing.T) {

@@ -2,9 +2,11 @@ package image
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"runtime"
+	"slices"
 
 	"github.com/distribution/reference"
 	"github.com/google/go-containerregistry/pkg/authn"
@@ -16,23 +18,29 @@ import (
 
 const parallelDownloads = 3
 
-// pull asks the registry what the name stands for now, and stores what is missing.
+// pullWithAny pulls with the first login that the registry takes.
+func (c *Cache) pullWithAny(ctx context.Context, named reference.Named, logins []authn.Basic) (record, error) {
+	if len(logins) == 0 {
+		r, err := c.pull(ctx, named, authn.Anonymous)
+		if err != nil {
+			return record{}, err
+		}
+		return r, c.remember(ctx, named, r, nil)
+	}
+	var failures []error
+	for _, login := range logins {
+		r, err := c.pull(ctx, named, &login)
+		if err == nil {
+			return r, c.remember(ctx, named, r, c.proofsAfter(ctx, r, login))
+		}
+		failures = append(failures, err)
+	}
+	return record{}, errors.Join(failures...)
+}
+
+// pull asks the registry what the name stands for now, and stores the blobs that are missing.
 func (c *Cache) pull(ctx context.Context, named reference.Named, auth authn.Authenticator) (record, error) {
-	var options []name.Option
-	if isLoopback(reference.Domain(named)) {
-		options = append(options, name.Insecure)
-	}
-	ref, err := name.ParseReference(named.String(), options...)
-	if err != nil {
-		return record{}, err
-	}
-	if auth == nil {
-		auth = authn.Anonymous
-	}
-	puller, err := remote.NewPuller(
-		remote.WithAuth(auth), remote.WithTransport(c.transport), remote.WithUserAgent("cellactor"),
-		remote.WithPlatform(v1.Platform{OS: "linux", Architecture: runtime.GOARCH}),
-	)
+	puller, ref, err := c.reach(named, auth)
 	if err != nil {
 		return record{}, err
 	}
@@ -52,14 +60,37 @@ func (c *Cache) pull(ctx context.Context, named reference.Named, auth authn.Auth
 	if err != nil {
 		return record{}, err
 	}
-	r, err := c.download(ctx, pinned(found.Digest), image)
+	return c.download(ctx, pinned(found.Digest), image)
+}
+
+func (c *Cache) reach(named reference.Named, auth authn.Authenticator) (*remote.Puller, name.Reference, error) {
+	var options []name.Option
+	if isLoopback(reference.Domain(named)) {
+		options = append(options, name.Insecure)
+	}
+	ref, err := name.ParseReference(named.String(), options...)
 	if err != nil {
-		return record{}, err
+		return nil, nil, err
 	}
-	if err := c.putName(ctx, r.ID, r); err != nil {
-		return record{}, err
+	puller, err := remote.NewPuller(
+		remote.WithAuth(auth), remote.WithTransport(c.transport), remote.WithUserAgent("cellactor"),
+		remote.WithPlatform(v1.Platform{OS: "linux", Architecture: runtime.GOARCH}),
+	)
+	return puller, ref, err
+}
+
+// remember files the image under its ID and then its name, unless that is so already.
+func (c *Cache) remember(ctx context.Context, named reference.Named, r record, proofs []string) error {
+	r.Proofs = proofs
+	for _, name := range []string{r.ID, named.String()} {
+		if known, ok := c.lookUp(name); ok && known.ID == r.ID && slices.Equal(known.Proofs, proofs) {
+			continue
+		}
+		if err := c.putName(ctx, name, r); err != nil {
+			return err
+		}
 	}
-	return r, c.putName(ctx, named.String(), r)
+	return nil
 }
 
 func (c *Cache) download(ctx context.Context, id string, image v1.Image) (record, error) {

@@ -38,6 +38,9 @@ type record struct {
 	Loaded bool      `json:"loaded,omitempty"`
 	Config v1.Config `json:"config"`
 	Layers []layer   `json:"layers"`
+	// Proofs stand for the logins that have pulled a private image. A public one
+	// has none. Only the record under the image's ID is kept up to date.
+	Proofs []string `json:"proofs,omitempty"`
 }
 
 type layer struct {

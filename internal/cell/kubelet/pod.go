@@ -63,11 +63,13 @@ type Pod struct {
 	// Members has the init containers first.
 	Members []Member
 	Gates   []corev1.PodReadinessGate
-	// Address is empty until the pod has a sandbox.
-	Address   string
-	StartTime time.Time
+	// The addresses are empty until the pod has a sandbox.
+	Address, HostAddress string
+	StartTime            time.Time
 	// Stopping lets nothing start. Expired says that the deadline was the cause.
 	Stopping, Expired bool
+	// Evicted is the message of an eviction, if that was the cause.
+	Evicted string
 }
 
 // Next gives the container whose turn to start has come, if there is one.
@@ -112,7 +114,7 @@ func (p Pod) uninitialized() (names []string) {
 // Phase is Running from when every regular container has started once, and final
 // only when nothing runs or will run. Only regular containers' exit codes count.
 func (p Pod) Phase() corev1.PodPhase {
-	pending, failed := false, p.Expired
+	pending, failed := false, p.Expired || p.Evicted != ""
 	for _, m := range p.Members {
 		if m.Role == Regular {
 			pending = pending || !m.hasRun()
@@ -138,6 +140,12 @@ func (p Pod) Status(previous corev1.PodStatus, now time.Time) corev1.PodStatus {
 	over, initialized := p.over(), len(p.uninitialized()) == 0
 	if over && p.Expired {
 		status.Reason, status.Message = "DeadlineExceeded", "Pod was active on the node longer than the specified deadline"
+	}
+	if over && p.Evicted != "" {
+		status.Reason, status.Message = "Evicted", p.Evicted
+	}
+	if p.HostAddress != "" {
+		status.HostIP, status.HostIPs = p.HostAddress, []corev1.HostIP{{IP: p.HostAddress}}
 	}
 	if p.Address != "" {
 		status.PodIP, status.PodIPs = p.Address, []corev1.PodIP{{IP: p.Address}}

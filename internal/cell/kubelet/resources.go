@@ -1,6 +1,10 @@
 package kubelet
 
-import corev1 "k8s.io/api/core/v1"
+import (
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/cellactor/cellactor/internal/podspec"
+)
 
 // CPUPeriod is the span, in microseconds, that a CPU quota is a part of.
 const CPUPeriod = 100_000
@@ -37,17 +41,26 @@ func ResourcesOf(spec corev1.Container) Resources {
 // MemoryVolumeBytes gives the size of an emptyDir in memory: the smaller of its
 // own limit and the pod's, or zero if there is neither.
 func MemoryVolumeBytes(pod *corev1.Pod, volume *corev1.EmptyDirVolumeSource) int64 {
-	var size int64
-	for _, c := range pod.Spec.Containers {
-		limit := c.Resources.Limits.Memory().Value()
-		if limit == 0 {
-			size = 0
-			break
-		}
-		size += limit
-	}
+	size := podMemoryLimit(pod)
 	if own := volume.SizeLimit; own != nil && own.Value() > 0 && (size == 0 || own.Value() < size) {
 		return own.Value()
 	}
 	return size
+}
+
+// podMemoryLimit is the most that the containers may use at one time, or zero if
+// one of them has no limit.
+func podMemoryLimit(pod *corev1.Pod) int64 {
+	var running, peak int64
+	for i, c := range podspec.Containers(pod) {
+		limit := c.Resources.Limits.Memory().Value()
+		if limit == 0 {
+			return 0
+		}
+		peak = max(peak, running+limit)
+		if i >= len(pod.Spec.InitContainers) || podspec.IsSidecar(c) {
+			running += limit
+		}
+	}
+	return peak
 }

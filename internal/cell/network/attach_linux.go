@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net"
 	"net/netip"
@@ -38,11 +39,11 @@ type Options struct {
 // An Attachment is a pod's connection.
 type Attachment struct {
 	Address netip.Addr
-	// ResolvConf is the content of the pod's /etc/resolv.conf.
-	ResolvConf string
 
+	namespace  string
 	disconnect func(context.Context) error
 	relay      *relay
+	published  map[Port]io.Closer
 }
 
 // Attach connects a namespace. If it fails, it leaves nothing behind.
@@ -50,16 +51,13 @@ func Attach(ctx context.Context, o Options) (*Attachment, error) {
 	if err := within(o.Namespace, prepareNamespace); err != nil {
 		return nil, err
 	}
-	a := &Attachment{}
+	a := &Attachment{namespace: o.Namespace, published: map[Port]io.Closer{}}
 	var err error
 	if o.Mode == Routed {
 		a.disconnect = func(ctx context.Context) error { return Release(ctx, o.Owner) }
 		a.Address, err = route(ctx, o)
 	} else {
 		a.Address, a.disconnect = carry(ctx, o)
-	}
-	if err == nil {
-		err = a.setUpDNS(o.Namespace)
 	}
 	if err != nil {
 		return nil, errors.Join(err, a.Detach(context.WithoutCancel(ctx)))
@@ -71,6 +69,9 @@ func Attach(ctx context.Context, o Options) (*Attachment, error) {
 func (a *Attachment) Detach(ctx context.Context) error {
 	if a.relay != nil {
 		a.relay.close()
+	}
+	for _, port := range a.published {
+		port.Close()
 	}
 	return a.disconnect(ctx)
 }

@@ -210,17 +210,17 @@ func TestPodsComeAndGoAtOnce(t *testing.T) {
 }
 
 func TestAPodGetsTheNameServersThatItCanReach(t *testing.T) {
-	testbed.Cover(t, "/etc/resolv.conf", "# note\nnameserver 127.0.0.1\nnameserver 192.0.2.2\r\nnameserver fd00::1\nsearch a.test  b.test\noptions ndots:2")
-	if got, want := attach(t, "a").ResolvConf, "nameserver 192.0.2.2\nsearch a.test b.test\noptions ndots:2\n"; got != want {
-		t.Errorf("got %q, want %q", got, want)
+	if got, err := attach(t, "a").NameServers([]string{"127.0.0.1", "192.0.2.2", "fd00::1"}); err != nil || fmt.Sprint(got) != "[192.0.2.2]" {
+		t.Errorf("got %q, %v", got, err)
 	}
 }
 
 func TestAResolverOnTheHostsLoopbackIsRelayed(t *testing.T) {
 	testbed.ServeDNS(t, "127.0.0.7")
-	testbed.Cover(t, "/etc/resolv.conf", "nameserver 127.0.0.6\nnameserver 127.0.0.7\n")
 	p := attach(t, "a")
-	server := strings.TrimSpace(strings.TrimPrefix(p.ResolvConf, "nameserver "))
+	servers, err := p.NameServers([]string{"127.0.0.6", "127.0.0.7"})
+	testbed.Must(t, err)
+	server := servers[0]
 	for _, network := range []string{"udp", "tcp"} {
 		resolver := net.Resolver{PreferGo: true, Dial: func(context.Context, string, string) (conn net.Conn, err error) {
 			err = p.Do(func() error {

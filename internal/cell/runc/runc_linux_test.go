@@ -42,7 +42,7 @@ func TestLookUpUser(t *testing.T) {
 		"app:other": "15 18 [18 17] /home/app", "42": "42 0 [0] /", "42:43": "42 43 [43] /",
 		"nobody": "error", "app:nogroup": "error", "-1": "error", "100": "unmapped", "1:100": "unmapped",
 	} {
-		u, err := LookUpUser(root, name, idmap.Map{UIDs: hundred, GIDs: hundred})
+		u, err := LookUpUser(root, kubelet.Identity{Name: name}, idmap.Map{UIDs: hundred, GIDs: hundred})
 		got := fmt.Sprint(u.UID, u.GID, u.AdditionalGids, " ", u.Home)
 		if errors.Is(err, ErrUnmapped) {
 			got = "unmapped"

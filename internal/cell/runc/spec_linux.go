@@ -1,9 +1,12 @@
 package runc
 
 import (
+	"os"
+	"path"
 	"slices"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/sys/unix"
 
 	"github.com/cellactor/cellactor/internal/cell/cgroup"
 	"github.com/cellactor/cellactor/internal/cell/idmap"
@@ -12,10 +15,6 @@ import (
 
 // The defaults that a container gets from containerd under a kubelet.
 var (
-	capabilities = []string{
-		"CAP_AUDIT_WRITE", "CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_FSETID", "CAP_KILL", "CAP_MKNOD",
-		"CAP_NET_BIND_SERVICE", "CAP_NET_RAW", "CAP_SETFCAP", "CAP_SETGID", "CAP_SETPCAP", "CAP_SETUID", "CAP_SYS_CHROOT",
-	}
 	maskedPaths = []string{
 		"/proc/acpi", "/proc/asound", "/proc/interrupts", "/proc/kcore", "/proc/keys", "/proc/latency_stats",
 		"/proc/sched_debug", "/proc/scsi", "/proc/timer_list", "/proc/timer_stats",
@@ -32,7 +31,9 @@ type Config struct {
 	Process   kubelet.Process
 	User      User
 	Resources kubelet.Resources
-	// Namespaces are joined. The container gets its own for processes and mounts.
+	Security  Security
+	// Namespaces are joined, or made if they have no path. Of a kind that is left
+	// out, the container shares this process's, except that its mounts are its own.
 	Namespaces []specs.LinuxNamespace
 	Mounts     []specs.Mount
 	Cgroup     cgroup.Group
@@ -40,25 +41,39 @@ type Config struct {
 }
 
 func (c Config) spec() specs.Spec {
-	namespaces := slices.Concat(c.Namespaces, []specs.LinuxNamespace{{Type: specs.PIDNamespace}, {Type: specs.MountNamespace}})
-	if c.Cgroup.Unified {
-		namespaces = append(namespaces, specs.LinuxNamespace{Type: specs.CgroupNamespace})
+	linux := &specs.Linux{
+		Namespaces:  slices.Concat(c.Namespaces, []specs.LinuxNamespace{{Type: specs.MountNamespace}}),
+		CgroupsPath: c.Cgroup.Path, Resources: c.resources(), Seccomp: c.Security.seccomp, Devices: c.Security.devices,
 	}
+	if c.Cgroup.Unified && !c.Security.Privileged {
+		linux.Namespaces = append(linux.Namespaces, specs.LinuxNamespace{Type: specs.CgroupNamespace})
+	}
+	if !c.Security.Unmasked {
+		linux.MaskedPaths, linux.ReadonlyPaths = maskedPaths, readOnlyPaths
+	}
+	if slices.ContainsFunc(c.Mounts, func(m specs.Mount) bool { return slices.Contains(m.Options, "rshared") }) {
+		linux.RootfsPropagation = "rshared"
+	}
+	held := c.Security.held
 	return specs.Spec{
 		Version: "1.0.2",
-		Root:    &specs.Root{Path: c.Root},
+		Root:    &specs.Root{Path: c.Root, Readonly: c.Security.ReadOnlyRoot},
 		Process: &specs.Process{
 			Args: c.Process.Args, Env: c.Process.Env, Cwd: c.Process.Dir, User: c.User.User,
-			Capabilities: &specs.LinuxCapabilities{Bounding: capabilities, Effective: capabilities, Permitted: capabilities},
+			Capabilities:    &specs.LinuxCapabilities{Bounding: held, Effective: held, Permitted: held},
+			NoNewPrivileges: c.Security.NoNewPrivileges,
 		},
 		Mounts: append(c.kernelMounts(), c.Mounts...),
-		Linux: &specs.Linux{
-			Namespaces: namespaces, MaskedPaths: maskedPaths, ReadonlyPaths: readOnlyPaths,
-			CgroupsPath: c.Cgroup.Path, Resources: c.resources(),
-		},
+		Linux:  linux,
 	}
 }
 
+// has reports whether the container has a namespace of the kind, other than this process's.
+func (c Config) has(kind specs.LinuxNamespaceType) bool {
+	return slices.ContainsFunc(c.Namespaces, func(n specs.LinuxNamespace) bool { return n.Type == kind })
+}
+
+// kernelMounts leaves out what one of the container's own mounts replaces.
 func (c Config) kernelMounts() []specs.Mount {
 	mount := func(kind, destination string, options ...string) specs.Mount {
 		return specs.Mount{Destination: destination, Type: kind, Source: kind, Options: append(options, "nosuid")}
@@ -67,14 +82,29 @@ func (c Config) kernelMounts() []specs.Mount {
 	if c.IDs.HasGID(ttyGroup) {
 		terminals.Options = append(terminals.Options, "gid=5")
 	}
-	return []specs.Mount{
+	access := "ro"
+	if c.Security.Privileged {
+		access = "rw"
+	}
+	mounts := []specs.Mount{
 		mount("proc", "/proc", "noexec", "nodev"),
 		mount("tmpfs", "/dev", "strictatime", "mode=755", "size=65536k"),
 		terminals,
-		mount("mqueue", "/dev/mqueue", "noexec", "nodev"),
-		mount("sysfs", "/sys", "noexec", "nodev", "ro"),
-		mount("cgroup", "/sys/fs/cgroup", "noexec", "nodev", "relatime", "ro"),
 	}
+	// A user namespace cannot mount the file systems of namespaces that it does not own.
+	if c.has(specs.IPCNamespace) || !c.IDs.Rootless() {
+		mounts = append(mounts, mount("mqueue", "/dev/mqueue", "noexec", "nodev"))
+	}
+	if c.has(specs.NetworkNamespace) || !c.IDs.Rootless() {
+		mounts = append(mounts, mount("sysfs", "/sys", "noexec", "nodev", access), mount("cgroup", "/sys/fs/cgroup", "noexec", "nodev", "relatime", access))
+	} else {
+		mounts = append(mounts, specs.Mount{Destination: "/sys", Type: "bind", Source: "/sys", Options: []string{"rbind", "rprivate", "rro"}})
+	}
+	return slices.DeleteFunc(mounts, func(kernel specs.Mount) bool {
+		return slices.ContainsFunc(c.Mounts, func(own specs.Mount) bool {
+			return own.Destination == kernel.Destination || own.Destination == "/dev" && path.Dir(kernel.Destination) == "/dev"
+		})
+	})
 }
 
 func (c Config) resources() *specs.LinuxResources {
@@ -82,7 +112,7 @@ func (c Config) resources() *specs.LinuxResources {
 	// runc adds the few devices that every container has. In a user namespace
 	// the kernel lets no others be made.
 	if !c.IDs.Rootless() {
-		resources.Devices = []specs.LinuxDeviceCgroup{{Allow: false, Access: "rwm"}}
+		resources.Devices = []specs.LinuxDeviceCgroup{{Allow: c.Security.Privileged, Access: "rwm"}}
 	}
 	if c.Cgroup.CPU {
 		resources.CPU = &specs.LinuxCPU{Shares: &c.Resources.CPUShares}
@@ -100,4 +130,24 @@ func (c Config) resources() *specs.LinuxResources {
 		}
 	}
 	return resources
+}
+
+// Bind shows source in a container. It repeats the restrictions of the source's
+// file system, which a user namespace is not allowed to lift.
+func Bind(source, destination string, readOnly bool) (specs.Mount, error) {
+	mount := specs.Mount{Destination: destination, Type: "bind", Source: source, Options: []string{"rbind", "rprivate"}}
+	if !readOnly {
+		return mount, nil
+	}
+	var fs unix.Statfs_t
+	if err := unix.Statfs(source, &fs); err != nil {
+		return mount, &os.PathError{Op: "statfs", Path: source, Err: err}
+	}
+	for option, flag := range map[string]int64{"nosuid": unix.ST_NOSUID, "nodev": unix.ST_NODEV, "noexec": unix.ST_NOEXEC} {
+		if fs.Flags&flag != 0 {
+			mount.Options = append(mount.Options, option)
+		}
+	}
+	mount.Options = append(mount.Options, "ro")
+	return mount, nil
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/cellactor/cellactor/internal/cell/idmap"
+	"github.com/cellactor/cellactor/internal/cell/kubelet"
 )
 
 const maxDatabaseBytes = 8 << 20
@@ -27,8 +28,9 @@ type User struct {
 	Home string
 }
 
-// LookUpUser resolves USER or USER:GROUP, by name or number, in a container's root.
-func LookUpUser(root, name string, ids idmap.Map) (User, error) {
+// LookUpUser resolves an identity in a container's root.
+func LookUpUser(root string, who kubelet.Identity, ids idmap.Map) (User, error) {
+	name := who.Name
 	passwd, err := readDatabase(root, "/etc/passwd")
 	if err != nil {
 		return User{}, err
@@ -48,21 +50,23 @@ func LookUpUser(root, name string, ids idmap.Map) (User, error) {
 		found, err = lookUp(name)
 	}
 	if err != nil {
-		return User{}, fmt.Errorf("the image's USER %q: %w", name, err)
+		return User{}, fmt.Errorf("the user %q: %w", name, err)
 	}
 	if !ids.HasUID(found.Uid) || !ids.HasGID(found.Gid) {
-		return User{}, fmt.Errorf("the image's USER %q is %d:%d: %w", name, found.Uid, found.Gid, ErrUnmapped)
+		return User{}, fmt.Errorf("the user %q is %d:%d: %w", name, found.Uid, found.Gid, ErrUnmapped)
 	}
 
 	u := User{User: specs.User{UID: uint32(found.Uid), GID: uint32(found.Gid)}, Home: cmp.Or(found.Home, "/")}
-	if ids.Single() {
-		return u, nil // the kernel forbids setting groups
+	// With a single ID, the image's groups must not keep its root from running.
+	if who.Strict || ids.Single() {
+		member.Sgids = nil
 	}
-	for _, gid := range append([]int{found.Gid}, member.Sgids...) {
+	for _, gid := range slices.Concat([]int{found.Gid}, member.Sgids, who.Groups) {
 		if !ids.HasGID(gid) {
-			return User{}, fmt.Errorf("the image's USER %q is in group %d: %w", name, gid, ErrUnmapped)
+			return User{}, fmt.Errorf("the user %q is in group %d: %w", name, gid, ErrUnmapped)
 		}
-		if !slices.Contains(u.AdditionalGids, uint32(gid)) {
+		// With a single ID, the kernel forbids setting groups.
+		if !ids.Single() && !slices.Contains(u.AdditionalGids, uint32(gid)) {
 			u.AdditionalGids = append(u.AdditionalGids, uint32(gid))
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
@@ -18,18 +19,29 @@ import (
 	"github.com/cellactor/cellactor/internal/cell/kubelet"
 	"github.com/cellactor/cellactor/internal/cell/network"
 	"github.com/cellactor/cellactor/internal/cell/thread"
+	"github.com/cellactor/cellactor/internal/fault"
+	"github.com/cellactor/cellactor/internal/podspec"
+	"github.com/cellactor/cellactor/internal/workload"
 )
 
 const shmBytes = 64 << 20
 
-// shared are the namespaces of the pod, with their names under /proc.
-var shared = map[specs.LinuxNamespaceType]string{specs.NetworkNamespace: "net", specs.IPCNamespace: "ipc", specs.UTSNamespace: "uts"}
+// kinds are the namespaces that a pod may have, with their names under /proc.
+var kinds = map[specs.LinuxNamespaceType]struct {
+	name string
+	flag int
+}{
+	specs.NetworkNamespace: {"net", unix.CLONE_NEWNET},
+	specs.IPCNamespace:     {"ipc", unix.CLONE_NEWIPC},
+	specs.UTSNamespace:     {"uts", unix.CLONE_NEWUTS},
+}
 
 // Options say where a sandbox goes.
 type Options struct {
 	// Dir is made for the sandbox, and removed with it.
 	Dir     string
 	Network network.Mode
+	DNS     workload.DNS
 	// Owner marks what is made outside Dir.
 	Owner string
 	Log   *slog.Logger
@@ -40,26 +52,40 @@ type Sandbox struct {
 	// Disk and Memory are directories for whatever else belongs to the pod.
 	Disk, Memory string
 	Hostname     string
+	HostAddress  string
 
+	pod        *corev1.Pod
 	namespaces map[specs.LinuxNamespaceType]*os.File
-	network    *network.Attachment
-	volumes    map[string]string
-	mounted    []string
+	// network is nil on the host's.
+	network *network.Attachment
+	mounted []string
+
+	// mu guards the volumes' contents and the host ports.
+	mu      sync.Mutex
+	volumes []*volume
 }
 
-// New makes a sandbox. If it fails, it leaves nothing behind.
+// New makes a sandbox, which then needs a Supply. If it fails, it leaves nothing behind.
 func New(ctx context.Context, pod *corev1.Pod, o Options) (*Sandbox, error) {
 	s := &Sandbox{
-		Disk: o.Dir, Memory: filepath.Join(o.Dir, "run"), Hostname: kubelet.Hostname(pod),
-		namespaces: map[specs.LinuxNamespaceType]*os.File{}, volumes: map[string]string{},
+		Disk: o.Dir, Memory: filepath.Join(o.Dir, "run"), HostAddress: network.HostAddress().String(),
+		pod: pod, namespaces: map[specs.LinuxNamespaceType]*os.File{},
 	}
-	if err := s.build(ctx, pod, o); err != nil {
+	if err := s.build(ctx, o); err != nil {
 		return nil, errors.Join(err, s.Remove(context.WithoutCancel(ctx)))
 	}
 	return s, nil
 }
 
-func (s *Sandbox) build(ctx context.Context, pod *corev1.Pod, o Options) (err error) {
+func (s *Sandbox) build(ctx context.Context, o Options) (err error) {
+	if s.pod.Spec.HostNetwork {
+		s.Hostname, err = os.Hostname()
+	} else {
+		s.Hostname, err = kubelet.Hostname(s.pod, o.DNS.Domain)
+	}
+	if err != nil {
+		return fault.New(fault.Permanent, "%v", err)
+	}
 	if err := s.mountMemory(s.Memory, 0, "mode=700"); err != nil {
 		return err
 	}
@@ -69,36 +95,35 @@ func (s *Sandbox) build(ctx context.Context, pod *corev1.Pod, o Options) (err er
 	if err := thread.Disposable(s.makeNamespaces); err != nil {
 		return fmt.Errorf("make the pod's namespaces: %w", err)
 	}
-	s.network, err = network.Attach(ctx, network.Options{Mode: o.Network, Namespace: s.file("net"), Owner: o.Owner, Dir: s.Memory, Log: o.Log})
-	if err != nil {
+	if err := s.connect(ctx, o); err != nil {
 		return err
 	}
-	for name, content := range map[string]string{
-		"hosts":       kubelet.Hosts(pod, s.Address()),
-		"hostname":    s.Hostname + "\n",
-		"resolv.conf": s.network.ResolvConf,
-	} {
-		if err := errors.Join(os.WriteFile(s.file(name), []byte(content), 0o600), os.Chmod(s.file(name), 0o644)); err != nil {
-			return err
-		}
+	if err := thread.Disposable(s.setSysctls); err != nil {
+		return err
 	}
-	return s.makeVolumes(pod)
+	return s.makeVolumes()
 }
 
 // makeNamespaces moves its thread into new namespaces, and keeps them open.
 func (s *Sandbox) makeNamespaces() error {
-	if err := unix.Unshare(unix.CLONE_NEWNET | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS); err != nil {
-		return err
-	}
-	if err := unix.Sethostname([]byte(s.Hostname)); err != nil {
-		return err
-	}
-	for kind, name := range shared {
-		file, err := os.Open("/proc/thread-self/ns/" + name)
+	for kind, namespace := range kinds {
+		if kind == specs.IPCNamespace && s.pod.Spec.HostIPC || kind != specs.IPCNamespace && s.pod.Spec.HostNetwork {
+			continue
+		}
+		if err := unix.Unshare(namespace.flag); err != nil {
+			return err
+		}
+		file, err := os.Open("/proc/thread-self/ns/" + namespace.name)
 		if err != nil {
 			return err
 		}
 		s.namespaces[kind] = file
+	}
+	if s.pod.Spec.HostNetwork {
+		return nil
+	}
+	if err := unix.Sethostname([]byte(s.Hostname)); err != nil {
+		return err
 	}
 	// pasta gives up the right to look at this process's descriptors.
 	if err := os.WriteFile(s.file("net"), nil, 0o600); err != nil {
@@ -107,8 +132,31 @@ func (s *Sandbox) makeNamespaces() error {
 	return s.mount("/proc/thread-self/ns/net", s.file("net"), "", unix.MS_BIND, "")
 }
 
-// Address is the pod's IP address.
-func (s *Sandbox) Address() string { return s.network.Address.String() }
+// setSysctls moves its thread into the pod's namespaces. It never sets one of the machine's.
+func (s *Sandbox) setSysctls() error {
+	if s.pod.Spec.SecurityContext == nil {
+		return nil
+	}
+	for i, sysctl := range s.pod.Spec.SecurityContext.Sysctls {
+		var namespace *os.File
+		if podspec.IsNetworkSysctl(sysctl.Name) {
+			namespace = s.namespaces[specs.NetworkNamespace]
+		} else if podspec.IsIPCSysctl(sysctl.Name) {
+			namespace = s.namespaces[specs.IPCNamespace]
+		}
+		err := errors.New("it belongs to no namespace of the pod's")
+		if namespace != nil {
+			err = unix.Setns(int(namespace.Fd()), 0)
+		}
+		if err == nil {
+			err = os.WriteFile("/proc/sys/"+podspec.SysctlPath(sysctl.Name), []byte(sysctl.Value), 0)
+		}
+		if err != nil {
+			return fault.New(fault.Permanent, "spec.securityContext.sysctls[%d]: cannot set %s to %q: %v", i, sysctl.Name, sysctl.Value, err)
+		}
+	}
+	return nil
+}
 
 // Namespaces are those that each container joins.
 func (s *Sandbox) Namespaces() []specs.LinuxNamespace {
@@ -132,8 +180,8 @@ func (s *Sandbox) Remove(ctx context.Context) error {
 		file.Close()
 	}
 	for i, path := range slices.Backward(s.mounted) {
-		if err := unix.Unmount(path, unix.MNT_DETACH); err != nil {
-			return &os.PathError{Op: "unmount", Path: path, Err: err}
+		if err := unmount(path); err != nil {
+			return err
 		}
 		s.mounted = s.mounted[:i]
 	}
@@ -154,5 +202,13 @@ func (s *Sandbox) mount(source, path, kind string, flags uintptr, options string
 		return &os.PathError{Op: "mount", Path: path, Err: err}
 	}
 	s.mounted = append(s.mounted, path)
+	return nil
+}
+
+// unmount takes all mounts below path too, and none of those that they are copies of.
+func unmount(path string) error {
+	if err := errors.Join(unix.Mount("", path, "", unix.MS_REC|unix.MS_PRIVATE, ""), unix.Unmount(path, unix.MNT_DETACH)); err != nil {
+		return &os.PathError{Op: "unmount", Path: path, Err: err}
+	}
 	return nil
 }

@@ -3,93 +3,139 @@ package sandbox
 import (
 	"errors"
 	"fmt"
-	"maps"
+	"io/fs"
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
 	"strconv"
 
-	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/internal/cell/kubelet"
 	"github.com/cellactor/cellactor/internal/fault"
+	"github.com/cellactor/cellactor/internal/podspec"
 )
 
-func (s *Sandbox) makeVolumes(pod *corev1.Pod) error {
-	for i, volume := range pod.Spec.Volumes {
-		dir := filepath.Join(s.Disk, "volumes", strconv.Itoa(i))
+// A volume is one that some container mounts.
+type volume struct {
+	corev1.Volume
+	path string
+	// projection is nil for an emptyDir or a hostPath.
+	projection *projection
+	// ready says that it has been fit to mount, which it then stays.
+	ready bool
+}
+
+// makeVolumes passes over a volume that nothing mounts, as a kubelet does.
+func (s *Sandbox) makeVolumes() error {
+	var mounts []corev1.VolumeMount
+	for _, c := range podspec.Containers(s.pod) {
+		mounts = append(mounts, c.VolumeMounts...)
+	}
+	for i, spec := range s.pod.Spec.Volumes {
+		uses := slices.DeleteFunc(slices.Clone(mounts), func(m corev1.VolumeMount) bool { return m.Name != spec.Name })
+		if len(uses) == 0 {
+			continue
+		}
+		v := &volume{Volume: spec, path: filepath.Join(s.Disk, "volumes", strconv.Itoa(i))}
 		var err error
-		switch source := volume.EmptyDir; {
-		case source == nil:
-			return fault.New(fault.Permanent, "spec.volumes[%d]: only emptyDir volumes are supported", i)
-		case source.Medium == corev1.StorageMediumMemory:
-			options := "mode=777"
-			if size := kubelet.MemoryVolumeBytes(pod, source); size > 0 {
-				options += fmt.Sprintf(",size=%d", size)
+		switch {
+		case spec.HostPath != nil:
+			v.path = spec.HostPath.Path
+		case spec.EmptyDir != nil:
+			err = s.makeEmptyDir(v, slices.ContainsFunc(uses, isBidirectional))
+		case kubelet.Projection(spec) != nil:
+			v.projection = &projection{dir: v.path, group: s.fsGroup()}
+			if err = s.mountMemory(v.path, 0, ""); err == nil {
+				err = v.projection.open()
 			}
-			err = s.mountMemory(dir, 0, options)
 		default:
-			err = errors.Join(os.MkdirAll(dir, 0o700), os.Chmod(dir, 0o777))
+			return fault.New(fault.Permanent, "spec.volumes[%d]: this kind of volume is not supported", i)
 		}
 		if err != nil {
-			return fmt.Errorf("make volume %q: %w", volume.Name, err)
+			return fmt.Errorf("make volume %q: %w", spec.Name, err)
 		}
-		s.volumes[volume.Name] = dir
+		s.volumes = append(s.volumes, v)
 	}
 	return nil
 }
 
-// Mounts gives what a container sees of the sandbox, parents before children. A
-// volume takes the place of whatever else would be at its path.
-func (s *Sandbox) Mounts(container corev1.Container) ([]specs.Mount, error) {
-	type binding struct {
-		source   string
-		readOnly bool
-	}
-	bindings := map[string]binding{
-		"/dev/shm":         {source: s.file("shm")},
-		"/etc/hosts":       {source: s.file("hosts")},
-		"/etc/hostname":    {source: s.file("hostname")},
-		"/etc/resolv.conf": {source: s.file("resolv.conf")},
-	}
-	for _, mount := range container.VolumeMounts {
-		source, ok := s.volumes[mount.Name]
-		if !ok {
-			return nil, fmt.Errorf("the pod has no volume %q", mount.Name)
+func (s *Sandbox) makeEmptyDir(v *volume, shared bool) error {
+	err, mode := os.MkdirAll(v.path, 0o700), fs.ModePerm
+	switch {
+	case err != nil:
+	case v.EmptyDir.Medium == corev1.StorageMediumMemory:
+		options := ""
+		if size := kubelet.MemoryVolumeBytes(s.pod, v.EmptyDir); size > 0 {
+			options = fmt.Sprintf("size=%d", size)
 		}
-		bindings[path.Join("/", mount.MountPath)] = binding{source, mount.ReadOnly}
+		err, mode = s.mountMemory(v.path, 0, options), mode|fs.ModeSticky
+	case shared:
+		err = s.mount(v.path, v.path, "", unix.MS_BIND, "")
 	}
-
-	var mounts []specs.Mount
-	for _, destination := range slices.Sorted(maps.Keys(bindings)) {
-		b := bindings[destination]
-		options, err := bindOptions(b.source, b.readOnly)
-		if err != nil {
-			return nil, err
-		}
-		mounts = append(mounts, specs.Mount{Destination: destination, Type: "bind", Source: b.source, Options: options})
+	if err == nil && shared {
+		err = os.NewSyscallError("share the mount", unix.Mount("", v.path, "", unix.MS_SHARED, ""))
 	}
-	return mounts, nil
+	if err != nil {
+		return err
+	}
+	return s.fsGroup().own(v.path, mode|fs.ModeDir)
 }
 
-// bindOptions repeats the restrictions of the source's file system, which a user
-// namespace is not allowed to lift.
-func bindOptions(source string, readOnly bool) ([]string, error) {
-	options := []string{"rbind", "rprivate"}
-	if !readOnly {
-		return options, nil
+// A group is a pod's fsGroup, or noGroup.
+type group int
+
+const noGroup group = -1
+
+func (s *Sandbox) fsGroup() group {
+	if security := s.pod.Spec.SecurityContext; security != nil && security.FSGroup != nil {
+		return group(*security.FSGroup)
 	}
-	var fs unix.Statfs_t
-	if err := unix.Statfs(source, &fs); err != nil {
-		return nil, &os.PathError{Op: "statfs", Path: source, Err: err}
+	return noGroup
+}
+
+// own gives a file its mode, and lets the group read it. What is made in a
+// directory later belongs to the group too.
+func (g group) own(path string, mode fs.FileMode) error {
+	if g == noGroup {
+		return os.Chmod(path, mode)
 	}
-	for option, flag := range map[string]int64{"nosuid": unix.ST_NOSUID, "nodev": unix.ST_NODEV, "noexec": unix.ST_NOEXEC} {
-		if fs.Flags&flag != 0 {
-			options = append(options, option)
+	if err := os.Chown(path, -1, int(g)); errors.Is(err, unix.EINVAL) {
+		return fault.New(fault.Permanent, "spec.securityContext.fsGroup: this cell has no group %d", g)
+	} else if err != nil {
+		return err
+	}
+	if mode.IsDir() {
+		mode |= fs.ModeSetgid | 0o110
+	}
+	return os.Chmod(path, mode|0o440)
+}
+
+// Supply brings the volumes up to date, and says why one has yet to be fit to
+// mount, if so. One that has been keeps its files when their source goes.
+func (s *Sandbox) Supply(facts kubelet.Facts) (unfit error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, v := range s.volumes {
+		err := v.supply(facts)
+		if v.ready = v.ready || err == nil; !v.ready && unfit == nil {
+			unfit = fmt.Errorf("cannot mount volume %q: %w", v.Name, err)
 		}
 	}
-	return append(options, "ro"), nil
+	return unfit
+}
+
+func (v *volume) supply(facts kubelet.Facts) error {
+	switch {
+	case v.projection != nil:
+		files, err := facts.Files(kubelet.Projection(v.Volume))
+		if err != nil {
+			return err
+		}
+		return v.projection.write(files)
+	case v.HostPath != nil && !v.ready:
+		return prepareHostPath(v.HostPath)
+	}
+	return nil
 }

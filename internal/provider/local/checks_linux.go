@@ -22,7 +22,7 @@ import (
 // Checks looks at what local cells need, for this user. It changes nothing.
 func Checks() []Check {
 	root := os.Geteuid() == 0
-	checks := []Check{checkRunc(), checkKernel(root), checkNamespaces(root), checkOverlay(), checkCgroups(root)}
+	checks := []Check{checkRunc(), checkSeccomp(), checkKernel(root), checkNamespaces(root), checkOverlay(), checkCgroups(root)}
 	if root {
 		return append(checks, checkFirewall(), checkAddresses())
 	}
@@ -45,6 +45,14 @@ func fatal(name string, problem error, fix string) Check {
 func checkRunc() Check {
 	_, err := runc.Find()
 	return fatal("runc", err, "install runc, as with `apt install runc` or `go install github.com/opencontainers/runc@v1.5.3`")
+}
+
+func checkSeccomp() Check {
+	err := runc.CheckSeccomp()
+	if err != nil {
+		err = fmt.Errorf("%w, so pods that ask for a seccomp profile are refused", err)
+	}
+	return warning("seccomp", err, "install your distribution's runc, or one of runc's own releases")
 }
 
 func checkKernel(root bool) Check {

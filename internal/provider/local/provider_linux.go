@@ -16,6 +16,7 @@ import (
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/cell/cgroup"
 	"github.com/cellactor/cellactor/internal/cell/network"
+	"github.com/cellactor/cellactor/internal/cell/runc"
 	"github.com/cellactor/cellactor/internal/provider"
 )
 
@@ -27,6 +28,8 @@ type Provider struct {
 	cgroup  cgroup.Group
 	// user is nil for root, whose cells need no user namespace.
 	user *userNamespace
+	// noSeccomp is nil if runc has seccomp.
+	noSeccomp error
 }
 
 // New makes a Provider. Checks says whether its cells will work.
@@ -48,7 +51,7 @@ func New(o Options) (*Provider, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Provider{options: o, ledger: ledger, cgroup: cgroup.Find()}
+	p := &Provider{options: o, ledger: ledger, cgroup: cgroup.Find(), noSeccomp: runc.CheckSeccomp()}
 	if os.Geteuid() != 0 {
 		p.user, _ = findUserNamespace() // Checks says why there are no subordinate IDs
 	}
@@ -166,19 +169,6 @@ func (p *Provider) InstanceTypes(context.Context) ([]provider.InstanceType, erro
 	}
 	memory := int64(system.Totalram) * int64(system.Unit)
 	return []provider.InstanceType{{Name: Name, MilliCPU: int64(runtime.NumCPU()) * 1000, MemoryBytes: memory}}, nil
-}
-
-// Traits implements provider.Provider.
-func (p *Provider) Traits() provider.Traits {
-	const reason = "this user has no %s cgroup to give to local cells (`cellactor doctor` says how to get one)"
-	traits := provider.Traits{Name: Name}
-	if !p.cgroup.Memory {
-		traits.NoMemoryLimits = fmt.Sprintf(reason, "memory")
-	}
-	if !p.cgroup.CPU {
-		traits.NoCPULimits = fmt.Sprintf(reason, "CPU")
-	}
-	return traits
 }
 
 func (p *Provider) cellDir(id string) string { return filepath.Join(p.options.Dir, id) }

@@ -115,7 +115,7 @@ func TestRootlessWithOneID(t *testing.T) {
 		{Name: "app", Image: pushOwned(t, registry, "app")},
 	},
 		"private\n/srv\n/srv/kept\n/srv/old\n/srv/old/b\nfailed\nhi\n",
-		`app waits: CreateContainerConfigError: the image's USER "app" is 1500:1600`,
+		`app waits: CreateContainerConfigError: the user "app" is 1500:1600`,
 	)
 	said := u.controller("check", "")
 	u.wantSaid(said, "containers can run only as their root", "pods have only loopback", "no memory cgroup")

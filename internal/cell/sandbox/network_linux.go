@@ -1,0 +1,81 @@
+package sandbox
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/netip"
+	"os"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/cellactor/cellactor/internal/cell/kubelet"
+	"github.com/cellactor/cellactor/internal/cell/network"
+)
+
+// connect gives the pod its network, and the files in /etc that describe it.
+func (s *Sandbox) connect(ctx context.Context, o Options) (err error) {
+	resolver := kubelet.ParseResolver(readOrEmpty("/etc/resolv.conf"))
+	var hosts string
+	if s.pod.Spec.HostNetwork {
+		hosts = kubelet.HostNetworkHosts(s.pod, readOrEmpty("/etc/hosts"))
+	} else {
+		s.network, err = network.Attach(ctx, network.Options{Mode: o.Network, Namespace: s.file("net"), Owner: o.Owner, Dir: s.Memory, Log: o.Log})
+		if err == nil && kubelet.InheritsServers(s.pod, o.DNS) {
+			resolver.Servers, err = s.network.NameServers(resolver.Servers)
+		}
+		if err != nil {
+			return err
+		}
+		hosts = kubelet.Hosts(s.pod, s.Address(), o.DNS.Domain)
+	}
+	for name, content := range map[string]string{
+		"hosts":       hosts,
+		"hostname":    s.Hostname + "\n",
+		"resolv.conf": resolver.For(s.pod, o.DNS).String(),
+	} {
+		if err := errors.Join(os.WriteFile(s.file(name), []byte(content), 0o600), os.Chmod(s.file(name), 0o644)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// readOrEmpty takes an unreadable file to be empty, as the C library does.
+func readOrEmpty(path string) string {
+	text, _ := os.ReadFile(path)
+	return string(text)
+}
+
+// Address is the pod's IP address.
+func (s *Sandbox) Address() string {
+	if s.network == nil {
+		return s.HostAddress
+	}
+	return s.network.Address.String()
+}
+
+// Publish opens the host ports that are not open yet.
+func (s *Sandbox) Publish() error {
+	if s.network == nil {
+		return nil // the containers listen there themselves
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, c := range s.pod.Spec.Containers {
+		for _, port := range c.Ports {
+			if port.HostPort == 0 {
+				continue
+			}
+			address, err := netip.ParseAddr(cmp.Or(port.HostIP, "0.0.0.0"))
+			if err != nil {
+				return err
+			}
+			host := netip.AddrPortFrom(address.Unmap(), uint16(port.HostPort))
+			if err := s.network.Publish(network.Port{UDP: port.Protocol == corev1.ProtocolUDP, Host: host, Pod: uint16(port.ContainerPort)}); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

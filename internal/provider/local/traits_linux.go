@@ -1,0 +1,59 @@
+package local
+
+import (
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+
+	"github.com/moby/sys/user"
+
+	"github.com/cellactor/cellactor/internal/provider"
+)
+
+// Traits implements provider.Provider. What it refuses cannot be had even if the
+// configuration allows it.
+func (p *Provider) Traits() provider.Traits {
+	const noCgroup = "this user has no %s cgroup to give to local cells (`cellactor doctor` says how to get one)"
+	traits := provider.Traits{
+		Name:           Name,
+		NoMountsToHost: "a local cell has mounts of its own, and none of them reaches the host",
+		Refused: map[provider.Privilege]string{
+			provider.HostPID: "a local cell has a process namespace of its own, so its pod cannot see the host's processes",
+		},
+	}
+	if !p.cgroup.Memory {
+		traits.NoMemoryLimits = fmt.Sprintf(noCgroup, "memory")
+	}
+	if !p.cgroup.CPU {
+		traits.NoCPULimits = fmt.Sprintf(noCgroup, "CPU")
+	}
+	if p.noSeccomp != nil {
+		traits.NoSeccomp = p.noSeccomp.Error()
+	}
+	if p.user != nil {
+		traits.Refused[provider.Privileged] = "without root, a local cell has no power over the machine to give"
+		traits.NoHigherIDs = "without root, users and groups come from your subordinate IDs (see `cellactor doctor`)"
+		traits.MaxUID, traits.MaxGID = count(p.user.uids), count(p.user.gids)
+		traits.NoLowerPorts = "without root, the sysctl net.ipv4.ip_unprivileged_port_start keeps a cell from lower ports"
+		traits.LeastHostPort = leastUnprivilegedPort()
+	}
+	return traits
+}
+
+func count(ranges []user.SubID) (ids int64) {
+	for _, r := range ranges {
+		ids += r.Count
+	}
+	return ids
+}
+
+func leastUnprivilegedPort() int32 {
+	const usual = 1024
+	text, _ := os.ReadFile("/proc/sys/net/ipv4/ip_unprivileged_port_start")
+	port, err := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 32)
+	if err != nil {
+		return usual
+	}
+	return int32(port)
+}
