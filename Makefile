@@ -11,15 +11,15 @@ RUNC := $(if $(filter Linux,$(shell uname -s)),$(call missing,runc))
 NATS := $(call missing,nats)
 export PATH := $(PATH):$(TOOLS)
 
-.PHONY: build lint test test-all bench-recovery demo clean runc nats
+.PHONY: sim mutants build lint test test-all bench-recovery demo clean runc nats
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '-X main.version=$(VERSION)' -o bin/ ./cmd/...
 
 lint:
 	"$(GOLANGCI_LINT)" run --allow-parallel-runners ./...
-	CGO_ENABLED=0 GOOS=linux go vet -tags e2e ./...
-	CGO_ENABLED=0 GOOS=darwin go vet -tags e2e ./...
+	CGO_ENABLED=0 GOOS=linux go vet -tags e2e,mutants ./...
+	CGO_ENABLED=0 GOOS=darwin go vet -tags e2e,mutants ./...
 
 test: $(RUNC)
 	go test -race ./...
@@ -31,6 +31,15 @@ test-all: $(RUNC) $(NATS)
 
 bench-recovery: $(RUNC)
 	go test -tags e2e -run '^$$' -bench Recovery -benchtime 3x -timeout 30m ./e2e
+
+SEEDS ?= 10000
+FIRST ?= 1
+
+sim:
+	go run ./internal/sim/cmd/sim -seeds $(SEEDS) -first $(FIRST)
+
+mutants:
+	go test -tags mutants -count=1 -parallel 1 -timeout 30m -run Breaking -v ./internal/sim
 
 demo: build $(RUNC)
 	go run ./examples/demo bin/cellactor

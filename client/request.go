@@ -82,26 +82,32 @@ func request[Answer, Body any](ctx context.Context, c *Client, subject string, h
 	if err != nil {
 		return nil, err
 	}
+	if data, err = c.exchange(ctx, &nats.Msg{Subject: subject, Header: header, Data: data}); err != nil {
+		return nil, err
+	}
 	answer := new(Answer)
+	if err := json.Unmarshal(data, answer); err != nil {
+		return nil, fmt.Errorf("read the answer to %s: %w", subject, err)
+	}
+	return answer, nil
+}
+
+// exchange gives the body of the answer to a message, or its refusal.
+func (c *Client) exchange(ctx context.Context, message *nats.Msg) (body []byte, err error) {
 	err = c.retry(ctx, func(ctx context.Context) error {
-		reply, err := c.conn.RequestMsgWithContext(ctx, &nats.Msg{Subject: subject, Header: header, Data: data})
+		reply, err := c.conn.RequestMsgWithContext(ctx, message)
 		switch {
 		case errors.Is(err, nats.ErrMaxPayload):
-			return commands.Refuse(commands.TooLarge, "the request has %d bytes, more than one message can hold", len(data))
+			return commands.Refuse(commands.TooLarge, "the request has %d bytes, more than one message can hold", len(message.Data))
 		case err != nil:
 			return err
 		case reply.Header.Get(commands.HeaderErrorCode) != "":
 			return refusalIn(reply)
 		}
-		if err := json.Unmarshal(reply.Data, answer); err != nil {
-			return fmt.Errorf("read the answer to %s: %w", subject, err)
-		}
+		body = reply.Data
 		return nil
 	})
-	if err != nil {
-		return nil, err
-	}
-	return answer, nil
+	return body, err
 }
 
 func refusalIn(message *nats.Msg) error {

@@ -9,6 +9,13 @@ const (
 	UpdatePod = "cell.cmd.pod.update"
 	// DeletePod takes a Delete.
 	DeletePod = "cell.cmd.pod.delete"
+	// ApplySecret and ApplyConfigMap take the manifest of one such object, and
+	// create or replace it.
+	ApplySecret    = "cell.cmd.secret.apply"
+	ApplyConfigMap = "cell.cmd.configmap.apply"
+	// DeleteSecret and DeleteConfigMap take a Delete.
+	DeleteSecret    = "cell.cmd.secret.delete"
+	DeleteConfigMap = "cell.cmd.configmap.delete"
 	// Down deletes every pod, ends every cell, and then stops the controller.
 	// It answers at once with what remains, and may be repeated to see progress.
 	Down = "cell.cmd.cluster.down"
@@ -21,11 +28,23 @@ const (
 	GetPod = "cell.query.pod.get"
 	// ListPods takes a List and gives a v1 PodList.
 	ListPods = "cell.query.pod.list"
+	// TopPods takes a List and gives a page of PodMetrics, for the running pods.
+	TopPods = "cell.query.pod.top"
 	// GetNode takes a Get and gives a v1 Node.
 	GetNode = "cell.query.node.get"
 	// ListNodes takes a List and gives a v1 NodeList, without terminated cells.
 	ListNodes = "cell.query.node.list"
+	// GetSecret and ListSecrets give v1 Secrets without their values and
+	// annotations, and with KeysAnnotation.
+	GetSecret   = "cell.query.secret.get"
+	ListSecrets = "cell.query.secret.list"
+	// GetConfigMap and ListConfigMaps give v1 ConfigMaps, whole.
+	GetConfigMap   = "cell.query.configmap.get"
+	ListConfigMaps = "cell.query.configmap.list"
 )
+
+// KeysAnnotation lists, with commas, the keys of a Secret that is shown.
+const KeysAnnotation = "cellactor/keys"
 
 // Headers of commands and replies.
 const (

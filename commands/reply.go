@@ -17,6 +17,10 @@ type Reply struct {
 	Unchanged bool     `json:"unchanged,omitempty"`
 	Warnings  []string `json:"warnings,omitempty"`
 	Error     *Error   `json:"error,omitempty"`
+	// Created says that an apply made the object, rather than changed it.
+	Created bool `json:"created,omitempty"`
+	// Session answers the opening of one.
+	Session string `json:"session,omitempty"`
 	// Items has one reply for each object of a manifest that holds several.
 	Items []Reply `json:"items,omitempty"`
 	// Remaining answers Down.

@@ -29,7 +29,8 @@ func All() []Event {
 	all := []Event{NothingChanged{}}
 	all = append(all, podEvents...)
 	all = append(all, nodeEvents...)
-	return append(all, launchEvents...)
+	all = append(all, launchEvents...)
+	return append(all, valuesEvents...)
 }
 
 // TypeOf gives the name under which an event is stored.

@@ -1,5 +1,7 @@
 package events
 
+import "time"
+
 // A Shape is what makes cells alike.
 type Shape struct {
 	InstanceType string `json:"instanceType"`
@@ -10,6 +12,8 @@ type Shape struct {
 type LaunchRequested struct {
 	Shape Shape `json:"shape"`
 	Count int   `json:"count"`
+	// Deadline is when the launch is closed if the provider has not said what came of it.
+	Deadline time.Time `json:"deadline,omitzero"`
 }
 
 // LaunchDelayed says that a try failed in a way that leaves the outcome open.

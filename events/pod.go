@@ -66,7 +66,8 @@ type DispatchFailed struct {
 	RetryAt time.Time `json:"retryAt,omitzero"`
 }
 
-// StatusReported is the agent's account of the pod's containers.
+// StatusReported is the agent's account of the pod's containers. A message that
+// a container wrote as it ended is replaced by the subject at which it is stored.
 type StatusReported struct {
 	// Revision orders the reports of one attempt.
 	Revision uint64           `json:"revision"`
@@ -84,6 +85,27 @@ type ContactLost struct {
 // ContactRestored says that the pod's node is Ready again.
 type ContactRestored struct {
 	NodeRevision uint64 `json:"nodeRevision"`
+}
+
+// A SessionKind is a way to work with a running pod.
+type SessionKind string
+
+// The kinds of session.
+const (
+	SessionExec        SessionKind = "exec"
+	SessionAttach      SessionKind = "attach"
+	SessionPortForward SessionKind = "port-forward"
+)
+
+// SessionOpened precedes a user's exec, attach or port-forward.
+type SessionOpened struct {
+	Kind      SessionKind `json:"kind"`
+	Container string      `json:"container,omitempty"`
+	// Command is cut short, and has the values of the pod's secrets taken out.
+	Command []string `json:"command,omitempty"`
+	Stdin   bool     `json:"stdin,omitempty"`
+	TTY     bool     `json:"tty,omitempty"`
+	Ports   []int32  `json:"ports,omitempty"`
 }
 
 // DeletionRequested starts, or hastens, the pod's deletion.
@@ -117,7 +139,7 @@ type PodDeleted struct{}
 var podEvents = []Event{
 	PodCreated{}, PodUpdated{}, PodWaiting{}, NodeChosen{}, Bound{}, StartAuthorized{},
 	StepCompleted{}, DispatchFailed{}, StatusReported{}, ContactLost{}, ContactRestored{},
-	DeletionRequested{}, PodFinished{}, AttemptEnded{}, Unbound{}, PodDeleted{},
+	SessionOpened{}, DeletionRequested{}, PodFinished{}, AttemptEnded{}, Unbound{}, PodDeleted{},
 }
 
 func (PodCreated) event()        {}
@@ -131,6 +153,7 @@ func (DispatchFailed) event()    {}
 func (StatusReported) event()    {}
 func (ContactLost) event()       {}
 func (ContactRestored) event()   {}
+func (SessionOpened) event()     {}
 func (DeletionRequested) event() {}
 func (PodFinished) event()       {}
 func (AttemptEnded) event()      {}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/backoff"
+	"github.com/cellactor/cellactor/internal/fault"
 	"github.com/cellactor/cellactor/internal/protocol"
 	"github.com/cellactor/cellactor/internal/reactor"
 )
@@ -12,7 +13,12 @@ import (
 // maxOrder keeps a launch's commit small.
 const maxOrder = 1000
 
-var launchBackoff = backoff.Policy{First: time.Second, Cap: 3 * time.Minute}
+const pullTimeout = 10 * time.Minute
+
+var (
+	launchBackoff = backoff.Policy{First: time.Second, Cap: 3 * time.Minute}
+	pullBackoff   = backoff.Policy{First: 2 * time.Second, Cap: 30 * time.Minute}
+)
 
 // A setback is a run of launches of one type that brought no working cell.
 type setback struct {
@@ -66,25 +72,34 @@ func (d *dispenser) place(o *order, try int) {
 }
 
 func (d *dispenser) retire(c *cell, reason, message string) {
-	d.callOnce(&c.retiring, reactor.Call{Message: protocol.EndNode{Node: c.name(), Reason: reason, Message: message}}, time.Second)
+	call := reactor.Call{Message: protocol.EndNode{Node: c.name(), Reason: reason, Message: message}}
+	d.callOnce(&c.retiring, call, func(error) time.Duration { return time.Second })
 }
 
 func (d *dispenser) pull(c *cell, images []string) {
-	if len(images) > 0 {
-		d.callOnce(&c.pulling, reactor.Call{Message: protocol.Pull{Node: c.name(), Images: images}}, 10*time.Second)
+	if len(images) == 0 {
+		return
 	}
+	call := reactor.Call{Message: protocol.Pull{Node: c.name(), Images: images}, Timeout: pullTimeout}
+	d.callOnce(&c.pulling, call, func(err error) time.Duration {
+		c.failedPulls++
+		if fault.ClassOf(err) != fault.Unreachable {
+			d.env.Log().Warn("a warm cell could not pull its pool's images", "node", c.name(), "error", err)
+		}
+		return pullBackoff.Delay(c.failedPulls, c.name())
+	})
 }
 
 // callOnce sets done while a call is in flight, and for good if it succeeds.
 // After a failure and a pause, the next plan may make the call again.
-func (d *dispenser) callOnce(done *bool, call reactor.Call, pause time.Duration) {
+func (d *dispenser) callOnce(done *bool, call reactor.Call, pause func(error) time.Duration) {
 	if *done {
 		return
 	}
 	*done = true
 	d.env.Call(call, func(_ reactor.Result, err error) {
 		if err != nil {
-			d.env.After(pause, func() {
+			d.env.After(pause(err), func() {
 				*done = false
 				d.planSoon()
 			})

@@ -31,8 +31,10 @@ type plan struct {
 	// room is how many more cells the limit allows, and leaving how many places
 	// are about to be freed.
 	room, leaving int
-	// starved counts the pods that wait for room.
-	starved int
+	// starved counts the pods that wait for room, and deferred those that have
+	// room and wait out a setback. A pool must not take that room, or its cell
+	// would be ended and bought again in turns.
+	starved, deferred int
 }
 
 func (d *dispenser) plan() {
@@ -98,11 +100,13 @@ func (p *plan) serve(w *waiter) {
 		p.coming[best]--
 	case p.room <= 0:
 		p.starved++
-		w.explain(waiting(reasonMaxCells, "all %d cells that limits.maxCells allows are in use", p.config.MaxCells))
+		w.explain(waiting(reasonMaxCells, "limits.maxCells is %d, and that many cells exist", p.config.MaxCells))
 		return
 	case p.mayOrder(best):
 		p.wanted[best]++
 		p.room--
+	default:
+		p.deferred++
 	}
 	if setback != nil {
 		w.explain(waiting(reasonLaunchFailing, "%s", setback.why))
@@ -146,7 +150,7 @@ func (p *plan) fillPool(instanceType string) {
 		p.pull(c, images)
 	}
 	p.idle[instanceType] = p.idle[instanceType][kept:]
-	if short := min(size-kept-p.coming[instanceType], p.room); short > 0 && p.mayOrder(instanceType) {
+	if short := min(size-kept-p.coming[instanceType], p.room-p.deferred); short > 0 && p.mayOrder(instanceType) {
 		p.wanted[instanceType] += short
 		p.room -= short
 	}

@@ -16,6 +16,7 @@ type cell struct {
 	refused bool
 	// retiring and pulling are set while that call is in flight or has succeeded.
 	retiring, pulling bool
+	failedPulls       int
 	surplusSince      time.Time
 }
 

@@ -35,8 +35,8 @@ type healthcheck struct {
 	watches map[string]*watch
 	// dispatched holds, by node, the claim whose pod the agent should have.
 	dispatched map[string]events.Claim
-	// booted and silent count the watches that are so.
-	booted, silent int
+	// booted and overdue count the watches that are so.
+	booted, overdue int
 
 	// listeningSince is when the last outage of our own ended. Silence before
 	// it is not held against anybody.
@@ -48,7 +48,7 @@ type healthcheck struct {
 
 // New makes the healthcheck.
 func New(env reactor.Env, config Config) reactor.Reactor {
-	return &healthcheck{env: env, config: config, watches: map[string]*watch{}, dispatched: map[string]events.Claim{}}
+	return &healthcheck{env: env, config: config, listeningSince: env.Now(), watches: map[string]*watch{}, dispatched: map[string]events.Claim{}}
 }
 
 func (h *healthcheck) Start() {}
@@ -100,7 +100,7 @@ func (h *healthcheck) forget(w *watch) {
 	if !w.booting() {
 		h.booted--
 	}
-	h.setSilent(w, false)
+	h.setOverdue(w, false)
 }
 
 func (h *healthcheck) heartbeat(beat protocol.Heartbeat) error {
@@ -108,8 +108,8 @@ func (h *healthcheck) heartbeat(beat protocol.Heartbeat) error {
 	if w == nil {
 		return commands.Refuse(commands.NotFound, "node %s is not being watched", beat.Node)
 	}
-	w.beat, w.heardAt = &beat, h.env.Now()
-	h.setSilent(w, false)
+	w.beat, w.heardAt, w.silent = &beat, h.env.Now(), false
+	h.setOverdue(w, false)
 	h.judge(w)
 	if claim, ok := h.dispatched[w.name]; ok && beat.Problem == "" && !slices.Contains(beat.Claims, claim) {
 		h.inspect(w, claim)
@@ -142,24 +142,26 @@ func (h *healthcheck) callOnce(busy *bool, message reactor.Message, then func(re
 	})
 }
 
-func (h *healthcheck) setSilent(w *watch, silent bool) {
+// setOverdue counts a node towards a pause well before it could be evicted, so
+// that nodes which fell silent together are seen together.
+func (h *healthcheck) setOverdue(w *watch, overdue bool) {
 	switch {
-	case silent && !w.silent:
-		h.silent++
-	case !silent && w.silent:
-		h.silent--
+	case overdue && !w.overdue:
+		h.overdue++
+	case !overdue && w.overdue:
+		h.overdue--
 	}
-	w.silent = silent
+	w.overdue = overdue
 
-	paused := h.silent >= massSilence && 2*h.silent > h.booted
+	paused := h.overdue >= massSilence && 2*h.overdue > h.booted
 	if paused == h.paused {
 		return
 	}
 	if h.paused = paused; paused {
-		h.env.Log().Warn("over half of the nodes are silent, so evictions are paused", "silent", h.silent, "nodes", h.booted)
+		h.env.Log().Warn("over half of the nodes are silent, so evictions are paused", "silent", h.overdue, "nodes", h.booted)
 	} else {
 		h.resumedAt = h.env.Now()
-		h.env.Log().Info("evictions are resumed", "silent", h.silent, "nodes", h.booted)
+		h.env.Log().Info("evictions are resumed", "silent", h.overdue, "nodes", h.booted)
 	}
 	for _, name := range slices.Sorted(maps.Keys(h.watches)) {
 		h.judge(h.watches[name])

@@ -26,8 +26,10 @@ type watch struct {
 	beat *protocol.Heartbeat
 	// heardAt is the time of beat, or else when the watch began.
 	heardAt time.Time
-	silent  bool
-	gone    bool
+	// excusedUntil lets a heartbeat that waited behind a late timer be heard.
+	excusedUntil time.Time
+	// A watch is first overdue, and then silent.
+	overdue, silent, gone bool
 
 	stopTimer                            reactor.Cancel
 	judging, ending, probing, inspecting bool
@@ -53,30 +55,56 @@ func (h *healthcheck) timesFor(w *watch) Config {
 // overdue is the silence after which the provider is asked about the machine.
 func (c Config) overdue() time.Duration { return min(c.Heartbeat*3/2, c.UnknownAfter) }
 
+// earliestVerdict gives a node that has not been heard since our own outage the
+// time to reconnect, however short the configured times are.
+func (h *healthcheck) earliestVerdict(w *watch) time.Time {
+	if w.beat == nil || w.heardAt.Before(h.listeningSince) {
+		return latest(w.excusedUntil, h.listeningSince.Add(protocol.ReconnectAllowance))
+	}
+	return w.excusedUntil
+}
+
 // lostAt is when the silence outlasts the holder's patience, if it ever does.
 func (h *healthcheck) lostAt(w *watch) (time.Time, bool) {
-	patience := h.timesFor(w).LostAfter
+	times := h.timesFor(w)
+	patience := times.LostAfter
 	if seconds := w.node.PatienceSeconds; seconds != nil {
 		patience = time.Duration(min(*seconds, math.MaxInt32)) * time.Second
 	}
-	return latest(h.quietSince(w), h.resumedAt).Add(patience), patience > 0
+	// Within three heartbeats, all who fell silent with this node are overdue too.
+	at := latest(h.quietSince(w), h.resumedAt).Add(max(patience, 3*times.Heartbeat))
+	return latest(at, h.earliestVerdict(w)), patience > 0
+}
+
+// silentAt is when the node's readiness becomes Unknown. A pod may be less
+// patient than the controller is.
+func (h *healthcheck) silentAt(w *watch) time.Time {
+	at := latest(h.quietSince(w).Add(h.timesFor(w).UnknownAfter), h.earliestVerdict(w))
+	if lostAt, canBeLost := h.lostAt(w); canBeLost && lostAt.Before(at) {
+		return lostAt
+	}
+	return at
 }
 
 // arm sets the node's one timer for the next moment at which a verdict could
 // change. A heartbeat leaves the timer alone; it just finds nothing to do.
 func (h *healthcheck) arm(w *watch) {
-	now, quietSince, times := h.env.Now(), h.quietSince(w), h.timesFor(w)
+	now, overdue := h.env.Now(), h.timesFor(w).overdue()
 	lostAt, _ := h.lostAt(w)
-	due := now.Add(times.overdue())
-	for _, moment := range []time.Time{quietSince.Add(times.overdue()), quietSince.Add(times.UnknownAfter), lostAt} {
+	due := now.Add(overdue)
+	for _, moment := range []time.Time{h.quietSince(w).Add(overdue), h.silentAt(w), lostAt} {
 		if moment.After(now) && moment.Before(due) {
 			due = moment
 		}
 	}
 	w.stopTimer = h.env.After(due.Sub(now), func() {
 		// A late timer means that this process was frozen, and heard nobody.
-		if now := h.env.Now(); h.deaf || now.Sub(due) > h.config.Heartbeat {
+		now := h.env.Now()
+		switch late := now.Sub(due); {
+		case h.deaf || late > max(h.config.Heartbeat, time.Second):
 			h.listeningSince = now
+		case late > h.config.Heartbeat/10:
+			w.excusedUntil = now.Add(late)
 		}
 		h.check(w)
 		h.arm(w)
@@ -84,19 +112,21 @@ func (h *healthcheck) arm(w *watch) {
 }
 
 func (h *healthcheck) check(w *watch) {
-	now, times := h.env.Now(), h.timesFor(w)
-	silence := now.Sub(h.quietSince(w))
-	if silence >= times.overdue() && !w.gone {
+	now := h.env.Now()
+	if now.Sub(h.quietSince(w)) < h.timesFor(w).overdue() {
+		h.judge(w)
+		return
+	}
+	if !w.gone {
 		h.callOnce(&w.probing, protocol.ProbeMachine{ID: w.name}, func(gone reactor.Result) {
 			if w.gone = gone.(bool); w.gone {
 				h.judge(w)
 			}
 		})
 	}
-	// A pod may be less patient than the controller is.
-	lostAt, canBeLost := h.lostAt(w)
-	if !w.booting() && (silence >= times.UnknownAfter || (canBeLost && !now.Before(lostAt) && silence >= times.overdue())) {
-		h.setSilent(w, true)
+	if !w.booting() {
+		w.silent = w.silent || !now.Before(h.silentAt(w))
+		h.setOverdue(w, true)
 	}
 	h.judge(w)
 }

@@ -4,6 +4,7 @@
 package launch
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -19,7 +20,10 @@ import (
 const launchTimeout = 2 * time.Minute
 
 // Rules are the pure functions of a launch.
-type Rules struct{}
+type Rules struct {
+	// Deadline is how long the outcome of a launch may stay unknown.
+	Deadline time.Duration
+}
 
 // State is the fold of one launch's commits.
 type State struct {
@@ -49,6 +53,7 @@ type (
 		err      error
 	}
 	enrolled struct{ about }
+	overdue  struct{ about }
 )
 
 type about struct{ id string }
@@ -56,15 +61,20 @@ type about struct{ id string }
 func (a about) To() reactor.Address { return events.LaunchKey(a.id) }
 
 // Decide gives the events that a command leads to, or a refusal.
-func (Rules) Decide(s State, command reactor.Message, _ time.Time) (shell.Decision, error) {
+func (r Rules) Decide(s State, command reactor.Message, now time.Time) (shell.Decision, error) {
 	switch c := command.(type) {
 	case protocol.OrderCells:
 		if s.id == "" {
-			return shell.Record(events.LaunchRequested{Shape: c.Shape, Count: c.Count}), nil
+			return shell.Record(events.LaunchRequested{Shape: c.Shape, Count: c.Count, Deadline: now.Add(r.Deadline).UTC()}), nil
 		}
 	case answered:
 		if s.open && !s.filled() {
 			return s.answered(c), nil
+		}
+	case overdue:
+		// A machine that comes after all joins as a node, or is found as an orphan.
+		if s.open && !s.filled() {
+			return shell.Record(events.LaunchClosed{Reason: "Overdue", Message: cmp.Or(s.trouble, "the provider did not answer")}), nil
 		}
 	case enrolled:
 		if s.open {
@@ -114,7 +124,7 @@ func (Rules) Evolve(s State, event events.Event, in events.Commit) State {
 }
 
 // Effects lists what the launch owes.
-func (Rules) Effects(s State) []shell.Effect {
+func (r Rules) Effects(s State) []shell.Effect {
 	switch {
 	case !s.open:
 		return nil
@@ -133,5 +143,10 @@ func (Rules) Effects(s State) []shell.Effect {
 			machines, _ := result.([]events.Machine)
 			return answered{about{s.id}, machines, err}
 		},
+	}, {
+		ID:        "deadline",
+		NotBefore: s.request.Deadline,
+		Delay:     min(protocol.ReconnectAllowance, r.Deadline),
+		Then:      shell.OnSuccess(overdue{about{s.id}}),
 	}}
 }

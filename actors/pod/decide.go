@@ -32,6 +32,8 @@ func (r Rules) decide(s State, command reactor.Message, now time.Time) (events.L
 		return s.update(c)
 	case protocol.DeletePod:
 		return s.delete(c, now)
+	case protocol.OpenSession:
+		return s.openSession(c)
 	case answered:
 		return s.answered(c), nil
 	case protocol.Report:

@@ -54,7 +54,7 @@ func (a about) To() reactor.Address    { return protocol.PodOf(a.claim) }
 func (a answered) To() reactor.Address { return a.ask.Pod }
 
 // Effects lists what the pod owes.
-func (Rules) Effects(s State) []shell.Effect {
+func (r Rules) Effects(s State) []shell.Effect {
 	switch a := s.Attempt; {
 	case s.wants() > 0:
 		return []shell.Effect{s.askForSlot()}
@@ -67,15 +67,35 @@ func (Rules) Effects(s State) []shell.Effect {
 			Then:    shell.OnSuccess(released{about{a.Claim}}),
 		}}
 	case !a.bound():
-		return []shell.Effect{s.claim()}
+		return []shell.Effect{r.claim(s)}
 	case s.Deletion != nil:
 		return s.stop()
 	case a.started:
-		return nil
+		return r.update(s)
 	case a.dispatched():
-		return []shell.Effect{s.awaitStart()}
+		return append(r.update(s), s.awaitStart())
 	}
-	return []shell.Effect{s.awaitStart(), s.nextStep()}
+	return []shell.Effect{s.awaitStart(), r.nextStep(s)}
+}
+
+func (r Rules) workload(s State) workload.Workload {
+	return workload.Workload{
+		Claim: s.Attempt.Claim, Pod: s.Pod, Revision: s.Revision,
+		Restarts: restartCounts(s.Earlier), StartTime: s.StartTime, DNS: r.DNS,
+	}
+}
+
+// update is owed for any pod that was ever updated, since the start that the
+// agent got may have been sent before that.
+func (r Rules) update(s State) []shell.Effect {
+	if s.Revision == 0 {
+		return nil
+	}
+	return []shell.Effect{{
+		ID:      s.effectID(fmt.Sprint("update/", s.Revision)),
+		Message: protocol.Update{Workload: r.workload(s)},
+		Timeout: dispatch.Timeout,
+	}}
 }
 
 func (s State) effectID(name string) string {
@@ -97,11 +117,11 @@ func (s State) askForSlot() shell.Effect {
 	}
 }
 
-func (s State) claim() shell.Effect {
+func (r Rules) claim(s State) shell.Effect {
 	claim := s.Attempt.Claim
 	return shell.Effect{
 		ID:      s.effectID("claim"),
-		Message: protocol.ClaimSlot{Claim: claim, PatienceSeconds: patienceSeconds(s.Pod)},
+		Message: protocol.ClaimSlot{Claim: claim, PatienceSeconds: r.patienceSeconds(s.Pod)},
 		Then: func(_ reactor.Result, err error) reactor.Message {
 			switch code := commands.CodeOf(err); {
 			case err == nil:
@@ -115,13 +135,13 @@ func (s State) claim() shell.Effect {
 }
 
 // patienceSeconds is in the terms of events.SlotClaimed.
-func patienceSeconds(pod *corev1.Pod) *int64 {
+func (r Rules) patienceSeconds(pod *corev1.Pod) *int64 {
 	settings, _ := annotation.Parse(pod.Annotations) // Admission has refused bad ones.
 	switch timeout := settings.HealthyTimeoutSeconds; {
 	case timeout != nil:
 		return new(max(*timeout, 0))
 	case pod.Spec.RestartPolicy == corev1.RestartPolicyNever:
-		return new(int64(neverPatience.Seconds()))
+		return new(int64(max(neverPatience, r.LostAfter).Seconds()))
 	}
 	return nil
 }
@@ -138,11 +158,11 @@ func (s State) awaitStart() shell.Effect {
 
 // nextStep has the count of failures in its ID, so that each recorded failure
 // gets a new child after the backoff.
-func (s State) nextStep() shell.Effect {
+func (r Rules) nextStep(s State) shell.Effect {
 	a := s.Attempt
 	result := stepEnded{about: about{a.Claim}, step: a.steps[0], failures: s.failures}
 	effect := shell.Effect{ID: s.effectID(fmt.Sprintf("dispatch/%s/%d", result.step, s.failures)), Timeout: dispatch.Timeout}
-	message, known := dispatch.Message(result.step, workload.Workload{Claim: a.Claim, Pod: s.Pod, Restarts: restartCounts(s.Earlier)})
+	message, known := dispatch.Message(result.step, r.workload(s))
 	if !known {
 		result.err = fault.New(fault.Cell, "this build has no dispatch step %q", result.step)
 		effect.Then = shell.OnSuccess(result)

@@ -12,6 +12,7 @@ import (
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/protocol"
+	"github.com/cellactor/cellactor/internal/workload"
 )
 
 // Rules are the pure functions of a pod.
@@ -20,6 +21,9 @@ type Rules struct {
 	Preparation []string
 	// StartDeadline is how long a pod may hold a cell with no container started.
 	StartDeadline time.Duration
+	// LostAfter is the healthcheck's. A Never pod is no less patient than that.
+	LostAfter time.Duration
+	DNS       workload.DNS
 }
 
 // State is the fold of one name's commits. It describes the latest pod of that
@@ -28,6 +32,10 @@ type State struct {
 	// Pod is the manifest, and nil if the name has never been used.
 	Pod       *corev1.Pod
 	CreatedAt time.Time
+	// Revision counts the manifest's updates.
+	Revision int
+	// StartTime is when the pod got its first cell.
+	StartTime time.Time
 	// Waiting says why the pod has no cell, if there is more to say than that.
 	Waiting events.PodWaiting
 	// Attempt is the current attempt or, once that is unbound, the latest.
@@ -45,6 +53,8 @@ type State struct {
 	failures int
 	// setbacks counts the cells in a row that were given back to wait and retry.
 	setbacks int
+	// shortStays counts the cells in a row that were lost soon after the pod got them.
+	shortStays int
 }
 
 // An Attempt is the life of one claim.
@@ -83,6 +93,9 @@ func (d Deletion) grace() time.Duration { return time.Duration(d.GracePeriodSeco
 
 // Holds reports whether the claim has yet to be released.
 func (a Attempt) Holds() bool { return a.Claim.Attempt > 0 && !a.unbound }
+
+// Started reports whether the attempt is under way, and a container has started in it.
+func (a Attempt) Started() bool { return a.active() && a.started }
 
 func (a Attempt) active() bool     { return a.Holds() && a.Ended == nil }
 func (a Attempt) bound() bool      { return !a.BoundAt.IsZero() }
@@ -176,13 +189,16 @@ func (Rules) Evolve(s State, event events.Event, in events.Commit) State {
 			usedUIDs: append(slices.Clip(s.usedUIDs), string(e.Pod.UID)),
 		}
 	case events.PodUpdated:
-		s.Pod = e.Pod
+		s.Pod, s.Revision = e.Pod, s.Revision+1
 	case events.PodWaiting:
 		s.Waiting = e
 	case events.NodeChosen:
 		s.Attempt, s.Waiting = Attempt{Claim: e.Claim}, events.PodWaiting{}
 	case events.Bound:
 		s.Attempt.BoundAt, s.Attempt.steps, s.Attempt.startDeadline = in.Time, e.Steps, e.StartDeadline
+		if s.StartTime.IsZero() {
+			s.StartTime = in.Time
+		}
 	case events.StartAuthorized:
 		s.Attempt.authorized = true
 	case events.StepCompleted:
@@ -204,6 +220,9 @@ func (Rules) Evolve(s State, event events.Event, in events.Commit) State {
 		s.Final, s.Attempt.WasLast = &e, s.Attempt.Holds()
 	case events.AttemptEnded:
 		s.Attempt.Ended, s.Attempt.Status = &e, abandon(s.Attempt.Status, in.Time)
+		if e.Reason == reasonCellLost {
+			s.shortStays = s.shortStaysAt(in.Time)
+		}
 		if !e.RetryAt.IsZero() {
 			s.failures, s.setbacks = 0, s.setbacks+1
 		}

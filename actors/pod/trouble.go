@@ -28,6 +28,13 @@ const (
 // maxFailures is how many failed dispatches in a row a pod gets.
 const maxFailures = 3
 
+// A pod moves at once, unless it has lost more than maxShortStays cells in a row,
+// each within shortStay.
+const (
+	maxShortStays = 5
+	shortStay     = 10 * time.Minute
+)
+
 var (
 	stepBackoff    = backoff.Policy{First: time.Second, Cap: 30 * time.Second}
 	attemptBackoff = backoff.Policy{First: 10 * time.Second, Cap: 5 * time.Minute}
@@ -74,10 +81,22 @@ func (s State) nodeReadiness(c protocol.NodeReadiness, now time.Time) events.Lis
 
 func (s State) evict(c protocol.Evict, now time.Time) events.List {
 	message := fmt.Sprintf("cell %s was lost: %s", c.Claim.Node, c.Message)
-	if s.Attempt.started || s.Deletion != nil {
-		return s.move(reasonCellLost, message)
+	if !s.Attempt.started && s.Deletion == nil {
+		return s.dispatchFailed("", fault.New(fault.Cell, "%s", message), now)
 	}
-	return s.dispatchFailed("", fault.New(fault.Cell, "%s", message), now)
+	// A pod that takes its own machine down must not buy one after another.
+	if excess := s.shortStaysAt(now) - maxShortStays; excess > 0 && s.Deletion == nil && !s.mayHaveRunOnce() {
+		return s.retryLater(reasonCellLost, message, excess, now)
+	}
+	return s.move(reasonCellLost, message)
+}
+
+// shortStaysAt gives the count if the cell is lost at that moment.
+func (s State) shortStaysAt(lost time.Time) int {
+	if lost.Sub(s.Attempt.BoundAt) >= shortStay {
+		return 0
+	}
+	return s.shortStays + 1
 }
 
 func (s State) missing() events.List {
@@ -121,7 +140,11 @@ func (s State) giveUp(reason, message string, now time.Time) events.List {
 	if s.Pod.Spec.RestartPolicy != corev1.RestartPolicyAlways || !s.hasRun {
 		return s.fail(reason, message)
 	}
-	retryAt := now.Add(attemptBackoff.Delay(s.setbacks+1, s.UID())).UTC()
+	return s.retryLater(reason, message, s.setbacks+1, now)
+}
+
+func (s State) retryLater(reason, message string, inARow int, now time.Time) events.List {
+	retryAt := now.Add(attemptBackoff.Delay(inARow, s.UID())).UTC()
 	return events.List{events.AttemptEnded{Reason: reason, Message: message, RetryAt: retryAt}}
 }
 

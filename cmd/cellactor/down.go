@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/internal/cli"
@@ -82,10 +81,7 @@ func downAlone(cmd *cobra.Command, globals *cli.Globals) error {
 	if _, err := os.Stat(options.Dir.Cells()); errors.Is(err, fs.ErrNotExist) {
 		options.Config.Provider = fake.Name // It has never had local cells, and may not be able to.
 	}
-	// The last controller's configuration is not known here, so nothing may be
-	// bought on the strength of the defaults, and no output dropped.
-	options.Config.Limits.MaxCells = 0
-	options.Config.Output = config.Output{MaxPerPod: resource.MustParse("1Ti")}
+	options.OnlyDown = true
 	// The port is only for this moment, and not one for env to hand out.
 	if url, err := os.ReadFile(options.Dir.URL()); err == nil {
 		defer func() { _ = durable.WriteFile(options.Dir.URL(), url) }()

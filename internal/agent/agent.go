@@ -96,6 +96,11 @@ func (a *agent) obey(order reactor.Message, done func(events.Claim, error)) {
 		a.prepare(m.Workload, func(err error) { done(m.Claim, err) })
 	case protocol.Start:
 		a.start(m.Workload, func(err error) { done(m.Claim, err) })
+	case protocol.Update:
+		if a.has(m.Claim) {
+			a.Runtime.Update(m.Workload)
+		}
+		done(m.Claim, nil)
 	case protocol.Stop:
 		done(m.Claim, a.stop(m))
 	case protocol.Scrub:

@@ -58,9 +58,10 @@ func newApply(globals *Globals) *cobra.Command {
 	var dry dryRun
 	cmd := &cobra.Command{
 		Use:   "apply -f FILE|DIR|-",
-		Short: "Create pods from manifests, or update them",
-		Long: `Create each pod, or update it if it exists. Only labels and annotations can change.
-All the pods are checked first; if one is refused, none is sent.`,
+		Short: "Create pods, secrets and config maps from manifests, or update them",
+		Long: `Create each object, or update it if it exists. Of a pod, only what Kubernetes lets
+change can. All the objects are checked first; if one is refused, none is sent.
+Secrets and config maps go before the pods, which may need them.`,
 		Example: `  cellactor apply -f pod.yaml
   cellactor apply -f jobs/ --dry-run
   kubectl get pod web -o yaml | cellactor apply -f -`,
@@ -81,24 +82,26 @@ All the pods are checked first; if one is refused, none is sent.`,
 	return cmd
 }
 
-// A sender carries out, or only tries, the creation or update of one pod.
-type sender func(*corev1.Pod) (verb string, reply commands.Reply, err error)
+// A sender carries out, or only tries, the creation or update of one object.
+type sender func(input) (verb string, reply commands.Reply, err error)
 
 func apply(cmd *cobra.Command, globals *Globals, inputs []input, dry dryRun) error {
+	isPod := func(in input) bool { return in.pod != nil }
+	inputs = slices.Concat(slices.DeleteFunc(slices.Clone(inputs), isPod), slices.DeleteFunc(inputs, func(in input) bool { return !isPod(in) }))
 	progress := NewProgress(cmd.ErrOrStderr())
 	announce := func(in input, verb string, reply commands.Reply) {
 		progress.Clear()
-		name := cmp.Or(reply.Name, in.pod.Name, in.pod.GenerateName)
+		name := cmp.Or(reply.Name, in.meta.Name, in.meta.GenerateName)
 		for _, warning := range slices.Concat(in.warnings, reply.Warnings) {
-			warn(cmd.ErrOrStderr(), "pod/%s: %s", name, warning)
+			warn(cmd.ErrOrStderr(), "%s/%s: %s", in.kind, name, warning)
 		}
-		fmt.Fprintf(cmd.OutOrStdout(), "pod/%s %s%s\n", name, verb, dry.suffix())
+		fmt.Fprintf(cmd.OutOrStdout(), "%s/%s %s%s\n", in.kind, name, verb, dry.suffix())
 	}
 	pass := func(doing string, send sender, done func(input, string, commands.Reply)) error {
 		var failures []error
 		for i, in := range inputs {
-			progress.Set("%s pod/%s (%d of %d)", doing, in.pod.Name, i+1, len(inputs))
-			verb, reply, err := send(in.pod)
+			progress.Set("%s %s/%s (%d of %d)", doing, in.kind, in.meta.Name, i+1, len(inputs))
+			verb, reply, err := send(in)
 			if err == nil {
 				done(in, verb, reply)
 				continue
@@ -137,34 +140,50 @@ func apply(cmd *cobra.Command, globals *Globals, inputs []input, dry dryRun) err
 
 func localCheck() sender {
 	seen := map[events.Key]bool{}
-	return func(pod *corev1.Pod) (string, commands.Reply, error) {
-		key := events.PodKey(pod.Namespace, pod.Name)
-		if seen[key] && pod.Name != "" {
+	return func(in input) (string, commands.Reply, error) {
+		key := events.Key{Kind: in.kind, Namespace: in.meta.Namespace, Name: in.meta.Name}
+		if seen[key] && key.Name != "" {
 			return "", commands.Reply{}, commands.RefuseField("metadata.name", "an earlier manifest has the same name")
 		}
 		seen[key] = true
-		warnings, err := manifest.Check(pod)
+		if in.pod == nil { // Decoding has checked it.
+			return "created", commands.Reply{}, nil
+		}
+		warnings, err := manifest.Check(in.pod)
 		return "created", commands.Reply{Warnings: warnings}, err
 	}
 }
 
 func createOrUpdate(ctx context.Context, c *client.Client, options client.WriteOptions) sender {
-	return func(pod *corev1.Pod) (string, commands.Reply, error) {
+	return func(in input) (_ string, reply commands.Reply, err error) {
 		ctx, cancel := context.WithTimeout(ctx, commandTimeout)
 		defer cancel()
-		verb := "created"
-		reply, err := c.CreatePod(ctx, pod, options)
-		if commands.CodeOf(err) == commands.AlreadyExists && pod.Name != "" {
-			verb = "configured"
-			reply, err = c.UpdatePod(ctx, pod, options)
+		switch in.kind {
+		case events.KindSecret:
+			reply, err = c.ApplySecret(ctx, in.values.Secret(), options)
+		case events.KindConfigMap:
+			reply, err = c.ApplyConfigMap(ctx, in.values.ConfigMap(), options)
+		default:
+			reply, err = applyPod(ctx, c, in.pod, options)
 		}
-		if commands.CodeOf(err) == commands.NotFound { // It was deleted in between.
-			verb = "created"
-			reply, err = c.CreatePod(ctx, pod, options)
+		switch {
+		case reply.Created:
+			return "created", reply, err
+		case reply.Unchanged:
+			return "unchanged", reply, err
 		}
-		if reply.Unchanged {
-			verb = "unchanged"
-		}
-		return verb, reply, err
+		return "configured", reply, err
 	}
+}
+
+func applyPod(ctx context.Context, c *client.Client, pod *corev1.Pod, options client.WriteOptions) (commands.Reply, error) {
+	reply, err := c.CreatePod(ctx, pod, options)
+	if commands.CodeOf(err) == commands.AlreadyExists && pod.Name != "" {
+		if reply, err = c.UpdatePod(ctx, pod, options); commands.CodeOf(err) != commands.NotFound {
+			return reply, err
+		}
+		reply, err = c.CreatePod(ctx, pod, options) // It was deleted in between.
+	}
+	reply.Created = err == nil
+	return reply, err
 }

@@ -60,7 +60,7 @@ func newRoot(globals *Globals, version string, extra []func(*Globals) *cobra.Com
 		"the controller's data directory (default $CELLACTOR_DATA_DIR, else ~/.local/state/cellactor)")
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return usageError(cmd, "%v", err) })
 	for _, build := range append([]func(*Globals) *cobra.Command{
-		newEnv, newApply, newRun, newGet, newDescribe, newDelete, newWait, newLogs, newAudit,
+		newEnv, newApply, newRun, newGet, newDescribe, newDelete, newWait, newLogs, newExec, newAttach, newPortForward, newTop, newAudit,
 	}, extra...) {
 		root.AddCommand(build(globals))
 	}

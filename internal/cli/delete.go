@@ -3,13 +3,17 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cellactor/cellactor/client"
 	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/events"
 )
 
 type deleteOptions struct {
@@ -23,45 +27,37 @@ type deleteOptions struct {
 func newDelete(globals *Globals) *cobra.Command {
 	var o deleteOptions
 	cmd := &cobra.Command{
-		Use:   "delete (pod NAME... | pods -l SELECTOR | pods --all | -f FILE)",
-		Short: "Delete pods",
-		Long:  "Delete pods. Their containers get TERM, the grace period, then KILL. It returns when the names are free.",
+		Use:   "delete (TYPE NAME... | TYPE -l SELECTOR | TYPE --all | -f FILE)",
+		Short: "Delete pods, secrets or config maps",
+		Long:  "Delete pods, secrets or config maps. A pod's containers get TERM, the grace period, then KILL. It returns when the names are free.",
 		Example: `  cellactor delete pod web
   cellactor delete pods -l batch=7 --wait=false
   cellactor delete -f pod.yaml --grace-period 0`,
-		ValidArgsFunction: completeTarget(globals, &o.target, "pods"),
+		ValidArgsFunction: completeTarget(globals, &o.target, "pods", "secrets", "configmaps"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := o.parsePods(cmd, args); err != nil {
+			if len(args)+len(o.paths) == 0 {
+				args = []string{"pods"}
+			}
+			targets, err := o.parseEach(cmd, args)
+			if err != nil {
 				return err
 			}
-			if o.now {
-				if o.grace >= 0 {
-					return usageError(cmd, "--now cannot be combined with --grace-period")
-				}
-				o.grace = 1
+			if err := o.check(cmd, targets); err != nil {
+				return err
 			}
-			pods := o.named()
 			c, err := globals.connectToFollow(cmd)
 			if err != nil {
 				return err
 			}
-			if len(pods) == 0 {
-				listed, err := c.Pods(cmd.Context(), o.selection())
-				if err != nil {
+			var failed error
+			for _, t := range targets {
+				if err := o.deleteEach(cmd, c, &t); errors.Is(err, errReported) {
+					failed = err
+				} else if err != nil {
 					return err
 				}
-				for _, pod := range listed {
-					pods = append(pods, identify(pod))
-				}
-				o.ignoreNotFound = true
 			}
-			if len(pods) == 0 {
-				o.noteNothingFound(cmd.ErrOrStderr())
-			}
-			if o.dry != dryRunNone {
-				return o.rehearse(cmd, c, pods)
-			}
-			return o.delete(cmd, c, pods)
+			return failed
 		},
 	}
 	o.addFlags(cmd)
@@ -69,26 +65,65 @@ func newDelete(globals *Globals) *cobra.Command {
 	flags := cmd.Flags()
 	flags.Lookup("dry-run").Usage = "say what would be deleted, and delete nothing"
 	flags.BoolVar(&o.now, "now", false, "the same as --grace-period 1")
-	flags.BoolVar(&o.all, "all", false, "delete every pod of the namespace")
+	flags.BoolVar(&o.all, "all", false, "delete every object of the type in the namespace")
 	flags.Int64Var(&o.grace, "grace-period", -1, "seconds between TERM and KILL; negative means the pod's own")
 	flags.BoolVar(&o.force, "force", false, "KILL at once, unless --grace-period is given")
 	flags.BoolVar(&o.wait, "wait", true, "wait until the names are free")
 	flags.DurationVar(&o.timeout, "timeout", 0, "how long to wait; 0 means without limit")
-	flags.BoolVar(&o.ignoreNotFound, "ignore-not-found", false, "say nothing of a pod that does not exist")
+	flags.BoolVar(&o.ignoreNotFound, "ignore-not-found", false, "say nothing of an object that does not exist")
 	return cmd
 }
 
+func (o *deleteOptions) check(cmd *cobra.Command, targets []target) error {
+	for _, t := range targets {
+		if kindsByName[t.kind].remove == nil {
+			return usageError(cmd, "delete works on pods, secrets and configmaps")
+		}
+		if err := t.requireChoice(cmd); err != nil {
+			return err
+		}
+	}
+	if o.now {
+		if o.grace >= 0 {
+			return usageError(cmd, "--now cannot be combined with --grace-period")
+		}
+		o.grace = 1
+	}
+	return nil
+}
+
+func (o *deleteOptions) deleteEach(cmd *cobra.Command, c *client.Client, t *target) error {
+	k, objects := kindsByName[t.kind], t.named()
+	if len(objects) == 0 {
+		listed, err := k.list(c, cmd.Context(), t.selection())
+		if err != nil {
+			return err
+		}
+		for _, object := range listed {
+			objects = append(objects, identify(object))
+		}
+		o.ignoreNotFound = true
+	}
+	if len(objects) == 0 {
+		t.noteNothingFound(cmd.ErrOrStderr())
+	}
+	if o.dry != dryRunNone {
+		return o.rehearse(cmd, c, k, objects)
+	}
+	return o.delete(cmd, c, k, objects)
+}
+
 // rehearse says what would be deleted.
-func (o *deleteOptions) rehearse(cmd *cobra.Command, c *client.Client, pods []commands.Get) error {
+func (o *deleteOptions) rehearse(cmd *cobra.Command, c *client.Client, k kind[metav1.Object], objects []commands.Get) error {
 	var failures []error
-	for _, pod := range pods {
-		found, err := c.Pod(cmd.Context(), pod)
-		if err == nil && client.PodStage(found) == commands.StageDeleted {
+	for _, object := range objects {
+		found, err := k.get(c, cmd.Context(), object)
+		if pod, isPod := found.(*corev1.Pod); err == nil && isPod && client.PodStage(pod) == commands.StageDeleted {
 			err = commands.Refuse(commands.NotFound, "pod %q not found", pod.Name)
 		}
 		switch {
 		case err == nil:
-			fmt.Fprintf(cmd.OutOrStdout(), "pod %q deleted%s\n", pod.Name, o.dry.suffix())
+			fmt.Fprintf(cmd.OutOrStdout(), "%s %q deleted%s\n", k.name, object.Name, o.dry.suffix())
 		case commands.CodeOf(err) != commands.NotFound:
 			return err
 		case !o.ignoreNotFound:
@@ -98,22 +133,22 @@ func (o *deleteOptions) rehearse(cmd *cobra.Command, c *client.Client, pods []co
 	return report(cmd.ErrOrStderr(), failures)
 }
 
-func (o *deleteOptions) delete(cmd *cobra.Command, c *client.Client, pods []commands.Get) error {
+func (o *deleteOptions) delete(cmd *cobra.Command, c *client.Client, k kind[metav1.Object], objects []commands.Get) error {
 	var grace *int64
-	if o.grace >= 0 || o.force {
+	if k.name == events.KindPod && (o.grace >= 0 || o.force) {
 		grace = new(max(o.grace, 0))
 	}
 	var deleted []commands.Get
 	var failures []error
-	for _, pod := range pods {
+	for _, object := range objects {
 		ctx, cancel := context.WithTimeout(cmd.Context(), commandTimeout)
-		reply, err := c.DeletePod(ctx, commands.Delete{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, GracePeriodSeconds: grace})
+		reply, err := k.remove(c, ctx, commands.Delete{Namespace: object.Namespace, Name: object.Name, UID: object.UID, GracePeriodSeconds: grace})
 		cancel()
 		switch code := commands.CodeOf(err); {
 		case err == nil:
-			fmt.Fprintf(cmd.OutOrStdout(), "pod %q deleted\n", pod.Name)
-			pod.UID = reply.UID
-			deleted = append(deleted, pod)
+			fmt.Fprintf(cmd.OutOrStdout(), "%s %q deleted\n", k.name, object.Name)
+			object.UID = reply.UID
+			deleted = append(deleted, object)
 		case code == "" || code == commands.Unavailable:
 			return err
 		case code != commands.NotFound || !o.ignoreNotFound:
@@ -121,7 +156,7 @@ func (o *deleteOptions) delete(cmd *cobra.Command, c *client.Client, pods []comm
 		}
 	}
 	failed := report(cmd.ErrOrStderr(), failures)
-	if !o.wait {
+	if !o.wait || k.name != events.KindPod {
 		return failed
 	}
 	ctx := cmd.Context()

@@ -25,20 +25,29 @@ const maxHistory = 50
 func newDescribe(globals *Globals) *cobra.Command {
 	var t target
 	cmd := &cobra.Command{
-		Use:   "describe (pods|nodes) [NAME...]",
-		Short: "Show pods or nodes in detail, with their history",
+		Use:   "describe (pods|nodes|secrets|configmaps) [NAME...]",
+		Short: "Show objects in detail, with their history",
 		Example: `  cellactor describe pod web
   cellactor describe nodes`,
-		ValidArgsFunction: completeTarget(globals, &t, "pods", "nodes"),
+		ValidArgsFunction: completeTarget(globals, &t, "pods", "nodes", "secrets", "configmaps"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := t.parse(cmd, args); err != nil {
+			targets, err := t.parseEach(cmd, args)
+			if err != nil {
 				return err
 			}
 			c, err := globals.Connect(cmd.Context())
 			if err != nil {
 				return err
 			}
-			return describe(cmd, c, kindsByName[t.kind], &t)
+			for i, t := range targets {
+				if i > 0 {
+					fmt.Fprintln(cmd.OutOrStdout())
+				}
+				if err := describe(cmd, c, kindsByName[t.kind], &t); err != nil {
+					return err
+				}
+			}
+			return nil
 		},
 	}
 	t.addFlags(cmd)
@@ -127,8 +136,8 @@ func (d *description) history(ctx context.Context, c *client.Client, kind events
 		if err != nil {
 			return err
 		}
-		if kind == events.KindPod && commit.UID != string(object.GetUID()) {
-			continue // An earlier pod had this name.
+		if commit.UID != string(object.GetUID()) {
+			continue // An earlier object had this name.
 		}
 		for _, event := range commit.Events {
 			rows = append(rows, []string{strconv.FormatUint(commit.Seq, 10), age(commit.Time), commit.By, history.Sentence(event)})
@@ -142,93 +151,6 @@ func (d *description) history(ctx context.Context, c *client.Client, kind events
 	}
 	d.table("Events", []string{"Seq", "Age", "By", "Message"}, rows)
 	return nil
-}
-
-func describePod(d *description, pod *corev1.Pod) {
-	d.metadata(pod.ObjectMeta)
-	d.field("Status", string(pod.Status.Phase))
-	d.field("Stage", string(client.PodStage(pod)))
-	d.field("Reason", pod.Status.Reason)
-	d.field("Message", pod.Status.Message)
-	d.field("Node", orNone(pod.Spec.NodeName))
-	d.field("IP", pod.Status.PodIP)
-	d.field("Restart Policy", string(pod.Spec.RestartPolicy))
-	heading := "Containers"
-	if pod.Status.Phase == corev1.PodUnknown {
-		heading += " (as last reported)"
-	}
-	d.section(heading, func() {
-		for _, container := range pod.Spec.Containers {
-			d.section(container.Name, func() { describeContainer(d, container, pod.Status.ContainerStatuses) })
-		}
-	})
-	var volumes, conditions [][]string
-	for _, volume := range pod.Spec.Volumes {
-		if dir := volume.EmptyDir; dir != nil {
-			size := ""
-			if dir.SizeLimit != nil {
-				size = dir.SizeLimit.String()
-			}
-			volumes = append(volumes, []string{volume.Name, "EmptyDir", orNone(string(dir.Medium)), orNone(size)})
-		}
-	}
-	d.table("Volumes", []string{"Name", "Type", "Medium", "SizeLimit"}, volumes)
-	for _, c := range pod.Status.Conditions {
-		if c.Type != commands.StageCondition {
-			conditions = append(conditions, []string{string(c.Type), string(c.Status), joinDetails(c.Reason, c.Message)})
-		}
-	}
-	d.table("Conditions", []string{"Type", "Status", "Reason"}, conditions)
-}
-
-func describeContainer(d *description, container corev1.Container, statuses []corev1.ContainerStatus) {
-	d.field("Image", container.Image)
-	d.field("Command", container.Command...)
-	d.field("Args", container.Args...)
-	d.field("Working Dir", container.WorkingDir)
-	for _, status := range statuses {
-		if status.Name == container.Name {
-			d.field("Image ID", status.ImageID)
-			describeState(d, "State", status.State)
-			describeState(d, "Last State", status.LastTerminationState)
-			d.field("Ready", strconv.FormatBool(status.Ready))
-			d.field("Restart Count", fmt.Sprint(status.RestartCount))
-		}
-	}
-	var ports, env, mounts []string
-	for _, port := range container.Ports {
-		ports = append(ports, fmt.Sprintf("%d/%s", port.ContainerPort, port.Protocol))
-	}
-	for _, variable := range container.Env {
-		env = append(env, variable.Name+"="+variable.Value)
-	}
-	for _, mount := range container.VolumeMounts {
-		mode := "rw"
-		if mount.ReadOnly {
-			mode = "ro"
-		}
-		mounts = append(mounts, fmt.Sprintf("%s from %s (%s)", mount.MountPath, mount.Name, mode))
-	}
-	d.field("Ports", ports...)
-	d.field("Limits", amounts(container.Resources.Limits)...)
-	d.field("Requests", amounts(container.Resources.Requests)...)
-	d.field("Environment", env...)
-	d.field("Mounts", mounts...)
-}
-
-func describeState(d *description, name string, state corev1.ContainerState) {
-	switch ended := state.Terminated; {
-	case state.Waiting != nil:
-		d.field(name, joinDetails("Waiting", state.Waiting.Reason, state.Waiting.Message))
-	case state.Running != nil:
-		d.field(name, "Running")
-		d.time("  Started", state.Running.StartedAt)
-	case ended != nil:
-		d.field(name, joinDetails("Terminated", ended.Reason, ended.Message))
-		d.field("  Exit Code", fmt.Sprint(ended.ExitCode))
-		d.time("  Started", ended.StartedAt)
-		d.time("  Finished", ended.FinishedAt)
-	}
 }
 
 func describeNode(d *description, node *corev1.Node) {

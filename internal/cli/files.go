@@ -12,8 +12,10 @@ import (
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/manifest"
 )
 
@@ -21,9 +23,13 @@ const stdinPath = "-"
 
 var manifestExtensions = []string{".yaml", ".yml", ".json"}
 
-// An input is a pod to send, with its namespace settled.
+// An input is an object to send, with its namespace settled.
 type input struct {
+	kind events.Kind
+	// One of pod and values is set, and meta is its own.
 	pod      *corev1.Pod
+	values   *manifest.Values
+	meta     *metav1.ObjectMeta
 	warnings []string
 	// origin says where it was written, in messages.
 	origin string
@@ -35,7 +41,7 @@ func addFilenameFlag(cmd *cobra.Command, paths *[]string) {
 	cmd.Flags().StringArrayVarP(paths, "filename", "f", nil, "a manifest, a directory of them, or - for standard input; may be repeated")
 }
 
-// readInputs reads every pod of every path, and reports all that is wrong.
+// readInputs reads every object of every path, and reports all that is wrong.
 func readInputs(cmd *cobra.Command, paths []string, namespace string) ([]input, error) {
 	var inputs []input
 	var failures []error
@@ -57,7 +63,7 @@ func readInputs(cmd *cobra.Command, paths []string, namespace string) ([]input, 
 		}
 	}
 	if len(inputs)+len(failures) == 0 {
-		return nil, fmt.Errorf("no pod in %s", strings.Join(paths, ", "))
+		return nil, fmt.Errorf("no object in %s", strings.Join(paths, ", "))
 	}
 	return inputs, report(cmd.ErrOrStderr(), failures)
 }
@@ -123,19 +129,32 @@ func decodeInputs(file string, data []byte, namespace string) (inputs []input, f
 		if len(objects) > 1 {
 			in.origin += ": " + object.String()
 		}
-		decoded, err := object.Pod()
-		if err != nil {
+		if err := in.decode(object, namespace); err != nil {
 			failures = append(failures, in.blame(err))
-			continue
+		} else {
+			inputs = append(inputs, in)
 		}
-		pod := decoded.Pod
-		if namespace != "" && pod.Namespace != "" && pod.Namespace != namespace {
-			failures = append(failures, in.blame(fmt.Errorf("metadata.namespace: is %q, but --namespace is %q", pod.Namespace, namespace)))
-			continue
-		}
-		pod.Namespace = cmp.Or(pod.Namespace, namespace, commands.DefaultNamespace)
-		in.pod, in.warnings = pod, decoded.Warnings
-		inputs = append(inputs, in)
 	}
 	return inputs, failures
+}
+
+func (in *input) decode(object manifest.Object, namespace string) error {
+	if in.kind = manifest.KindOf(object); in.kind != "" {
+		values, err := object.Values()
+		if err != nil {
+			return err
+		}
+		in.values, in.meta, in.warnings = &values, &values.Meta, values.Warnings
+	} else {
+		decoded, err := object.Pod()
+		if err != nil {
+			return err
+		}
+		in.kind, in.pod, in.meta, in.warnings = events.KindPod, decoded.Pod, &decoded.Pod.ObjectMeta, decoded.Warnings
+	}
+	if own := in.meta.Namespace; namespace != "" && own != "" && own != namespace {
+		return fmt.Errorf("metadata.namespace: is %q, but --namespace is %q", own, namespace)
+	}
+	in.meta.Namespace = cmp.Or(in.meta.Namespace, namespace, commands.DefaultNamespace)
+	return nil
 }

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -26,14 +25,14 @@ func newGet(globals *Globals) *cobra.Command {
 	var t target
 	var output, sortBy string
 	cmd := &cobra.Command{
-		Use:   "get (pods|nodes|pods,nodes) [NAME...]",
-		Short: "List pods or nodes",
+		Use:   "get (pods|nodes|secrets|configmaps)[,...] [NAME...]",
+		Short: "List pods, nodes, secrets or config maps",
 		Example: `  cellactor get pods
   cellactor get pods -l app=web -o wide --watch
   cellactor get pod/web -o jsonpath='{.status.podIP}'
   cellactor get pods --field-selector status.phase=Failed --sort-by .metadata.creationTimestamp
   cellactor get pods,nodes`,
-		ValidArgsFunction: completeTarget(globals, &t, "pods", "nodes"),
+		ValidArgsFunction: completeTarget(globals, &t, "pods", "nodes", "secrets", "configmaps"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			err := o.parseTargets(cmd, t, args)
 			if err != nil {
@@ -63,26 +62,15 @@ func newGet(globals *Globals) *cobra.Command {
 	return cmd
 }
 
-func (o *getOptions) parseTargets(cmd *cobra.Command, flags target, args []string) error {
+func (o *getOptions) parseTargets(cmd *cobra.Command, flags target, args []string) (err error) {
 	o.allNamespaces = flags.allNamespaces
-	lists := [][]string{args}
-	if len(args) > 0 && !strings.Contains(args[0], "/") {
-		lists = nil
-		for alias := range strings.SplitSeq(args[0], ",") {
-			lists = append(lists, slices.Concat([]string{alias}, args[1:]))
-		}
-	}
-	for _, list := range lists {
-		t := flags
-		if err := t.parse(cmd, list); err != nil {
-			return err
-		}
-		if !slices.ContainsFunc(o.targets, func(earlier target) bool { return earlier.kind == t.kind }) {
-			o.targets = append(o.targets, t)
-		}
-	}
-	if o.watch && len(o.targets) > 1 {
+	switch o.targets, err = flags.parseEach(cmd, args); {
+	case err != nil || !o.watch:
+		return err
+	case len(o.targets) > 1:
 		return usageError(cmd, "--watch takes one type at a time")
+	case kindsByName[o.targets[0].kind].watch == nil:
+		return usageError(cmd, "--watch is for pods and nodes; audit log -f shows every change")
 	}
 	return nil
 }

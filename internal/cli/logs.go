@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"iter"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -159,11 +158,7 @@ func (o *logsOptions) sources(cmd *cobra.Command, c *client.Client) (sources []l
 		}
 		names := containerNames(pod)
 		if !o.allContainers {
-			chosen := cmp.Or(o.read.Container, pod.Annotations[defaultContainerAnnotation], names[0])
-			if o.read.Container == "" && len(names) > 1 {
-				fmt.Fprintf(cmd.ErrOrStderr(), "Defaulted container %q out of: %s\n", chosen, strings.Join(names, ", "))
-			}
-			names = []string{chosen}
+			names = []string{chooseContainer(cmd.ErrOrStderr(), pod, o.read.Container)}
 		}
 		for _, name := range names {
 			sources = append(sources, logSource{pod, name})
@@ -172,17 +167,10 @@ func (o *logsOptions) sources(cmd *cobra.Command, c *client.Client) (sources []l
 	return sources, nil
 }
 
-func containerNames(pod *corev1.Pod) (names []string) {
-	for _, container := range pod.Spec.Containers {
-		names = append(names, container.Name)
-	}
-	return names
-}
-
 // print reads the sources in turn, or follows them all at once.
 func (o *logsOptions) print(cmd *cobra.Command, c *client.Client, sources []logSource) error {
 	if len(sources) == 1 {
-		if pod := sources[0].pod; o.read.Follow && !o.read.Previous && len(pod.Spec.Containers) == 1 {
+		if pod := sources[0].pod; o.read.Follow && !o.read.Previous && len(containerNames(pod)) == 1 {
 			if _, err := awaitPhase(cmd, c, identify(pod), hasStarted); err != nil {
 				return err
 			}
@@ -220,8 +208,8 @@ func (o *logsOptions) print(cmd *cobra.Command, c *client.Client, sources []logS
 }
 
 func (o *logsOptions) copy(ctx context.Context, c *client.Client, source logSource, out, notes io.Writer) error {
-	if names := containerNames(source.pod); !slices.Contains(names, source.container) {
-		return fmt.Errorf("pod %q has no container %q; it has %s", source.pod.Name, source.container, strings.Join(names, ", "))
+	if _, err := containerNamed(source.pod, source.container); err != nil {
+		return err
 	}
 	read, style := o.read, o.style
 	read.Container = source.container

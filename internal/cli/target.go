@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
@@ -23,6 +22,8 @@ import (
 var kindsByAlias = map[string]events.Kind{
 	"pod": events.KindPod, "pods": events.KindPod, "po": events.KindPod,
 	"node": events.KindNode, "nodes": events.KindNode, "no": events.KindNode,
+	"secret": events.KindSecret, "secrets": events.KindSecret,
+	"configmap": events.KindConfigMap, "configmaps": events.KindConfigMap, "cm": events.KindConfigMap,
 }
 
 // A target is the objects that a command's arguments and flags pick.
@@ -35,7 +36,7 @@ type target struct {
 	fieldSelector string
 	all           bool
 	paths         []string
-	// filed holds the pods of the manifests at paths.
+	// filed holds the objects of the manifests at paths.
 	filed []commands.Get
 }
 
@@ -51,13 +52,43 @@ func (t *target) addFlags(cmd *cobra.Command) {
 	addFilenameFlag(cmd, &t.paths)
 }
 
-// parse reads "TYPE [NAME...]", "TYPE/NAME..." or the manifests.
-func (t *target) parse(cmd *cobra.Command, args []string) error {
+// parseEach gives a target for each type that the arguments or the manifests name.
+func (t target) parseEach(cmd *cobra.Command, args []string) ([]target, error) {
 	if len(t.paths) > 0 {
 		return t.parseFiles(cmd, args)
 	}
+	lists := [][]string{args}
+	if len(args) > 0 && !strings.Contains(args[0], "/") {
+		lists = nil
+		for alias := range strings.SplitSeq(args[0], ",") {
+			lists = append(lists, slices.Concat([]string{alias}, args[1:]))
+		}
+	}
+	var targets []target
+	for _, list := range lists {
+		one := t
+		if err := one.parse(cmd, list); err != nil {
+			return nil, err
+		}
+		if !slices.ContainsFunc(targets, func(earlier target) bool { return earlier.kind == one.kind }) {
+			targets = append(targets, one)
+		}
+	}
+	return targets, nil
+}
+
+// parse reads "TYPE [NAME...]", "TYPE/NAME...", or the pods of the manifests.
+func (t *target) parse(cmd *cobra.Command, args []string) error {
+	if len(t.paths) > 0 {
+		targets, err := t.parseFiles(cmd, args)
+		if err != nil {
+			return err
+		}
+		*t = targets[max(0, slices.IndexFunc(targets, func(one target) bool { return one.kind == events.KindPod }))]
+		return nil
+	}
 	if len(args) == 0 {
-		return usageError(cmd, "say which type: pods or nodes")
+		return usageError(cmd, "say which type: pods, nodes, secrets or configmaps")
 	}
 	typed := strings.Contains(args[0], "/")
 	for i, arg := range args {
@@ -69,7 +100,7 @@ func (t *target) parse(cmd *cobra.Command, args []string) error {
 		case !typed && i > 0:
 			name, kind = arg, t.kind
 		case !known:
-			return usageError(cmd, "unknown type %q: there are pods and nodes, as in pod/NAME", alias)
+			return usageError(cmd, "unknown type %q: there are pods, nodes, secrets and configmaps, as in pod/NAME", alias)
 		case i > 0 && kind != t.kind:
 			return usageError(cmd, "name objects of one type at a time")
 		}
@@ -90,28 +121,33 @@ func (t *target) parse(cmd *cobra.Command, args []string) error {
 	if _, err := fields.ParseSelector(t.fieldSelector); err != nil {
 		return fmt.Errorf("--field-selector: %w", err)
 	}
-	if len(t.names) > 0 && (t.hasSelector() || t.all || t.allNamespaces && t.kind == events.KindPod) {
+	if len(t.names) > 0 && (t.hasSelector() || t.all || t.allNamespaces && t.kind != events.KindNode) {
 		return usageError(cmd, "names cannot be combined with a selector, --all or --all-namespaces")
 	}
 	return nil
 }
 
-func (t *target) parseFiles(cmd *cobra.Command, args []string) error {
+func (t target) parseFiles(cmd *cobra.Command, args []string) ([]target, error) {
 	if len(args) > 0 || t.selector != "" || t.fieldSelector != "" || t.all || t.allNamespaces {
-		return usageError(cmd, "-f cannot be combined with names, a selector, --all or --all-namespaces")
+		return nil, usageError(cmd, "-f cannot be combined with names, a selector, --all or --all-namespaces")
 	}
 	inputs, err := readInputs(cmd, t.paths, t.namespaceFlag)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	t.kind = events.KindPod
+	var targets []target
 	for _, in := range inputs {
-		if in.pod.Name == "" {
-			return in.blame(fmt.Errorf("metadata.name: is required to %s a pod", cmd.Name()))
+		if in.meta.Name == "" {
+			return nil, in.blame(fmt.Errorf("metadata.name: is required to %s a pod", cmd.Name()))
 		}
-		t.filed = append(t.filed, identify(in.pod))
+		at := slices.IndexFunc(targets, func(one target) bool { return one.kind == in.kind })
+		if at < 0 {
+			t.kind = in.kind
+			at, targets = len(targets), append(targets, t)
+		}
+		targets[at].filed = append(targets[at].filed, identify(in.meta))
 	}
-	return nil
+	return targets, nil
 }
 
 // hasSelector is false for a selector that is only blanks or commas.
@@ -138,8 +174,14 @@ func (t *target) parsePods(cmd *cobra.Command, args []string) error {
 		return err
 	case t.kind != events.KindPod:
 		return usageError(cmd, "%s works on pods only", cmd.Name())
-	case len(t.named()) == 0 && !t.hasSelector() && !t.all:
-		return usageError(cmd, "name the pods, or pass --selector or --all")
+	}
+	return t.requireChoice(cmd)
+}
+
+// requireChoice keeps a command from acting on everything by default.
+func (t *target) requireChoice(cmd *cobra.Command) error {
+	if len(t.named()) == 0 && !t.hasSelector() && !t.all {
+		return usageError(cmd, "name the %ss, or pass --selector or --all", t.kind)
 	}
 	return nil
 }
@@ -194,8 +236,8 @@ func report(w io.Writer, failures []error) error {
 	return nil
 }
 
-func identify(pod *corev1.Pod) commands.Get {
-	return commands.Get{Namespace: pod.Namespace, Name: pod.Name, UID: string(pod.UID)}
+func identify(object metav1.Object) commands.Get {
+	return commands.Get{Namespace: object.GetNamespace(), Name: object.GetName(), UID: string(object.GetUID())}
 }
 
 const completionTimeout = time.Second
@@ -209,14 +251,14 @@ func completeTarget(globals *Globals, t *target, types ...string) cobra.Completi
 		ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
 		defer cancel()
 		c, err := globals.Connect(ctx)
-		switch {
-		case err != nil:
+		if err != nil {
 			return nil, cobra.ShellCompDirectiveNoFileComp
-		case len(types) > 0 && kindsByAlias[args[0]] == events.KindNode:
-			return namesOf(c.Nodes(ctx, t.selection()))
-		default:
-			return namesOf(c.Pods(ctx, t.selection()))
 		}
+		kind := events.KindPod
+		if len(types) > 0 {
+			kind = cmp.Or(kindsByAlias[args[0]], kind)
+		}
+		return namesOf(kindsByName[kind].list(c, ctx, t.selection()))
 	}
 }
 

@@ -2,8 +2,11 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
+	"net"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -11,9 +14,11 @@ import (
 	"github.com/google/go-containerregistry/pkg/name"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/internal/manifest"
+	"github.com/cellactor/cellactor/internal/provider"
 )
 
 // Providers are the names that Config.Provider may have.
@@ -35,6 +40,22 @@ type Config struct {
 	Health    Health     `json:"health"`
 	Deadlines Deadlines  `json:"deadlines"`
 	Output    Output     `json:"output"`
+	Pods      Pods       `json:"pods"`
+	Secrets   Secrets    `json:"secrets"`
+}
+
+// Pods holds what applies to every pod.
+type Pods struct {
+	// Allow lists the privileges that pods may have on somebody's computer.
+	Allow         []provider.Privilege `json:"allow"`
+	ClusterDNS    []string             `json:"clusterDNS"`
+	ClusterDomain string               `json:"clusterDomain"`
+}
+
+// Secrets says how Secrets and ConfigMaps are encrypted.
+type Secrets struct {
+	// KeyFile is an absolute path. It defaults to one in the data directory.
+	KeyFile string `json:"keyFile"`
 }
 
 // A WarmPool keeps idle cells, with images pulled ahead.
@@ -83,6 +104,7 @@ func Default() Config {
 		},
 		Deadlines: Deadlines{Boot: of(5 * time.Minute), Start: of(10 * time.Minute)},
 		Output:    Output{MaxAge: of(7 * 24 * time.Hour), MaxPerPod: resource.MustParse("128Mi")},
+		Pods:      Pods{Allow: []provider.Privilege{provider.HostNetwork, provider.HostPorts}, ClusterDomain: "cluster.local"},
 	}
 }
 
@@ -119,10 +141,28 @@ func (c Config) Check() error {
 	if size := c.Output.MaxPerPod; size.CmpInt64(minOutputBytes) < 0 || size.CmpInt64(maxOutputBytes) > 0 {
 		return commands.RefuseField("output.maxPerPod", "must be from 1Mi to 1Ti")
 	}
-	if err := c.checkTimes(); err != nil {
-		return err
+	if file := c.Secrets.KeyFile; file != "" && !filepath.IsAbs(file) {
+		return commands.RefuseField("secrets.keyFile", "must be an absolute path")
 	}
-	return c.checkPools()
+	return cmp.Or(c.checkTimes(), c.checkPools(), c.Pods.check())
+}
+
+func (p Pods) check() error {
+	const maxNameservers = 3
+	for i, privilege := range p.Allow {
+		if !slices.Contains(provider.Privileges, privilege) {
+			return commands.RefuseField(fmt.Sprintf("pods.allow[%d]", i), "%q is not one of %v", privilege, provider.Privileges)
+		}
+	}
+	for i, server := range p.ClusterDNS {
+		if net.ParseIP(server) == nil || i >= maxNameservers {
+			return commands.RefuseField(fmt.Sprintf("pods.clusterDNS[%d]", i), "takes up to %d IP addresses, and got %q", maxNameservers, server)
+		}
+	}
+	if problems := validation.IsDNS1123Subdomain(p.ClusterDomain); len(problems) > 0 {
+		return commands.RefuseField("pods.clusterDomain", "%s", problems[0])
+	}
+	return nil
 }
 
 func (c Config) checkTimes() error {

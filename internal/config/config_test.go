@@ -32,6 +32,10 @@ func TestAFileChangesOnlyWhatItNames(t *testing.T) {
 
 func TestARefusalNamesTheField(t *testing.T) {
 	for text, field := range map[string]string{
+		"pods: {allow: [root]}":                    "pods.allow[0]",
+		"pods: {clusterDNS: [dns.example]}":        "pods.clusterDNS[0]",
+		"pods: {clusterDomain: Local.}":            "pods.clusterDomain",
+		"secrets: {keyFile: ~/key}":                "secrets.keyFile",
 		"provider: cloud":                          "provider",
 		"limits: {maxCell: 3}":                     "limits.maxCell",
 		"limits: {maxCells: 0}":                    "limits.maxCells",

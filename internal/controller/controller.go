@@ -3,6 +3,7 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 	"github.com/gofrs/flock"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/cellactor/cellactor/actors"
 	"github.com/cellactor/cellactor/eventlog"
@@ -30,6 +32,7 @@ import (
 	"github.com/cellactor/cellactor/internal/provider"
 	"github.com/cellactor/cellactor/internal/reactor"
 	"github.com/cellactor/cellactor/internal/shell"
+	"github.com/cellactor/cellactor/internal/vault"
 	"github.com/cellactor/cellactor/internal/view"
 	"github.com/cellactor/cellactor/internal/wire"
 )
@@ -47,6 +50,10 @@ type Options struct {
 	Config config.Config
 	// AgentCommand runs a local cell's agent.
 	AgentCommand []string
+	// OnlyDown is for a controller that runs just for a Down, and does not know
+	// the last one's configuration. It buys no cell, drops no output, and needs no
+	// key for the secrets.
+	OnlyDown bool
 	// Intercept, if set, wraps every call that leaves the actors. Tests inject
 	// faults with it.
 	Intercept func(next Outside) Outside
@@ -60,6 +67,8 @@ type Controller struct {
 	bus        *bus.Bus
 	conn       *nats.Conn
 	events     *eventlog.JetStream
+	output     *output.Store
+	vault      *vault.Vault
 	joinSecret keys.JoinSecret
 	provider   provider.Provider
 	store      view.Store
@@ -80,6 +89,9 @@ type Controller struct {
 // Start returns once the log has been replayed and commands are served.
 func Start(ctx context.Context, options Options) (*Controller, error) {
 	c := &Controller{Options: options, resumed: make(chan struct{}), shutdown: shutdown{over: make(chan struct{})}}
+	if c.OnlyDown {
+		c.Config.Limits.MaxCells, c.Config.Output = 0, config.Output{MaxPerPod: resource.MustParse("1Ti")}
+	}
 	for _, step := range []func(context.Context) error{c.lock, c.startBus, c.openStreams, c.openProvider, c.resume, c.serve} {
 		if err := step(ctx); err != nil {
 			c.Stop()
@@ -165,7 +177,14 @@ func (c *Controller) openStreams(ctx context.Context) error {
 	if c.events, err = eventlog.Open(ctx, js); err != nil {
 		return err
 	}
-	c.cells.Output, err = output.OpenStore(ctx, js, c.Config.Output.MaxAge.Duration)
+	if c.output, err = output.OpenStore(ctx, js, c.Config.Output.MaxAge.Duration); err != nil {
+		return err
+	}
+	if c.OnlyDown {
+		c.vault, err = vault.OpenLocked(ctx, js)
+		return err
+	}
+	c.vault, err = vault.Open(ctx, js, cmp.Or(c.Config.Secrets.KeyFile, c.Dir.SecretsKey()))
 	return err
 }
 
@@ -230,7 +249,8 @@ func (c *Controller) serve(context.Context) error {
 	c.cells.Heartbeat, c.cells.MaxOutputPerPod = c.Config.Health.Heartbeat.Duration, c.Config.Output.MaxPerPod.Value()
 	c.cells.DiskLow = func() bool { return c.diskLow(outputReserve) }
 	c.users.Conn, c.users.System, c.users.Store, c.users.Log = c.conn, c.system, &c.store, c.Log
-	c.users.Traits, c.users.Sender, c.users.Closed, c.users.Down = c.provider.Traits(), c.bus.Sender, c.closed, c.Down
+	c.users.Output, c.users.Vault, c.cells.Output, c.cells.Vault = c.output, c.vault, c.output, c.vault
+	c.users.Traits, c.users.Sender, c.users.Closed, c.users.Down = c.traits(), c.bus.Sender, c.closed, c.Down
 	if err := errors.Join(c.cells.Serve(), c.bus.GuardReplay(c.conn), c.users.Serve(), c.conn.Flush()); err != nil {
 		return fmt.Errorf("subscribe: %w", err)
 	}
@@ -243,6 +263,9 @@ func (c *Controller) carry(ctx context.Context, request reactor.Request) (reacto
 		return shell.ServeLog(ctx, c.events, request.Message)
 	case protocol.Provider:
 		return protocol.ServeProvider(ctx, c.provider, request.Message)
+	case protocol.Vault:
+		erase := request.Message.(protocol.EraseValues)
+		return nil, c.vault.Erase(ctx, erase.Key, erase.Below)
 	default:
 		return wire.Request(ctx, c.conn, to.Name, wire.ToAgent, request.Message)
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/cellactor/cellactor/actors/launch"
 	"github.com/cellactor/cellactor/actors/node"
 	"github.com/cellactor/cellactor/actors/pod"
+	"github.com/cellactor/cellactor/actors/values"
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/shell"
@@ -61,6 +62,8 @@ func (o observer) Launch(fold shell.Fold[launch.State]) {
 		o.Log.Warn("a launch is in trouble", "launch", fold.Key.Name, "error", trouble)
 	}
 }
+
+func (o observer) Values(fold shell.Fold[values.State]) { o.store.Values.Put(fold) }
 
 // running is false during the replay, when nothing is news.
 func (o observer) running() bool {

@@ -4,11 +4,14 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/nats-io/nats.go"
 
 	"github.com/cellactor/cellactor/actors/dispenser"
 	"github.com/cellactor/cellactor/actors/healthcheck"
+	"github.com/cellactor/cellactor/actors/launch"
 	"github.com/cellactor/cellactor/actors/node"
 	"github.com/cellactor/cellactor/actors/pod"
 	"github.com/cellactor/cellactor/actors/pod/dispatch"
@@ -23,6 +26,7 @@ import (
 	"github.com/cellactor/cellactor/internal/reactor"
 	"github.com/cellactor/cellactor/internal/shell"
 	"github.com/cellactor/cellactor/internal/wire"
+	"github.com/cellactor/cellactor/internal/workload"
 )
 
 func (c *Controller) openProvider(context.Context) (err error) {
@@ -55,6 +59,20 @@ func (c *Controller) agentSettings(machine events.Machine) ([]byte, error) {
 	return json.Marshal(uplink.Settings{
 		Node: machine.ID, Token: token, URLFile: c.Dir.URL(), Heartbeat: c.Config.Health.Heartbeat, Capacity: size.Capacity(),
 	})
+}
+
+// traits adds to the provider's own limits what the configuration does not allow
+// on a machine that is somebody's computer.
+func (c *Controller) traits() provider.Traits {
+	traits, refused := c.provider.Traits(), map[provider.Privilege]string{}
+	for _, privilege := range provider.Privileges {
+		if traits.Name == local.Name && !slices.Contains(c.Config.Pods.Allow, privilege) {
+			refused[privilege] = fmt.Sprintf("a local cell is somebody's computer; to allow it, add %s to pods.allow in the controller's configuration", privilege)
+		}
+	}
+	maps.Copy(refused, traits.Refused)
+	traits.Refused = refused
+	return traits
 }
 
 // checkProvider keeps one provider from calling another's cells gone, which
@@ -102,8 +120,12 @@ func (c *Controller) fleetConfig(ctx context.Context) (fleet.Config, error) {
 	}
 	health := c.Config.Health
 	return fleet.Config{
-		Pod:       pod.Rules{Preparation: []string{dispatch.Sandbox}, StartDeadline: c.Config.Deadlines.Start.Duration},
+		Pod: pod.Rules{
+			Preparation: []string{dispatch.Sandbox}, StartDeadline: c.Config.Deadlines.Start.Duration, LostAfter: health.LostAfter.Duration,
+			DNS: workload.DNS{Servers: c.Config.Pods.ClusterDNS, Domain: c.Config.Pods.ClusterDomain},
+		},
 		Node:      node.Rules{BootDeadline: c.Config.Deadlines.Boot.Duration, Heartbeat: health.Heartbeat.Duration},
+		Launch:    launch.Rules{Deadline: c.Config.Deadlines.Boot.Duration},
 		Dispenser: dispenser.Config{Catalog: catalog, Pools: pools, MaxCells: c.Config.Limits.MaxCells},
 		Health:    healthcheck.Config{Heartbeat: health.Heartbeat.Duration, UnknownAfter: health.UnknownAfter.Duration, LostAfter: health.LostAfter.Duration},
 		ListEvery: health.ListEvery.Duration,

@@ -50,6 +50,9 @@ func (d Dir) AdminKey() string { return filepath.Join(d.Keys(), "admin.nk") }
 // JoinKey signs the tokens with which cells join.
 func (d Dir) JoinKey() string { return filepath.Join(d.Keys(), "join.key") }
 
+// SecretsKey encrypts Secrets and ConfigMaps, unless the configuration names another.
+func (d Dir) SecretsKey() string { return filepath.Join(d.Keys(), "secrets.key") }
+
 // Store holds JetStream's files: the log and the output.
 func (d Dir) Store() string { return d.join("store") }
 

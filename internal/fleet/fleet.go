@@ -17,6 +17,7 @@ import (
 	"github.com/cellactor/cellactor/actors/launch"
 	"github.com/cellactor/cellactor/actors/node"
 	"github.com/cellactor/cellactor/actors/pod"
+	"github.com/cellactor/cellactor/actors/values"
 	"github.com/cellactor/cellactor/eventlog"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/protocol"
@@ -28,6 +29,7 @@ import (
 type Config struct {
 	Pod       pod.Rules
 	Node      node.Rules
+	Launch    launch.Rules
 	Dispenser dispenser.Config
 	Health    healthcheck.Config
 	// ListEvery is how often the provider's machines are listed.
@@ -40,11 +42,12 @@ type Observer interface {
 	Pod(shell.Fold[pod.State])
 	Node(shell.Fold[node.State])
 	Launch(shell.Fold[launch.State])
+	Values(shell.Fold[values.State])
 }
 
 // Kinds are those of the addresses at which New has a reactor.
 var Kinds = []events.Kind{
-	events.KindPod, events.KindNode, events.KindLaunch,
+	events.KindPod, events.KindNode, events.KindLaunch, events.KindSecret, events.KindConfigMap,
 	protocol.Dispenser.Kind, protocol.Healthcheck.Kind, protocol.Inventory.Kind,
 }
 
@@ -63,9 +66,11 @@ type Fleet struct {
 func New(config Config, observer Observer, log *slog.Logger) *Fleet {
 	f := &Fleet{config: config, log: log, summaries: map[events.Key]protocol.Summary{}}
 	f.entities = map[events.Kind]entities{
-		events.KindPod:    newTable(f, config.Pod, observer.Pod, summarizePod, protocol.Dispenser, protocol.Healthcheck),
-		events.KindNode:   newTable(f, config.Node, observer.Node, summarizeNode, protocol.Dispenser, protocol.Healthcheck, protocol.Inventory),
-		events.KindLaunch: newTable(f, launch.Rules{}, observer.Launch, summarizeLaunch, protocol.Dispenser, protocol.Inventory),
+		events.KindPod:       newTable(f, config.Pod, observer.Pod, summarizePod, protocol.Dispenser, protocol.Healthcheck),
+		events.KindNode:      newTable(f, config.Node, observer.Node, summarizeNode, protocol.Dispenser, protocol.Healthcheck, protocol.Inventory),
+		events.KindLaunch:    newTable(f, config.Launch, observer.Launch, summarizeLaunch, protocol.Dispenser, protocol.Inventory),
+		events.KindSecret:    newTable(f, values.Rules{}, observer.Values, nil),
+		events.KindConfigMap: newTable(f, values.Rules{}, observer.Values, nil),
 	}
 	return f
 }

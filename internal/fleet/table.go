@@ -29,7 +29,7 @@ type table[S any] struct {
 	fleet   *Fleet
 	rules   shell.Rules[S]
 	observe func(shell.Fold[S])
-	// summarize gives nil if there is nothing to say.
+	// summarize is nil for a kind that nobody watches, and gives nil if there is nothing to say.
 	summarize func(shell.Fold[S]) protocol.Summary
 	watchers  []reactor.Address
 
@@ -51,8 +51,8 @@ func (t *table[S]) replay(record eventlog.Record) {
 func (t *table[S]) resume() []reactor.Address {
 	var owing []reactor.Address
 	for _, key := range sortedKeys(t.folds) {
-		// A node that has been terminated may still owe its holder the news.
-		if summary := t.publish(t.folds[key]); summary != nil && (summary.Live() || len(t.rules.Effects(t.folds[key].State)) > 0) {
+		// A live entity's effects are left to its actor, where a panic is supervised.
+		if summary := t.publish(t.folds[key]); (summary != nil && summary.Live()) || len(t.rules.Effects(t.folds[key].State)) > 0 {
 			owing = append(owing, key)
 		}
 	}
@@ -96,6 +96,9 @@ func (t *table[S]) publish(fold shell.Fold[S]) protocol.Summary {
 			"entity", fold.Key.String(), "reason", fold.Quarantine)
 	}
 	t.observe(fold)
+	if t.summarize == nil {
+		return nil
+	}
 	summary := t.summarize(fold)
 	if summary != nil {
 		t.fleet.remember(summary)

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -14,10 +15,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/actors"
+	"github.com/cellactor/cellactor/actors/pod"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/output"
+	"github.com/cellactor/cellactor/internal/podspec"
 	"github.com/cellactor/cellactor/internal/protocol"
 	"github.com/cellactor/cellactor/internal/reactor"
+	"github.com/cellactor/cellactor/internal/vault"
 	"github.com/cellactor/cellactor/internal/view"
 	"github.com/cellactor/cellactor/internal/wire"
 )
@@ -44,6 +48,7 @@ type Cells struct {
 	System    *actors.System
 	Store     *view.Store
 	Output    *output.Store
+	Vault     *vault.Vault
 	Heartbeat time.Duration
 	// MaxOutputPerPod is shared equally by a pod's containers.
 	MaxOutputPerPod int64
@@ -56,7 +61,10 @@ type Cells struct {
 	limits map[string]*limits
 }
 
-type limits struct{ reports, heartbeats *rate.Limiter }
+type limits struct {
+	reports, heartbeats *rate.Limiter
+	fetches             atomic.Int32
+}
 
 // Serve subscribes once for each verb, so that output cannot delay a heartbeat.
 func (c *Cells) Serve() error {
@@ -93,33 +101,78 @@ func (c *Cells) handle(node string, msg *nats.Msg) (err error) {
 	if err != nil {
 		return err
 	}
-	limit := c.limitsOf(node)
+	if speaksFor(message) != node {
+		return errNotYours
+	}
+	limit, reply := c.limitsOf(node), wire.Replier(msg)
 	switch m := message.(type) {
 	case protocol.Heartbeat:
-		m.Problem = wire.Clip(m.Problem)
-		return c.forward(node, m.Node, limit.heartbeats, m, msg)
-	case protocol.Report:
-		return c.forward(node, m.Claim.Node, limit.reports, m, msg)
-	case wire.Output:
-		if m.Claim.Node != node {
-			return errNotYours
+		if !limit.heartbeats.Allow() {
+			return errTooFast
 		}
-		return c.store(m, wire.Replier(msg))
+		m.Problem = wire.Clip(m.Problem)
+		c.forward(node, m, reply)
+	case protocol.Report:
+		if !limit.reports.Allow() {
+			return errTooFast
+		}
+		return c.report(m, reply)
+	case wire.Output:
+		return c.store(m, reply)
+	case wire.Fetch:
+		return c.fetch(m, limit, reply)
 	}
 	return nil
 }
 
-func (c *Cells) forward(node, about string, limiter *rate.Limiter, message reactor.Message, msg *nats.Msg) error {
-	switch {
-	case about != node:
-		return errNotYours
-	case !limiter.Allow():
-		return errTooFast
+// speaksFor gives the node that a message claims to be about.
+func speaksFor(message reactor.Message) string {
+	switch m := message.(type) {
+	case protocol.Heartbeat:
+		return m.Node
+	case protocol.Report:
+		return m.Claim.Node
+	case wire.Output:
+		return m.Claim.Node
+	case wire.Fetch:
+		return m.Claim.Node
 	}
-	agent := protocol.Agent(node)
+	return ""
+}
+
+func (c *Cells) forward(node string, message reactor.Message, reply reactor.Reply) {
 	call := reactor.Call{Message: message, Cause: "agent:" + node, Timeout: cellTimeout}
-	c.System.Send(call.Request(agent, time.Now(), wire.Replier(msg)))
-	return nil
+	c.System.Send(call.Request(protocol.Agent(node), time.Now(), reply))
+}
+
+func (c *Cells) report(m protocol.Report, reply reactor.Reply) error {
+	s, held := c.holder(m.Claim)
+	for _, status := range slices.Concat(m.Status.InitContainerStatuses, m.Status.ContainerStatuses) {
+		if held && !hasContainer(s.Pod, status.Name) {
+			return errors.New("the report names a container that the pod does not have")
+		}
+	}
+	if !held || !hasMessages(&m.Status) { // If it is not held, the pod commits nothing.
+		c.forward(m.Claim.Node, m, reply)
+		return nil
+	}
+	return c.write(func(ctx context.Context) {
+		if err := c.setMessagesAside(ctx, m.Claim, &m.Status); err != nil {
+			reply(nil, err)
+			return
+		}
+		c.forward(m.Claim.Node, m, reply)
+	})
+}
+
+// holder gives the state of the claim's pod, and whether that holds the claim.
+func (c *Cells) holder(claim events.Claim) (pod.State, bool) {
+	s := c.Store.Pods.Get(protocol.PodOf(claim)).State
+	return s, s.Attempt.Holds() && s.Attempt.Claim == claim
+}
+
+func hasContainer(pod *corev1.Pod, name string) bool {
+	return slices.ContainsFunc(podspec.Containers(pod), func(spec corev1.Container) bool { return spec.Name == name })
 }
 
 func (c *Cells) limitsOf(node string) *limits {
@@ -140,11 +193,18 @@ func (c *Cells) limitsOf(node string) *limits {
 // store acknowledges what it will never keep too, so that the agent moves on.
 // A reader sees the gap.
 func (c *Cells) store(m wire.Output, reply reactor.Reply) error {
-	source, share, wanted := c.placeOf(m.Claim, m.Chunk)
-	if !wanted || c.DiskLow() {
+	s, held := c.holder(m.Claim)
+	if !held || !m.Chunk.Valid() || m.Chunk.Run.Attempt != m.Claim.Attempt || !hasContainer(s.Pod, m.Chunk.Container) || c.DiskLow() {
 		reply(nil, nil)
 		return nil
 	}
+	source, share := sourceOf(m.Claim), c.MaxOutputPerPod/int64(len(podspec.Containers(s.Pod)))
+	source.Container = m.Chunk.Container
+	return c.write(func(ctx context.Context) { reply(nil, c.Output.Append(ctx, source, m.Chunk, share)) })
+}
+
+// write does something to the output store, if there is room for one more.
+func (c *Cells) write(do func(context.Context)) error {
 	select {
 	case c.chunks <- struct{}{}:
 	default:
@@ -154,18 +214,7 @@ func (c *Cells) store(m wire.Output, reply reactor.Reply) error {
 		defer func() { <-c.chunks }()
 		ctx, cancel := context.WithTimeout(context.Background(), cellTimeout)
 		defer cancel()
-		reply(nil, c.Output.Append(ctx, source, m.Chunk, share))
+		do(ctx)
 	}()
 	return nil
-}
-
-func (c *Cells) placeOf(claim events.Claim, chunk output.Chunk) (source output.Source, share int64, wanted bool) {
-	s := c.Store.Pods.Get(protocol.PodOf(claim)).State
-	if s.Attempt.Claim != claim || !s.Attempt.Holds() || !chunk.Valid() || chunk.Run.Attempt != claim.Attempt {
-		return source, 0, false
-	}
-	containers := slices.Concat(s.Pod.Spec.InitContainers, s.Pod.Spec.Containers)
-	source = output.Source{Namespace: claim.Namespace, Pod: claim.Pod, UID: claim.UID, Container: chunk.Container}
-	return source, c.MaxOutputPerPod / int64(len(containers)),
-		slices.ContainsFunc(containers, func(spec corev1.Container) bool { return spec.Name == chunk.Container })
 }

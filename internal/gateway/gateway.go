@@ -3,6 +3,7 @@
 package gateway
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -17,8 +18,12 @@ import (
 
 	"github.com/cellactor/cellactor/actors"
 	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/output"
 	"github.com/cellactor/cellactor/internal/provider"
 	"github.com/cellactor/cellactor/internal/reactor"
+	"github.com/cellactor/cellactor/internal/session"
+	"github.com/cellactor/cellactor/internal/vault"
 	"github.com/cellactor/cellactor/internal/view"
 )
 
@@ -40,6 +45,8 @@ type Users struct {
 	Conn    *nats.Conn
 	System  *actors.System
 	Store   *view.Store
+	Output  *output.Store
+	Vault   *vault.Vault
 	Catalog provider.Catalog
 	Traits  provider.Traits
 	// Sender names who NATS authenticated, and reports false for anybody else.
@@ -50,7 +57,7 @@ type Users struct {
 	Down func(reactor.Origin) commands.Remaining
 	Log  *slog.Logger
 
-	inFlight atomic.Int64
+	inFlight, queries, relays atomic.Int64
 }
 
 // A command is a user's message on a subject under commandPrefix.
@@ -68,7 +75,8 @@ type pending func() commands.Reply
 func (u *Users) Serve() error {
 	_, commandErr := u.Conn.Subscribe(commandPrefix+">", u.onCommand)
 	_, queryErr := u.Conn.Subscribe(queryPrefix+">", u.onQuery)
-	return errors.Join(commandErr, queryErr)
+	_, sessionErr := u.Conn.Subscribe(session.Prefix+"*.*.*", u.onSession)
+	return errors.Join(commandErr, queryErr, sessionErr)
 }
 
 // Busy reports whether any command has yet to be answered.
@@ -106,10 +114,43 @@ func (u *Users) begin(ctx context.Context, msg *nats.Msg) (_ pending, err error)
 		return u.applyPods(c, u.updatePod)
 	case commands.DeletePod:
 		return u.deletePod(c)
+	case commands.ApplySecret:
+		return u.applyValues(c, events.KindSecret)
+	case commands.ApplyConfigMap:
+		return u.applyValues(c, events.KindConfigMap)
+	case commands.DeleteSecret:
+		return u.deleteValues(c, events.KindSecret)
+	case commands.DeleteConfigMap:
+		return u.deleteValues(c, events.KindConfigMap)
 	case commands.Down:
 		return u.down(c)
 	}
 	return nil, commands.Refuse(commands.Invalid, "there is no command %q", msg.Subject)
+}
+
+// serveAside answers a request on a goroutine of its own, one of at most limit.
+func (u *Users) serveAside(msg *nats.Msg, count *atomic.Int64, limit int64, serve func(context.Context) ([]byte, error)) {
+	if count.Add(1) > limit {
+		count.Add(-1)
+		u.reply(msg, refusal(commands.Refuse(commands.Unavailable, "the controller has %d such requests in hand; try again", limit)))
+		return
+	}
+	respond := func() (err error) {
+		defer survive(u.Log, msg, &err)
+		ctx, cancel := context.WithTimeout(context.Background(), commandTimeout)
+		defer cancel()
+		body, err := serve(ctx)
+		if err != nil {
+			return err
+		}
+		return msg.Respond(body)
+	}
+	go func() {
+		defer count.Add(-1)
+		if err := respond(); err != nil {
+			u.reply(msg, refusal(err))
+		}
+	}()
 }
 
 func (u *Users) originOf(msg *nats.Msg) (reactor.Origin, error) {
@@ -150,7 +191,18 @@ func refusal(err error) commands.Reply {
 	return commands.Reply{Error: known}
 }
 
+// unavailable makes a failure of the store a refusal that is worth a retry.
+func unavailable(err error) error {
+	if err == nil {
+		return nil
+	}
+	return commands.Refuse(commands.Unavailable, "%v", err)
+}
+
 func (u *Users) reply(msg *nats.Msg, reply commands.Reply) {
+	if e := reply.Error; e != nil && msg.Reply == "" && mayQuoteSecret(msg, e) {
+		reply.Error = &commands.Error{Code: e.Code, Message: "the manifest cannot be read; send it as a request to hear why"}
+	}
 	body, err := json.Marshal(reply)
 	if err != nil {
 		u.Log.Error("a reply cannot be encoded", "subject", msg.Subject, "error", err)
@@ -174,6 +226,13 @@ func (u *Users) reply(msg *nats.Msg, reply commands.Reply) {
 	if err := u.Conn.PublishMsg(out); err != nil && !u.Conn.IsClosed() {
 		u.Log.Warn("a reply could not be sent", "subject", msg.Subject, "error", err)
 	}
+}
+
+// mayQuoteSecret reports whether a refusal is only for the sender's eyes: a
+// parser's complaint can quote any part of a manifest, a password included.
+func mayQuoteSecret(msg *nats.Msg, refusal *commands.Error) bool {
+	aboutMetadata := strings.HasPrefix(refusal.Field, "metadata.name") || refusal.Field == "kind"
+	return refusal.Code == commands.Invalid && !aboutMetadata && (msg.Subject == commands.ApplySecret || bytes.Contains(msg.Data, []byte("Secret")) && refusal.Field == "")
 }
 
 // survive keeps one message from bringing the controller down. Defer it.

@@ -162,7 +162,7 @@ func (u *Users) deletePod(c command) (pending, error) {
 	if err := manifest.Document(c.body, &request); err != nil {
 		return nil, err
 	}
-	key, err := podKey(request.Namespace, request.Name)
+	key, err := keyOf(events.KindPod, request.Namespace, request.Name)
 	if err != nil {
 		return nil, err
 	}
@@ -198,15 +198,15 @@ func (u *Users) ask(c command, message reactor.Message) pending {
 	}
 }
 
-// podKey also keeps wildcards, and all else that is not a name, out of subjects.
-func podKey(namespace, name string) (events.Key, error) {
+// keyOf also keeps wildcards, and all else that is not a name, out of subjects.
+func keyOf(kind events.Kind, namespace, name string) (events.Key, error) {
 	if namespace == "" {
 		namespace = commands.DefaultNamespace
 	}
 	if problems := validation.IsDNS1123Label(namespace); len(problems) > 0 {
 		return events.Key{}, commands.RefuseField("namespace", "%s", problems[0])
 	}
-	return events.PodKey(namespace, name), checkName(name)
+	return events.Key{Kind: kind, Namespace: namespace, Name: name}, checkName(name)
 }
 
 func checkName(name string) error {

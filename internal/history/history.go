@@ -15,7 +15,7 @@ import (
 
 // Sentence says what happened to the entity that the event belongs to.
 func Sentence(event events.Event) string {
-	for _, tell := range []func(events.Event) string{ofPod, ofNode, ofLaunch} {
+	for _, tell := range []func(events.Event) string{ofPod, ofNode, ofLaunch, ofValues} {
 		if sentence := tell(event); sentence != "" {
 			return sentence
 		}
@@ -31,7 +31,9 @@ func ofPod(event events.Event) string {
 	case events.PodCreated:
 		return "Created" + images(e.Pod)
 	case events.PodUpdated:
-		return "Updated"
+		return "Updated" + images(e.Pod)
+	case events.SessionOpened:
+		return opened(e)
 	case events.PodWaiting:
 		return because("Waiting for a cell", e.Reason, e.Message)
 	case events.NodeChosen:
@@ -116,6 +118,31 @@ func ofLaunch(event events.Event) string {
 		return because("Closed", e.Reason, e.Message)
 	}
 	return ""
+}
+
+func ofValues(event events.Event) string {
+	switch e := event.(type) {
+	case events.ValuesApplied:
+		if len(e.Keys) == 0 {
+			return "Applied, with no keys"
+		}
+		return "Applied, with the keys " + strings.Join(e.Keys, ", ")
+	case events.ValuesDeleted:
+		return "Deleted"
+	case events.ValuesErased:
+		return "Erased its earlier values"
+	}
+	return ""
+}
+
+func opened(e events.SessionOpened) string {
+	switch e.Kind {
+	case events.SessionExec:
+		return fmt.Sprintf("Opened an exec in %s: %q", e.Container, e.Command)
+	case events.SessionAttach:
+		return "Opened an attach to " + e.Container
+	}
+	return fmt.Sprintf("Opened a port-forward to %v", e.Ports)
 }
 
 func images(pod *corev1.Pod) string {

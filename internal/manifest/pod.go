@@ -62,10 +62,7 @@ func (o Object) Pod() (Pod, error) {
 		dropped.fromExport(pod)
 	}
 	dropped.serverMetadata(pod)
-	if len(dropped) == 0 {
-		return Pod{Pod: pod}, nil
-	}
-	return Pod{Pod: pod, Warnings: []string{"dropped what a server fills in: " + strings.Join(dropped, ", ")}}, nil
+	return Pod{Pod: pod, Warnings: dropped.warnings()}, nil
 }
 
 func adviceFor(kind string) string {
@@ -77,11 +74,11 @@ func adviceFor(kind string) string {
 	case kind == "CronJob":
 		return "only Pods can be created; make one of its spec.jobTemplate.spec.template"
 	case kind == "Secret", kind == "ConfigMap":
-		return "only Pods can be created; give them values in env"
+		return "this command is for Pods; use cell.cmd." + strings.ToLower(kind) + ".apply, or cellactor apply"
 	case kind == "Namespace":
 		return "a namespace needs no creating; name it in the pod's metadata.namespace"
 	}
-	return "only Pods can be created"
+	return "only Pods, Secrets and ConfigMaps can be created"
 }
 
 // A dropList holds the paths of what was taken out of a pod.
@@ -91,6 +88,13 @@ func (d *dropList) note(path string, present bool) {
 	if present {
 		*d = append(*d, path)
 	}
+}
+
+func (d dropList) warnings() []string {
+	if len(d) == 0 {
+		return nil
+	}
+	return []string{"dropped what a server fills in: " + strings.Join(d, ", ")}
 }
 
 // fromExport removes what tied the pod to the cluster that it was read from.

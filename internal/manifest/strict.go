@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"encoding/base64"
 	"encoding/json"
 	"reflect"
 	"regexp"
@@ -50,6 +51,8 @@ func checkValue(v *value, t reflect.Type, path *field.Path) error {
 		return nil
 	case t == reflect.TypeFor[resource.Quantity]():
 		return checkQuantity(v, path)
+	case t == reflect.TypeFor[[]byte]():
+		return checkBase64(v, path)
 	case t == reflect.TypeFor[metav1.Duration]():
 		return checkDuration(v, path)
 	case t == reflect.TypeFor[metav1.Time]() && v.kind != stringValue:
@@ -68,7 +71,7 @@ func checkValue(v *value, t reflect.Type, path *field.Path) error {
 	}
 	switch v.kind {
 	case numberValue:
-		if _, err := strconv.ParseInt(v.text, 10, t.Bits()); err != nil {
+		if json.Unmarshal([]byte(v.text), reflect.New(t).Interface()) != nil {
 			return refuseField(path, v.line, "expected a whole number of %d bits, found %s", t.Bits(), v.text)
 		}
 	case listValue:
@@ -108,6 +111,14 @@ func checkMembers(v *value, t reflect.Type, path *field.Path) error {
 		if err := checkValue(m.value, memberType, memberPath); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+// checkBase64 does not quote the value, which may be a password.
+func checkBase64(v *value, path *field.Path) error {
+	if _, err := base64.StdEncoding.DecodeString(v.text); err != nil || v.kind != stringValue {
+		return refuseField(path, v.line, "is not base64; a Secret takes plain text under stringData, and a ConfigMap under data")
 	}
 	return nil
 }

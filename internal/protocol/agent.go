@@ -18,6 +18,9 @@ type Prepare struct{ workload.Workload }
 // Start is the one message that can start containers.
 type Start struct{ workload.Workload }
 
+// Update brings a dispatched pod's new manifest.
+type Update struct{ workload.Workload }
+
 // Stop ends a pod gracefully, and keeps a late Start from starting it.
 type Stop struct {
 	Claim              events.Claim `json:"claim"`
@@ -61,6 +64,7 @@ type LinkChanged struct{ Up bool }
 
 func (m Prepare) To() reactor.Address   { return Agent(m.Claim.Node) }
 func (m Start) To() reactor.Address     { return Agent(m.Claim.Node) }
+func (m Update) To() reactor.Address    { return Agent(m.Claim.Node) }
 func (m Stop) To() reactor.Address      { return Agent(m.Claim.Node) }
 func (m Scrub) To() reactor.Address     { return Agent(m.Claim.Node) }
 func (m Inspect) To() reactor.Address   { return Agent(m.Claim.Node) }

@@ -20,6 +20,13 @@ type DeletePod struct {
 	GracePeriodSeconds *int64
 }
 
+// OpenSession records a user's session. UID, if set, must match.
+type OpenSession struct {
+	Key     events.Key
+	UID     string
+	Session events.SessionOpened
+}
+
 // Report is an agent's account of a pod.
 type Report struct {
 	Claim    events.Claim     `json:"claim"`
@@ -47,6 +54,7 @@ type Missing struct{ Claim events.Claim }
 func (m CreatePod) To() reactor.Address     { return events.PodKey(m.Pod.Namespace, m.Pod.Name) }
 func (m UpdatePod) To() reactor.Address     { return events.PodKey(m.Pod.Namespace, m.Pod.Name) }
 func (m DeletePod) To() reactor.Address     { return m.Key }
+func (m OpenSession) To() reactor.Address   { return m.Key }
 func (m Report) To() reactor.Address        { return PodOf(m.Claim) }
 func (m NodeReadiness) To() reactor.Address { return PodOf(m.Claim) }
 func (m Evict) To() reactor.Address         { return PodOf(m.Claim) }

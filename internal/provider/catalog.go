@@ -12,6 +12,7 @@ import (
 
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/internal/annotation"
+	"github.com/cellactor/cellactor/internal/podspec"
 )
 
 // A Catalog chooses among a provider's instance types.
@@ -47,11 +48,7 @@ func (c Catalog) Type(name string) (InstanceType, bool) {
 // Fitting names the types that can run an admitted pod, the best first. If none
 // can, the refusal says what stands in the way.
 func (c Catalog) Fitting(pod *corev1.Pod) ([]string, error) {
-	var cpu, memory resource.Quantity
-	for _, container := range pod.Spec.Containers {
-		cpu.Add(container.Resources.Requests[corev1.ResourceCPU])
-		memory.Add(container.Resources.Requests[corev1.ResourceMemory])
-	}
+	cpu, memory := podspec.Request(pod, corev1.ResourceCPU), podspec.Request(pod, corev1.ResourceMemory)
 	allowed, err := c.allowed(pod)
 	if err != nil {
 		return nil, err

@@ -52,6 +52,10 @@ func (c *cloud) Launch(_ context.Context, id string, shape events.Shape, count i
 	for range count {
 		c.launches[id] = append(c.launches[id], c.add(id, shape.InstanceType, !c.strikes(cellNeverBoots)).Machine)
 	}
+	if !c.oracle.launches.latest[events.LaunchKey(id)].State.Summary().Open {
+		c.reached.add("late launch")
+	}
+	c.requireWithinLimit()
 	if c.strikes(launchOnlySeemsToFail) {
 		return nil, errCloud
 	}

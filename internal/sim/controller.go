@@ -12,6 +12,7 @@ import (
 	"github.com/cellactor/cellactor/actors/launch"
 	"github.com/cellactor/cellactor/actors/node"
 	"github.com/cellactor/cellactor/actors/pod"
+	"github.com/cellactor/cellactor/actors/values"
 	"github.com/cellactor/cellactor/eventlog"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/fault"
@@ -29,15 +30,18 @@ type controller struct {
 	fleet *fleet.Fleet
 	// seen has the last sequence of each entity that it has folded.
 	seen map[events.Key]uint64
-	// epochs has each node's epoch as this controller knows it.
-	epochs map[string]uint64
+	// nodes has each node as this controller knows it, and heard its last heartbeat.
+	nodes map[string]protocol.NodeSummary
+	heard map[string]time.Time
+	// listeningSince is when its last outage ended.
+	listeningSince time.Time
 	// lagging makes it slow to hear of others' commits.
 	lagging bool
 }
 
 // startController does what package controller does: replay, then resume.
 func (w *world) startController() *controller {
-	c := &controller{seen: map[events.Key]uint64{}, epochs: map[string]uint64{}}
+	c := &controller{seen: map[events.Key]uint64{}, nodes: map[string]protocol.NodeSummary{}, heard: map[string]time.Time{}, listeningSince: w.now}
 	c.process = process{world: w, name: "controller", send: c.send}
 	f := fleet.New(w.config, c, slog.New(logHandler{&c.process}))
 	c.fleet, c.newReactor = f, f.New
@@ -64,11 +68,15 @@ func (c *controller) kill() {
 // crash kills the controller. If it was the last, another starts after a while.
 func (c *controller) crash(when string) {
 	c.note("fault", "the controller crashes %s", when)
+	c.reached.add("crash")
 	c.kill()
 	c.after(c.pause(maxDelay), c.ensureController)
 }
 
 func (c *controller) send(request reactor.Request) {
+	if verdict, ok := request.Message.(protocol.EndNode); ok {
+		c.requireFairEviction(verdict)
+	}
 	point := reflect.TypeOf(request.Message).Name()
 	if c.strikesAt(crashBefore, point) {
 		c.crash("before " + point)
@@ -88,10 +96,24 @@ func (c *controller) send(request reactor.Request) {
 	}
 }
 
+// hear is receive, for a message from outside.
+func (c *controller) hear(request reactor.Request) {
+	if beat, ok := request.Message.(protocol.Heartbeat); ok {
+		reply := request.Reply
+		request.Reply = func(result reactor.Result, err error) {
+			if err == nil {
+				c.heard[beat.Node] = c.now
+			}
+			reply(result, err)
+		}
+	}
+	c.receive(request.Message.To(), request)
+}
+
 // crashPoints are the append, and the message of every effect.
 var crashPoints = []string{
 	"Append", "AskForSlot", "ClaimSlot", "Prepare", "Start", "Stop", "ReleaseSlot",
-	"NodeReadiness", "Evict", "Scrub", "TerminateMachine", "LaunchMachines", "Enroll",
+	"NodeReadiness", "Evict", "Scrub", "TerminateMachine", "LaunchMachines", "Enroll", "Update", "EraseValues",
 }
 
 // deliver goes on when the controller has died: what has left it still arrives.
@@ -100,12 +122,15 @@ func (c *controller) deliver(request reactor.Request) {
 	case to == protocol.Provider:
 		request.Reply(protocol.ServeProvider(context.Background(), &c.cloud, request.Message))
 	case slices.Contains(fleet.Kinds, to.Kind):
-		if release, ok := request.Message.(protocol.ReleaseSlot); ok && release.Claim.Epoch > c.epochs[to.Name] {
+		if release, ok := request.Message.(protocol.ReleaseSlot); ok && release.Claim.Epoch > c.nodes[to.Name].Epoch {
 			c.reach(futureRelease)
 		}
 		c.receive(to, request)
 	case c.weather.outage:
 		request.Reply(nil, errNoResponders)
+	case to == protocol.Vault:
+		c.erase(request.Message.(protocol.EraseValues))
+		request.Reply(nil, nil)
 	case to == shell.LogAddress:
 		c.serveLog(request)
 	default:
@@ -178,8 +203,9 @@ func (c *controller) store(entry eventlog.Entry) (uint64, error) {
 
 func (c *controller) Pod(fold shell.Fold[pod.State])       { observe(c, c.oracle.pods, fold) }
 func (c *controller) Launch(fold shell.Fold[launch.State]) { observe(c, c.oracle.launches, fold) }
+func (c *controller) Values(fold shell.Fold[values.State]) { observe(c, c.oracle.values, fold) }
 func (c *controller) Node(fold shell.Fold[node.State]) {
-	c.epochs[fold.Key.Name] = fold.State.Slot.Epoch
+	c.nodes[fold.Key.Name] = fold.State.Summary()
 	observe(c, c.oracle.nodes, fold)
 }
 

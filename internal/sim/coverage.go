@@ -58,7 +58,7 @@ var rareEvents = []string{
 	"PodFinished StartDeadlineExceeded", "PodFinished Deleted",
 	"NodeEnding Surplus", "NodeEnding Unfit", "NodeEnding BootTimeout", "NodeEnding Silent",
 	"NodeEnding MachineGone", "NodeEnding Orphaned",
-	"LaunchDelayed", "LaunchClosed NoCapacity", "LaunchClosed Unrecorded",
+	"LaunchDelayed", "LaunchClosed NoCapacity", "LaunchClosed Unrecorded", "LaunchClosed Overdue", "ValuesErased",
 }
 
 // rareRefusals are a message's type, and how its refusal ends.
@@ -67,7 +67,7 @@ var rareRefusals = [][2]string{
 	{"Report", "does not know the attempt yet"}, {"CreatePod", "try again when it is gone"},
 	{"Start", "has been scrubbed"}, {"Start", "has been stopped"},
 	{"EndNode", "as Surplus now"}, {"EndNode", "as Silent now"},
-	{"Join", "has been ended"}, {"Disown", "is open"}, {"Condemn", "accounts for the machine"},
+	{"ApplyValues", "on its way; try again"}, {"Join", "has been ended"}, {"Disown", "is open"}, {"Condemn", "accounts for the machine"},
 }
 
 func refusalName(refusal [2]string) string { return refusal[0] + " refused: … " + refusal[1] }

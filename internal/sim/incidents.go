@@ -78,6 +78,7 @@ func (w *world) natsOutage(d time.Duration) {
 		w.weather.outage = !up
 		for _, c := range w.controllers {
 			c.tell(protocol.Healthcheck, protocol.LinkChanged{Up: up})
+			c.after(0, func() { c.run(func() { c.listeningSince = c.now }) })
 		}
 	}
 	link(false)

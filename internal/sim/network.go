@@ -58,7 +58,7 @@ func (w *world) toControllers(request reactor.Request) {
 			return
 		}
 		for _, c := range w.controllers {
-			c.receive(request.Message.To(), request)
+			c.hear(request)
 		}
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/cellactor/cellactor/actors/launch"
 	"github.com/cellactor/cellactor/actors/node"
 	"github.com/cellactor/cellactor/actors/pod"
+	"github.com/cellactor/cellactor/actors/values"
 	"github.com/cellactor/cellactor/eventlog"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/protocol"
@@ -21,6 +22,7 @@ type oracle struct {
 	pods     *replay[pod.State]
 	nodes    *replay[node.State]
 	launches *replay[launch.State]
+	values   *replay[values.State]
 	length   uint64
 
 	// The rest is kept from the events and the acts alone, so that it does not
@@ -32,9 +34,9 @@ type oracle struct {
 	// ran has the claim under which a machine was first given a pod.
 	ran map[string]events.Claim
 	// By UID.
-	created, succeeded map[string]bool
-	starts             map[string]int
-	finalPhases        map[string]corev1.PodPhase
+	created, succeeded, seenRunning map[string]bool
+	starts                          map[string]int
+	finalPhases                     map[string]corev1.PodPhase
 
 	requests map[string]shell.Accepted
 	uids     map[string]int
@@ -73,8 +75,9 @@ func (r *replay[S]) apply(record eventlog.Record) {
 func newOracle(w *world) oracle {
 	return oracle{
 		world: w,
-		pods:  newReplay(w.config.Pod), nodes: newReplay(w.config.Node), launches: newReplay(launch.Rules{}),
-		slots: map[string]*slotHistory{}, authorized: map[events.Claim]bool{}, fenced: map[events.Claim]bool{},
+		pods:  newReplay(w.config.Pod), nodes: newReplay(w.config.Node), launches: newReplay(w.config.Launch), values: newReplay(values.Rules{}),
+		seenRunning: map[string]bool{},
+		slots:       map[string]*slotHistory{}, authorized: map[events.Claim]bool{}, fenced: map[events.Claim]bool{},
 		ran: map[string]events.Claim{}, created: map[string]bool{}, succeeded: map[string]bool{}, starts: map[string]int{},
 		finalPhases: map[string]corev1.PodPhase{}, requests: map[string]shell.Accepted{}, uids: map[string]int{},
 	}
@@ -106,6 +109,9 @@ func (o *oracle) stored(record eventlog.Record) {
 		o.nodeCommitted(commit)
 	case events.KindLaunch:
 		o.launches.apply(record)
+	case events.KindSecret:
+		o.values.apply(record)
+		o.requireCurrentValues()
 	}
 }
 
@@ -124,9 +130,11 @@ func (o *oracle) podCommitted(commit events.Commit, before pod.State) {
 			o.authorized[claim] = true
 		case events.StatusReported:
 			o.require(o.ran[claim.Node] == claim, "%s takes a report that is not from its own attempt", uid)
+			o.seenRunning[uid] = o.seenRunning[uid] || e.Status.Phase == corev1.PodRunning
 		case events.PodFinished:
 			o.require(o.finalPhases[uid] == "", "%s finishes twice", uid)
 			o.require(e.Phase == corev1.PodFailed || o.succeeded[uid], "%s is Succeeded, and no container of it exited with 0", uid)
+			o.requireFairFailure(commit, s.Pod.Spec.RestartPolicy, e)
 			o.finalPhases[uid] = e.Phase
 		case events.Unbound:
 			m := o.cloud.byID[claim.Node]

@@ -7,6 +7,7 @@ import (
 
 	"github.com/cellactor/cellactor/actors/dispenser"
 	"github.com/cellactor/cellactor/actors/healthcheck"
+	"github.com/cellactor/cellactor/actors/launch"
 	"github.com/cellactor/cellactor/actors/node"
 	"github.com/cellactor/cellactor/actors/pod"
 	"github.com/cellactor/cellactor/actors/pod/dispatch"
@@ -41,6 +42,7 @@ func Run(seed uint64) Result {
 		for i := range pick(w, 1, 2, 3, 4, 9) {
 			w.scheduleUser(string(rune('a'+i)), storm)
 		}
+		w.scheduleSecret(storm)
 		w.scheduleIncidents()
 		w.advance(storm)
 
@@ -73,6 +75,7 @@ func defaultConfig() fleet.Config {
 	return fleet.Config{
 		Pod:       pod.Rules{Preparation: []string{dispatch.Sandbox}, StartDeadline: 10 * time.Minute},
 		Node:      node.Rules{BootDeadline: 5 * time.Minute, Heartbeat: 3 * time.Second},
+		Launch:    launch.Rules{Deadline: 5 * time.Minute},
 		Dispenser: dispenser.Config{Catalog: provider.Catalog{Types: instanceTypes, ChoosesType: true}, MaxCells: 100},
 		Health:    healthcheck.Config{Heartbeat: 3 * time.Second, UnknownAfter: 10 * time.Second, LostAfter: 30 * time.Second},
 		ListEvery: 30 * time.Second,
@@ -84,6 +87,9 @@ func (w *world) chooseConfig() {
 	c := &w.config
 	c.Pod.StartDeadline = pick(w, 20*time.Second, 90*time.Second)
 	c.Node.BootDeadline = pick(w, 20*time.Second, 90*time.Second)
+	c.Launch.Deadline = c.Node.BootDeadline
+	c.Health.UnknownAfter = pick(w, 5*time.Second, 10*time.Second)
+	c.Health.LostAfter = pick(w, c.Health.UnknownAfter, 30*time.Second, 30*time.Second)
 	c.ListEvery = pick(w, 5*time.Second, 30*time.Second)
 	c.Dispenser.MaxCells = pick(w, 2, 3, 100, 100)
 	if w.random.IntN(3) == 0 {
@@ -107,6 +113,11 @@ func (w *world) scheduleIncidents() {
 	}
 	if w.random.IntN(4) == 0 {
 		w.after(0, func() { w.happen(incidentNamed("two controllers"), "", storm) })
+		// Claims that are overtaken by their release make epochs rise, which a
+		// controller that is behind must cope with.
+		if w.random.IntN(2) == 0 {
+			w.dice.slowPoint, w.dice.chances[slowMessageType] = "ClaimSlot", 0.6
+		}
 	}
 }
 

@@ -16,9 +16,10 @@ import (
 )
 
 const (
-	badImage  = "missing"
-	pullTime  = 50 * time.Millisecond
-	pullRetry = 10 * time.Second
+	cannotPass = "an error that cannot pass"
+	badImage   = "missing"
+	pullTime   = 50 * time.Millisecond
+	pullRetry  = 10 * time.Second
 )
 
 // A machine is its agent's workload.Runtime. A pod has one container, whose
@@ -47,7 +48,7 @@ func (m *machine) stepError() error {
 	case m.strikes(cellFault):
 		return fault.New(fault.Cell, "a fault of the cell")
 	case m.strikes(permanentStepError):
-		return fault.New(fault.Permanent, "an error that cannot pass")
+		return fault.New(fault.Permanent, cannotPass)
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -70,11 +71,12 @@ func (w *world) unsettled() string {
 	return w.unsettledRecords(cells)
 }
 
-// serves reports whether a pod that runs for ever really does, and is known to.
+// serves reports whether a pod that runs for ever really does, from its
+// latest manifest, and is known to.
 func (w *world) serves(s pod.State) bool {
 	m := w.cloud.byID[s.Attempt.Claim.Node]
 	return s.Stage() == commands.StageRunning && s.Phase() == corev1.PodRunning && len(s.Pod.Spec.Containers[0].Command) == 0 &&
-		m.Has(s.Attempt.Claim) && m.container.running()
+		m.Has(s.Attempt.Claim) && m.container.running() && m.container.Revision == s.Revision
 }
 
 func (w *world) unsettledRecords(cells []*machine) string {
@@ -94,7 +96,7 @@ func (w *world) unsettledRecords(cells []*machine) string {
 		}
 	}
 	c := w.controllers[0]
-	return behind(c, w.oracle.pods) + behind(c, w.oracle.nodes) + behind(c, w.oracle.launches)
+	return cmp.Or(w.unerased(), behind(c, w.oracle.pods), behind(c, w.oracle.nodes), behind(c, w.oracle.launches), behind(c, w.oracle.values))
 }
 
 func behind[S any](c *controller, truth *replay[S]) string {

@@ -125,7 +125,7 @@ func (w *world) scheduleUser(name string, within time.Duration) {
 	for at < within {
 		spec := w.randomPod(name)
 		w.after(at, func() { w.create(spec) })
-		if w.random.IntN(8) == 0 {
+		if w.random.IntN(4) == 0 {
 			w.after(at+w.between(latency, time.Minute), func() { w.relabel(spec, "2") })
 		}
 		if w.random.IntN(3) == 0 {

@@ -30,6 +30,7 @@ type world struct {
 	log         eventlog.Memory
 	controllers []*controller
 	cloud       cloud
+	vault       vault
 	weather     weather
 	oracle      oracle
 	// commands counts the users' commands that have no final answer yet.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/cellactor/cellactor/actors/pod"
 	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/internal/podspec"
 	"github.com/cellactor/cellactor/internal/protocol"
 	"github.com/cellactor/cellactor/internal/shell"
 )
@@ -47,12 +48,13 @@ func podStatus(fold shell.Fold[pod.State]) corev1.PodStatus {
 	var status corev1.PodStatus
 	if onCell(s) {
 		status = s.Attempt.Status
-		if !s.Attempt.BoundAt.IsZero() {
-			status.StartTime = new(metav1.NewTime(s.Attempt.BoundAt))
-		}
 	}
-	status.Phase = s.Phase()
+	if !s.StartTime.IsZero() {
+		status.StartTime = new(metav1.NewTime(s.StartTime))
+	}
+	status.Phase, status.QOSClass = s.Phase(), podspec.QOS(s.Pod)
 	status.Reason, status.Message = podReason(fold)
+	status.InitContainerStatuses = containerStatuses(s, s.Pod.Spec.InitContainers, status.InitContainerStatuses)
 	status.ContainerStatuses = containerStatuses(s, s.Pod.Spec.Containers, status.ContainerStatuses)
 	status.Conditions = podConditions(fold, status)
 	return status
@@ -83,12 +85,16 @@ func podReason(fold shell.Fold[pod.State]) (reason, message string) {
 
 // containerStatuses fills in what the agent has not said, or cannot know.
 func containerStatuses(s pod.State, specs []corev1.Container, reported []corev1.ContainerStatus) []corev1.ContainerStatus {
-	statuses := make([]corev1.ContainerStatus, len(specs))
-	for i, spec := range specs {
+	reason := "ContainerCreating"
+	if len(s.Pod.Spec.InitContainers) > 0 {
+		reason = "PodInitializing"
+	}
+	var statuses []corev1.ContainerStatus
+	for _, spec := range specs {
 		named := func(c corev1.ContainerStatus) bool { return c.Name == spec.Name }
 		status := corev1.ContainerStatus{
 			Name: spec.Name, Image: spec.Image, Started: new(false),
-			State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ContainerCreating"}},
+			State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: reason}},
 		}
 		if at := slices.IndexFunc(reported, named); at >= 0 {
 			status = reported[at]
@@ -97,7 +103,7 @@ func containerStatuses(s pod.State, specs []corev1.Container, reported []corev1.
 			status.LastTerminationState = s.Earlier[at].LastTerminationState
 			status.RestartCount = max(status.RestartCount, s.Earlier[at].RestartCount)
 		}
-		statuses[i] = status
+		statuses = append(statuses, status)
 	}
 	return statuses
 }
@@ -115,8 +121,8 @@ func podConditions(fold shell.Fold[pod.State], status corev1.PodStatus) []corev1
 		}
 	}
 	scheduled := corev1.PodCondition{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: status.Reason, LastTransitionTime: changed}
-	if status.StartTime != nil {
-		scheduled = corev1.PodCondition{Type: corev1.PodScheduled, Status: corev1.ConditionTrue, LastTransitionTime: *status.StartTime}
+	if onCell(s) && !s.Attempt.BoundAt.IsZero() {
+		scheduled = corev1.PodCondition{Type: corev1.PodScheduled, Status: corev1.ConditionTrue, LastTransitionTime: metav1.NewTime(s.Attempt.BoundAt)}
 	}
 	conditions = slices.DeleteFunc(conditions, func(c corev1.PodCondition) bool {
 		return c.Type == corev1.PodScheduled || c.Type == commands.StageCondition
@@ -137,7 +143,8 @@ func PodState(fold shell.Fold[pod.State]) commands.PodState {
 			return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
 		}),
 	}
-	for _, c := range slices.Concat(status.InitContainerStatuses, status.ContainerStatuses) {
+	specs := podspec.Containers(&object)
+	for i, c := range slices.Concat(status.InitContainerStatuses, status.ContainerStatuses) {
 		state.Restarts += c.RestartCount
 		switch waiting, ended := c.State.Waiting, c.State.Terminated; {
 		case ended != nil:
@@ -146,7 +153,7 @@ func PodState(fold shell.Fold[pod.State]) commands.PodState {
 			}
 			state.ExitCodes[c.Name], state.ExitReasons[c.Name] = ended.ExitCode, ended.Reason
 			// A finished pod's reason is that of the first container that it is like.
-			if state.Reason == "" && fold.State.Final != nil && (ended.ExitCode == 0) == (status.Phase == corev1.PodSucceeded) {
+			if state.Reason == "" && fold.State.Final != nil && !podspec.IsSidecar(specs[i]) && (ended.ExitCode == 0) == (status.Phase == corev1.PodSucceeded) {
 				state.Reason = ended.Reason
 			}
 		case waiting != nil && state.Reason == "":

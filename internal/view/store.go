@@ -6,20 +6,24 @@ import (
 
 	"github.com/cellactor/cellactor/actors/node"
 	"github.com/cellactor/cellactor/actors/pod"
+	"github.com/cellactor/cellactor/actors/values"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/shell"
 )
 
-// A Store has the latest fold of every pod and node. Its zero value is empty.
+// A Store has the latest fold of every pod, node, Secret and ConfigMap. Its zero value is empty.
 type Store struct {
-	Pods  Table[pod.State]
-	Nodes Table[node.State]
+	Pods   Table[pod.State]
+	Nodes  Table[node.State]
+	Values Table[values.State]
 }
 
 // A Table holds the folds of one kind. It is safe for concurrent use.
 type Table[S any] struct {
 	mu    sync.RWMutex
 	folds map[events.Key]*shell.Fold[S]
+	// changes has a channel for each key that is being watched.
+	changes map[events.Key]chan struct{}
 }
 
 // Put stores a fold, and returns the one that it replaces.
@@ -31,6 +35,10 @@ func (t *Table[S]) Put(fold shell.Fold[S]) shell.Fold[S] {
 	}
 	before := t.get(fold.Key)
 	t.folds[fold.Key] = &fold
+	if changed := t.changes[fold.Key]; changed != nil {
+		close(changed)
+		delete(t.changes, fold.Key)
+	}
 	return before
 }
 
@@ -39,6 +47,19 @@ func (t *Table[S]) Get(key events.Key) shell.Fold[S] {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	return t.get(key)
+}
+
+// Watch is Get, with a channel that the key's next Put closes.
+func (t *Table[S]) Watch(key events.Key) (shell.Fold[S], <-chan struct{}) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.changes == nil {
+		t.changes = map[events.Key]chan struct{}{}
+	}
+	if t.changes[key] == nil {
+		t.changes[key] = make(chan struct{})
+	}
+	return t.get(key), t.changes[key]
 }
 
 // Select gives the folds that match, in order of namespace and name.

@@ -73,6 +73,7 @@ var verbs = map[Direction]map[string]reactor.Message{
 	ToAgent: {
 		"prepare": protocol.Prepare{}, "start": protocol.Start{}, "stop": protocol.Stop{},
 		"scrub": protocol.Scrub{}, "inspect": protocol.Inspect{}, "pull": protocol.Pull{},
+		"update": protocol.Update{}, "session": OpenSession{}, "measure": Measure{},
 	},
 	FromAgent: {"heartbeat": protocol.Heartbeat{}, "report": protocol.Report{}, "output": Output{}, "fetch": Fetch{}},
 }
@@ -82,8 +83,9 @@ func Verbs(direction Direction) []string { return slices.Sorted(maps.Keys(verbs[
 
 type response struct {
 	protocol.AgentAnswer
-	Values workload.Values `json:"values,omitzero"`
-	Error  *fault.Error    `json:"error,omitempty"`
+	Values workload.Values  `json:"values,omitzero"`
+	Usage  []workload.Usage `json:"usage,omitempty"`
+	Error  *fault.Error     `json:"error,omitempty"`
 }
 
 // Request sends a message to or from a node, and waits for the answer.
@@ -156,6 +158,7 @@ func Replier(msg *nats.Msg) reactor.Reply {
 	return func(result reactor.Result, err error) {
 		var r response
 		r.AgentAnswer, _ = result.(protocol.AgentAnswer)
+		r.Usage, _ = result.([]workload.Usage)
 		r.Values, _ = result.(workload.Values)
 		if err != nil {
 			r.Error = &fault.Error{Class: fault.ClassOf(err), Message: err.Error()}

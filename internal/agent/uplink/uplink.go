@@ -16,6 +16,7 @@ import (
 	"github.com/cellactor/cellactor/actors"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/agent"
+	"github.com/cellactor/cellactor/internal/agent/hub"
 	"github.com/cellactor/cellactor/internal/backoff"
 	"github.com/cellactor/cellactor/internal/fault"
 	"github.com/cellactor/cellactor/internal/output"
@@ -42,6 +43,7 @@ type Uplink struct {
 
 type cell struct {
 	config       agent.Config
+	hub          *hub.Hub
 	subscription *nats.Subscription
 	// statuses has each pod's last, for an agent that is restarted.
 	statuses map[events.Claim]corev1.PodStatus
@@ -62,21 +64,14 @@ func (u *Uplink) Add(config agent.Config) error {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	address := protocol.Agent(config.Node)
-	subscription, err := u.conn.Subscribe(wire.Subject(config.Node, wire.ToAgent, "*"), func(msg *nats.Msg) {
-		message, err := wire.Decode(msg)
-		if err == nil && message.To() != address {
-			err = fault.New(fault.Cell, "the message is for %s", message.To())
-		}
-		if err != nil {
-			wire.Replier(msg)(nil, err)
-			return
-		}
-		u.system.Send(reactor.Request{Message: message, Reply: wire.Replier(msg)})
-	})
+	access, _ := config.Runtime.(workload.Access)
+	c := &cell{config: config, hub: hub.New(access), statuses: map[events.Claim]corev1.PodStatus{}}
+	var err error
+	c.subscription, err = u.conn.Subscribe(wire.Subject(config.Node, wire.ToAgent, "*"), func(msg *nats.Msg) { u.onMessage(c, msg) })
 	if err != nil {
 		return fmt.Errorf("listen for %s: %w", address, err)
 	}
-	u.cells[config.Node] = &cell{config: config, subscription: subscription, statuses: map[events.Claim]corev1.PodStatus{}}
+	u.cells[config.Node] = c
 	u.system.Spawn(address)
 	return nil
 }

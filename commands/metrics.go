@@ -1,0 +1,28 @@
+package commands
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// A WindowSize is a terminal's, in characters.
+type WindowSize struct {
+	Width  uint16 `json:"width"`
+	Height uint16 `json:"height"`
+}
+
+// PodMetrics has the shape that metrics.k8s.io/v1beta1 gives it.
+type PodMetrics struct {
+	metav1.ObjectMeta `json:"metadata"`
+	Timestamp         metav1.Time        `json:"timestamp"`
+	Window            metav1.Duration    `json:"window"`
+	Containers        []ContainerMetrics `json:"containers"`
+	// Error says why there are no figures, if there are none.
+	Error string `json:"error,omitempty"`
+}
+
+// ContainerMetrics is what one container uses of CPU and of memory.
+type ContainerMetrics struct {
+	Name  string              `json:"name"`
+	Usage corev1.ResourceList `json:"usage"`
+}

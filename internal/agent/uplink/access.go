@@ -1,0 +1,78 @@
+package uplink
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/cellactor/cellactor/internal/protocol"
+	"github.com/cellactor/cellactor/internal/reactor"
+	"github.com/cellactor/cellactor/internal/session"
+	"github.com/cellactor/cellactor/internal/wire"
+	"github.com/cellactor/cellactor/internal/workload"
+)
+
+const (
+	// lingerFor is how long a scrub waits for users to read their sessions out.
+	lingerFor    = 2 * time.Second
+	usageTimeout = 5 * time.Second
+)
+
+var errNoAccess = errors.New("the cell is fake, and runs no container")
+
+// onMessage keeps users' sessions out of the agent's mailbox: they may block,
+// and may carry secrets.
+func (u *Uplink) onMessage(c *cell, msg *nats.Msg) {
+	if wire.IsSessionIO(msg.Subject) {
+		go func() { _ = msg.Respond(c.serveSession(msg.Data).Encode()) }() // The user repeats what gets no answer.
+		return
+	}
+	reply := wire.Replier(msg)
+	message, err := wire.Decode(msg)
+	if err == nil && message.To() != protocol.Agent(c.config.Node) {
+		err = errors.New("the message is for " + message.To().String())
+	}
+	if err != nil {
+		reply(nil, err)
+		return
+	}
+	access, hasAccess := c.config.Runtime.(workload.Access)
+	toAgent := func() { u.system.Send(reactor.Request{Message: message, Reply: reply}) }
+	switch m := message.(type) {
+	case wire.OpenSession:
+		if !hasAccess {
+			reply(nil, errNoAccess)
+			return
+		}
+		reply(nil, c.hub.Open(m.Session, m.Claim, m.Spec))
+	case wire.Measure:
+		if !hasAccess {
+			reply(nil, errNoAccess)
+			return
+		}
+		go within(usageTimeout, func(ctx context.Context) { reply(access.Usage(ctx, m.Claim)) })
+	case protocol.Scrub:
+		go within(lingerFor, func(ctx context.Context) {
+			c.hub.Linger(ctx)
+			toAgent()
+		})
+	default:
+		toAgent()
+	}
+}
+
+func (c *cell) serveSession(body []byte) session.Response {
+	request, err := session.DecodeRequest(body)
+	if err != nil {
+		return session.Response{{Kind: session.Failure, Data: []byte(err.Error())}}
+	}
+	return c.hub.Serve(request)
+}
+
+func within(timeout time.Duration, do func(context.Context)) {
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	do(ctx)
+}

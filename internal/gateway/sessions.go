@@ -1,0 +1,170 @@
+package gateway
+
+import (
+	"context"
+	"crypto/rand"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/fault"
+	"github.com/cellactor/cellactor/internal/manifest"
+	"github.com/cellactor/cellactor/internal/podspec"
+	"github.com/cellactor/cellactor/internal/protocol"
+	"github.com/cellactor/cellactor/internal/session"
+	"github.com/cellactor/cellactor/internal/wire"
+)
+
+const (
+	// maxRelays bounds the requests of sessions in flight, and so their memory.
+	maxRelays    = 2048
+	relayTimeout = session.HeldFor + time.Second
+
+	maxForwardedPorts = 100
+	// The log keeps this much of a command.
+	maxRecordedWords, maxRecordedBytes = 64, 256
+	// A shorter value would be found in every command, and is no secret.
+	minSecretBytes = 4
+)
+
+// onSession passes a session's requests on to the pod's cell. The controller
+// holds nothing of a session, so one outlives the controller's restart.
+func (u *Users) onSession(msg *nats.Msg) {
+	if msg.Reply == "" {
+		return
+	}
+	u.serveAside(msg, &u.relays, maxRelays, func(ctx context.Context) ([]byte, error) {
+		origin, err := u.originOf(msg)
+		if err != nil {
+			return nil, err
+		}
+		tokens := strings.Split(strings.TrimPrefix(msg.Subject, session.Prefix), ".")
+		key, err := keyOf(events.KindPod, tokens[0], strings.ReplaceAll(tokens[1], "_", "."))
+		switch {
+		case err != nil:
+			return nil, err
+		case tokens[2] == session.VerbIO:
+			return u.relay(ctx, key, msg.Data)
+		case tokens[2] != session.VerbOpen || origin.DryRun:
+			return nil, commands.Refuse(commands.Invalid, "a session takes %s and %s, and has no dry run", session.VerbOpen, session.VerbIO)
+		}
+		// Every opening is recorded, so a message ID cannot hide a second one.
+		origin.Request = ""
+		return u.openSession(command{ctx, msg.Data, origin}, key)
+	})
+}
+
+func (u *Users) relay(ctx context.Context, key events.Key, request []byte) ([]byte, error) {
+	attempt := u.Store.Pods.Get(key).State.Attempt
+	if !attempt.Holds() {
+		return nil, commands.Refuse(commands.NotFound, "pod %q has ended, or has left its cell", key.Name)
+	}
+	ctx, cancel := context.WithTimeout(ctx, relayTimeout)
+	defer cancel()
+	answer, err := u.Conn.RequestWithContext(ctx, wire.SessionSubject(attempt.Claim.Node), request)
+	if err != nil {
+		return nil, errCellSilent(key)
+	}
+	return answer.Data, nil
+}
+
+func errCellSilent(pod events.Key) error {
+	return commands.Refuse(commands.Unavailable, "the cell of pod %q does not answer", pod.Name)
+}
+
+// openSession tells the cell only once the log says who asked. The session's ID
+// is all that a request needs, so it stays out of the log.
+func (u *Users) openSession(c command, key events.Key) ([]byte, error) {
+	var spec session.Spec
+	if err := manifest.Document(c.body, &spec); err != nil {
+		return nil, err
+	}
+	if err := checkSession(spec); err != nil {
+		return nil, err
+	}
+	words, err := u.recordable(c.ctx, key, spec.Command)
+	if err != nil {
+		return nil, err
+	}
+	reply := u.ask(c, protocol.OpenSession{Key: key, UID: spec.UID, Session: events.SessionOpened{
+		Kind: spec.Kind, Container: spec.Container, Command: words, Stdin: spec.Stdin, TTY: spec.TTY, Ports: spec.Ports,
+	}})()
+	if !reply.OK {
+		return nil, reply.Error
+	}
+	open := wire.OpenSession{Claim: u.Store.Pods.Get(key).State.Attempt.Claim, Session: rand.Text(), Spec: spec}
+	if open.Claim.UID != reply.UID {
+		return nil, commands.Refuse(commands.NotFound, "pod %q has ended", key.Name)
+	}
+	ctx, cancel := context.WithTimeout(c.ctx, relayTimeout)
+	defer cancel()
+	// A failure is final, since each further try would be one more commit.
+	if _, err := wire.Request(ctx, u.Conn, open.Claim.Node, wire.ToAgent, open); fault.ClassOf(err) == fault.Unreachable {
+		return nil, commands.Refuse(commands.Conflict, "%v", errCellSilent(key))
+	} else if err != nil {
+		return nil, commands.Refuse(commands.Conflict, "%v", err)
+	}
+	reply.Session = open.Session
+	return encode(reply)
+}
+
+func checkSession(spec session.Spec) error {
+	isExec, forwards := spec.Kind == events.SessionExec, spec.Kind == events.SessionPortForward
+	switch {
+	case !isExec && !forwards && spec.Kind != events.SessionAttach:
+		return commands.RefuseField("kind", "is %s, %s or %s", events.SessionExec, events.SessionAttach, events.SessionPortForward)
+	case isExec != (len(spec.Command) > 0):
+		return commands.RefuseField("command", "is required for an exec, and only there")
+	case forwards != (len(spec.Ports) > 0) || len(spec.Ports) > maxForwardedPorts:
+		return commands.RefuseField("ports", "a port-forward, and only that, has from 1 to %d", maxForwardedPorts)
+	case slices.ContainsFunc(spec.Ports, func(port int32) bool { return port < 1 || port > 65535 }):
+		return commands.RefuseField("ports", "are from 1 to 65535")
+	case forwards && (spec.Container != "" || spec.Stdin || spec.TTY):
+		return commands.Refuse(commands.Invalid, "a port-forward has no container, stdin or tty")
+	}
+	return nil
+}
+
+// recordable gives a command as the log may hold it: cut short, and without the
+// values of the pod's secrets, which a user may well have typed.
+func (u *Users) recordable(ctx context.Context, key events.Key, command []string) ([]string, error) {
+	pod := u.Store.Pods.Get(key).State.Pod
+	if pod == nil || len(command) == 0 {
+		return nil, nil
+	}
+	words := slices.Clone(command[:min(len(command), maxRecordedWords)])
+	for _, reference := range podspec.References(pod) {
+		current := u.Store.Values.Get(reference).State.Current
+		if current == nil || reference.Kind != events.KindSecret {
+			continue
+		}
+		contents, err := u.Vault.Unseal(ctx, current.Sealed)
+		if err != nil {
+			return nil, unavailable(err)
+		}
+		for _, value := range contents.Data {
+			hide(words, strings.TrimSpace(string(value)))
+		}
+	}
+	for i, word := range words {
+		if len(word) > maxRecordedBytes {
+			words[i] = strings.ToValidUTF8(word[:maxRecordedBytes], "") + "…"
+		}
+	}
+	if len(command) > len(words) {
+		words = append(words, "…")
+	}
+	return words, nil
+}
+
+func hide(words []string, secret string) {
+	for i := range words {
+		if len(secret) >= minSecretBytes {
+			words[i] = strings.ReplaceAll(words[i], secret, "[secret]")
+		}
+	}
+}

@@ -1,0 +1,61 @@
+package sim
+
+import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/protocol"
+)
+
+// These checks are about policy rather than safety: nobody is evicted, failed or
+// bought without cause.
+
+// requireFairEviction holds a verdict against what its controller has heard, at
+// the moment that it is made.
+func (c *controller) requireFairEviction(verdict protocol.EndNode) {
+	if verdict.Reason != protocol.EndSilent {
+		return
+	}
+	silenceOf := func(node string) time.Duration { return min(c.now.Sub(c.heard[node]), c.now.Sub(c.listeningSince)) }
+	patience := c.config.Health.LostAfter
+	if seconds := c.nodes[verdict.Node].PatienceSeconds; seconds != nil {
+		patience = time.Duration(*seconds) * time.Second
+	}
+	silence := silenceOf(verdict.Node)
+	c.require(patience > 0 && silence >= patience, "%s is evicted after %s of silence, and its patience is %s", verdict.Node, silence, patience)
+	c.require(c.heard[verdict.Node].After(c.listeningSince) || silence >= protocol.ReconnectAllowance,
+		"%s is evicted before it has had time to reconnect", verdict.Node)
+
+	fleet, silent := 0, 0
+	for name, node := range c.nodes {
+		if node.Ready != "" && node.Ending == nil {
+			fleet++
+			if !c.heard[name].IsZero() && silenceOf(name) > 2*c.config.Health.Heartbeat {
+				silent++
+			}
+		}
+	}
+	c.require(silent < 5 || 2*silent <= fleet, "%s is evicted while %d of %d nodes are silent", verdict.Node, silent, fleet)
+}
+
+// requireFairFailure spares a service that has run from the limits on dispatches.
+func (o *oracle) requireFairFailure(commit events.Commit, policy corev1.RestartPolicy, finish events.PodFinished) {
+	byLimit := finish.Reason == "StartDeadlineExceeded" || (finish.Reason == "DispatchFailed" && finish.Message != cannotPass)
+	o.require(!byLimit || policy != corev1.RestartPolicyAlways || !o.seenRunning[commit.UID], "the service %s has run, and is failed by a limit", commit.UID)
+}
+
+// surprises can each bring a machine that the dispenser could not have counted.
+var surprises = []Fault{
+	"two controllers", "killed controller", "restarted actor", "orphan", "many orphans", "late launch",
+	repeatedMessage, reorderedMessage, slowMessageType, "crash",
+}
+
+func (w *world) requireWithinLimit() {
+	if !slices.ContainsFunc(surprises, func(f Fault) bool { return w.reached[string(f)] > 0 }) {
+		cells := len(w.cloud.existing())
+		w.require(cells <= w.config.Dispenser.MaxCells, "there are %d machines, and the limit is %d", cells, w.config.Dispenser.MaxCells)
+	}
+}
