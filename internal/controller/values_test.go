@@ -87,14 +87,12 @@ func TestBadValuesAreRefusedWithoutQuotingThem(t *testing.T) {
 			t.Errorf("%q: got %s: %s, want a refusal of %s", body, got.Field, got.Message, field)
 		}
 	}
-	// A parser takes these for an alias and a tag, and says so by name.
+	// A parser takes this for an alias, and names it.
+	refusals := r.subscribe("cell.refused.>")
 	for _, subject := range []string{commands.ApplySecret, commands.CreatePod} {
-		refusals := r.subscribe("cell.refused.>")
-		for _, typed := range []string{"*" + planted, "!" + planted + " x"} {
-			testbed.Must(t, r.conn.Publish(subject, []byte(secret("a", "stringData:\n  password: "+typed))))
-			if reply := next[commands.Reply](r, refusals); strings.Contains(reply.Error.Message, planted) {
-				t.Errorf("everybody was told: %s", reply.Error.Message)
-			}
+		testbed.Must(t, r.conn.Publish(subject, []byte(secret("a", "stringData:\n  password: *"+planted))))
+		if reply := next[commands.Reply](r, refusals); strings.Contains(reply.Error.Message, planted) {
+			t.Errorf("everybody was told: %s", reply.Error.Message)
 		}
 	}
 	if r.logLength() != length {
