@@ -38,8 +38,10 @@ func newObserver(h home) *observer {
 func (o *observer) Status(claim events.Claim, status corev1.PodStatus) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	unsent := append(o.unsent[claim], status)
-	o.last[claim], o.unsent[claim] = status, unsent[max(len(unsent)-maxUnsent, 0):]
+	o.last[claim], o.unsent[claim] = status, append(o.unsent[claim], status)
+	if len(o.unsent[claim]) > maxUnsent {
+		o.unsent[claim] = o.unsent[claim][1:]
+	}
 	select {
 	case o.news <- struct{}{}:
 	default:
