@@ -18,49 +18,14 @@ import (
 	"github.com/cellactor/cellactor/internal/testbed"
 )
 
-// refusedForNow has the cases that need what is not supported yet, each with
-// the field or kind that its refusal must name. All other cases must pass.
-var refusedForNow = map[string]string{
-	"end-deadline":       "spec.activeDeadlineSeconds",
-	"end-message":        "spec.containers[1].terminationMessagePolicy",
-	"env-downward":       "spec.containers[0].env[0].valueFrom",
-	"env-from":           `kind: "ConfigMap"`,
-	"env-missing-secret": "spec.containers[0].env[0].valueFrom",
-	"env-resources":      "spec.containers[0].env[0].valueFrom",
-	"hook-post-start":    "spec.containers[0].lifecycle",
-	"image-pull-secret":  `kind: "Secret"`,
-	"init-fails":         "spec.initContainers",
-	"init-order":         "spec.initContainers",
-	"init-sidecar":       "spec.initContainers",
-	"net-dns-none":       "spec.dnsPolicy",
-	"net-hosts":          "spec.hostAliases",
-	"probe-grace":        "spec.containers[0].livenessProbe",
-	"probe-liveness":     "spec.containers[0].livenessProbe",
-	"probe-startup":      "spec.containers[0].startupProbe",
-	"user-capabilities":  "spec.containers[1].securityContext.capabilities",
-	"user-ids":           "spec.securityContext.runAsUser",
-	"user-non-root":      "spec.containers[0].securityContext.runAsNonRoot",
-	"volume-configmap":   `kind: "ConfigMap"`,
-	"volume-projected":   `kind: "ConfigMap"`,
-	"volume-subpath":     "spec.containers[0].volumeMounts[0].subPath",
-}
-
 const podCases = "testdata/podcases"
 
 // needsRoot matches a manifest that needs a cgroup, or a second user ID.
-var needsRoot = regexp.MustCompile(`limits:|REGISTRY/app:`)
+var needsRoot = regexp.MustCompile(`limits:|REGISTRY/app:|runAsUser:`)
 
 func TestPodCases(t *testing.T) {
-	var names []string
 	for _, path := range glob(podCases, "*.yaml") {
-		names = append(names, strings.TrimSuffix(filepath.Base(path), ".yaml"))
-	}
-	for name := range refusedForNow {
-		if !slices.Contains(names, name) {
-			t.Errorf("there is no case %s", name)
-		}
-	}
-	for _, name := range names {
+		name := strings.TrimSuffix(filepath.Base(path), ".yaml")
 		t.Run(name, func(t *testing.T) { onSite(t, func(s *site) { s.runPodCase(name) }) })
 	}
 }
@@ -73,18 +38,13 @@ func (s *site) runPodCase(name string) {
 	}
 	manifest, want := strings.ReplaceAll(read(".yaml"), "REGISTRY", s.registry.Host), decode[observation](s, read(".json"))
 	s.up()
-	cause, unsupported := refusedForNow[name]
-	if unsupported {
-		s.pipe(manifest, "apply", "-f", "-").exits(1, cause, "not supported")
-	} else {
-		if !want.Refused && needsRoot.MatchString(read(".yaml")) {
-			testbed.NeedRoot(s)
-		}
-		if got := encode(s, observe(s, s.pipe, name, manifest)); got != encode(s, want) {
-			s.Errorf("got %s\nbut a kubelet gives %s", got, encode(s, want))
-		}
+	if !want.Refused && needsRoot.MatchString(read(".yaml")) {
+		testbed.NeedRoot(s)
 	}
-	if unsupported || want.Refused {
+	if got := encode(s, observe(s, s.pipe, name, manifest)); got != encode(s, want) {
+		s.Errorf("got %s\nbut a kubelet gives %s", got, encode(s, want))
+	}
+	if want.Refused {
 		equal(s, "commits after a refusal", len(s.log()), 0)
 	}
 }

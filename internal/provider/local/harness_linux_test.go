@@ -70,10 +70,14 @@ func (s site) open(t *testing.T, options Options) *Provider {
 
 func (s site) setPod(t *testing.T, containers ...corev1.Container) {
 	t.Helper()
-	text, err := json.Marshal(corev1.PodSpec{
-		RestartPolicy: corev1.RestartPolicyNever, Hostname: "pod", Containers: containers,
-		Volumes: []corev1.Volume{{Name: "work", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}},
-	})
+	s.setSpec(t, corev1.PodSpec{Containers: containers})
+}
+
+func (s site) setSpec(t *testing.T, spec corev1.PodSpec) {
+	t.Helper()
+	spec.RestartPolicy, spec.Hostname = corev1.RestartPolicyNever, "pod"
+	spec.Volumes = append(spec.Volumes, corev1.Volume{Name: "work", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}})
+	text, err := json.Marshal(spec)
 	testbed.Must(t, err)
 	testbed.Must(t, os.WriteFile(s.path("pod.json"), text, 0o644))
 }

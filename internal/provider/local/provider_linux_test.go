@@ -2,6 +2,7 @@ package local
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -79,14 +80,20 @@ func TestALaunchCutShortLeadsToOneAgent(t *testing.T) {
 	launch := uuid.NewString()
 	broken := s.options("test")
 	broken.Command = []string{s.path("missing")}
-	if _, err := s.open(t, broken).Launch(t.Context(), launch, events.Shape{}, 1); err == nil || fault.ClassOf(err) != fault.Passing {
-		t.Fatalf("Launch without an agent = %v, want a passing error", err)
+	if _, err := s.open(t, broken).Launch(t.Context(), launch, events.Shape{}, 1); fault.ClassOf(err) != fault.NoCapacity {
+		t.Fatalf("Launch without an agent = %v, want a certain no", err)
 	}
-	listed, err := p.List(t.Context())
-	if err != nil || len(listed) != 1 {
+	if listed, err := p.List(t.Context()); err != nil || len(listed) != 0 {
+		t.Fatalf("after a certain no, List = %v, %v", listed, err)
+	}
+	token := uuid.MustParse(launch)
+	id := fmt.Sprintf("cell-%x-0", token[12:])
+	begun := p.newRecord(events.Machine{ID: id, Launch: launch, Provider: Name, InstanceType: Name})
+	testbed.Must(t, os.Mkdir(p.cellDir(id), 0o700))
+	testbed.Must(t, begun.write(p.cellDir(id)))
+	if listed, err := p.List(t.Context()); err != nil || len(listed) != 1 {
 		t.Fatalf("List = %v, %v; want the cell that was begun", listed, err)
 	}
-	id := listed[0].ID
 
 	// A controller that dies before the agent is on record closes the gate unwritten.
 	agent := p.command(t.Context(), p.cellDir(id))
