@@ -58,12 +58,15 @@ type Cells struct {
 
 	chunks chan struct{}
 	mu     sync.Mutex
-	limits map[string]*limits
+	peers  map[string]*peer
 }
 
-type limits struct {
+// A peer is what is kept for one node.
+type peer struct {
 	reports, heartbeats *rate.Limiter
 	fetches             atomic.Int32
+	// writers are guarded by the mutex of Cells.
+	writers map[output.Source]*output.Writer
 }
 
 // Serve subscribes once for each verb, so that output cannot delay a heartbeat.
@@ -81,7 +84,7 @@ func (c *Cells) Serve() error {
 func (c *Cells) Forget(node string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	delete(c.limits, node)
+	delete(c.peers, node)
 }
 
 func (c *Cells) onMessage(msg *nats.Msg) {
@@ -104,23 +107,23 @@ func (c *Cells) handle(node string, msg *nats.Msg) (err error) {
 	if speaksFor(message) != node {
 		return errNotYours
 	}
-	limit, reply := c.limitsOf(node), wire.Replier(msg)
+	from, reply := c.peerOf(node), wire.Replier(msg)
 	switch m := message.(type) {
 	case protocol.Heartbeat:
-		if !limit.heartbeats.Allow() {
+		if !from.heartbeats.Allow() {
 			return errTooFast
 		}
 		m.Problem = wire.Clip(m.Problem)
 		c.forward(node, m, reply)
 	case protocol.Report:
-		if !limit.reports.Allow() {
+		if !from.reports.Allow() {
 			return errTooFast
 		}
 		return c.report(m, reply)
 	case wire.Output:
-		return c.store(m, reply)
+		return c.store(m, from, reply)
 	case wire.Fetch:
-		return c.fetch(m, limit, reply)
+		return c.fetch(m, from, reply)
 	}
 	return nil
 }
@@ -175,24 +178,25 @@ func hasContainer(pod *corev1.Pod, name string) bool {
 	return slices.ContainsFunc(podspec.Containers(pod), func(spec corev1.Container) bool { return spec.Name == name })
 }
 
-func (c *Cells) limitsOf(node string) *limits {
+func (c *Cells) peerOf(node string) *peer {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.limits == nil {
-		c.limits = map[string]*limits{}
+	if c.peers == nil {
+		c.peers = map[string]*peer{}
 	}
-	if c.limits[node] == nil {
-		c.limits[node] = &limits{
+	if c.peers[node] == nil {
+		c.peers[node] = &peer{
 			reports:    rate.NewLimiter(rate.Every(reportEvery), reportBurst),
 			heartbeats: rate.NewLimiter(rate.Every(c.Heartbeat/2), heartbeatBurst),
+			writers:    map[output.Source]*output.Writer{},
 		}
 	}
-	return c.limits[node]
+	return c.peers[node]
 }
 
 // store acknowledges what it will never keep too, so that the agent moves on.
 // A reader sees the gap.
-func (c *Cells) store(m wire.Output, reply reactor.Reply) error {
+func (c *Cells) store(m wire.Output, from *peer, reply reactor.Reply) error {
 	s, held := c.holder(m.Claim)
 	if !held || !m.Chunk.Valid() || m.Chunk.Run.Attempt != m.Claim.Attempt || !hasContainer(s.Pod, m.Chunk.Container) || c.DiskLow() {
 		reply(nil, nil)
@@ -200,7 +204,13 @@ func (c *Cells) store(m wire.Output, reply reactor.Reply) error {
 	}
 	source, share := sourceOf(m.Claim), c.MaxOutputPerPod/int64(len(podspec.Containers(s.Pod)))
 	source.Container = m.Chunk.Container
-	return c.write(func(ctx context.Context) { reply(nil, c.Output.Append(ctx, source, m.Chunk, share)) })
+	c.mu.Lock()
+	if from.writers[source] == nil {
+		from.writers[source] = c.Output.Writer(source, share)
+	}
+	writer := from.writers[source]
+	c.mu.Unlock()
+	return c.write(func(ctx context.Context) { reply(nil, writer.Append(ctx, m.Chunk)) })
 }
 
 // write does something to the output store, if there is room for one more.

@@ -17,18 +17,18 @@ var errNotNeeded = errors.New("no pod on this node needs that")
 
 // fetch answers a cell's wish for a Secret or a ConfigMap. The answer is held
 // until there is news, which is how a change reaches a running pod.
-func (c *Cells) fetch(m wire.Fetch, limit *limits, reply reactor.Reply) error {
+func (c *Cells) fetch(m wire.Fetch, from *peer, reply reactor.Reply) error {
 	references := c.mayRead(m)
 	if references == 0 {
 		return errNotNeeded
 	}
 	// After a reconnect, each reference may have an abandoned fetch as well.
-	if int(limit.fetches.Add(1)) > 4*references {
-		limit.fetches.Add(-1)
+	if int(from.fetches.Add(1)) > 4*references {
+		from.fetches.Add(-1)
 		return errTooFast
 	}
 	go func() {
-		defer limit.fetches.Add(-1)
+		defer from.fetches.Add(-1)
 		reply(c.awaitValues(m))
 	}()
 	return nil

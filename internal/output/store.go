@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -49,39 +50,63 @@ func OpenStore(ctx context.Context, js jetstream.JetStream, maxAge time.Duration
 	return &Store{js: js, stream: stream}, nil
 }
 
-// Append stores a chunk, unless it has been stored, and drops the container's
-// oldest output beyond maxBytes. The tally travels in the last message, so the
-// store holds nothing in memory and a restart loses nothing.
-func (s *Store) Append(ctx context.Context, source Source, chunk Chunk, maxBytes int64) error {
-	subject := source.Subject(chunk.Run)
-	last, err := s.last(ctx, source.AllRuns())
-	if err != nil {
-		return err
-	}
-	lastOfRun := last
-	if last.Sequence != 0 && last.Subject != subject {
-		if lastOfRun, err = s.last(ctx, subject); err != nil {
+// A Writer appends one container's output. It is safe for concurrent use.
+type Writer struct {
+	store    *Store
+	source   Source
+	maxBytes int64
+
+	mu sync.Mutex
+	// end is the container's last message, without its data, or nil if that must
+	// be read. Reading it each time would keep all fresh output in the server's cache.
+	end *jetstream.RawStreamMsg
+}
+
+// Writer gives a writer that drops the container's oldest output beyond maxBytes.
+// The tally travels in the last message, so a new writer goes on where one stopped.
+func (s *Store) Writer(source Source, maxBytes int64) *Writer {
+	return &Writer{store: s, source: source, maxBytes: maxBytes}
+}
+
+// Append stores a chunk, unless it has been stored.
+func (w *Writer) Append(ctx context.Context, chunk Chunk) (err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.end == nil {
+		if w.end, err = w.store.last(ctx, w.source.AllRuns()); err != nil {
 			return err
 		}
 	}
+	w.end, err = w.appendAfter(ctx, w.end, chunk)
+	return err
+}
+
+func (w *Writer) appendAfter(ctx context.Context, last *jetstream.RawStreamMsg, chunk Chunk) (_ *jetstream.RawStreamMsg, err error) {
+	subject, allRuns := w.source.Subject(chunk.Run), w.source.AllRuns()
+	lastOfRun := last
+	if last.Sequence != 0 && last.Subject != subject {
+		if lastOfRun, err = w.store.last(ctx, subject); err != nil {
+			return nil, err
+		}
+	}
 	if offset, err := strconv.ParseInt(lastOfRun.Header.Get(headerOffset), 10, 64); err == nil && chunk.Offset <= offset {
-		return nil
+		return last, nil
 	}
 
 	msg := &nats.Msg{Subject: subject, Header: chunk.header(), Data: chunk.Data}
-	kept := parseTally(last.Header.Get(headerKept)).add(int64(msg.Size())+messageOverhead, maxBytes/segments, last.Sequence+1)
+	kept := parseTally(last.Header.Get(headerKept)).add(int64(msg.Size())+messageOverhead, w.maxBytes/segments, last.Sequence+1)
 	if len(kept.starts) > segments {
 		kept.starts = kept.starts[1:]
-		err := s.stream.Purge(ctx, jetstream.WithPurgeSubject(source.AllRuns()), jetstream.WithPurgeSequence(kept.starts[0]))
-		if err != nil {
-			return fmt.Errorf("drop old output: %w", err)
+		if err := w.store.stream.Purge(ctx, jetstream.WithPurgeSubject(allRuns), jetstream.WithPurgeSequence(kept.starts[0])); err != nil {
+			return nil, fmt.Errorf("drop old output: %w", err)
 		}
 	}
 	msg.Header.Set(headerKept, kept.String())
-	if _, err := s.js.PublishMsg(ctx, msg, jetstream.WithExpectLastSequenceForSubject(last.Sequence, source.AllRuns())); err != nil {
-		return fmt.Errorf("store output: %w", err)
+	ack, err := w.store.js.PublishMsg(ctx, msg, jetstream.WithExpectLastSequenceForSubject(last.Sequence, allRuns))
+	if err != nil {
+		return nil, fmt.Errorf("store output: %w", err)
 	}
-	return nil
+	return &jetstream.RawStreamMsg{Subject: subject, Sequence: ack.Sequence, Header: msg.Header}, nil
 }
 
 // last gives a zero message if the subject has none.

@@ -48,7 +48,7 @@ func TestAChunkIsStoredOnceAndComesBackWhole(t *testing.T) {
 	second, nextRun := first, first
 	second.Offset, nextRun.Run.Number = 4, 1
 	for _, chunk := range []output.Chunk{first, first, second, nextRun, second, first, nextRun} {
-		testbed.Must(t, store.Append(t.Context(), source("a.b"), chunk, limit))
+		testbed.Must(t, store.Writer(source("a.b"), limit).Append(t.Context(), chunk))
 	}
 	if diff := cmp.Diff([]output.Chunk{first, second, nextRun}, stored(t, js, source("a.b"))); diff != "" {
 		t.Error(diff)
@@ -57,11 +57,15 @@ func TestAChunkIsStoredOnceAndComesBackWhole(t *testing.T) {
 
 func TestANoisyPodLosesOnlyItsOwnOldestOutput(t *testing.T) {
 	store, js := open(t)
-	testbed.Must(t, store.Append(t.Context(), source("quiet"), output.Chunk{Data: []byte("last words")}, limit))
+	testbed.Must(t, store.Writer(source("quiet"), limit).Append(t.Context(), output.Chunk{Data: []byte("last words")}))
 	const size, count = 16 << 10, 200
+	var noisy *output.Writer
 	for i := range count {
+		if i%70 == 0 { // As after a restart.
+			noisy = store.Writer(source("noisy"), limit)
+		}
 		chunk := output.Chunk{Run: output.Run{Number: i / 50}, Offset: int64(i%50) * size, Data: bytes.Repeat([]byte{byte(i)}, size)}
-		testbed.Must(t, store.Append(t.Context(), source("noisy"), chunk, limit))
+		testbed.Must(t, noisy.Append(t.Context(), chunk))
 	}
 
 	kept := stored(t, js, source("noisy"))
@@ -88,5 +92,20 @@ func TestTheAgeLimitFollowsTheConfiguration(t *testing.T) {
 		if got := stream.CachedInfo().Config.MaxAge; got != step.want {
 			t.Errorf("opened with %s, the limit is %s, want %s", step.given, got, step.want)
 		}
+	}
+}
+
+func TestAWriterThatIsBehindStoresNothingTwice(t *testing.T) {
+	store, js := open(t)
+	stale, other := store.Writer(source("a"), limit), store.Writer(source("a"), limit)
+	first, second := output.Chunk{Data: []byte("1")}, output.Chunk{Offset: 1, Data: []byte("2")}
+	testbed.Must(t, stale.Append(t.Context(), first))
+	testbed.Must(t, other.Append(t.Context(), second))
+	if stale.Append(t.Context(), second) == nil {
+		t.Error("the stale writer did not notice")
+	}
+	testbed.Must(t, stale.Append(t.Context(), second))
+	if chunks := stored(t, js, source("a")); len(chunks) != 2 {
+		t.Errorf("%d chunks are stored", len(chunks))
 	}
 }
