@@ -233,7 +233,7 @@ func TestTailAtEveryLengthWhereverChunksEnd(t *testing.T) {
 		chunk := output.Chunk{Run: output.Run{Attempt: 1 + i/2, Number: i % 2}}
 		for _, text := range texts {
 			chunk.Data = []byte(text)
-			must(t, store.Append(t.Context(), source, chunk, 1<<20))
+			must(t, store.Writer(source, 1<<20).Append(t.Context(), chunk))
 			chunk.Offset += int64(len(text))
 		}
 	}

@@ -44,9 +44,10 @@ func holdsPlanted(text string) bool {
 func plantedIn(root string) (onDisk, inMemory []string) {
 	_ = filepath.WalkDir(root, func(path string, entry fs.DirEntry, _ error) error {
 		var where unix.Statfs_t
-		if entry == nil || !entry.Type().IsRegular() || unix.Statfs(path, &where) != nil {
+		if entry == nil || !entry.Type().IsRegular() {
 			return nil
 		}
+		_ = unix.Statfs(path, &where) // A file that has just gone holds nothing.
 		if data, _ := os.ReadFile(path); !holdsPlanted(string(data)) {
 			return nil
 		}

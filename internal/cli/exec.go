@@ -82,7 +82,8 @@ it ends. For input the container needs stdin: true, and for a terminal tty: true
 				return err
 			}
 			if o.stdin && !container.Stdin {
-				return fmt.Errorf("the container %q takes no input: its manifest lacks stdin: true", container.Name)
+				o.note(cmd, "Input is not passed on - container %s lacks stdin: true", container.Name)
+				o.stdin = false
 			}
 			if o.tty && !container.TTY {
 				o.note(cmd, "Unable to use a TTY - container %s did not allocate one", container.Name)

@@ -97,7 +97,7 @@ func (r *rig) accept(subject, body string, headers ...string) commands.Reply {
 	return reply
 }
 
-func (r *rig) refuse(want commands.Code, subject, body string, headers ...string) *commands.Error {
+func (r *rig) refuse(want commands.Code, subject, body string, headers ...string) commands.Error {
 	r.Helper()
 	msg := r.request(subject, body, headers...)
 	reply := decode[commands.Reply](r, msg)
@@ -107,7 +107,7 @@ func (r *rig) refuse(want commands.Code, subject, body string, headers ...string
 	if msg.Header.Get(commands.HeaderErrorCode) != string(want) || msg.Header.Get(commands.HeaderError) == "" {
 		r.Errorf("the refusal has the headers %v", msg.Header)
 	}
-	return reply.Error
+	return *reply.Error
 }
 
 func (r *rig) subscribe(subject string) *nats.Subscription {

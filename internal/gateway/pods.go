@@ -48,7 +48,7 @@ func (u *Users) applyPods(c command, step podStep) (pending, error) {
 		if err != nil {
 			return nil, blame(err, i, len(pods))
 		}
-		named[key], pods[i].Warnings = true, append(p.Warnings, warnings...)
+		named[key], pods[i].Warnings = true, slices.Concat(p.Warnings, warnings)
 	}
 	if err := rehearse(c, sends); err != nil {
 		return nil, err

@@ -131,7 +131,7 @@ func (d disk) Save(ledger agent.Ledger) error {
 		return errors.New("the disk has an error")
 	}
 	if !d.process.dead {
-		d.machine.ledger = ledger
+		d.ledger = ledger
 	}
 	return nil
 }

@@ -77,5 +77,7 @@ func Apart(t *testing.T, test func()) {
 		t.Skipf("\n%s", said)
 	case err != nil || !ended("PASS"):
 		t.Fatalf("the test's own process did not pass (%v):\n%s", err, said)
+	default:
+		t.Logf("\n%s", said)
 	}
 }
