@@ -81,7 +81,7 @@ var podRules = ruleTable{
 		"hostUsers":                     refused("a pod gets no user namespace of its own").unless(`true`),
 		"shareProcessNamespace":         supported,
 		"imagePullSecrets":              supported,
-		"resources":                     refused("set resources on the containers").unless(`{}`),
+		"resources":                     refused("containers share no budget here; set resources on each of them").unless(`{}`),
 		"nodeName":                      noScheduler,
 		"nodeSelector":                  noScheduler,
 		"affinity":                      noScheduler.unless(`{}`),

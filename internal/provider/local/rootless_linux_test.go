@@ -145,10 +145,11 @@ func TestRootlessNetwork(t *testing.T) {
 			testbed.Cover(t, "/etc/resolv.conf", "nameserver 127.0.0.1\n")
 			port := testbed.ServePeers(t, "127.0.0.1")
 
-			u.runPod([]corev1.Container{{Name: "main", Image: testbed.NewRegistry(t).PushProbe(t), Args: []string{
-				"dial far.test:80", "try dial " + testbed.OutsideLinkLocal + ":80",
+			published := []corev1.ContainerPort{{ContainerPort: 80, HostPort: 8080}}
+			u.runPod([]corev1.Container{{Name: "main", Image: testbed.NewRegistry(t).PushProbe(t), Ports: published, Args: []string{
+				"serve :80 itself", "dial " + testbed.HostAddress + ":8080", "dial far.test:80", "try dial " + testbed.OutsideLinkLocal + ":80",
 				"try dial 127.0.0.1:" + port, "try dial 10.213.0.2:" + port, "print done", "sleep 1h",
-			}}}, testbed.HostAddress+"\nfailed\nfailed\nfailed\ndone\n")
+			}}}, "itself\n"+testbed.HostAddress+"\nfailed\nfailed\nfailed\ndone\n")
 			u.wantSaid(u.controller("check", ""), "{Name:pod network Problem: Fix:")
 		})
 	}

@@ -1,6 +1,7 @@
 package local
 
 import (
+	"fmt"
 	"io"
 	"net"
 	"os"
@@ -12,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/cellactor/cellactor/internal/cell/runc"
 	"github.com/cellactor/cellactor/internal/provider"
 	"github.com/cellactor/cellactor/internal/testbed"
 )
@@ -59,7 +61,20 @@ func TestRootlessOnTheHostsNetwork(t *testing.T) {
 	}
 }
 
+func TestWithoutCgroupsAContainerStillTakesItsProcessesWithIt(t *testing.T) {
+	u, registry := newPlainUser(t, ""), testbed.NewRegistry(t)
+	registry.PushBusybox(t)
+	shell := func(name, script string) string {
+		return fmt.Sprintf(`{name: %s, image: "%s/busybox:1", command: [sh, -c, %q]}`, name, registry.Host, script)
+	}
+	u.launch("{shareProcessNamespace: true, initContainers: ["+shell("first", "sleep 1000 & echo $! >/dev/shm/pid")+"], containers: ["+
+		shell("second", "pid=$(cat /dev/shm/pid); while [ -e /proc/$pid ]; do sleep 0.01; done; echo gone")+"]}", "gone\n")
+}
+
 func TestARootlessPodThatIsLockedDown(t *testing.T) {
+	if runc.CheckSeccomp() != nil {
+		testbed.Missing(t, "a runc with seccomp")
+	}
 	u := newPlainUser(t, "plain:300000:65536\n", "newuidmap", "newgidmap")
 	u.launch(`{shareProcessNamespace: true,
 		securityContext: {runAsUser: 7, fsGroup: 9, seccompProfile: {type: RuntimeDefault}, sysctls: [{name: net.ipv4.tcp_fin_timeout, value: "11"}]},
