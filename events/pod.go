@@ -101,11 +101,13 @@ const (
 type SessionOpened struct {
 	Kind      SessionKind `json:"kind"`
 	Container string      `json:"container,omitempty"`
-	// Command is cut short, and has the values of the pod's secrets taken out.
-	Command []string `json:"command,omitempty"`
-	Stdin   bool     `json:"stdin,omitempty"`
-	TTY     bool     `json:"tty,omitempty"`
-	Ports   []int32  `json:"ports,omitempty"`
+	// Program is the first word of an exec's command. The other words are only
+	// counted, since any of them may be a secret.
+	Program   string  `json:"program,omitempty"`
+	Arguments int     `json:"arguments,omitempty"`
+	Stdin     bool    `json:"stdin,omitempty"`
+	TTY       bool    `json:"tty,omitempty"`
+	Ports     []int32 `json:"ports,omitempty"`
 }
 
 // DeletionRequested starts, or hastens, the pod's deletion.

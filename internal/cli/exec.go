@@ -41,7 +41,7 @@ func newExec(globals *Globals) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "exec POD [-c CONTAINER] [-i] [-t] -- COMMAND [ARG...]",
 		Short: "Run a command in a running container",
-		Long:  "Run a command in a running container, and exit with its code. The log records who ran what.",
+		Long:  "Run a command in a running container, and exit with its code. The log records who ran which program.",
 		Example: `  cellactor exec web -- cat /etc/hosts
   cellactor exec -it web -c proxy -- sh
   tar c data | cellactor exec -i web -- tar x -C /srv`,

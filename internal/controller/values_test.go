@@ -219,7 +219,7 @@ func TestASessionIsRecordedFirstAndWithoutSecrets(t *testing.T) {
 	}
 	first, second := g.accept(open, exec, commands.HeaderMessageID, "1"), g.accept(open, exec, commands.HeaderMessageID, "1")
 
-	want := events.SessionOpened{Kind: events.SessionExec, Container: "main", Command: []string{"login", "-p[secret]"}}
+	want := events.SessionOpened{Kind: events.SessionExec, Container: "main", Program: "login", Arguments: 1}
 	if diff := cmp.Diff([]events.SessionOpened{want, want}, eventsOf[events.SessionOpened](g.rig, "web")); diff != "" || first.Session == second.Session {
 		t.Errorf("the sessions are %q and %q\n%s", first.Session, second.Session, diff)
 	}

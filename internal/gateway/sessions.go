@@ -13,7 +13,6 @@ import (
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/fault"
 	"github.com/cellactor/cellactor/internal/manifest"
-	"github.com/cellactor/cellactor/internal/podspec"
 	"github.com/cellactor/cellactor/internal/protocol"
 	"github.com/cellactor/cellactor/internal/session"
 	"github.com/cellactor/cellactor/internal/wire"
@@ -25,10 +24,7 @@ const (
 	relayTimeout = session.HeldFor + time.Second
 
 	maxForwardedPorts = 100
-	// The log keeps this much of a command.
-	maxRecordedWords, maxRecordedBytes = 64, 256
-	// A shorter value would be found in every command, and is no secret.
-	minSecretBytes = 4
+	maxProgramBytes   = 4096
 )
 
 // onSession passes a session's requests on to the pod's cell. The controller
@@ -86,13 +82,11 @@ func (u *Users) openSession(c command, key events.Key) ([]byte, error) {
 	if err := checkSession(spec); err != nil {
 		return nil, err
 	}
-	words, err := u.recordable(c.ctx, key, spec.Command)
-	if err != nil {
-		return nil, err
+	opened := events.SessionOpened{Kind: spec.Kind, Container: spec.Container, Stdin: spec.Stdin, TTY: spec.TTY, Ports: spec.Ports}
+	if len(spec.Command) > 0 {
+		opened.Program, opened.Arguments = spec.Command[0], len(spec.Command)-1
 	}
-	reply := u.ask(c, protocol.OpenSession{Key: key, UID: spec.UID, Session: events.SessionOpened{
-		Kind: spec.Kind, Container: spec.Container, Command: words, Stdin: spec.Stdin, TTY: spec.TTY, Ports: spec.Ports,
-	}})()
+	reply := u.ask(c, protocol.OpenSession{Key: key, UID: spec.UID, Session: opened})()
 	if !reply.OK {
 		return nil, reply.Error
 	}
@@ -119,6 +113,8 @@ func checkSession(spec session.Spec) error {
 		return commands.RefuseField("kind", "is %s, %s or %s", events.SessionExec, events.SessionAttach, events.SessionPortForward)
 	case isExec != (len(spec.Command) > 0):
 		return commands.RefuseField("command", "is required for an exec, and only there")
+	case isExec && len(spec.Command[0]) > maxProgramBytes:
+		return commands.RefuseField("command[0]", "is longer than a path can be")
 	case forwards != (len(spec.Ports) > 0) || len(spec.Ports) > maxForwardedPorts:
 		return commands.RefuseField("ports", "a port-forward, and only that, has from 1 to %d", maxForwardedPorts)
 	case slices.ContainsFunc(spec.Ports, func(port int32) bool { return port < 1 || port > 65535 }):
@@ -127,44 +123,4 @@ func checkSession(spec session.Spec) error {
 		return commands.Refuse(commands.Invalid, "a port-forward has no container, stdin or tty")
 	}
 	return nil
-}
-
-// recordable gives a command as the log may hold it: cut short, and without the
-// values of the pod's secrets, which a user may well have typed.
-func (u *Users) recordable(ctx context.Context, key events.Key, command []string) ([]string, error) {
-	pod := u.Store.Pods.Get(key).State.Pod
-	if pod == nil || len(command) == 0 {
-		return nil, nil
-	}
-	words := slices.Clone(command[:min(len(command), maxRecordedWords)])
-	for _, reference := range podspec.References(pod) {
-		current := u.Store.Values.Get(reference).State.Current
-		if current == nil || reference.Kind != events.KindSecret {
-			continue
-		}
-		contents, err := u.Vault.Unseal(ctx, current.Sealed)
-		if err != nil {
-			return nil, unavailable(err)
-		}
-		for _, value := range contents.Data {
-			hide(words, strings.TrimSpace(string(value)))
-		}
-	}
-	for i, word := range words {
-		if len(word) > maxRecordedBytes {
-			words[i] = strings.ToValidUTF8(word[:maxRecordedBytes], "") + "…"
-		}
-	}
-	if len(command) > len(words) {
-		words = append(words, "…")
-	}
-	return words, nil
-}
-
-func hide(words []string, secret string) {
-	for i := range words {
-		if len(secret) >= minSecretBytes {
-			words[i] = strings.ReplaceAll(words[i], secret, "[secret]")
-		}
-	}
 }

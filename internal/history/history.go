@@ -138,7 +138,7 @@ func ofValues(event events.Event) string {
 func opened(e events.SessionOpened) string {
 	switch e.Kind {
 	case events.SessionExec:
-		return fmt.Sprintf("Opened an exec in %s: %q", e.Container, e.Command)
+		return fmt.Sprintf("Opened an exec of %q in %s (arguments: %d)", e.Program, e.Container, e.Arguments)
 	case events.SessionAttach:
 		return "Opened an attach to " + e.Container
 	}
