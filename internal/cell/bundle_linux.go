@@ -39,7 +39,7 @@ type bundle struct {
 func (p *pod) makeBundle(ctx context.Context, spec corev1.Container, name string) (b *bundle, reason string, err error) {
 	facts, err := p.awaitFacts(ctx)
 	if err != nil {
-		return nil, kubelet.ContainerCreating, err
+		return nil, kubelet.DefaultWait(p.Pod), err
 	}
 	if err := p.sandbox.Publish(); err != nil {
 		return nil, kubelet.CreateContainerError, err
@@ -55,7 +55,7 @@ func (p *pod) makeBundle(ctx context.Context, spec corev1.Container, name string
 	}
 	// A pull takes a while, and variables have the values of the container's start.
 	if facts, err = p.resupply(); err != nil {
-		return nil, kubelet.ContainerCreating, err
+		return nil, kubelet.DefaultWait(p.Pod), err
 	}
 	b = &bundle{name: name, dir: filepath.Join(p.sandbox.Disk, name), image: found}
 	if b.root, err = overlay.New(b.dir, found.Layers, p.runtime.ids.Rootless()); err != nil {
@@ -94,7 +94,7 @@ func (p *pod) configure(b *bundle, spec corev1.Container, facts kubelet.Facts) e
 	config := &b.config
 	*config = runc.Config{
 		Root: b.root.Root, Resources: kubelet.ResourcesOf(spec), Namespaces: p.sandbox.Namespaces(),
-		Cgroup: p.cgroup.Child(b.name), IDs: p.runtime.ids,
+		Cgroup: p.cgroup.Child(b.name), IDs: p.runtime.ids, OOMScore: kubelet.OOMScore(p.Pod, spec, facts.Capacity.Memory().Value()),
 	}
 	switch pause := p.supply.pause; {
 	case pause != nil:
@@ -117,7 +117,7 @@ func (p *pod) configure(b *bundle, spec corev1.Container, facts kubelet.Facts) e
 	if err != nil {
 		return configError{err}
 	}
-	if config.Process, err = kubelet.NewProcess(spec, variables, b.image.Config, p.sandbox.Hostname, config.User.Home); errors.Is(err, kubelet.ErrNoCommand) {
+	if config.Process, err = kubelet.NewProcess(spec, variables, b.image.Config, p.sandbox.Hostname); errors.Is(err, kubelet.ErrNoCommand) {
 		return err
 	} else if err != nil {
 		return configError{err}

@@ -40,15 +40,11 @@ type container struct {
 func newContainer(p *pod, index int, spec corev1.Container) *container {
 	c := &container{
 		pod: p, index: index, name: spec.Name, log: p.log.With("container", spec.Name),
-		state: kubelet.NewContainer(spec, p.Restarts[spec.Name]),
+		state: kubelet.NewContainer(spec, p.Restarts[spec.Name]).Wait(kubelet.DefaultWait(p.Pod), ""),
 	}
 	c.spool = spool.New(p.dir, spool.DefaultLimit, c.log)
-	inits := len(p.Pod.Spec.InitContainers)
-	if inits > 0 {
-		c.state = c.state.Wait(kubelet.PodInitializing, "")
-	}
 	switch {
-	case index >= inits:
+	case index >= len(p.Pod.Spec.InitContainers):
 	case podspec.IsSidecar(spec):
 		c.role = kubelet.Sidecar
 	default:
@@ -101,10 +97,15 @@ func (c *container) runImage(wanted context.Context, spec corev1.Container) bool
 		again := c.pod.alive.Err() == nil && kubelet.Restarts(c.pod.Pod.Spec.RestartPolicy, c.role, cause, ended.Status.State.Terminated.ExitCode)
 		var delay time.Duration
 		delay, crashes = kubelet.RestartDelay(c.pod.runtime.options.FirstBackOff, crashes, time.Since(r.began))
+		backOff := fmt.Sprintf("back-off %s restarting failed container %s", delay, c.name)
+		// shown is how long a failed start is the reason to wait.
+		var shown time.Duration
 		switch {
 		case !again || wanted.Err() != nil:
+		case r.started == nil:
+			ended, shown = ended.Wait(kubelet.RunContainerError, ended.Status.State.Terminated.Message), c.glance()
 		case delay > 0:
-			ended = ended.Wait(kubelet.CrashLoopBackOff, fmt.Sprintf("back-off %s restarting failed container %s", delay, c.name))
+			ended = ended.Wait(kubelet.CrashLoopBackOff, backOff)
 		case r.hookErr != nil:
 			ended = ended.Wait(kubelet.PostStartHookError, c.presentable(r.hookErr.Error()))
 		}
@@ -115,18 +116,25 @@ func (c *container) runImage(wanted context.Context, spec corev1.Container) bool
 			}
 		})
 		r.discard()
-		if !again || !sleep(wanted, delay, nil) {
+		if !again || !sleep(wanted, shown, nil) {
 			return again
+		}
+		if shown > 0 && delay > shown {
+			c.wait(spec, kubelet.CrashLoopBackOff, backOff)
+		}
+		if !sleep(wanted, delay-shown, nil) {
+			return true
 		}
 	}
 }
 
+// glance is about how long a kubelet takes to look at a pod again.
+func (c *container) glance() time.Duration { return c.pod.runtime.options.FirstBackOff / 5 }
+
 // awaitRun tries until the container is ready to start, and shows meanwhile what
 // is in the way. It gives nil if wanted ends first.
 func (c *container) awaitRun(wanted context.Context, spec corev1.Container) *run {
-	first := c.pod.runtime.options.FirstBackOff
-	// glance is about how long a kubelet takes to look at a pod again.
-	glance := first / 5
+	first, glance := c.pod.runtime.options.FirstBackOff, c.glance()
 	for failures := 1; ; failures++ {
 		supplied := c.pod.supplied.rung()
 		r, reason, err := c.tryRun(wanted, spec)

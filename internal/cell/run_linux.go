@@ -113,7 +113,7 @@ func (r *run) awaitExit(wanted context.Context) kubelet.Exit {
 		r.log.Error("lost track of the container", "error", err)
 		code = 255
 	}
-	return kubelet.Exit{Code: code, Time: time.Now(), OOMKilled: code != 0 && r.bundle.config.Cgroup.OOMKilled()}
+	return kubelet.Exit{Code: code, Time: time.Now(), OOMKilled: r.bundle.config.Cgroup.OOMKilled()}
 }
 
 func (r *run) stop(cause kubelet.Cause, grace time.Duration) {

@@ -66,7 +66,7 @@ func (p *pod) makeSandbox(ctx context.Context) (*sandbox.Sandbox, error) {
 		s.followers.Go(func() { p.followValues(ctx, key) })
 	}
 	s.followers.Go(func() { p.followUpdates(ctx) })
-	if box.HasSizeLimits() {
+	if limit := p.storageLimit(); box.HasSizeLimits() || !limit.IsZero() {
 		s.followers.Go(p.watchDiskUsage)
 	}
 	return box, nil
@@ -166,25 +166,5 @@ func (p *pod) awaitFacts(ctx context.Context) (kubelet.Facts, error) {
 		case <-ctx.Done():
 			return kubelet.Facts{}, ctx.Err()
 		}
-	}
-}
-
-// watchDiskUsage evicts the pod as a kubelet does, which looks as often as a
-// first back-off lasts: the kernel tells nobody when a directory grows.
-func (p *pod) watchDiskUsage() {
-	for sleep(p.alive, p.runtime.options.FirstBackOff, nil) {
-		if message := p.supply.box.Overuse(); message != "" {
-			p.evict(message)
-		}
-	}
-}
-
-func (p *pod) evict(message string) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.started && p.alive.Err() == nil {
-		p.evicted = message
-		p.grace.start(0)
-		p.advance()
 	}
 }

@@ -99,7 +99,7 @@ func TestRefusals(t *testing.T) {
 		{sketch{spec: "serviceAccountName: admin"}, "spec.serviceAccountName", "no service accounts"},
 		{sketch{spec: "volumes: [{name: a, persistentVolumeClaim: {claimName: a}}]"}, "spec.volumes[0].persistentVolumeClaim", "storage"},
 		{sketch{spec: "volumes: [{name: a, emptyDir: {medium: HugePages}}]"}, "spec.volumes[0].emptyDir.medium", "Memory"},
-		{sketch{container: "resources: {limits: {nvidia.com/gpu: 1}}"}, main + "resources.limits[nvidia.com/gpu]", "cpu and memory"},
+		{sketch{container: "resources: {limits: {nvidia.com/gpu: 1}}"}, main + "resources.limits[nvidia.com/gpu]", "cpu, memory and ephemeral-storage"},
 		{sketch{container: "resources: {limits: {memory: 1Gi}}"}, main + "resources.limits[memory]", "no memory cgroup"},
 	} {
 		t.Run(c.field, func(t *testing.T) {

@@ -59,7 +59,7 @@ var containerRules = ruleTable{
 		"privileged":               supported,
 		"allowPrivilegeEscalation": supported,
 		"readOnlyRootFilesystem":   supported,
-		"procMount":                supported,
+		"procMount":                refused("Unmasked needs hostUsers: false, and a pod gets no user namespace of its own").unless(`"Default"`),
 		"seccompProfile":           supported,
 		"appArmorProfile":          noAppArmor.unless(`{"type":"Unconfined"}`),
 		"seLinuxOptions":           noSELinux.unless(`{}`),

@@ -77,9 +77,6 @@ func (s *supportCheck) containerPrivileges(container *field.Path, c *corev1.Cont
 		return
 	}
 	s.needs(provider.Privileged, path.Child("privileged"), podspec.IsPrivileged(*c))
-	if security.ProcMount != nil && *security.ProcMount == corev1.UnmaskedProcMount {
-		s.amountsToPrivileged(path.Child("procMount"), "Unmasked")
-	}
 	s.seccomp(path, security.SeccompProfile)
 	s.id(path.Child("runAsUser"), security.RunAsUser, s.traits.MaxUID)
 	s.id(path.Child("runAsGroup"), security.RunAsGroup, s.traits.MaxGID)

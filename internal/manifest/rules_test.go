@@ -109,7 +109,6 @@ func TestAPrivilegeIsRefusedByThePathThatAsksForIt(t *testing.T) {
 		{inVolume("hostPath: {path: /}"), "spec.volumes[0].hostPath", provider.HostPath},
 		{inContainer("ports: [{containerPort: 1, hostPort: 1}]"), first + "ports[0].hostPort", provider.HostPorts},
 		{inSpec("initContainers: [{name: a, image: a, securityContext: {privileged: true}}]"), "spec.initContainers[0].securityContext.privileged", provider.Privileged},
-		{inContainer("securityContext: {procMount: Unmasked}"), security + "procMount", provider.Privileged},
 		{inContainer("securityContext: {capabilities: {add: [NET_ADMIN, sys_admin]}}"), security + "capabilities.add[1]", provider.Privileged},
 		{inSpec("securityContext: {sysctls: [{name: kernel.shm_rmid_forced, value: '1'}, {name: net.core.somaxconn, value: '9'}]}"),
 			"spec.securityContext.sysctls[1].name", provider.Privileged},

@@ -129,7 +129,7 @@ func (s *supportCheck) resources(path *field.Path, resources corev1.ResourceRequ
 	if request := resources.Requests.Memory(); !request.Equal(*resources.Limits.Memory()) {
 		s.wholeBytes(path.Child("requests").Key(memory), request)
 	}
-	noLimits := map[corev1.ResourceName]string{corev1.ResourceCPU: s.traits.NoCPULimits, corev1.ResourceMemory: s.traits.NoMemoryLimits}
+	noLimits := map[corev1.ResourceName]string{corev1.ResourceCPU: s.traits.NoCPULimits, corev1.ResourceMemory: s.traits.NoMemoryLimits, corev1.ResourceEphemeralStorage: ""}
 	for _, name := range slices.Sorted(maps.Keys(resources.Requests)) {
 		limit, limited := resources.Limits[name]
 		blamed := path.Child("requests").Key(string(name))
@@ -137,9 +137,11 @@ func (s *supportCheck) resources(path *field.Path, resources corev1.ResourceRequ
 			blamed = path.Child("limits").Key(string(name))
 		}
 		if reason, known := noLimits[name]; !known {
-			s.refuse(blamed, "the only resources are cpu and memory")
+			s.refuse(blamed, "the only resources are cpu, memory and ephemeral-storage")
 		} else if reason != "" && !limit.IsZero() {
 			s.refuse(blamed, reason)
+		} else if name == corev1.ResourceEphemeralStorage && !limited {
+			s.warn(blamed, "no disk space is set aside; only a limit is enforced")
 		}
 	}
 }

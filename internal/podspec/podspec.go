@@ -22,13 +22,23 @@ func IsSidecar(c corev1.Container) bool {
 	return c.RestartPolicy != nil && *c.RestartPolicy == corev1.ContainerRestartPolicyAlways
 }
 
-// Request is the most of a resource that the pod asks for at one time: an init
-// container runs beside the sidecars before it, and the others beside them all.
+// Request is the most of a resource that the pod asks for at one time.
 func Request(pod *corev1.Pod, name corev1.ResourceName) resource.Quantity {
+	return peakOf(pod, func(r corev1.ResourceRequirements) resource.Quantity { return r.Requests[name] })
+}
+
+// Limit is Request for limits. A container without one adds nothing.
+func Limit(pod *corev1.Pod, name corev1.ResourceName) resource.Quantity {
+	return peakOf(pod, func(r corev1.ResourceRequirements) resource.Quantity { return r.Limits[name] })
+}
+
+// peakOf knows that an init container runs beside the sidecars before it, and
+// the others beside them all.
+func peakOf(pod *corev1.Pod, amount func(corev1.ResourceRequirements) resource.Quantity) resource.Quantity {
 	var running, peak resource.Quantity
 	for i, c := range Containers(pod) {
 		now := running.DeepCopy()
-		now.Add(c.Resources.Requests[name])
+		now.Add(amount(c.Resources))
 		if now.Cmp(peak) > 0 {
 			peak = now
 		}

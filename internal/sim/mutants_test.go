@@ -1,13 +1,8 @@
-//go:build mutants
-
 package sim
 
 import (
-	"encoding/json"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 )
@@ -89,41 +84,12 @@ var mutants = []struct{ rule, file, old, broken string }{
 		`if bytes.Equal(records[0].Data, data) {`, `if true || bytes.Equal(records[0].Data, data) {`},
 }
 
-var verdict = regexp.MustCompile(`(?m)^seed \d+ failed: .*`)
-
-func TestBreakingARuleFailsTheSimulator(t *testing.T) {
-	root, err := filepath.Abs("../..")
-	if err != nil {
-		t.Fatal(err)
-	}
+// make mutants takes minutes, so this is what notices a rule being rewritten.
+func TestEveryMutantStillApplies(t *testing.T) {
 	for _, m := range mutants {
-		t.Run(m.rule, func(t *testing.T) {
-			t.Parallel()
-			must := func(err error) {
-				t.Helper()
-				if err != nil {
-					t.Fatal(err)
-				}
-			}
-			original := filepath.Join(root, m.file)
-			source, err := os.ReadFile(original)
-			must(err)
-			if n := strings.Count(string(source), m.old); n != 1 {
-				t.Fatalf("%s has the rule's text %d times; bring the mutant up to date", m.file, n)
-			}
-			dir := t.TempDir()
-			mutated, overlay := filepath.Join(dir, "mutant.go"), filepath.Join(dir, "overlay.json")
-			replacements, err := json.Marshal(map[string]map[string]string{"Replace": {original: mutated}})
-			must(err)
-			must(os.WriteFile(mutated, []byte(strings.Replace(string(source), m.old, m.broken, 1)), 0o600))
-			must(os.WriteFile(overlay, replacements, 0o600))
-
-			out, _ := exec.CommandContext(t.Context(), "go", "run", "-overlay", overlay, "./cmd/sim").CombinedOutput()
-			found := string(verdict.Find(out))
-			if found == "" || strings.Contains(found, "failed: panic") {
-				t.Fatalf("no check caught it:\n%s", out[max(0, len(out)-1000):])
-			}
-			t.Log(found)
-		})
+		source, err := os.ReadFile(filepath.Join("../..", m.file))
+		if n := strings.Count(string(source), m.old); err != nil || n != 1 {
+			t.Errorf("%s has the text of the rule %q %d times (%v); bring the mutant up to date", m.file, m.rule, n, err)
+		}
 	}
 }

@@ -21,7 +21,16 @@ const (
 	InvalidImageName           = "InvalidImageName"
 	CreateContainerConfigError = "CreateContainerConfigError"
 	CreateContainerError       = "CreateContainerError"
+	RunContainerError          = "RunContainerError"
 )
+
+// DefaultWait is why a pod's containers wait while there is no better reason.
+func DefaultWait(pod *corev1.Pod) string {
+	if len(pod.Spec.InitContainers) > 0 {
+		return PodInitializing
+	}
+	return ContainerCreating
+}
 
 const (
 	exitStartError = 128
@@ -89,10 +98,10 @@ func (c Container) End(exit Exit) Container {
 	switch {
 	case exit.StartErr != nil:
 		ended.ExitCode, ended.Reason, ended.Message = exitStartError, "StartError", exit.StartErr.Error()
+	case exit.OOMKilled: // Of any of its processes, whatever the first one made of that.
+		ended.Reason = "OOMKilled"
 	case exit.Code == 0:
 		ended.Reason = "Completed"
-	case exit.OOMKilled:
-		ended.Reason = "OOMKilled"
 	}
 	return c.enter(corev1.ContainerState{Terminated: ended})
 }
@@ -106,7 +115,7 @@ func (c Container) Abandon() Container {
 		c.Status.State, c.Status.LastTerminationState = c.Status.LastTerminationState, c.older
 	default:
 		c.Status.State = corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{
-			ExitCode: exitKilled, Reason: "ContainerStatusUnknown", Message: "The pod was stopped before the container started",
+			ExitCode: exitKilled, Reason: "ContainerStatusUnknown", Message: "The container could not be located when the pod was terminated",
 		}}
 	}
 	return c

@@ -29,12 +29,12 @@ func TestRestartDelays(t *testing.T) {
 	}
 }
 
-func processOf(spec corev1.Container, image v1.Config, hostname, home string) (Process, error) {
+func processOf(spec corev1.Container, image v1.Config, hostname string) (Process, error) {
 	own, err := Facts{}.Variables(spec)
 	if err != nil {
 		return Process{}, err
 	}
-	return NewProcess(spec, own, image, hostname, home)
+	return NewProcess(spec, own, image, hostname)
 }
 
 func TestCommand(t *testing.T) {
@@ -50,11 +50,11 @@ func TestCommand(t *testing.T) {
 		"a arg":      {corev1.Container{Env: env, Command: []string{"$(A)"}, Args: []string{"arg"}}, image},
 		"cmd":        {corev1.Container{}, v1.Config{Entrypoint: []string{""}, Cmd: []string{"cmd"}}},
 	} {
-		if got, err := processOf(c.spec, c.image, "", ""); err != nil || strings.Join(got.Args, " ") != want {
+		if got, err := processOf(c.spec, c.image, ""); err != nil || strings.Join(got.Args, " ") != want {
 			t.Errorf("got %q, %v; want %q", got.Args, err, want)
 		}
 	}
-	if _, err := processOf(corev1.Container{}, v1.Config{}, "", ""); !errors.Is(err, ErrNoCommand) {
+	if _, err := processOf(corev1.Container{}, v1.Config{}, ""); !errors.Is(err, ErrNoCommand) {
 		t.Errorf("without a command: %v", err)
 	}
 }
@@ -63,8 +63,8 @@ func TestEnvironment(t *testing.T) {
 	spec := corev1.Container{WorkingDir: "/own", Env: []corev1.EnvVar{
 		{Name: "A", Value: "$(B)$(IMAGE)"}, {Name: "B", Value: "1"}, {Name: "B", Value: "$(B)2"}, {Name: "PATH", Value: "/pod"},
 	}}
-	got, err := processOf(spec, v1.Config{Cmd: []string{"x"}, WorkingDir: "/image", Env: []string{"IMAGE=a=b", "PATH=/image", "broken"}}, "host", "/home")
-	want := []string{"PATH=/pod", "HOME=/home", "IMAGE=a=b", "HOSTNAME=host", "A=$(B)$(IMAGE)", "B=12"}
+	got, err := processOf(spec, v1.Config{Cmd: []string{"x"}, WorkingDir: "/image", Env: []string{"IMAGE=a=b", "PATH=/image", "broken"}}, "host")
+	want := []string{"PATH=/pod", "IMAGE=a=b", "HOSTNAME=host", "A=$(B)$(IMAGE)", "B=12"}
 	if err != nil || !slices.Equal(got.Env, want) || got.Dir != "/own" {
 		t.Errorf("got %+v, %v; want %q", got, err, want)
 	}
@@ -87,7 +87,7 @@ func TestRunawayExpansionIsRefused(t *testing.T) {
 	for range 100 {
 		spec.Env = append(spec.Env, corev1.EnvVar{Name: "A", Value: "$(A)$(A)"})
 	}
-	if _, err := processOf(spec, v1.Config{}, "", ""); err == nil || !strings.Contains(err.Error(), "8 MiB") {
+	if _, err := processOf(spec, v1.Config{}, ""); err == nil || !strings.Contains(err.Error(), "8 MiB") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -23,12 +23,11 @@ type Process struct {
 	Dir  string
 }
 
-// NewProcess lays a container's settings over its image's. home is the home of
-// the user who runs it.
-func NewProcess(spec corev1.Container, own Variables, image v1.Config, hostname, home string) (Process, error) {
+// NewProcess lays a container's settings over its image's. If neither sets HOME,
+// runc does, from the /etc/passwd that the container really has.
+func NewProcess(spec corev1.Container, own Variables, image v1.Config, hostname string) (Process, error) {
 	var env Variables
 	env.set("PATH", defaultPath)
-	env.set("HOME", home)
 	for _, entry := range image.Env {
 		if name, value, ok := strings.Cut(entry, "="); ok && name != "" {
 			env.set(name, value)

@@ -1,6 +1,8 @@
 package kubelet
 
 import (
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/internal/podspec"
@@ -51,16 +53,24 @@ func MemoryVolumeBytes(pod *corev1.Pod, volume *corev1.EmptyDirVolumeSource) int
 // podMemoryLimit is the most that the containers may use at one time, or zero if
 // one of them has no limit.
 func podMemoryLimit(pod *corev1.Pod) int64 {
-	var running, peak int64
-	for i, c := range podspec.Containers(pod) {
-		limit := c.Resources.Limits.Memory().Value()
-		if limit == 0 {
-			return 0
-		}
-		peak = max(peak, running+limit)
-		if i >= len(pod.Spec.InitContainers) || podspec.IsSidecar(c) {
-			running += limit
-		}
+	if slices.ContainsFunc(podspec.Containers(pod), func(c corev1.Container) bool { return c.Resources.Limits.Memory().IsZero() }) {
+		return 0
 	}
-	return peak
+	limit := podspec.Limit(pod, corev1.ResourceMemory)
+	return limit.Value()
+}
+
+// OOMScore makes the kernel kill first what has asked for least of the machine's
+// memory. A kubelet shields a Guaranteed pod with a negative score, which takes a
+// privilege that a cell may lack, so that one gets 0.
+func OOMScore(pod *corev1.Pod, spec corev1.Container, machineBytes int64) int {
+	const least, most = 3, 1000
+	switch podspec.QOS(pod) {
+	case corev1.PodQOSGuaranteed:
+		return 0
+	case corev1.PodQOSBestEffort:
+		return most
+	}
+	share := int(most * float64(spec.Resources.Requests.Memory().Value()) / float64(machineBytes))
+	return min(max(most-share, least), most-1)
 }

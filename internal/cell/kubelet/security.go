@@ -67,8 +67,7 @@ type Powers struct {
 	Capabilities []string
 	// Privileged brings the machine's devices, and a /sys that can be written.
 	Privileged bool
-	// Unmasked leaves all of /proc open.
-	Unmasked        bool
+
 	NoNewPrivileges bool
 	ReadOnlyRoot    bool
 	Seccomp         bool
@@ -82,12 +81,12 @@ func PowersOf(pod *corev1.Pod, c corev1.Container, all []string) Powers {
 		ReadOnlyRoot:    podspec.IsTrue(own.ReadOnlyRootFilesystem),
 	}
 	if podspec.IsPrivileged(c) {
-		p.Capabilities, p.Privileged, p.Unmasked = all, true, true
+		p.Capabilities, p.Privileged = all, true
 		return p
 	}
 	profile := cmp.Or(own.SeccompProfile, shared.SeccompProfile)
 	p.Seccomp = profile != nil && profile.Type == corev1.SeccompProfileTypeRuntimeDefault
-	p.Unmasked = own.ProcMount != nil && *own.ProcMount == corev1.UnmaskedProcMount
+
 	p.Capabilities = capabilities(cmp.Or(own.Capabilities, &corev1.Capabilities{}), all)
 	return p
 }

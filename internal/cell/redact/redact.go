@@ -17,6 +17,10 @@ const Mark = "[redacted]"
 // cut what they quote, or quote one line or one directory of it.
 const leastPiece = 8
 
+// leastValue is the shortest value that is hidden. A shorter one would be found
+// in innocent words, and be given away by the holes in them.
+const leastValue = 4
+
 // A Set holds the values to hide. The zero Set is empty and ready for use.
 type Set struct {
 	mu    sync.RWMutex
@@ -33,7 +37,7 @@ func (s *Set) Add(value string) {
 	for _, text := range []string{value, strings.TrimSpace(value)} {
 		quoted := strconv.Quote(text)
 		for _, form := range []string{text, quoted[1 : len(quoted)-1], base64.StdEncoding.EncodeToString([]byte(text))} {
-			if form != "" {
+			if len(text) >= leastValue {
 				s.forms[form] = struct{}{}
 			}
 		}

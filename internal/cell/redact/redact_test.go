@@ -14,7 +14,8 @@ func TestText(t *testing.T) {
 	for _, c := range []struct{ name, secret, text, want string }{
 		{"absent", "hunter2", "no such file", "no such file"},
 		{"empty", "", "no such file", "no such file"},
-		{"short", "pw", "exec: /pw/pw: no", "exec: /[redacted]/[redacted]: no"},
+		{"short", "pass", "exec: /pass/pass: no", "exec: /[redacted]/[redacted]: no"},
+		{"too short to hide", "db", `secret "db-config" not found`, `secret "db-config" not found`},
 		{"quoted", "a\"b\n", fmt.Sprintf("exec: %q", "x a\"b\n"), `exec: "x [redacted]"`},
 		{"without its newline", "hunter2\n", "got hunter2.", "got [redacted]."},
 		{"base64", "hunter2", "Basic aHVudGVyMg==", "Basic [redacted]"},

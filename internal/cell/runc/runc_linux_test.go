@@ -38,12 +38,12 @@ func TestLookUpUser(t *testing.T) {
 	}
 	hundred := []user.IDMap{{Count: 100}}
 	for name, want := range map[string]string{
-		"": "0 0 [0] /root", "app": "15 16 [16 17] /home/app", "15": "15 16 [16 17] /home/app",
-		"app:other": "15 18 [18 17] /home/app", "42": "42 0 [0] /", "42:43": "42 43 [43] /",
+		"": "0 0 [0]", "app": "15 16 [16 17]", "15": "15 16 [16 17]",
+		"app:other": "15 18 [18 17]", "42": "42 0 [0]", "42:43": "42 43 [43]",
 		"nobody": "error", "app:nogroup": "error", "-1": "error", "100": "unmapped", "1:100": "unmapped",
 	} {
 		u, err := LookUpUser(root, kubelet.Identity{Name: name}, idmap.Map{UIDs: hundred, GIDs: hundred})
-		got := fmt.Sprint(u.UID, u.GID, u.AdditionalGids, " ", u.Home)
+		got := fmt.Sprint(u.UID, u.GID, u.AdditionalGids)
 		if errors.Is(err, ErrUnmapped) {
 			got = "unmapped"
 		} else if err != nil {

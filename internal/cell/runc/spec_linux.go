@@ -4,6 +4,9 @@ import (
 	"os"
 	"path"
 	"slices"
+	"strconv"
+	"strings"
+	"sync"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
@@ -32,6 +35,8 @@ type Config struct {
 	User      User
 	Resources kubelet.Resources
 	Security  Security
+	// OOMScore is never set below this process's own.
+	OOMScore int
 	// Namespaces are joined, or made if they have no path. Of a kind that is left
 	// out, the container shares this process's, except that its mounts are its own.
 	Namespaces []specs.LinuxNamespace
@@ -48,7 +53,7 @@ func (c Config) spec() specs.Spec {
 	if c.Cgroup.Unified && !c.Security.Privileged {
 		linux.Namespaces = append(linux.Namespaces, specs.LinuxNamespace{Type: specs.CgroupNamespace})
 	}
-	if !c.Security.Unmasked {
+	if !c.Security.Privileged {
 		linux.MaskedPaths, linux.ReadonlyPaths = maskedPaths, readOnlyPaths
 	}
 	if slices.ContainsFunc(c.Mounts, func(m specs.Mount) bool { return slices.Contains(m.Options, "rshared") }) {
@@ -59,14 +64,22 @@ func (c Config) spec() specs.Spec {
 		Version: "1.0.2",
 		Root:    &specs.Root{Path: c.Root, Readonly: c.Security.ReadOnlyRoot},
 		Process: &specs.Process{
-			Args: c.Process.Args, Env: c.Process.Env, Cwd: c.Process.Dir, User: c.User.User,
+			Args: c.Process.Args, Env: c.Process.Env, Cwd: c.Process.Dir, User: c.User,
 			Capabilities:    &specs.LinuxCapabilities{Bounding: held, Effective: held, Permitted: held},
+			OOMScoreAdj:     new(max(c.OOMScore, ownOOMScore())),
 			NoNewPrivileges: c.Security.NoNewPrivileges,
 		},
 		Mounts: append(c.kernelMounts(), c.Mounts...),
 		Linux:  linux,
 	}
 }
+
+// ownOOMScore is the lowest score that can be had without a privilege.
+var ownOOMScore = sync.OnceValue(func() int {
+	text, _ := os.ReadFile("/proc/self/oom_score_adj")
+	score, _ := strconv.Atoi(strings.TrimSpace(string(text)))
+	return score
+})
 
 // has reports whether the container has a namespace of the kind, other than this process's.
 func (c Config) has(kind specs.LinuxNamespaceType) bool {

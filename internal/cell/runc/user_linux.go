@@ -23,10 +23,7 @@ const maxDatabaseBytes = 8 << 20
 var ErrUnmapped = errors.New("without root, other users need subordinate IDs that cover them (see `cellactor doctor`)")
 
 // A User is who a container runs as.
-type User struct {
-	specs.User
-	Home string
-}
+type User = specs.User
 
 // LookUpUser resolves an identity in a container's root.
 func LookUpUser(root string, who kubelet.Identity, ids idmap.Map) (User, error) {
@@ -40,7 +37,7 @@ func LookUpUser(root string, who kubelet.Identity, ids idmap.Map) (User, error) 
 		return User{}, err
 	}
 	lookUp := func(name string) (*user.ExecUser, error) {
-		return user.GetExecUser(name, &user.ExecUser{Home: "/"}, bytes.NewReader(passwd), bytes.NewReader(groups))
+		return user.GetExecUser(name, &user.ExecUser{}, bytes.NewReader(passwd), bytes.NewReader(groups))
 	}
 	// A group after the colon replaces the primary one, and leaves the others.
 	account, _, _ := strings.Cut(name, ":")
@@ -56,7 +53,7 @@ func LookUpUser(root string, who kubelet.Identity, ids idmap.Map) (User, error) 
 		return User{}, fmt.Errorf("the user %q is %d:%d: %w", name, found.Uid, found.Gid, ErrUnmapped)
 	}
 
-	u := User{User: specs.User{UID: uint32(found.Uid), GID: uint32(found.Gid)}, Home: cmp.Or(found.Home, "/")}
+	u := User{UID: uint32(found.Uid), GID: uint32(found.Gid)}
 	// With a single ID, the image's groups must not keep its root from running.
 	if who.Strict || ids.Single() {
 		member.Sgids = nil

@@ -16,11 +16,21 @@ func (s *Sandbox) HasSizeLimits() bool { return slices.ContainsFunc(s.volumes, (
 // Overuse names an emptyDir on disk that has outgrown its sizeLimit, if one has.
 func (s *Sandbox) Overuse() string {
 	for _, v := range s.volumes {
-		if v.limited() && diskUsage(v.path) > v.EmptyDir.SizeLimit.Value() {
+		if v.limited() && DiskUsage(v.path) > v.EmptyDir.SizeLimit.Value() {
 			return fmt.Sprintf("Usage of EmptyDir volume %q exceeds the limit %q.", v.Name, v.EmptyDir.SizeLimit)
 		}
 	}
 	return ""
+}
+
+// EmptyDirBytes is what the emptyDirs on disk take together.
+func (s *Sandbox) EmptyDirBytes() (bytes int64) {
+	for _, v := range s.volumes {
+		if v.EmptyDir != nil && v.EmptyDir.Medium != corev1.StorageMediumMemory {
+			bytes += DiskUsage(v.path)
+		}
+	}
+	return bytes
 }
 
 func (v *volume) limited() bool {
@@ -28,8 +38,8 @@ func (v *volume) limited() bool {
 	return dir != nil && dir.Medium != corev1.StorageMediumMemory && dir.SizeLimit != nil && !dir.SizeLimit.IsZero()
 }
 
-// diskUsage counts as du -x does, while containers add and remove files.
-func diskUsage(dir string) (bytes int64) {
+// DiskUsage counts as du -x does, while containers add and remove files.
+func DiskUsage(dir string) (bytes int64) {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return 0
