@@ -251,7 +251,7 @@ func TestTop(t *testing.T) {
 		testbed.NeedRoot(s)
 		s.up()
 		s.startService("idle")
-		s.startService("busy", "head -c 30000000 /dev/zero >/dev/shm/ballast", "nice yes >/dev/null &")
+		s.startService("busy", "head -c 30000000 /dev/zero >/dev/shm/ballast", "yes >/dev/null &")
 		want := regexp.MustCompile(`^NAME +CPU\(cores\) +MEMORY\(bytes\)\nbusy +[1-9]\d*m +(29|3\d)Mi\nidle +\dm +\dMi\n$`)
 		until(s, func() error {
 			if table := s.run("top", "pods", "--sort-by", "memory").ok(); !want.MatchString(table) {

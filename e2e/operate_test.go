@@ -166,3 +166,31 @@ func TestTheDemo(t *testing.T) {
 		s.awaitNoLeftovers()
 	})
 }
+
+func TestDownRefusesToGuessBetweenTwoControllers(t *testing.T) {
+	onSite(t, func(s *site) {
+		s.up()
+		script := `eval "$(cellactor env)"; CELLACTOR_DATA_DIR=$HOME/unrelated cellactor down`
+		start(s, s.command("sh", "-c", script)).wait().exits(1, "another controller")
+		s.runJob("still-served")
+	})
+}
+
+func TestDownWithoutAControllerLeavesItsAddressAndEndsFakeCells(t *testing.T) {
+	onSite(t, func(s *site) {
+		s.up()
+		s.runJob("local")
+		s.controller.kill()
+		s.up("--provider", "fake")
+		s.apply(s.script("pretend", corev1.RestartPolicyNever, "sleep 600"))
+		s.awaitPhase("pretend", corev1.PodRunning)
+		s.controller.kill()
+
+		s.run("down").ok()
+		url, err := os.ReadFile(s.data.URL())
+		testbed.Must(s, err)
+		equal(s, "the address", string(url), "nats://127.0.0.1:4222\n")
+		s.up()
+		s.run("audit", "log").ok("fake cells end with their controller")
+	})
+}
