@@ -18,6 +18,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/internal/testbed"
 )
 
@@ -192,5 +193,24 @@ func TestDownWithoutAControllerLeavesItsAddressAndEndsFakeCells(t *testing.T) {
 		equal(s, "the address", string(url), "nats://127.0.0.1:4222\n")
 		s.up()
 		s.run("audit", "log").ok("fake cells end with their controller")
+	})
+}
+
+func TestANearlyFullDiskRefusesNewPodsAndStillEndsCells(t *testing.T) {
+	onSite(t, func(s *site) {
+		store := s.data.Store()
+		testbed.Must(s, os.MkdirAll(store, 0o700))
+		testbed.Must(s, syscall.Mount("tmpfs", store, "tmpfs", 0, "size=150m"))
+		s.up()
+		s.startService("web")
+		testbed.Must(s, os.WriteFile(filepath.Join(store, "ballast"), make([]byte, 30<<20), 0o600))
+
+		reply := s.request(s.connect(), createPod, encode(s, s.job("late")))
+		if reply.OK || reply.Error.Code != commands.Unavailable || !strings.Contains(reply.Error.Message, "disk") {
+			s.Errorf("got %s", encode(s, reply))
+		}
+		s.run("delete", "pod", "web").ok()
+		s.run("down").ok()
+		testbed.Must(s, syscall.Unmount(store, syscall.MNT_DETACH))
 	})
 }
