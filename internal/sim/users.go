@@ -63,6 +63,9 @@ func (w *world) create(spec podSpec) {
 }
 
 func (w *world) relabel(spec podSpec, value string) {
+	// The update may meet a later pod of that name. A service that has run and is
+	// given a bad image rightly tries for ever, and would never settle.
+	spec.image = "app"
 	pod := spec.manifest()
 	pod.Labels = map[string]string{"version": value}
 	w.command(func() reactor.Message { return protocol.UpdatePod{Pod: pod} })
