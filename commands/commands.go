@@ -87,3 +87,9 @@ type List struct {
 	// Continue is metadata.continue of the previous page.
 	Continue string `json:"continue,omitempty"`
 }
+
+// A WindowSize is a terminal's, in characters.
+type WindowSize struct {
+	Width  uint16 `json:"width"`
+	Height uint16 `json:"height"`
+}

@@ -5,12 +5,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// A WindowSize is a terminal's, in characters.
-type WindowSize struct {
-	Width  uint16 `json:"width"`
-	Height uint16 `json:"height"`
-}
-
 // PodMetrics has the shape that metrics.k8s.io/v1beta1 gives it.
 type PodMetrics struct {
 	metav1.ObjectMeta `json:"metadata"`

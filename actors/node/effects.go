@@ -81,7 +81,7 @@ func (s State) owedToHolder() []shell.Effect {
 	case s.Ending != nil:
 		return []shell.Effect{{
 			ID:      "evict",
-			Message: protocol.Evict{Claim: *holder, Reason: s.Ending.Reason, Message: s.Ending.Message},
+			Message: protocol.Evict{Claim: *holder, Message: s.Ending.Message},
 		}}
 	case s.revision > s.Slot.grantRevision:
 		return []shell.Effect{{

@@ -44,8 +44,8 @@ type NodeReadiness struct {
 
 // Evict tells a holder that its node is ending.
 type Evict struct {
-	Claim           events.Claim
-	Reason, Message string
+	Claim   events.Claim
+	Message string
 }
 
 // Missing tells a pod that a healthy agent does not have it.
