@@ -60,7 +60,7 @@ func (a *agent) Start() {
 func (a *agent) Receive(request reactor.Request) {
 	switch m := request.Message.(type) {
 	case StatusChanged:
-		a.outbox.add(m)
+		a.outbox.add(m, a.ledger.Notice)
 	case protocol.Pull:
 		a.env.Call(reactor.Call{Message: pullAll(m.Images), Timeout: pullTimeout}, func(_ reactor.Result, err error) {
 			request.Reply(protocol.AgentAnswer{}, err)
@@ -105,6 +105,8 @@ func (a *agent) obey(order reactor.Message, done func(events.Claim, error)) {
 		done(m.Claim, a.stop(m))
 	case protocol.Scrub:
 		a.scrub(m.Claim, func(err error) { done(m.Claim, err) })
+	case Notice:
+		done(events.Claim{}, a.heed(m))
 	case protocol.Inspect:
 		done(m.Claim, nil)
 	default:
@@ -120,7 +122,7 @@ func (a *agent) has(claim events.Claim) bool {
 // beat comes again soon after a failure, so that a new cell or a restarted
 // controller is not kept waiting for a whole interval.
 func (a *agent) beat(failures int) {
-	beat := protocol.Heartbeat{Node: a.Node, Info: a.Info}
+	beat := protocol.Heartbeat{Node: a.Node, Info: a.Info, Notice: a.ledger.Notice}
 	if a.broken != nil {
 		beat.Problem = a.broken.Error()
 	} else if err := a.Runtime.Check(); err != nil {

@@ -23,6 +23,9 @@ type Ledger struct {
 	// rising without a write for each.
 	Incarnation uint32          `json:"incarnation"`
 	Slots       map[string]Slot `json:"slots,omitempty"`
+	// Notice is written before pods are stopped for it, so that not even a
+	// restarted agent reports their end as their own.
+	Notice string `json:"notice,omitempty"`
 }
 
 // A Slot is the agent's side of a node's slot.
@@ -32,6 +35,8 @@ type Slot struct {
 	// Claim is the one that Started and Stopped are about, until the scrub.
 	Claim   events.Claim `json:"claim,omitzero"`
 	Started bool         `json:"started,omitempty"`
+	// GraceSeconds is the started pod's, for a stop that the controller did not order.
+	GraceSeconds int64 `json:"graceSeconds,omitempty"`
 	// Stopped says that the stop came first, so the start must not happen.
 	Stopped bool `json:"stopped,omitempty"`
 }

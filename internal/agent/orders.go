@@ -28,6 +28,8 @@ func (a *agent) admit(claim events.Claim) (Slot, error) {
 		return slot, fault.New(fault.Cell, "the slot still holds the pod %s", slot.Claim.Pod)
 	case slot.Stopped:
 		return slot, fault.New(fault.Cell, "the pod has been stopped")
+	case a.ledger.Notice != "" && !slot.Started:
+		return slot, fault.New(fault.Reclaimed, "%s", a.ledger.Notice)
 	}
 	slot.Floor = claim.Epoch
 	return slot, nil
@@ -53,7 +55,8 @@ func (a *agent) start(w workload.Workload, done func(error)) {
 		done(err)
 		return
 	}
-	if err := a.record(w.Claim.Slot, Slot{Floor: slot.Floor, Claim: w.Claim, Started: true}); err != nil {
+	started := Slot{Floor: slot.Floor, Claim: w.Claim, Started: true, GraceSeconds: *w.Pod.Spec.TerminationGracePeriodSeconds}
+	if err := a.record(w.Claim.Slot, started); err != nil {
 		done(err)
 		return
 	}
@@ -99,7 +102,10 @@ func (a *agent) record(name string, slot Slot) error {
 	if a.ledger.Slots[name] == slot {
 		return nil
 	}
-	next := a.ledger.with(name, slot)
+	return a.save(a.ledger.with(name, slot))
+}
+
+func (a *agent) save(next Ledger) error {
 	if err := a.Disk.Save(next); err != nil {
 		return fault.New(fault.Cell, "the agent cannot write its ledger: %v", err)
 	}

@@ -32,12 +32,12 @@ type outbox struct {
 	reports  []protocol.Report
 }
 
-func (o *outbox) add(change StatusChanged) {
+func (o *outbox) add(change StatusChanged, notice string) {
 	idle := len(o.reports) == 0
 	o.revision++
 	o.reports = append(slices.DeleteFunc(o.reports, func(old protocol.Report) bool {
 		return old.Claim == change.Claim && old.Status.Phase == change.Status.Phase
-	}), protocol.Report{Claim: change.Claim, Revision: o.revision, Status: change.Status})
+	}), protocol.Report{Claim: change.Claim, Revision: o.revision, Status: change.Status, Notice: notice})
 	if idle {
 		o.send(1)
 	}

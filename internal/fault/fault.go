@@ -19,6 +19,10 @@ const (
 	Cell Class = "Cell"
 	// NoCapacity is a provider's certain answer that it launched nothing.
 	NoCapacity Class = "NoCapacity"
+	// OverQuota is NoCapacity for want of a quota, which no other zone would cure.
+	OverQuota Class = "OverQuota"
+	// Reclaimed says that the cloud is taking the cell back.
+	Reclaimed Class = "Reclaimed"
 	// Permanent would be the same anywhere, at any time.
 	Permanent Class = "Permanent"
 )

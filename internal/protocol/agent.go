@@ -57,6 +57,8 @@ type Heartbeat struct {
 	Problem string          `json:"problem,omitempty"`
 	Info    events.NodeInfo `json:"info"`
 	Claims  []events.Claim  `json:"claims,omitempty"`
+	// Notice, if set, is the cloud's word that it is taking the machine back.
+	Notice string `json:"notice,omitempty"`
 }
 
 // LinkChanged tells the healthcheck whether heartbeats can reach it.

@@ -32,6 +32,9 @@ type Report struct {
 	Claim    events.Claim     `json:"claim"`
 	Revision uint64           `json:"revision"`
 	Status   corev1.PodStatus `json:"status"`
+	// Notice is set from the moment that the agent stops the pod because the
+	// cloud is taking the machine back.
+	Notice string `json:"notice,omitempty"`
 }
 
 // NodeReadiness tells a holder whether its node is Ready.

@@ -5,6 +5,8 @@ import (
 	"log/slog"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/cellactor/cellactor/events"
 )
 
 // Values are the contents of a Secret or a ConfigMap. They may be kept only in
@@ -17,7 +19,14 @@ type Values struct {
 	Data     map[string][]byte `json:"data,omitempty"`
 	// BinaryData is a ConfigMap's, which volumes show and variables do not.
 	BinaryData map[string][]byte `json:"binaryData,omitempty"`
+	// Problem says why a registry of the cloud's has no login just now.
+	Problem string `json:"problem,omitempty"`
 }
+
+// KindRegistry is that of a key whose name is a registry's host. Its Values are
+// Found if the cell's provider has a login for that host, which is current, and
+// is in Data under corev1.BasicAuthUsernameKey and BasicAuthPasswordKey.
+const KindRegistry events.Kind = "registry"
 
 // String keeps a careless %v from printing the values.
 func (v Values) String() string { return fmt.Sprintf("values at revision %d", v.Revision) }

@@ -1,0 +1,43 @@
+package agent
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/cellactor/cellactor/internal/protocol"
+	"github.com/cellactor/cellactor/internal/reactor"
+)
+
+// handover is kept back from a notice, for the last output and the last report.
+const handover = 20 * time.Second
+
+// A Notice says that the cloud is taking the machine back. Whoever sends it
+// repeats it, every few seconds, until the end.
+type Notice struct {
+	Node    string
+	Message string
+	// Deadline is when the machine goes.
+	Deadline time.Time
+}
+
+// To implements reactor.Message.
+func (m Notice) To() reactor.Address { return protocol.Agent(m.Node) }
+
+// heed stops the pods without asking the controller, which may be away.
+func (a *agent) heed(notice Notice) error {
+	if a.ledger.Notice == "" {
+		next := a.ledger
+		next.Notice = notice.Message
+		if err := a.save(next); err != nil {
+			return err
+		}
+	}
+	left := max(notice.Deadline.Sub(a.env.Now())-handover, 0)
+	for _, name := range slices.Sorted(maps.Keys(a.ledger.Slots)) {
+		if slot := a.ledger.Slots[name]; slot.Started {
+			a.Runtime.Stop(slot.Claim, time.Duration(min(float64(slot.GraceSeconds), left.Seconds())*float64(time.Second)))
+		}
+	}
+	return nil
+}
