@@ -14,15 +14,17 @@ import (
 	"github.com/cellactor/cellactor/internal/agent"
 	"github.com/cellactor/cellactor/internal/agent/uplink"
 	"github.com/cellactor/cellactor/internal/cell"
+	"github.com/cellactor/cellactor/internal/cell/network"
 	"github.com/cellactor/cellactor/internal/cli"
 	"github.com/cellactor/cellactor/internal/keeper"
+	"github.com/cellactor/cellactor/internal/provider/ec2/guest"
 	"github.com/cellactor/cellactor/internal/provider/local"
 	"github.com/cellactor/cellactor/internal/workload"
 )
 
 func newAgent(*cli.Globals) *cobra.Command {
 	var cellDir string
-	var standalone, asKeeper bool
+	var standalone, onEC2, asKeeper bool
 	cmd := &cobra.Command{
 		Use:     "agent",
 		Short:   "Run a cell's agent; the controller starts these itself",
@@ -33,7 +35,7 @@ func newAgent(*cli.Globals) *cobra.Command {
 				return errors.New("an agent needs the --cell-dir that a controller made for it; run cellactor up instead")
 			}
 			log := newLogger(slog.LevelInfo)
-			if !standalone && !asKeeper {
+			if !standalone && !onEC2 && !asKeeper {
 				return runLocalAgent(cmd.Context(), cellDir, log)
 			}
 			dir, err := filepath.Abs(cellDir)
@@ -41,15 +43,22 @@ func newAgent(*cli.Globals) *cobra.Command {
 				return err
 			}
 			options := keeper.Options{Dir: dir, Build: buildVersion(), Args: []string{"agent", "--keeper", "--cell-dir", dir}, Log: log}
-			if asKeeper {
-				return keeper.Main(cmd.Context(), options)
+			switch {
+			case onEC2 && asKeeper:
+				return guest.Keep(cmd.Context(), options)
+			case onEC2:
+				options.Args = append(options.Args, "--ec2")
+				return guest.Run(cmd.Context(), options)
+			case asKeeper:
+				return keeper.Main(cmd.Context(), options, cell.Options{Network: network.Routed})
 			}
 			return runStandaloneAgent(cmd.Context(), options)
 		},
 	}
 	cmd.Flags().StringVar(&cellDir, "cell-dir", "", "the cell's directory")
 	cmd.Flags().BoolVar(&standalone, "standalone", false, "keep the containers in a process of their own, so that the agent can be restarted")
-	cmd.Flags().BoolVar(&asKeeper, "keeper", false, "be that process")
+	cmd.Flags().BoolVar(&onEC2, "ec2", false, "be the standalone agent of an EC2 instance, which powers the machine off when it is abandoned")
+	cmd.Flags().BoolVar(&asKeeper, "keeper", false, "be the process that keeps the containers")
 	cmd.Flag("keeper").Hidden = true
 	return cmd
 }

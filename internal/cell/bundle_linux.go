@@ -81,7 +81,7 @@ func (p *pod) getImage(ctx context.Context, spec corev1.Container, facts kubelet
 			unusable = append(unusable, fmt.Errorf("the pull secret %q %w", secret.Name, err))
 		}
 	}
-	found, err := p.runtime.images.Get(ctx, image.Request{Name: spec.Image, Policy: spec.ImagePullPolicy, Logins: pullsecret.For(spec.Image, logins)})
+	found, err := p.runtime.getImage(ctx, p.Claim, image.Request{Name: spec.Image, Policy: spec.ImagePullPolicy, Logins: pullsecret.For(spec.Image, logins)})
 	if err != nil {
 		for _, cause := range unusable {
 			err = fmt.Errorf("%w; %w", err, cause)
@@ -95,6 +95,9 @@ func (p *pod) configure(b *bundle, spec corev1.Container, facts kubelet.Facts) e
 	*config = runc.Config{
 		Root: b.root.Root, Resources: kubelet.ResourcesOf(spec), Namespaces: p.sandbox.Namespaces(),
 		Cgroup: p.cgroup.Child(b.name), IDs: p.runtime.ids, OOMScore: kubelet.OOMScore(p.Pod, spec, facts.Capacity.Memory().Value()),
+	}
+	if share, ok := p.supply.gpus[spec.Name]; ok {
+		config.AddDevices = share.AddTo
 	}
 	switch pause := p.supply.pause; {
 	case pause != nil:

@@ -22,6 +22,13 @@ type Options struct {
 	// be, and leaves it to its owner to remove.
 	Cgroup  cgroup.Group
 	Network network.Mode
+	// Site is for network.Direct.
+	Site network.Site
+	// DeviceSpecs are the directories of the CDI specs that name the machine's GPUs.
+	DeviceSpecs []string
+	// CloudLogins, if set, asks Observer for a login before each pull that no
+	// pull secret covers.
+	CloudLogins *CloudLogins
 
 	Observer workload.Observer
 	Log      *slog.Logger
@@ -29,6 +36,14 @@ type Options struct {
 	// FirstBackOff is the first wait before another restart or pull. Zero means
 	// the kubelet's 10 s.
 	FirstBackOff time.Duration
+}
+
+// CloudLogins say how to ask for the logins that the cell's provider has.
+type CloudLogins struct {
+	// Node asks for the images that are pulled ahead of any pod.
+	Node string
+	// Patience bounds the wait for an answer, after which a pull goes on without.
+	Patience time.Duration
 }
 
 var (

@@ -152,6 +152,12 @@ func (p *pod) hasStarted() bool {
 	return p.started
 }
 
+func (p *pod) isBusy() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.started && p.status.Phase != corev1.PodSucceeded && p.status.Phase != corev1.PodFailed
+}
+
 func (p *pod) stop(grace time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()

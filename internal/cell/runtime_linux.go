@@ -143,9 +143,22 @@ func (r *Runtime) Has(claim events.Claim) bool {
 	return p != nil && p.hasStarted()
 }
 
+// Busy reports whether any pod has been started and has yet to finish. A status
+// is no guide to that, since it waits until the controller has the pod's output.
+func (r *Runtime) Busy() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, p := range r.pods {
+		if p.isBusy() {
+			return true
+		}
+	}
+	return false
+}
+
 // Pull implements workload.Runtime.
 func (r *Runtime) Pull(ctx context.Context, name string) error {
-	_, err := r.images.Get(ctx, image.Request{Name: name, Policy: corev1.PullIfNotPresent})
+	_, err := r.getImage(ctx, events.Claim{}, image.Request{Name: name, Policy: corev1.PullIfNotPresent})
 	if errors.Is(err, image.ErrInvalidName) {
 		return fault.New(fault.Permanent, "%v", err)
 	}

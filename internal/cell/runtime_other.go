@@ -5,6 +5,8 @@ package cell
 import (
 	"errors"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/cellactor/cellactor/internal/workload"
 )
 
@@ -14,5 +16,10 @@ type Runtime struct {
 	workload.Access
 }
 
+var errNotLinux = errors.New("containers need Linux")
+
 // New fails.
-func New(Options) (*Runtime, error) { return nil, errors.New("containers need Linux") }
+func New(Options) (*Runtime, error) { return nil, errNotLinux }
+
+// Capacity fails.
+func Capacity(string) (corev1.ResourceList, error) { return nil, errNotLinux }

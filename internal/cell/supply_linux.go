@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/cell/gpu"
 	"github.com/cellactor/cellactor/internal/cell/kubelet"
 	"github.com/cellactor/cellactor/internal/cell/pullsecret"
 	"github.com/cellactor/cellactor/internal/cell/runc"
@@ -28,6 +29,7 @@ type supply struct {
 	box *sandbox.Sandbox
 	// pause is nil unless the containers share a process namespace.
 	pause      *runc.Pause
+	gpus       map[string]gpu.Share
 	references []events.Key
 	stop       context.CancelFunc
 	followers  sync.WaitGroup
@@ -40,11 +42,16 @@ type supply struct {
 // makeSandbox makes what the pod's containers share. If it fails, it leaves nothing.
 func (p *pod) makeSandbox(ctx context.Context) (*sandbox.Sandbox, error) {
 	o, s := p.runtime.options, &p.supply
-	capacity, err := capacityOf(o.Dir)
+	capacity, err := Capacity(o.Dir)
 	if err != nil {
 		return nil, err
 	}
-	box, err := sandbox.New(ctx, p.Pod, sandbox.Options{Dir: p.dir, Network: o.Network, DNS: p.DNS, Owner: o.Name + "/" + p.name, Log: p.log})
+	if s.gpus, err = gpu.Assign(p.Pod, o.DeviceSpecs); err != nil {
+		return nil, err
+	}
+	box, err := sandbox.New(ctx, p.Pod, sandbox.Options{
+		Dir: p.dir, Network: o.Network, Site: o.Site, DNS: p.DNS, Owner: o.Name + "/" + p.name, Log: p.log,
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -88,7 +95,8 @@ func (p *pod) removeSandbox(ctx context.Context) error {
 	return s.box.Remove(ctx)
 }
 
-func capacityOf(dir string) (corev1.ResourceList, error) {
+// Capacity measures the machine, and the disk that holds dir.
+func Capacity(dir string) (corev1.ResourceList, error) {
 	var system unix.Sysinfo_t
 	var disk unix.Statfs_t
 	if err := errors.Join(unix.Sysinfo(&system), unix.Statfs(dir, &disk)); err != nil {

@@ -173,6 +173,12 @@ func (c *Client) Has(claim events.Claim) bool {
 	return a.Has || errors.Is(err, errSlow)
 }
 
+// Busy reports whether any pod has been started and has yet to finish.
+func (c *Client) Busy() (bool, error) {
+	a, err := c.quickly(call{Op: opBusy})
+	return a.Busy, err
+}
+
 // Pull implements workload.Runtime.
 func (c *Client) Pull(ctx context.Context, image string) error {
 	return c.do(ctx, call{Op: opPull, Image: image})

@@ -58,7 +58,7 @@ func (r *rig) launch(h home, o Options) (<-chan error, error) {
 		defer unlock()
 		name := "cellactor-test-" + uuid.NewString()
 		group := cgroup.Find().Child(name)
-		err = keep(r.Context(), h, o.Build, func(observer workload.Observer) (Runtime, error) {
+		err = keep(r.Context(), h, o.Build, func(observer workload.Observer) (keptRuntime, error) {
 			return cell.New(cell.Options{
 				Dir: h.file("pods"), Images: h.file("images"), Name: name, Cgroup: group, Network: network.Routed, Observer: observer, Log: o.Log,
 			})

@@ -68,8 +68,9 @@ func launch(h home, o Options) (<-chan error, error) {
 }
 
 // Main is the keeper's process. When ctx ends, it kills the pods and leaves
-// nothing of them.
-func Main(ctx context.Context, o Options) error {
+// nothing of them. The runtime gets its places and its observer here, and its
+// other options from machine.
+func Main(ctx context.Context, o Options, machine cell.Options) error {
 	if os.Getenv(launchedVar) == "" {
 		return errors.New("a keeper can only be started by a standalone agent")
 	}
@@ -104,11 +105,10 @@ func Main(ctx context.Context, o Options) error {
 	}
 	go boundLog(h.file(logFile))
 	o.Log.Info("the keeper is running", "version", o.Build)
-	err = keep(ctx, h, o.Build, func(observer workload.Observer) (Runtime, error) {
-		return cell.New(cell.Options{
-			Dir: pods, Images: filepath.Join(o.Dir, "images"), Name: r.Owner, Cgroup: r.Cgroup, Network: network.Routed,
-			Observer: observer, Log: o.Log,
-		})
+	err = keep(ctx, h, o.Build, func(observer workload.Observer) (keptRuntime, error) {
+		machine.Dir, machine.Images, machine.Name, machine.Cgroup = pods, filepath.Join(o.Dir, "images"), r.Owner, r.Cgroup
+		machine.Observer, machine.Log = observer, o.Log
+		return cell.New(machine)
 	})
 	return errors.Join(err, sweep(context.WithoutCancel(ctx), h, pods))
 }

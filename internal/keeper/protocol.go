@@ -42,6 +42,7 @@ const (
 	opStop    operation = "stop"
 	opRemove  operation = "remove"
 	opHas     operation = "has"
+	opBusy    operation = "busy"
 	opPull    operation = "pull"
 	opCheck   operation = "check"
 	opExec    operation = "exec"
@@ -78,6 +79,7 @@ type answer struct {
 	Error    *fault.Error     `json:"error,omitzero"`
 	Retiring bool             `json:"retiring,omitzero"`
 	Has      bool             `json:"has,omitzero"`
+	Busy     bool             `json:"busy,omitzero"`
 	ExitCode int              `json:"exitCode,omitzero"`
 	Usage    []workload.Usage `json:"usage,omitzero"`
 	Values   workload.Values  `json:"values,omitzero"`

@@ -13,15 +13,21 @@ import (
 	"github.com/cellactor/cellactor/internal/workload"
 )
 
-// A Runtime is what a keeper holds.
+// A Runtime is what an agent gets of a keeper.
 type Runtime interface {
 	workload.Runtime
 	workload.Access
 }
 
+// A keptRuntime is what a keeper holds.
+type keptRuntime interface {
+	Runtime
+	Busy() bool
+}
+
 // A server is the keeper's side of the socket.
 type server struct {
-	runtime  Runtime
+	runtime  keptRuntime
 	observer *observer
 	build    string
 	retire   context.CancelFunc
@@ -33,7 +39,7 @@ type server struct {
 
 // keep serves agents until ctx ends or an agent of another build finds it idle,
 // and then removes the pods. The caller holds the keeper's lock.
-func keep(ctx context.Context, h home, build string, newRuntime func(workload.Observer) (Runtime, error)) (err error) {
+func keep(ctx context.Context, h home, build string, newRuntime func(workload.Observer) (keptRuntime, error)) (err error) {
 	s := &server{observer: newObserver(h), build: build, claims: map[events.Claim]bool{}}
 	if s.runtime, err = newRuntime(s.observer); err != nil {
 		return err
@@ -109,6 +115,8 @@ func (s *server) answer(ctx context.Context, l *line, c call) (a answer, err err
 		s.runtime.Stop(c.Claim, c.Grace)
 	case opHas:
 		a.Has = s.runtime.Has(c.Claim)
+	case opBusy:
+		a.Busy = s.runtime.Busy()
 	case opPull:
 		err = s.runtime.Pull(ctx, c.Image)
 	case opCheck:

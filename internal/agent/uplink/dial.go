@@ -50,6 +50,10 @@ func ReadSettings(path string) (Settings, error) {
 // Dial connects with the cell's own key, made on first use. It returns at once,
 // and the connection keeps trying for as long as the cell lives.
 func Dial(keyFile string, settings Settings, log *slog.Logger) (*nats.Conn, error) {
+	return dial(keyFile, nats.DefaultURL, settings.Node, settings.Token, log, nats.SetCustomDialer(fileDialer(settings.URLFile)))
+}
+
+func dial(keyFile, url, node, token string, log *slog.Logger, more ...nats.Option) (*nats.Conn, error) {
 	key, err := keys.User(keyFile)
 	if err != nil {
 		return nil, err
@@ -61,16 +65,15 @@ func Dial(keyFile string, settings Settings, log *slog.Logger) (*nats.Conn, erro
 	reconnect := backoff.Policy{First: 50 * time.Millisecond, Cap: time.Second}
 	// Another cluster's controller may have our port, and need not hear from us often.
 	var refused atomic.Bool
-	return nats.Connect(nats.DefaultURL,
-		nats.Name(settings.Node), nats.Nkey(public, key.Sign), nats.Token(settings.Token),
-		nats.CustomInboxPrefix(wire.Inbox(settings.Node)),
-		nats.SetCustomDialer(fileDialer(settings.URLFile)),
+	return nats.Connect(url, append(more,
+		nats.Name(node), nats.Nkey(public, key.Sign), nats.Token(token),
+		nats.CustomInboxPrefix(wire.Inbox(node)),
 		nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1), nats.IgnoreAuthErrorAbort(),
 		nats.CustomReconnectDelay(func(try int) time.Duration {
 			if refused.Swap(false) {
 				return afterRefusal
 			}
-			return reconnect.Delay(try, settings.Node)
+			return reconnect.Delay(try, node)
 		}),
 		// Whoever sends also repeats, and an old heartbeat is worse than none.
 		nats.ReconnectBufSize(-1),
@@ -78,7 +81,7 @@ func Dial(keyFile string, settings Settings, log *slog.Logger) (*nats.Conn, erro
 			refused.Store(errors.Is(err, nats.ErrAuthorization))
 			log.Warn("NATS reports an error", "error", err)
 		}),
-	)
+	)...)
 }
 
 // A fileDialer dials the URL that a file holds now, whatever it is asked for.

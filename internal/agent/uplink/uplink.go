@@ -47,6 +47,7 @@ type cell struct {
 	subscription *nats.Subscription
 	// statuses has each pod's last, for an agent that is restarted.
 	statuses map[events.Claim]corev1.PodStatus
+	heard    time.Time
 }
 
 // New makes an uplink with no agents. The connection's inbox prefix must be one
@@ -87,6 +88,28 @@ func (u *Uplink) Remove(node string) {
 	}
 }
 
+// Notify passes the cloud's notice to a cell's agent, and does not block.
+func (u *Uplink) Notify(notice agent.Notice) { u.system.Tell(notice.To(), notice) }
+
+// Heard is when the controller last accepted a heartbeat of the node's, if it has
+// since Add.
+func (u *Uplink) Heard(node string) time.Time {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if c := u.cells[node]; c != nil {
+		return c.heard
+	}
+	return time.Time{}
+}
+
+func (u *Uplink) noteHeard(node string) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if c := u.cells[node]; c != nil {
+		c.heard = time.Now()
+	}
+}
+
 // Stop stops every agent, and leaves the connection open.
 func (u *Uplink) Stop() { u.system.Stop() }
 
@@ -116,6 +139,9 @@ func (u *Uplink) carry(ctx context.Context, request reactor.Request) (reactor.Re
 	if request.Message.To() != agent.RuntimeAddress {
 		return nil, u.whileConnected(ctx, func(ctx context.Context) error {
 			_, err := wire.Request(ctx, u.conn, node, wire.FromAgent, request.Message)
+			if _, isBeat := request.Message.(protocol.Heartbeat); isBeat && err == nil {
+				u.noteHeard(node)
+			}
 			return err
 		})
 	}

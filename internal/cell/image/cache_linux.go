@@ -30,6 +30,8 @@ type Request struct {
 	// Logins are tried in turn, and with none the pull is anonymous. The user's
 	// own logins are never read.
 	Logins []authn.Basic
+	// Lender, if set, takes the place of Logins.
+	Lender Lender
 }
 
 // An Image is unpacked.
@@ -70,14 +72,19 @@ func (c *Cache) resolve(ctx context.Context, request Request) (record, error) {
 	}
 	known, present := c.lookUp(named.String())
 	switch {
-	case present && request.Policy != corev1.PullAlways && c.entitles(known, request.Logins):
+	case present && request.Policy != corev1.PullAlways && c.entitles(known, request):
 		return known, nil
 	case present && request.Policy == corev1.PullNever:
 		return record{}, fmt.Errorf("image %q is private, no pull secret of the pod's has pulled it here, and %w", request.Name, ErrNeverPull)
 	case request.Policy == corev1.PullNever:
 		return record{}, fmt.Errorf("image %q is not present, and %w", request.Name, ErrNeverPull)
 	}
-	pulled, err := c.pullWithAny(ctx, named, request.Logins)
+	var pulled record
+	if request.Lender != nil {
+		pulled, err = c.pullOnLoan(ctx, named, request)
+	} else {
+		pulled, err = c.pullWithAny(ctx, named, request.Logins, proof)
+	}
 	switch {
 	case err == nil:
 		return pulled, nil

@@ -19,23 +19,25 @@ const (
 
 // entitles reports whether a cached image may be used without asking its
 // registry: it is loaded or public, or one of the logins has pulled it before.
-func (c *Cache) entitles(r record, logins []authn.Basic) bool {
+func (c *Cache) entitles(r record, request Request) bool {
 	if r.Loaded {
 		return true
 	}
 	r, found := c.lookUp(r.ID)
-	return found && (len(r.Proofs) == 0 || slices.ContainsFunc(logins, func(login authn.Basic) bool {
+	if request.Lender != nil && slices.Contains(r.Proofs, lentProof) {
+		return true
+	}
+	return found && (len(r.Proofs) == 0 || slices.ContainsFunc(request.Logins, func(login authn.Basic) bool {
 		return slices.Contains(r.Proofs, proof(r.ID, login))
 	}))
 }
 
 // proofsAfter gives an image's proofs once a login has pulled it.
-func (c *Cache) proofsAfter(ctx context.Context, r record, login authn.Basic) []string {
+func (c *Cache) proofsAfter(ctx context.Context, r record, latest string) []string {
 	known, found := c.lookUp(r.ID)
 	if found && len(known.Proofs) == 0 || !found && c.isPublic(ctx, r.ID) {
 		return nil
 	}
-	latest := proof(r.ID, login)
 	if slices.Contains(known.Proofs, latest) {
 		return known.Proofs
 	}

@@ -19,7 +19,7 @@ import (
 const parallelDownloads = 3
 
 // pullWithAny pulls with the first login that the registry takes.
-func (c *Cache) pullWithAny(ctx context.Context, named reference.Named, logins []authn.Basic) (record, error) {
+func (c *Cache) pullWithAny(ctx context.Context, named reference.Named, logins []authn.Basic, prove func(id string, login authn.Basic) string) (record, error) {
 	if len(logins) == 0 {
 		r, err := c.pull(ctx, named, authn.Anonymous)
 		if err != nil {
@@ -31,7 +31,7 @@ func (c *Cache) pullWithAny(ctx context.Context, named reference.Named, logins [
 	for _, login := range logins {
 		r, err := c.pull(ctx, named, &login)
 		if err == nil {
-			return r, c.remember(ctx, named, r, c.proofsAfter(ctx, r, login))
+			return r, c.remember(ctx, named, r, c.proofsAfter(ctx, r, prove(r.ID, login)))
 		}
 		failures = append(failures, err)
 	}

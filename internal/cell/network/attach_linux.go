@@ -27,6 +27,10 @@ var (
 // Options say what to connect, and how.
 type Options struct {
 	Mode Mode
+	// Site and Routes are for Direct. Routes are further networks that are
+	// delivered to the machine, and that the pod may send from.
+	Site   Site
+	Routes []netip.Prefix
 	// Namespace is the path of a new network namespace.
 	Namespace string
 	// Owner marks what is made on the host, for Release.
@@ -40,6 +44,7 @@ type Options struct {
 type Attachment struct {
 	Address netip.Addr
 
+	mode       Mode
 	namespace  string
 	disconnect func(context.Context) error
 	relay      *relay
@@ -48,15 +53,18 @@ type Attachment struct {
 
 // Attach connects a namespace. If it fails, it leaves nothing behind.
 func Attach(ctx context.Context, o Options) (*Attachment, error) {
-	if err := within(o.Namespace, prepareNamespace); err != nil {
+	if err := within(o.Namespace, o.Mode.prepareNamespace); err != nil {
 		return nil, err
 	}
-	a := &Attachment{namespace: o.Namespace, published: map[Port]io.Closer{}}
+	a := &Attachment{mode: o.Mode, namespace: o.Namespace, published: map[Port]io.Closer{}}
 	var err error
-	if o.Mode == Routed {
-		a.disconnect = func(ctx context.Context) error { return Release(ctx, o.Owner) }
+	a.disconnect = func(ctx context.Context) error { return Release(ctx, o.Owner) }
+	switch o.Mode {
+	case Routed:
 		a.Address, err = route(ctx, o)
-	} else {
+	case Direct:
+		a.Address, err = o.Site.Pod, place(ctx, o)
+	default:
 		a.Address, a.disconnect = carry(ctx, o)
 	}
 	if err != nil {
@@ -76,13 +84,15 @@ func (a *Attachment) Detach(ctx context.Context) error {
 	return a.disconnect(ctx)
 }
 
-func prepareNamespace() error {
+func (m Mode) prepareNamespace() error {
 	if err := netlink.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Name: "lo"}}); err != nil {
 		return fmt.Errorf("bring the pod's loopback up: %w", err)
 	}
 	// This fails a connection at once, where the firewall would let it time out.
-	if err := netlink.RouteAdd(&netlink.Route{Dst: ipNet(linkLocal), Type: unix.RTN_UNREACHABLE}); err != nil {
-		return fmt.Errorf("block link-local addresses: %w", err)
+	if m != Direct {
+		if err := netlink.RouteAdd(&netlink.Route{Dst: ipNet(linkLocal), Type: unix.RTN_UNREACHABLE}); err != nil {
+			return fmt.Errorf("block link-local addresses: %w", err)
+		}
 	}
 	// As under containerd, any user may listen on any port.
 	return os.WriteFile("/proc/sys/net/ipv4/ip_unprivileged_port_start", []byte("0"), 0)

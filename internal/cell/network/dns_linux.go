@@ -11,7 +11,7 @@ func (a *Attachment) NameServers(hosts []string) (reachable []string, err error)
 		if err != nil {
 			continue // as the C library does
 		}
-		if servers = append(servers, server); server.Is4() && server.IsGlobalUnicast() {
+		if servers = append(servers, server); server.Is4() && server.IsGlobalUnicast() || a.mode == Direct && linkLocal.Contains(server) {
 			reachable = append(reachable, text)
 		}
 	}

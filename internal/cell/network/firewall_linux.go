@@ -28,8 +28,27 @@ func openedSet() *nftables.Set {
 
 type match = []expr.Any
 
-// addFirewall queues the one table that serves all pods.
-func addFirewall(conn *nftables.Conn, opened *nftables.Set) error {
+var (
+	fromPod  = meta(expr.MetaKeyIIFNAME, expr.CmpOpEq, []byte(linkPrefix))
+	toPod    = meta(expr.MetaKeyOIFNAME, expr.CmpOpEq, []byte(linkPrefix))
+	notToPod = meta(expr.MetaKeyOIFNAME, expr.CmpOpNeq, []byte(linkPrefix))
+	isIPv4   = meta(expr.MetaKeyNFPROTO, expr.CmpOpEq, []byte{unix.NFPROTO_IPV4})
+	notIPv4  = meta(expr.MetaKeyNFPROTO, expr.CmpOpNeq, []byte{unix.NFPROTO_IPV4})
+	// No route leads back to the packet's source by the link that it came on.
+	spoofed = match{
+		&expr.Fib{Register: 1, FlagSADDR: true, FlagIIF: true, ResultOIF: true},
+		&expr.Cmp{Register: 1, Op: expr.CmpOpEq, Data: make([]byte, 4)},
+	}
+	accept     = match{&expr.Verdict{Kind: expr.VerdictAccept}}
+	drop       = match{&expr.Verdict{Kind: expr.VerdictDrop}}
+	masquerade = match{&expr.Masq{}}
+)
+
+// A firewall has a function for each chain, which appends a rule.
+type firewall struct{ guard, forward, nat func(...match) }
+
+// addFirewall queues the one table that serves all pods, with a mode's own rules.
+func addFirewall(conn *nftables.Conn, opened *nftables.Set, rules func(firewall)) error {
 	conn.AddTable(table)
 	if err := conn.AddSet(opened, nil); err != nil {
 		return err
@@ -40,38 +59,40 @@ func addFirewall(conn *nftables.Conn, opened *nftables.Set) error {
 			conn.AddRule(&nftables.Rule{Table: table, Chain: c, Exprs: slices.Concat(parts...)})
 		}
 	}
-	var (
-		fromPod    = meta(expr.MetaKeyIIFNAME, expr.CmpOpEq, []byte(linkPrefix))
-		toPod      = meta(expr.MetaKeyOIFNAME, expr.CmpOpEq, []byte(linkPrefix))
-		notToPod   = meta(expr.MetaKeyOIFNAME, expr.CmpOpNeq, []byte(linkPrefix))
-		notIPv4    = meta(expr.MetaKeyNFPROTO, expr.CmpOpNeq, []byte{unix.NFPROTO_IPV4})
-		fromOpened = match{&expr.Meta{Key: expr.MetaKeyIIFNAME, Register: 1}, &expr.Lookup{SourceRegister: 1, SetName: opened.Name, SetID: opened.ID}}
-		// No route leads back to the packet's source by the link that it came on.
-		spoofed = match{
-			&expr.Fib{Register: 1, FlagSADDR: true, FlagIIF: true, ResultOIF: true},
-			&expr.Cmp{Register: 1, Op: expr.CmpOpEq, Data: make([]byte, 4)},
-		}
-		accept = match{&expr.Verdict{Kind: expr.VerdictAccept}}
-		drop   = match{&expr.Verdict{Kind: expr.VerdictDrop}}
-	)
-
-	guard := chain("guard", nftables.ChainTypeFilter, nftables.ChainHookPrerouting, nftables.ChainPriorityRaw)
-	guard(fromPod, notIPv4, drop)
-	guard(fromPod, spoofed, drop)
-	guard(fromPod, address(destinationOffset, loopback), drop)
-	guard(fromPod, address(destinationOffset, linkLocal), drop)
-
-	forward := chain("forward", nftables.ChainTypeFilter, nftables.ChainHookForward, nftables.ChainPriorityFilter)
-	forward(fromPod, accept)
-	forward(tracked(expr.CtKeySTATE, expr.CtStateBitESTABLISHED|expr.CtStateBitRELATED), accept)
-	forward(tracked(expr.CtKeySTATUS, statusDNAT), accept)
-	forward(toPod, drop)
-	// Opening an interface for replies must not make the host a router.
-	forward(fromOpened, meta(expr.MetaKeyNFPROTO, expr.CmpOpEq, []byte{unix.NFPROTO_IPV4}), drop)
-
-	nat := chain("masquerading", nftables.ChainTypeNAT, nftables.ChainHookPostrouting, nftables.ChainPriorityNATSource)
-	nat(address(sourceOffset, Subnet), notToPod, match{&expr.Masq{}})
+	f := firewall{
+		guard:   chain("guard", nftables.ChainTypeFilter, nftables.ChainHookPrerouting, nftables.ChainPriorityRaw),
+		forward: chain("forward", nftables.ChainTypeFilter, nftables.ChainHookForward, nftables.ChainPriorityFilter),
+		nat:     chain("masquerading", nftables.ChainTypeNAT, nftables.ChainHookPostrouting, nftables.ChainPriorityNATSource),
+	}
+	f.guard(fromPod, notIPv4, drop)
+	f.guard(fromPod, address(destinationOffset, loopback), drop)
+	f.forward(fromPod, accept)
+	f.forward(tracked(expr.CtKeySTATE, expr.CtStateBitESTABLISHED|expr.CtStateBitRELATED), accept)
+	f.forward(tracked(expr.CtKeySTATUS, statusDNAT), accept)
+	rules(f)
+	// Opening an interface for pods must not make the host a router.
+	fromOpened := match{&expr.Meta{Key: expr.MetaKeyIIFNAME, Register: 1}, &expr.Lookup{SourceRegister: 1, SetName: opened.Name, SetID: opened.ID}}
+	f.forward(fromOpened, isIPv4, drop)
 	return nil
+}
+
+func routedRules(f firewall) {
+	f.guard(fromPod, spoofed, drop)
+	f.guard(fromPod, address(destinationOffset, linkLocal), drop)
+	f.forward(toPod, drop)
+	f.nat(address(sourceOffset, Subnet), notToPod, masquerade)
+}
+
+func (o Options) directRules(f firewall) {
+	for _, source := range o.delivered() {
+		f.guard(fromPod, address(sourceOffset, source), accept)
+	}
+	f.guard(fromPod, drop)
+	f.forward(toPod, accept)
+	for _, network := range o.Site.Networks {
+		f.nat(fromPod, address(destinationOffset, network), accept)
+	}
+	f.nat(fromPod, masquerade)
 }
 
 // meta compares as many bytes as value has, so a name matches by its prefix.
@@ -79,13 +100,13 @@ func meta(key expr.MetaKey, op expr.CmpOp, value []byte) match {
 	return match{&expr.Meta{Key: key, Register: 1}, &expr.Cmp{Register: 1, Op: op, Data: value}}
 }
 
-// address matches a prefix of whole bytes.
 func address(offset uint32, prefix netip.Prefix) match {
-	octets := prefix.Addr().AsSlice()[:prefix.Bits()/8]
-	return append(meta(expr.MetaKeyNFPROTO, expr.CmpOpEq, []byte{unix.NFPROTO_IPV4}),
-		&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseNetworkHeader, Offset: offset, Len: uint32(len(octets))},
-		&expr.Cmp{Register: 1, Op: expr.CmpOpEq, Data: octets},
-	)
+	network := ipNet(prefix.Masked())
+	return slices.Concat(isIPv4, match{
+		&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseNetworkHeader, Offset: offset, Len: 4},
+		&expr.Bitwise{SourceRegister: 1, DestRegister: 1, Len: 4, Mask: network.Mask, Xor: make([]byte, 4)},
+		&expr.Cmp{Register: 1, Op: expr.CmpOpEq, Data: network.IP},
+	})
 }
 
 // tracked matches a connection that has any of the bits.

@@ -17,7 +17,7 @@ import (
 // The interfaces that had to be opened are kept in a set in the firewall's table,
 // where whichever cell goes last finds them. The caller holds the host's lock.
 
-func openHost() error {
+func openHost(rules func(firewall)) error {
 	links, err := listLinks()
 	if err != nil {
 		return err
@@ -37,7 +37,7 @@ func openHost() error {
 	}
 	opened := openedSet()
 	if !installed {
-		if err := addFirewall(conn, opened); err != nil {
+		if err := addFirewall(conn, opened, rules); err != nil {
 			return err
 		}
 	}
@@ -76,6 +76,9 @@ func closeHost() error {
 			}
 		}
 	}
+	if err := removeDetour(); err != nil {
+		return err
+	}
 	conn.DelTable(table)
 	return conn.Flush()
 }
@@ -88,12 +91,35 @@ func hasFirewall(conn *nftables.Conn) (bool, error) {
 // DroppingChains names the host's firewall chains that drop forwarded traffic by
 // default, as Docker's and ufw's do, and have no rule for pods' links.
 func DroppingChains() ([]string, error) {
+	chains, err := droppingChains(&nftables.Conn{})
+	var names []string
+	for _, c := range chains {
+		names = append(names, c.Table.Name+" "+c.Name)
+	}
+	return names, err
+}
+
+// passDroppingChains leaves it to our own table what reaches and leaves pods. Its
+// rules stay, and match nothing once the pods have gone.
+func passDroppingChains() error {
 	conn := &nftables.Conn{}
+	chains, err := droppingChains(conn)
+	if err != nil {
+		return err
+	}
+	for _, c := range chains {
+		for _, link := range []match{fromPod, toPod} {
+			conn.InsertRule(&nftables.Rule{Table: c.Table, Chain: c, Exprs: slices.Concat(link, accept)})
+		}
+	}
+	return conn.Flush()
+}
+
+func droppingChains(conn *nftables.Conn) (dropping []*nftables.Chain, err error) {
 	chains, err := conn.ListChains()
 	if err != nil {
 		return nil, err
 	}
-	var names []string
 	for _, c := range chains {
 		ipv4 := c.Table.Family == nftables.TableFamilyIPv4 || c.Table.Family == nftables.TableFamilyINet
 		if !ipv4 || c.Hooknum == nil || *c.Hooknum != *nftables.ChainHookForward || c.Policy == nil || *c.Policy != nftables.ChainPolicyDrop {
@@ -101,10 +127,10 @@ func DroppingChains() ([]string, error) {
 		}
 		// Rules that cannot be read are taken not to help.
 		if rules, _ := conn.GetRules(c.Table, c); !slices.ContainsFunc(rules, namesPodLinks) {
-			names = append(names, c.Table.Name+" "+c.Name)
+			dropping = append(dropping, c)
 		}
 	}
-	return names, nil
+	return dropping, nil
 }
 
 func forwardingPath(link string) string { return "/proc/sys/net/ipv4/conf/" + link + "/forwarding" }

@@ -14,7 +14,18 @@ const (
 	// UserMode carries a pod's connections through pasta or slirp4netns, and
 	// leaves it with loopback where neither works.
 	UserMode Mode = "user"
+	// Direct puts the machine's one pod on the machine's own network, at the
+	// address that a Site names and one hop behind the host. It needs root.
+	Direct Mode = "direct"
 )
 
-// Subnet holds every pod's address.
+// A Site is what the network around a machine has set aside for it.
+type Site struct {
+	// Host is the machine's own address, and Pod another that is delivered to it.
+	Host, Pod netip.Addr
+	// Networks know the way back to Pod. Elsewhere the pod is seen as Host.
+	Networks []netip.Prefix
+}
+
+// Subnet holds every pod's address, in the modes other than Direct.
 var Subnet = netip.MustParsePrefix("10.213.0.0/16")

@@ -162,8 +162,10 @@ func hostState(t *testing.T) string {
 	links, linkErr := listLinks()
 	routes, routeErr := netlink.RouteList(nil, netlink.FAMILY_V4)
 	tables, tableErr := new(nftables.Conn).ListTables()
-	testbed.Must(t, errors.Join(linkErr, routeErr, tableErr))
-	return fmt.Sprintf("%d links, %d routes, %d tables, forwarding %s and %s", len(links), len(routes), len(tables), forwarding("all"), forwarding(testbed.Uplink))
+	rules, ruleErr := netlink.RuleList(netlink.FAMILY_V4)
+	testbed.Must(t, errors.Join(linkErr, routeErr, tableErr, ruleErr))
+	return fmt.Sprintf("%d links, %d routes, %d rules, %d tables, forwarding %s and %s",
+		len(links), len(routes), len(rules), len(tables), forwarding("all"), forwarding(testbed.Uplink))
 }
 
 func TestTheLastToGoPutsTheHostBack(t *testing.T) {
@@ -235,7 +237,8 @@ func TestAResolverOnTheHostsLoopbackIsRelayed(t *testing.T) {
 	}
 }
 
-func TestAFirewallThatDropsForwardedTrafficIsNoticed(t *testing.T) {
+// dropForwarded makes the chain that Docker does.
+func dropForwarded(t *testing.T) *nftables.Chain {
 	testbed.NeedNamespaces(t)
 	conn := &nftables.Conn{}
 	filter := conn.AddTable(&nftables.Table{Family: nftables.TableFamilyIPv4, Name: "filter"})
@@ -248,10 +251,15 @@ func TestAFirewallThatDropsForwardedTrafficIsNoticed(t *testing.T) {
 		conn.DelTable(filter)
 		testbed.Must(t, conn.Flush())
 	})
+	return chain
+}
+
+func TestAFirewallThatDropsForwardedTrafficIsNoticed(t *testing.T) {
+	chain, conn := dropForwarded(t), &nftables.Conn{}
 	if got, err := DroppingChains(); err != nil || fmt.Sprint(got) != "[filter FORWARD]" {
 		t.Errorf("got %v, %v", got, err)
 	}
-	conn.AddRule(&nftables.Rule{Table: filter, Chain: chain, Exprs: append(meta(expr.MetaKeyIIFNAME, expr.CmpOpEq, []byte(linkPrefix)), &expr.Verdict{Kind: expr.VerdictAccept})})
+	conn.AddRule(&nftables.Rule{Table: chain.Table, Chain: chain, Exprs: append(meta(expr.MetaKeyIIFNAME, expr.CmpOpEq, []byte(linkPrefix)), &expr.Verdict{Kind: expr.VerdictAccept})})
 	testbed.Must(t, conn.Flush())
 	if got, err := DroppingChains(); err != nil || len(got) > 0 {
 		t.Errorf("with a rule for pods: %v, %v", got, err)

@@ -32,11 +32,16 @@ func route(ctx context.Context, o Options) (netip.Addr, error) {
 	if err != nil {
 		return netip.Addr{}, err
 	}
-	err = errors.Join(setForwarding(link.Attrs().Name, true), connect(link, gateway, address))
+	return address, connectEnds(link, o.Namespace, gateway, address)
+}
+
+// connectEnds makes the host's end of a veth pair the pod's gateway.
+func connectEnds(link netlink.Link, namespace string, gateway, address netip.Addr) error {
+	err := errors.Join(setForwarding(link.Attrs().Name, true), connect(link, gateway, address))
 	if err != nil {
-		return netip.Addr{}, fmt.Errorf("set up the host's link to the pod: %w", err)
+		return fmt.Errorf("set up the host's link to the pod: %w", err)
 	}
-	err = within(o.Namespace, func() error {
+	err = within(namespace, func() error {
 		link, err := netlink.LinkByName(podInterface)
 		if err != nil {
 			return err
@@ -47,9 +52,9 @@ func route(ctx context.Context, o Options) (netip.Addr, error) {
 		return netlink.RouteAdd(&netlink.Route{LinkIndex: link.Attrs().Index, Gw: gateway.AsSlice()})
 	})
 	if err != nil {
-		return netip.Addr{}, fmt.Errorf("set up the pod's link: %w", err)
+		return fmt.Errorf("set up the pod's link: %w", err)
 	}
-	return address, nil
+	return nil
 }
 
 func connect(link netlink.Link, own, peer netip.Addr) error {
@@ -73,7 +78,7 @@ func addLink(ctx context.Context, o Options) (netlink.Link, netip.Addr, error) {
 		return nil, netip.Addr{}, err
 	}
 	defer unlock()
-	if err := openHost(); err != nil {
+	if err := openHost(routedRules); err != nil {
 		return nil, netip.Addr{}, fmt.Errorf("set up NAT for pods: %w", err)
 	}
 

@@ -59,6 +59,11 @@ type Container struct {
 // account of why the command did not start, and nothing is left of it.
 func Start(id, bundle string, config Config, streams Streams) (*Container, error) {
 	spec := config.spec()
+	if config.AddDevices != nil {
+		if err := config.AddDevices(&spec); err != nil {
+			return nil, err
+		}
+	}
 	c := &Container{id: id, bundle: bundle, rootless: config.IDs.Rootless(), settings: *spec.Process}
 	spec.Process.Terminal = streams.Terminal
 	if streams.Terminal {

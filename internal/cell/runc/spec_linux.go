@@ -43,6 +43,8 @@ type Config struct {
 	Mounts     []specs.Mount
 	Cgroup     cgroup.Group
 	IDs        idmap.Map
+	// AddDevices, if set, adds devices and all that they need to the finished spec.
+	AddDevices func(*specs.Spec) error
 }
 
 func (c Config) spec() specs.Spec {

@@ -6,21 +6,26 @@ import (
 	"errors"
 	"net/netip"
 	"os"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/cellactor/cellactor/internal/annotation"
 	"github.com/cellactor/cellactor/internal/cell/kubelet"
 	"github.com/cellactor/cellactor/internal/cell/network"
 )
 
 // connect gives the pod its network, and the files in /etc that describe it.
 func (s *Sandbox) connect(ctx context.Context, o Options) (err error) {
-	resolver := kubelet.ParseResolver(readOrEmpty("/etc/resolv.conf"))
+	resolver := hostResolver(o.Network)
 	var hosts string
 	if s.pod.Spec.HostNetwork {
 		hosts = kubelet.HostNetworkHosts(s.pod, readOrEmpty("/etc/hosts"))
 	} else {
-		s.network, err = network.Attach(ctx, network.Options{Mode: o.Network, Namespace: s.file("net"), Owner: o.Owner, Dir: s.Memory, Log: o.Log})
+		settings, _ := annotation.Parse(s.pod.Annotations) // the pod is valid
+		s.network, err = network.Attach(ctx, network.Options{
+			Mode: o.Network, Site: o.Site, Routes: settings.CloudRoutes, Namespace: s.file("net"), Owner: o.Owner, Dir: s.Memory, Log: o.Log,
+		})
 		if err == nil && kubelet.InheritsServers(s.pod, o.DNS) {
 			resolver.Servers, err = s.network.NameServers(resolver.Servers)
 		}
@@ -39,6 +44,18 @@ func (s *Sandbox) connect(ctx context.Context, o Options) (err error) {
 		}
 	}
 	return nil
+}
+
+// hostResolver looks behind systemd-resolved's stub for a pod that can ask the
+// same servers itself. It then needs no relay, and may listen on port 53.
+func hostResolver(mode network.Mode) kubelet.Resolver {
+	resolver := kubelet.ParseResolver(readOrEmpty("/etc/resolv.conf"))
+	if mode == network.Direct && slices.Equal(resolver.Servers, []string{"127.0.0.53"}) {
+		if behind := kubelet.ParseResolver(readOrEmpty("/run/systemd/resolve/resolv.conf")); len(behind.Servers) > 0 {
+			return behind
+		}
+	}
+	return resolver
 }
 
 // readOrEmpty takes an unreadable file to be empty, as the C library does.

@@ -41,6 +41,7 @@ type Options struct {
 	// Dir is made for the sandbox, and removed with it.
 	Dir     string
 	Network network.Mode
+	Site    network.Site
 	DNS     workload.DNS
 	// Owner marks what is made outside Dir.
 	Owner string
@@ -67,8 +68,12 @@ type Sandbox struct {
 
 // New makes a sandbox, which then needs a Supply. If it fails, it leaves nothing behind.
 func New(ctx context.Context, pod *corev1.Pod, o Options) (*Sandbox, error) {
+	host := o.Site.Host
+	if o.Network != network.Direct {
+		host = network.HostAddress()
+	}
 	s := &Sandbox{
-		Disk: o.Dir, Memory: filepath.Join(o.Dir, "run"), HostAddress: network.HostAddress().String(),
+		Disk: o.Dir, Memory: filepath.Join(o.Dir, "run"), HostAddress: host.String(),
 		pod: pod, namespaces: map[specs.LinuxNamespaceType]*os.File{},
 	}
 	if err := s.build(ctx, o); err != nil {

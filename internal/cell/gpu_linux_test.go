@@ -1,0 +1,79 @@
+package cell_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/cellactor/cellactor/internal/cell"
+	"github.com/cellactor/cellactor/internal/cell/gpu"
+	"github.com/cellactor/cellactor/internal/fault"
+	"github.com/cellactor/cellactor/internal/testbed"
+)
+
+// withGPUs names each GPU twice, as nvidia-ctk does. Each is /dev/null.
+func withGPUs(t *testing.T, count int) func(*cell.Options) {
+	dir := t.TempDir()
+	library := filepath.Join(dir, "libcuda.so")
+	spec := fmt.Sprintf(`cdiVersion: 0.5.0
+kind: nvidia.com/gpu
+containerEdits:
+  env: [DRIVER=1]
+  deviceNodes: [{path: /dev/nvidiactl, hostPath: /dev/zero}]
+  mounts: [{hostPath: %q, containerPath: /driver/libcuda.so, options: [ro, bind]}]
+  hooks: [{hookName: createContainer, path: /bin/sh, args: [sh, -c, 'printf hooked 1<>%s']}]
+devices:
+- {name: all, containerEdits: {env: [ALL=1]}}
+`, library, library)
+	for i := range count {
+		for _, name := range []string{fmt.Sprint(i), fmt.Sprint("GPU-", i)} {
+			spec += fmt.Sprintf("- {name: %q, containerEdits: {deviceNodes: [{path: /dev/nvidia%d, hostPath: /dev/null}]}}\n", name, i)
+		}
+	}
+	testbed.Must(t, os.WriteFile(library, nil, 0o644))
+	testbed.Must(t, os.WriteFile(filepath.Join(dir, "nvidia.yaml"), []byte(spec), 0o644))
+	if got := gpu.Count([]string{dir}); got != count {
+		t.Errorf("%d GPUs are counted as %d", count, got)
+	}
+	return func(o *cell.Options) { o.DeviceSpecs = []string{dir, filepath.Join(dir, "absent")} }
+}
+
+func (s *stage) gpuUser(name string, gpus int64, then string) corev1.Container {
+	c := corev1.Container{Name: name, Image: s.registry.Host + "/busybox:1", Command: []string{
+		"sh", "-c", `cd /dev; for d in nvidia*; do head -c1 $d >/dev/null && printf "$d "; done 2>/dev/null; echo $DRIVER $(cat /driver/* 2>/dev/null);` + then,
+	}}
+	if gpus > 0 {
+		c.Resources.Limits = corev1.ResourceList{gpu.Resource: *resource.NewQuantity(gpus, resource.DecimalSI)}
+	}
+	return c
+}
+
+func TestContainersThatRunTogetherHaveGPUsOfTheirOwn(t *testing.T) {
+	s := newStage(t, withGPUs(t, 4))
+	spec := s.define(corev1.RestartPolicyNever, s.gpuUser("one", 1, ""), s.gpuUser("none", 0, ""), s.gpuUser("two", 2, ""))
+	spec.InitContainers = []corev1.Container{s.gpuUser("first", 4, ""), s.gpuUser("sidecar", 1, "sleep 1000"), s.gpuUser("second", 1, "")}
+	spec.InitContainers[1].RestartPolicy, spec.TerminationGracePeriodSeconds = new(corev1.ContainerRestartPolicyAlways), new(int64(1))
+	s.start()
+	s.wantOutput("none", "\n")
+	for name, devices := range map[string]string{
+		"first": "nvidia0 nvidia1 nvidia2 nvidia3", "sidecar": "nvidia0", "second": "nvidia1", "one": "nvidia1", "two": "nvidia2 nvidia3",
+	} {
+		s.wantPrinted(name, 0, devices+" nvidiactl 1 hooked\n")
+	}
+}
+
+func TestAPodNeverRunsWithoutItsGPUs(t *testing.T) {
+	for has, adjust := range []func(*cell.Options){func(*cell.Options) {}, withGPUs(t, 1)} {
+		s := newStage(t, adjust)
+		s.define(corev1.RestartPolicyNever, s.gpuUser("a", 1, ""), s.gpuUser("b", 1, ""))
+		err := s.runtime.Start(t.Context(), s.workload)
+		if fault.ClassOf(err) != fault.Permanent || s.runtime.Has(s.workload.Claim) {
+			t.Fatalf("got %v", err)
+		}
+		wantContains(t, err.Error(), fmt.Sprint("needs 2, and this cell has drivers for ", has), "nvidia-ctk")
+	}
+}

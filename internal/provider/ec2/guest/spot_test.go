@@ -1,0 +1,51 @@
+package guest
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/cellactor/cellactor/internal/agent"
+)
+
+func TestANoticeIsRepeatedFromWhenItAppears(t *testing.T) {
+	const readable = `{"action": "terminate", "time": "2000-01-01T00:02:12Z"}`
+	for name, test := range map[string]struct {
+		market, action string
+		notices        int
+		deadline       time.Duration
+	}{
+		"spot":           {"spot", readable, 4, 132 * time.Second},
+		"unknown market": {"", readable, 4, 132 * time.Second},
+		"unreadable":     {"spot", "soon", 4, 135 * time.Second},
+		"on demand":      {"on-demand", readable, 0, 0},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				began := time.Now()
+				get := func(_ context.Context, path string) (string, error) {
+					switch age := time.Since(began); {
+					case path == "instance-life-cycle" && test.market != "":
+						return test.market, nil
+					case path == "spot/instance-action" && age > 12*time.Second && age < 17*time.Second:
+						return test.action, nil
+					}
+					return "", errors.New("404")
+				}
+				ctx, cancel := context.WithTimeout(t.Context(), 32*time.Second)
+				defer cancel()
+				notices := 0
+				watchSpot(ctx, get, "i-1", func(n agent.Notice) {
+					if notices++; n.Node != "i-1" || n.Message == "" || n.Deadline.Sub(began) != test.deadline {
+						t.Errorf("got %+v", n)
+					}
+				})
+				if notices != test.notices {
+					t.Errorf("there were %d notices", notices)
+				}
+			})
+		})
+	}
+}
