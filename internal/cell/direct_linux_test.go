@@ -8,6 +8,7 @@ import (
 
 	"github.com/vishvananda/netlink"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/cellactor/cellactor/internal/cell"
 	"github.com/cellactor/cellactor/internal/cell/network"
@@ -34,13 +35,18 @@ func TestAPodOnTheMachinesOwnNetwork(t *testing.T) {
 	s := newStage(t, onSite)
 	s.define(corev1.RestartPolicyNever, corev1.Container{
 		Name: "main", Image: s.registry.Host + "/busybox:1", Ports: []corev1.ContainerPort{{ContainerPort: 80, HostPort: 8080}},
-		Command:         []string{"sh", "-ec", "ip addr add 203.0.113.7/32 dev lo; echo seen as $(nc far.test 80 </dev/null); nc -ll -p 80 -e echo hello"},
+		Command: []string{"sh", "-ec", "ip addr add 203.0.113.7/32 dev lo; echo seen as $(nc far.test 80 </dev/null); nc -ll -p 80 -e echo hello"},
+		ReadinessProbe: &corev1.Probe{
+			ProbeHandler:  corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{Port: intstr.FromInt32(80)}},
+			PeriodSeconds: 1, TimeoutSeconds: 1, SuccessThreshold: 1, FailureThreshold: 3,
+		},
 		SecurityContext: &corev1.SecurityContext{Capabilities: &corev1.Capabilities{Add: []corev1.Capability{"NET_ADMIN"}}},
 	})
 	s.workload.Pod.Annotations = map[string]string{"cellactor/cloud-route": "203.0.113.0/24"}
 	s.start()
 	s.awaitPrinted("main", "seen as "+ownAddress+"\n")
-	if status := s.awaitSummary("Running running"); status.PodIP != ownAddress || status.HostIP != testbed.HostAddress {
+	status := s.await("it is ready", func(status corev1.PodStatus) bool { return status.ContainerStatuses[0].Ready })
+	if status.PodIP != ownAddress || status.HostIP != testbed.HostAddress {
 		t.Errorf("the pod is at %s on %s", status.PodIP, status.HostIP)
 	}
 	greets := func(conn net.Conn, err error) bool {

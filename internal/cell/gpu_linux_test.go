@@ -15,7 +15,8 @@ import (
 	"github.com/cellactor/cellactor/internal/testbed"
 )
 
-// withGPUs names each GPU twice, as nvidia-ctk does. Each is /dev/null.
+// withGPUs names each GPU twice, as nvidia-ctk does. Their major number is set aside
+// for local use, so opening one finds no device, unless that is forbidden first.
 func withGPUs(t *testing.T, count int) func(*cell.Options) {
 	dir := t.TempDir()
 	library := filepath.Join(dir, "libcuda.so")
@@ -23,7 +24,7 @@ func withGPUs(t *testing.T, count int) func(*cell.Options) {
 kind: nvidia.com/gpu
 containerEdits:
   env: [DRIVER=1]
-  deviceNodes: [{path: /dev/nvidiactl, hostPath: /dev/zero}]
+  deviceNodes: [{path: /dev/nvidiactl, type: c, major: 60, minor: 255}]
   mounts: [{hostPath: %q, containerPath: /driver/libcuda.so, options: [ro, bind]}]
   hooks: [{hookName: createContainer, path: /bin/sh, args: [sh, -c, 'printf hooked 1<>%s']}]
 devices:
@@ -31,7 +32,7 @@ devices:
 `, library, library)
 	for i := range count {
 		for _, name := range []string{fmt.Sprint(i), fmt.Sprint("GPU-", i)} {
-			spec += fmt.Sprintf("- {name: %q, containerEdits: {deviceNodes: [{path: /dev/nvidia%d, hostPath: /dev/null}]}}\n", name, i)
+			spec += fmt.Sprintf("- {name: %q, containerEdits: {deviceNodes: [{path: /dev/nvidia%d, type: c, major: 60, minor: %[2]d}]}}\n", name, i)
 		}
 	}
 	testbed.Must(t, os.WriteFile(library, nil, 0o644))
@@ -44,7 +45,7 @@ devices:
 
 func (s *stage) gpuUser(name string, gpus int64, then string) corev1.Container {
 	c := corev1.Container{Name: name, Image: s.registry.Host + "/busybox:1", Command: []string{
-		"sh", "-c", `cd /dev; for d in nvidia*; do head -c1 $d >/dev/null && printf "$d "; done 2>/dev/null; echo $DRIVER $(cat /driver/* 2>/dev/null);` + then,
+		"sh", "-c", `cd /dev; for d in nvidia*; do cat $d 2>&1 | grep -q "No such device" && printf "$d "; done; echo $DRIVER $(cat /driver/* 2>/dev/null);` + then,
 	}}
 	if gpus > 0 {
 		c.Resources.Limits = corev1.ResourceList{gpu.Resource: *resource.NewQuantity(gpus, resource.DecimalSI)}
@@ -54,11 +55,11 @@ func (s *stage) gpuUser(name string, gpus int64, then string) corev1.Container {
 
 func TestContainersThatRunTogetherHaveGPUsOfTheirOwn(t *testing.T) {
 	s := newStage(t, withGPUs(t, 4))
-	spec := s.define(corev1.RestartPolicyNever, s.gpuUser("one", 1, ""), s.gpuUser("none", 0, ""), s.gpuUser("two", 2, ""))
+	spec := s.define(corev1.RestartPolicyNever, s.gpuUser("one", 1, ""), s.gpuUser("none", 0, "mknod gpu c 60 0; cat gpu 2>&1 | grep -o 'not permitted'"), s.gpuUser("two", 2, ""))
 	spec.InitContainers = []corev1.Container{s.gpuUser("first", 4, ""), s.gpuUser("sidecar", 1, "sleep 1000"), s.gpuUser("second", 1, "")}
 	spec.InitContainers[1].RestartPolicy, spec.TerminationGracePeriodSeconds = new(corev1.ContainerRestartPolicyAlways), new(int64(1))
 	s.start()
-	s.wantOutput("none", "\n")
+	s.wantOutput("none", "\nnot permitted\n")
 	for name, devices := range map[string]string{
 		"first": "nvidia0 nvidia1 nvidia2 nvidia3", "sidecar": "nvidia0", "second": "nvidia1", "one": "nvidia1", "two": "nvidia2 nvidia3",
 	} {

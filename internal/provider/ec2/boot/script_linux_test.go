@@ -3,6 +3,7 @@ package boot
 import (
 	"bytes"
 	"compress/gzip"
+	"fmt"
 	"net/http"
 	"os"
 	"os/exec"
@@ -85,7 +86,7 @@ func TestTheScriptMakesACell(t *testing.T) {
 		}
 		w.Header().Set("Content-Encoding", "gzip")
 		packed := gzip.NewWriter(w)
-		packed.Write([]byte(agentText))
+		fmt.Fprint(packed, agentText)
 		packed.Close()
 	})
 	c.AgentURL += "?" + hostile
@@ -114,7 +115,7 @@ func TestTheScriptMakesACell(t *testing.T) {
 func TestAnImageWithRuncNeedsNoPackage(t *testing.T) {
 	m := newMachine(t)
 	m.shim("runc", "0")
-	calls := m.boot(serveAgent(t, func(w http.ResponseWriter, _ *http.Request) { w.Write([]byte(agentText)) }))
+	calls := m.boot(serveAgent(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, agentText) }))
 	if strings.Contains(calls, "dnf") || !strings.HasSuffix(calls, "cellactor.service\n") {
 		t.Errorf("the calls were:\n%s", calls)
 	}
@@ -127,7 +128,7 @@ func TestAFailedBootPowersOff(t *testing.T) {
 		"no runc":          func(m machine, _ *Config) { m.shim("dnf", "1") },
 	} {
 		t.Run(name, func(t *testing.T) {
-			m, c := newMachine(t), serveAgent(t, func(w http.ResponseWriter, _ *http.Request) { w.Write([]byte(agentText)) })
+			m, c := newMachine(t), serveAgent(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, agentText) })
 			spoil(m, &c)
 			if calls := m.boot(c); !strings.Contains(calls, "shutdown -h now\n") || strings.Contains(calls, "systemctl") {
 				t.Errorf("the calls were:\n%s", calls)
