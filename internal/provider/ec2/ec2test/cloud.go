@@ -45,6 +45,10 @@ type Cloud struct {
 
 	// powerOn is nil unless instances boot.
 	powerOn func(*instance) machine
+	// serverAddress is where the cloud's servers for instances listen.
+	serverAddress string
+	instanceEnv   []string
+	signer        func() signer
 }
 
 // New gives a cloud with no instances, no faults and ample quotas.
@@ -58,6 +62,8 @@ func New() *Cloud {
 		faults:         map[string]*faults{},
 		quotas:         maps.Clone(defaultQuotas),
 		pageSize:       1000,
+		serverAddress:  "127.0.0.1",
+		signer:         sync.OnceValue(func() signer { return newSigner() }),
 	}
 }
 

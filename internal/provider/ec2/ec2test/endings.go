@@ -87,7 +87,11 @@ func (c *Cloud) Crash(id string) {
 // its enabled services, but does not run its user data again.
 func (c *Cloud) Reboot(id string) {
 	defer c.lock()()
-	switch i := c.launched(id); {
+	c.launched(id).reboot()
+}
+
+func (i *instance) reboot() {
+	switch {
 	case i.State != Running:
 	case i.machine == nil:
 		i.Boots++

@@ -89,7 +89,7 @@ type machine interface {
 	// reboot only begins, too.
 	reboot()
 	// deliver makes the machine the target of these routes, and of no others.
-	deliver(destinations []netip.Prefix)
+	deliver(destinations []netip.Prefix, checksSources bool)
 }
 
 type instance struct {

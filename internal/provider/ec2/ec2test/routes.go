@@ -125,11 +125,12 @@ func (c *Cloud) deliverRoutes(i *instance) {
 	}
 	var destinations []netip.Prefix
 	for _, route := range c.routes {
-		if route.InstanceID == i.ID && !i.SourceDestCheck {
-			destinations = append(destinations, netip.MustParsePrefix(route.Destination))
+		destination := netip.MustParsePrefix(route.Destination)
+		if route.InstanceID == i.ID && !i.SourceDestCheck && !slices.Contains(destinations, destination) {
+			destinations = append(destinations, destination)
 		}
 	}
-	i.machine.deliver(destinations)
+	i.machine.deliver(destinations, i.SourceDestCheck)
 }
 
 type tableXML struct {
