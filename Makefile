@@ -11,10 +11,19 @@ RUNC := $(if $(filter Linux,$(shell uname -s)),$(call missing,runc))
 NATS := $(call missing,nats)
 export PATH := $(PATH):$(TOOLS)
 
-.PHONY: sim mutants build lint test test-all bench-recovery demo clean runc nats
+.PHONY: sim mutants build program linux-amd64 linux-arm64 lint test test-all bench-recovery demo clean runc nats
 
-build:
-	CGO_ENABLED=0 go build -trimpath -ldflags '-X main.version=$(VERSION)' -o bin/ ./cmd/...
+BUILD := CGO_ENABLED=0 go build -trimpath -ldflags '-s -X main.version=$(VERSION)'
+# EC2 cells run the program itself, so it has a twin for each other architecture.
+TWINS := $(filter-out $(shell go env GOOS)-$(shell go env GOARCH),linux-amd64 linux-arm64)
+
+build: program $(TWINS)
+
+program:
+	$(BUILD) -o bin/ ./cmd/...
+
+$(TWINS): linux-%:
+	GOOS=linux GOARCH=$* $(BUILD) -o bin/cellactor-$@ ./cmd/cellactor
 
 lint:
 	"$(GOLANGCI_LINT)" run --allow-parallel-runners ./...
@@ -41,7 +50,7 @@ sim:
 mutants:
 	go test -tags mutants -count=1 -parallel 1 -timeout 30m -run Breaking -v ./internal/sim
 
-demo: build $(RUNC)
+demo: program $(RUNC)
 	go run ./examples/demo bin/cellactor
 
 clean:

@@ -5,8 +5,10 @@
 package client
 
 import (
+	"crypto/tls"
 	"errors"
 	"fmt"
+	"io/fs"
 	"sync"
 	"time"
 
@@ -23,6 +25,9 @@ type Config struct {
 	URL string
 	// SeedFile is the path of the user's nkey seed.
 	SeedFile string
+	// CAFile is the path of the PEM that verifies a server with TLS. Without it
+	// the system's roots do.
+	CAFile string
 	// Patience is how long a call goes on with no controller. Zero means until
 	// its context ends. Whatever follows changes waits without limit once it
 	// has begun.
@@ -47,8 +52,12 @@ func Connect(config Config) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read the key %s: %w", config.SeedFile, err)
 	}
+	trust := func(*nats.Options) error { return nil }
+	if config.CAFile != "" {
+		trust = nats.RootCAs(config.CAFile)
+	}
 	c := &Client{config: config, feeds: map[*feed]struct{}{}}
-	c.conn, err = nats.Connect(config.URL, key,
+	c.conn, err = nats.Connect(config.URL, key, trust,
 		nats.Name("cellactor client"),
 		nats.MaxReconnects(-1),
 		nats.ReconnectWait(250*time.Millisecond),
@@ -61,6 +70,9 @@ func Connect(config Config) (*Client, error) {
 	)
 	if errors.Is(err, nats.ErrAuthorization) {
 		return nil, fmt.Errorf("the server at %s does not accept the key %s: %w", config.URL, config.SeedFile, err)
+	}
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted || errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("the server at %s cannot be verified: %w", config.URL, err)
 	}
 	if err != nil {
 		return nil, c.silence(err)

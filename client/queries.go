@@ -23,6 +23,11 @@ func (c *Client) Pod(ctx context.Context, target commands.Get) (*corev1.Pod, err
 	return request[corev1.Pod](ctx, c, commands.GetPod, nil, target)
 }
 
+// Outlook says how the search for a waiting pod's cell stands.
+func (c *Client) Outlook(ctx context.Context, target commands.Get) (*commands.Outlook, error) {
+	return request[commands.Outlook](ctx, c, commands.PodOutlook, nil, target)
+}
+
 // Node gets one node.
 func (c *Client) Node(ctx context.Context, name string) (*corev1.Node, error) {
 	return request[corev1.Node](ctx, c, commands.GetNode, nil, commands.Get{Name: name})

@@ -19,6 +19,8 @@ type Reply struct {
 	Error     *Error   `json:"error,omitempty"`
 	// Created says that an apply made the object, rather than changed it.
 	Created bool `json:"created,omitempty"`
+	// Cell answers a dry run of a create, where cells are bought.
+	Cell *Quote `json:"cell,omitempty"`
 	// Session answers the opening of one.
 	Session string `json:"session,omitempty"`
 	// Items has one reply for each object of a manifest that holds several.

@@ -40,7 +40,7 @@ func onHost(t *testing.T, test func(*host)) {
 		controllertest.Run(t, options)
 		secret, err := keys.Join(s.data.JoinKey())
 		testbed.Must(t, err)
-		token, err := secret.Token(events.Machine{ID: "host", Launch: "l", Provider: "fake", InstanceType: "fake.small"})
+		token, err := secret.Token(events.Machine{ID: "host", Launch: "l", Provider: "fake", Shape: events.Shape{InstanceType: "fake.small"}})
 		testbed.Must(t, err)
 
 		h := &host{site: s, dir: filepath.Join(s.home, "host")}

@@ -2,9 +2,25 @@ package events
 
 import "time"
 
-// A Shape is what makes cells alike.
+// A Market is how a cloud sells a machine.
+type Market string
+
+// The markets.
+const (
+	OnDemand  Market = ""
+	Spot      Market = "spot"
+	Dedicated Market = "dedicated"
+)
+
+// A Shape is what makes cells alike. Only a cloud's have more than a type.
 type Shape struct {
 	InstanceType string `json:"instanceType"`
+	Market       Market `json:"market,omitempty"`
+	Zone         string `json:"zone,omitempty"`
+	Subnet       string `json:"subnet,omitempty"`
+	DiskGiB      int64  `json:"diskGiB,omitempty"`
+	// PrivateOnly withholds the public address that the subnet might give.
+	PrivateOnly bool `json:"privateOnly,omitempty"`
 }
 
 // LaunchRequested records a request before it is sent. The launch's name is
@@ -19,6 +35,15 @@ type LaunchRequested struct {
 // LaunchDelayed says that a try failed in a way that leaves the outcome open.
 type LaunchDelayed struct {
 	Message string `json:"message"`
+	// Tries counts the failed tries, this one included.
+	Tries   int       `json:"tries,omitempty"`
+	RetryAt time.Time `json:"retryAt,omitzero"`
+}
+
+// LaunchHalted stops the tries of a launch whose outcome is still unknown. From
+// SettledAt on, a listing shows whatever they have bought.
+type LaunchHalted struct {
+	SettledAt time.Time `json:"settledAt"`
 }
 
 // LaunchFilled lists the machines that came, which may be fewer than asked for.
@@ -33,9 +58,10 @@ type LaunchClosed struct {
 	Message string `json:"message,omitempty"`
 }
 
-var launchEvents = []Event{LaunchRequested{}, LaunchDelayed{}, LaunchFilled{}, LaunchClosed{}}
+var launchEvents = []Event{LaunchRequested{}, LaunchDelayed{}, LaunchHalted{}, LaunchFilled{}, LaunchClosed{}}
 
 func (LaunchRequested) event() {}
 func (LaunchDelayed) event()   {}
+func (LaunchHalted) event()    {}
 func (LaunchFilled) event()    {}
 func (LaunchClosed) event()    {}

@@ -1,6 +1,7 @@
 package events
 
 import (
+	"net/netip"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,9 +13,15 @@ type Machine struct {
 	// ID is the provider's name for the machine, and the name of its node.
 	ID string `json:"id"`
 	// Launch is the ID of the launch that the machine came from.
-	Launch       string `json:"launch"`
-	Provider     string `json:"provider"`
-	InstanceType string `json:"instanceType"`
+	Launch   string `json:"launch"`
+	Provider string `json:"provider"`
+	// Account is the cloud account and the region that it is in.
+	Account string `json:"account,omitempty"`
+	Shape
+	// HourlyPrice is in US dollars, as of the launch, and 0 if there is none or it is not known.
+	HourlyPrice float64 `json:"hourlyPrice,omitempty"`
+	// Interface is the cloud's name for what routes to the machine point at.
+	Interface string `json:"interface,omitempty"`
 }
 
 // NodeRegistered opens a node's life.
@@ -58,6 +65,8 @@ type SlotClaimed struct {
 	// PatienceSeconds is how long a silence the holder sits out before its cell
 	// counts as lost. Nil means the controller's setting, and 0 for ever.
 	PatienceSeconds *int64 `json:"patienceSeconds,omitempty"`
+	// Routes may be pointed at the machine from now on, and go when it does.
+	Routes []netip.Prefix `json:"routes,omitempty"`
 }
 
 // SlotReleased says that the holder is done. The slot stays taken until cleared.

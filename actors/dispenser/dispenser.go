@@ -16,13 +16,17 @@ import (
 
 // Config is what the dispenser may buy.
 type Config struct {
-	Catalog  provider.Catalog
+	// Catalog gives the current one. A change is followed by a protocol.Replan.
+	Catalog  func() provider.Catalog
 	Pools    []Pool
 	MaxCells int
+	// MaxCostPerHour is in US dollars, and 0 for no limit.
+	MaxCostPerHour float64
 }
 
 // A Pool is a number of idle cells to keep, with images pulled ahead.
 type Pool struct {
+	// InstanceType is empty for the type that a pod with no requests gets.
 	InstanceType string
 	Count        int
 	Images       []string
@@ -32,10 +36,11 @@ type dispenser struct {
 	env    reactor.Env
 	config Config
 
+	menu  menu
 	queue queue
 	stock stock
-	// setbacks holds, by instance type, the reason not to order it just now.
-	setbacks map[string]*setback
+	// setbacks holds the reasons not to order something just now.
+	setbacks map[offering]*setback
 
 	draining  bool
 	scheduled bool
@@ -45,7 +50,10 @@ type dispenser struct {
 
 // New makes the dispenser.
 func New(env reactor.Env, config Config) reactor.Reactor {
-	return &dispenser{env: env, config: config, queue: newQueue(), stock: newStock(), setbacks: map[string]*setback{}}
+	return &dispenser{
+		env: env, config: config, menu: newMenu(config.Catalog(), config.Pools),
+		queue: newQueue(), stock: newStock(), setbacks: map[offering]*setback{},
+	}
 }
 
 func (d *dispenser) Start() { d.planSoon() }
@@ -60,21 +68,56 @@ func (d *dispenser) Receive(request reactor.Request) {
 		d.launchChanged(m)
 	case protocol.AskForSlot:
 		d.asked(m, request)
+	case protocol.AskOutlook:
+		request.Reply(d.queue.outlookOf(m.Pod), nil)
+	case protocol.Replan:
+		d.replan()
 	case protocol.Drain:
-		d.draining, d.config.Pools = true, nil
-		d.planSoon()
+		if !d.draining {
+			d.draining, d.config.Pools = true, nil
+			d.replan()
+		}
 	default:
 		request.Reply(nil, fmt.Errorf("the dispenser does not take %T", m))
 	}
+}
+
+func (d *dispenser) replan() {
+	d.menu = newMenu(d.config.Catalog(), d.config.Pools)
+	for _, w := range d.queue.ordered {
+		if w.options != nil {
+			w.options = d.menu.optionsFor(w.need)
+		}
+	}
+	d.planSoon()
 }
 
 func (d *dispenser) podChanged(pod protocol.PodSummary) {
 	if cell := d.stock.cells[pod.Claim.Node]; cell != nil && pod.Refused {
 		cell.refused = true
 	}
-	if d.queue.update(pod, d.config.Catalog) {
+	arrived, changed := d.queue.update(pod)
+	if arrived != nil {
+		d.measure(arrived)
+	}
+	if changed {
 		d.planSoon()
 	}
+}
+
+// measure finds what a waiter could run on. Where there is a choice of
+// architectures and the pod has not made it, its images do.
+func (d *dispenser) measure(w *waiter) {
+	w.need = d.menu.catalog.NeedOf(w.pod.Pod)
+	if !d.menu.catalog.Cloud || w.need.Architecture != "" {
+		w.options = d.menu.optionsFor(w.need)
+		return
+	}
+	d.env.Call(reactor.Call{Message: protocol.AskArchitecture{Pod: w.pod.Pod}}, func(result reactor.Result, _ error) {
+		w.need.Architecture, _ = result.(string)
+		w.options = d.menu.optionsFor(w.need)
+		d.planSoon()
+	})
 }
 
 func (d *dispenser) asked(ask protocol.AskForSlot, request reactor.Request) {
@@ -88,23 +131,22 @@ func (d *dispenser) asked(ask protocol.AskForSlot, request reactor.Request) {
 }
 
 func (d *dispenser) nodeChanged(node protocol.NodeSummary) {
-	before := d.stock.update(node)
-	instanceType := node.Machine.InstanceType
+	before, machine := d.stock.update(node, d.menu.catalog), node.Machine
 	switch wasBooting := before != nil && before.booting(); {
 	case wasBooting && node.Ending != nil && node.Ending.Reason != protocol.EndSurplus:
-		d.setBack(instanceType, node.Machine.Launch, "cell "+node.Machine.ID+" did not boot: "+node.Ending.Message)
+		d.setBack(protocol.LaunchSummary{ID: machine.Launch, Shape: machine.Shape, Trouble: "cell " + machine.ID + " did not boot: " + node.Ending.Message})
 	case wasBooting && unwell(node):
-		d.setBack(instanceType, node.Machine.Launch, "cell "+node.Machine.ID+" booted unwell")
+		d.setBack(protocol.LaunchSummary{ID: machine.Launch, Shape: machine.Shape, Trouble: "cell " + machine.ID + " booted unwell"})
 	case wasBooting && ready(node):
-		delete(d.setbacks, instanceType)
+		d.forgive(machine.Shape)
 	}
 	d.planSoon()
 }
 
 func (d *dispenser) launchChanged(launch protocol.LaunchSummary) {
-	d.stock.updateLaunch(launch)
+	d.stock.updateLaunch(launch, d.menu.catalog)
 	if launch.Trouble != "" {
-		d.setBack(launch.Shape.InstanceType, launch.ID, launch.Trouble)
+		d.setBack(launch)
 	}
 	d.planSoon()
 }
@@ -135,15 +177,6 @@ func (d *dispenser) planAt(moment time.Time) {
 		d.stopWake = nil
 		d.plan()
 	})
-}
-
-func (d *dispenser) pooled(instanceType string) (count int, images []string) {
-	for _, pool := range d.config.Pools {
-		if pool.InstanceType == instanceType {
-			count, images = count+pool.Count, append(images, pool.Images...)
-		}
-	}
-	return count, images
 }
 
 func waiting(reason, format string, args ...any) events.PodWaiting {

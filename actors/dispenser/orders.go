@@ -3,10 +3,10 @@ package dispenser
 import (
 	"time"
 
-	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/backoff"
 	"github.com/cellactor/cellactor/internal/fault"
 	"github.com/cellactor/cellactor/internal/protocol"
+	"github.com/cellactor/cellactor/internal/provider"
 	"github.com/cellactor/cellactor/internal/reactor"
 )
 
@@ -15,46 +15,12 @@ const maxOrder = 1000
 
 const pullTimeout = 10 * time.Minute
 
-var (
-	launchBackoff = backoff.Policy{First: time.Second, Cap: 3 * time.Minute}
-	pullBackoff   = backoff.Policy{First: 2 * time.Second, Cap: 30 * time.Minute}
-)
+var pullBackoff = backoff.Policy{First: 2 * time.Second, Cap: 30 * time.Minute}
 
-// A setback is a run of launches of one type that brought no working cell.
-type setback struct {
-	count  int
-	launch string
-	why    string
-	until  time.Time
-}
-
-// setBack counts a launch once, however many of its cells fail.
-func (d *dispenser) setBack(instanceType, launch, why string) {
-	s := d.setbacks[instanceType]
-	if s == nil {
-		s = &setback{}
-		d.setbacks[instanceType] = s
-	}
-	if s.launch != launch {
-		s.count++
-	}
-	s.launch, s.why = launch, why
-	s.until = d.env.Now().Add(launchBackoff.Delay(s.count, launch))
-}
-
-func (d *dispenser) mayOrder(instanceType string) bool {
-	s := d.setbacks[instanceType]
-	if s == nil || !d.env.Now().Before(s.until) {
-		return true
-	}
-	d.planAt(s.until)
-	return false
-}
-
-func (d *dispenser) order(instanceType string, count int) {
+func (d *dispenser) order(place provider.Place, count int) {
 	for ; count > 0; count -= maxOrder {
-		o := &order{launch: protocol.LaunchSummary{
-			ID: d.env.NewID(), Shape: events.Shape{InstanceType: instanceType}, Count: min(count, maxOrder), Open: true,
+		o := &order{cost: dollars(place.Cost), launch: protocol.LaunchSummary{
+			ID: d.env.NewID(), Shape: place.Shape, Count: min(count, maxOrder), Open: true, Unanswered: true,
 		}}
 		d.stock.orders = append(d.stock.orders, o)
 		d.place(o, 1)

@@ -1,173 +1,223 @@
 package dispenser
 
 import (
-	"maps"
 	"slices"
 	"time"
 
 	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/fault"
 	"github.com/cellactor/cellactor/internal/protocol"
+	"github.com/cellactor/cellactor/internal/provider"
 )
 
 // Why a pod waits, beyond the usual wait for its cell to boot.
 const (
 	reasonMaxCells       = "MaxCells"
+	reasonMaxCost        = "MaxCostPerHour"
 	reasonLaunchFailing  = "LaunchFailing"
+	reasonOverQuota      = "QuotaExceeded"
 	reasonNoInstanceType = "NoInstanceType"
 )
-
-// linger is how long a cell that nobody needs is kept for a pod that may yet come.
-const linger = 3 * time.Second
 
 // A plan shares out the stock once. It works from the whole picture, so no
 // missed or repeated message can leave a pod or a cell forgotten.
 type plan struct {
 	*dispenser
-	// By instance type: the cells that are ready and free, how many more are on
-	// their way, and how many to order.
-	idle   map[string][]*cell
-	coming map[string]int
-	wanted map[string]int
-	// room is how many more cells the limit allows, and leaving how many places
-	// are about to be freed.
-	room, leaving int
-	// starved counts the pods that wait for room, and deferred those that have
-	// room and wait out a setback. A pool must not take that room, or its cell
+	// shelves are in the order in which they were first needed.
+	shelves []*shelf
+	byKind  map[events.Shape]*shelf
+
+	// taken is what counts against the limits, and leaving the part of that which
+	// is about to be freed.
+	taken, leaving load
+	// starved is what the pods need that wait for room, and deferred those that
+	// have room and wait out a setback. A pool must not take that room, or its cell
 	// would be ended and bought again in turns.
-	starved, deferred int
+	starved, deferred load
+	// measuring says that some pod does not know yet which cells it could use.
+	measuring bool
+}
+
+// A shelf has the cells of one kind.
+type shelf struct {
+	// idle are ready and free, and coming are on their way.
+	idle   []*cell
+	coming []arrival
+	// awaited says that a cloud has yet to answer an order. The pods that come
+	// meanwhile share the next one, since a cloud takes few orders a second.
+	awaited bool
+	// wanted is how many to order from place.
+	wanted int
+	place  provider.Place
+}
+
+// An arrival is a cell that is booting, or part of a launch that is open.
+type arrival struct {
+	shape   events.Shape
+	retryAt time.Time
 }
 
 func (d *dispenser) plan() {
-	p := plan{dispenser: d, idle: map[string][]*cell{}, coming: map[string]int{}, wanted: map[string]int{}}
+	p := plan{dispenser: d, byKind: map[events.Shape]*shelf{}}
 	p.takeStock()
-	for _, w := range d.queue.ordered {
-		if w.asked || !w.pod.BackingOff {
-			p.serve(w)
+	// Each pod gets its first choice before any takes what is left of its others.
+	for _, w := range slices.DeleteFunc(slices.Clone(d.queue.ordered), p.settle) {
+		if !p.takeLeftover(w) {
+			p.buy(w)
 		}
 	}
 	p.makeRoom()
-	for _, t := range d.config.Catalog.Types {
-		p.fillPool(t.Name)
-		d.order(t.Name, p.wanted[t.Name])
+	for _, pool := range d.menu.pools {
+		p.fillPool(pool)
+	}
+	for _, s := range p.shelves {
+		d.order(s.place, s.wanted)
 	}
 	p.retireSurplus()
 }
 
-func (p *plan) takeStock() {
-	p.room, p.leaving = p.config.MaxCells-len(p.stock.cells), p.stock.ending
-	for _, o := range p.stock.orders {
-		p.coming[o.launch.Shape.InstanceType] += p.stock.outstanding(o)
-		p.room -= p.stock.outstanding(o)
+func (p *plan) shelf(kind events.Shape) *shelf {
+	s := p.byKind[kind]
+	if s == nil {
+		s = &shelf{}
+		p.byKind[kind], p.shelves = s, append(p.shelves, s)
 	}
+	return s
+}
+
+func (p *plan) takeStock() {
+	p.taken, p.leaving = p.stock.all, p.stock.ending
 	for _, c := range p.stock.unused {
-		switch {
+		switch s := p.shelf(c.kind()); {
 		case p.queue.spokenFor[c.name()] > 0:
 		case c.retiring:
-			p.leaving++
+			p.leaving.add(1, c.cost)
 		case c.booting() && p.draining:
 			p.retire(c, protocol.EndSurplus, "the controller is going down")
 		case c.booting():
-			p.coming[c.instanceType()]++
+			s.coming = append(s.coming, arrival{shape: c.node.Machine.Shape})
 		case c.offerable():
-			p.idle[c.instanceType()] = append(p.idle[c.instanceType()], c)
+			s.idle = append(s.idle, c)
 		case c.refused || unwell(c.node):
 			p.retire(c, protocol.EndUnfit, "the cell is idle, and is unwell or has refused a pod")
 		}
 	}
+	for _, o := range p.stock.orders {
+		s, outstanding := p.shelf(provider.KindOf(o.launch.Shape)), p.stock.outstanding(o)
+		s.coming = append(s.coming, slices.Repeat([]arrival{{o.launch.Shape, o.launch.RetryAt}}, outstanding)...)
+		s.awaited = s.awaited || o.launch.Unanswered && p.menu.catalog.Cloud
+		p.taken.add(outstanding, o.cost)
+	}
 }
 
-// serve finds a pod its cell, now or in time. A pod that gets none holds up no other.
-func (p *plan) serve(w *waiter) {
-	if w.unfit != nil {
-		w.explain(waiting(reasonNoInstanceType, "%v", w.unfit))
-		return
-	}
-	c := p.stock.cells[w.offered]
-	if c == nil || !c.offerable() {
-		c = p.takeIdle(w)
-	}
-	if c != nil {
-		p.queue.offer(w, c.name())
-		w.answer(protocol.Offer{Node: c.name(), Slot: protocol.WorkloadSlot, Epoch: c.node.Epoch})
-		return
-	}
-	p.queue.offer(w, "")
-
-	best := w.types[0]
-	setback := p.setbacks[best]
-	switch {
-	case p.coming[best] > 0:
-		p.coming[best]--
-	case p.room <= 0:
-		p.starved++
-		w.explain(waiting(reasonMaxCells, "limits.maxCells is %d, and that many cells exist", p.config.MaxCells))
-		return
-	case p.mayOrder(best):
-		p.wanted[best]++
-		p.room--
+// settle gives a pod a cell of its first choice, or a warm one, and reports
+// whether nothing more can be done for it. A pod that gets none holds up no other.
+func (p *plan) settle(w *waiter) bool {
+	switch o := w.options; {
+	case w.pod.BackingOff && !w.asked:
+	case o == nil:
+		p.measuring = true
+	case o.unfit != nil:
+		w.explain(waiting(reasonNoInstanceType, "%v", o.unfit))
 	default:
-		p.deferred++
+		if c := p.stock.cells[w.offered]; c != nil && c.offerable() {
+			p.offer(w, c)
+			return true
+		}
+		p.queue.offer(w, "")
+		first := o.Choices[0]
+		return p.takeIdle(w, first.Kind) ||
+			slices.ContainsFunc(o.warm, func(kind events.Shape) bool { return p.takeIdle(w, kind) }) ||
+			p.takeComing(w, first)
 	}
-	if setback != nil {
-		w.explain(waiting(reasonLaunchFailing, "%s", setback.why))
-	} else if w.pod.Waiting.Reason != "" {
+	return true
+}
+
+// takeLeftover is how a pod finds the cell that was bought for it as a fallback,
+// however much the dispenser has forgotten since.
+func (p *plan) takeLeftover(w *waiter) bool {
+	return slices.ContainsFunc(w.options.Choices[1:], func(choice provider.Choice) bool {
+		return p.takeIdle(w, choice.Kind) || p.takeComing(w, choice)
+	})
+}
+
+func (p *plan) takeIdle(w *waiter, kind events.Shape) bool {
+	s := p.byKind[kind]
+	if s == nil || len(s.idle) == 0 {
+		return false
+	}
+	p.offer(w, s.idle[0])
+	s.idle = s.idle[1:]
+	return true
+}
+
+func (p *plan) offer(w *waiter, c *cell) {
+	c.surplusSince = time.Time{}
+	p.queue.offer(w, c.name())
+	w.answer(protocol.Offer{Node: c.name(), Slot: protocol.WorkloadSlot, Epoch: c.node.Epoch})
+}
+
+func (p *plan) takeComing(w *waiter, choice provider.Choice) bool {
+	s := p.byKind[choice.Kind]
+	if s == nil || len(s.coming) == 0 {
+		return false
+	}
+	next := s.coming[0]
+	s.coming = s.coming[1:]
+	w.prospect = prospect{place: provider.Place{Shape: next.shape}, openAt: next.retryAt, setback: p.setbackAt(next.shape)}
+	if at := slices.IndexFunc(choice.Places, func(place provider.Place) bool { return place.Shape == next.shape }); at >= 0 {
+		w.prospect.place = choice.Places[at]
+	}
+	if w.prospect.setback == nil {
+		w.prospect.setback = p.setbackAt(w.options.Choices[0].Places[0].Shape)
+	}
+	w.explainProspect()
+	return true
+}
+
+func (p *plan) buy(w *waiter) {
+	w.prospect = p.prospectOf(w.options.Choices)
+	cost := dollars(w.prospect.place.Cost)
+	switch {
+	case p.taken.cells >= p.config.MaxCells:
+		p.starve(cost)
+		w.explain(waiting(reasonMaxCells, "limits.maxCells is %d, and that many cells exist", p.config.MaxCells))
+	case p.taken.cost+cost > p.budget():
+		p.starve(cost)
+		w.explain(p.overBudget(w.prospect.place))
+		if s := w.prospect.setback; s != nil && p.env.Now().Before(s.until) {
+			p.planAt(s.until) // The cheaper choice may be affordable.
+		}
+	default:
+		if !p.want(w.prospect, 1) {
+			p.deferred.add(1, cost)
+		}
+		w.explainProspect()
+	}
+}
+
+// want orders cells, unless that has to wait.
+func (p *plan) want(next prospect, count int) bool {
+	if !next.openAt.IsZero() {
+		p.planAt(next.openAt)
+		return false
+	}
+	s := p.shelf(provider.KindOf(next.place.Shape))
+	if s.awaited {
+		return false
+	}
+	s.place, s.wanted = next.place, s.wanted+count
+	p.taken.add(count, dollars(next.place.Cost))
+	return true
+}
+
+func (w *waiter) explainProspect() {
+	switch s := w.prospect.setback; {
+	case s != nil && s.last.Class == fault.OverQuota:
+		w.explain(waiting(reasonOverQuota, "%s", s.last.Trouble))
+	case s != nil:
+		w.explain(waiting(reasonLaunchFailing, "%s", s.last.Trouble))
+	case w.pod.Waiting.Reason != "":
 		w.explain(events.PodWaiting{Reason: protocol.ReasonWaitingForCell})
-	}
-}
-
-// takeIdle takes a cell of the type that would be bought, or else a warm one
-// that fits.
-func (p *plan) takeIdle(w *waiter) *cell {
-	for i, t := range w.types {
-		if cells := p.idle[t]; len(cells) > 0 {
-			if warm, _ := p.pooled(t); i == 0 || warm > 0 {
-				p.idle[t], cells[0].surplusSince = cells[1:], time.Time{}
-				return cells[0]
-			}
-		}
-	}
-	return nil
-}
-
-// makeRoom retires idle cells, warm ones too, that keep a pod from getting one
-// of another type.
-func (p *plan) makeRoom() {
-	for _, t := range slices.Sorted(maps.Keys(p.idle)) {
-		for p.starved > p.leaving && len(p.idle[t]) > 0 {
-			p.retire(p.idle[t][0], protocol.EndSurplus, "a waiting pod needs a cell of another type, and limits.maxCells is reached")
-			p.idle[t] = p.idle[t][1:]
-			p.leaving++
-		}
-	}
-}
-
-// fillPool leaves in idle only the cells that the pool does not need.
-func (p *plan) fillPool(instanceType string) {
-	size, images := p.pooled(instanceType)
-	kept := min(size, len(p.idle[instanceType]))
-	for _, c := range p.idle[instanceType][:kept] {
-		c.surplusSince = time.Time{}
-		p.pull(c, images)
-	}
-	p.idle[instanceType] = p.idle[instanceType][kept:]
-	if short := min(size-kept-p.coming[instanceType], p.room-p.deferred); short > 0 && p.mayOrder(instanceType) {
-		p.wanted[instanceType] += short
-		p.room -= short
-	}
-}
-
-func (p *plan) retireSurplus() {
-	now := p.env.Now()
-	for _, t := range slices.Sorted(maps.Keys(p.idle)) {
-		for _, c := range p.idle[t] {
-			if c.surplusSince.IsZero() {
-				c.surplusSince = now
-			}
-			if until := c.surplusSince.Add(linger); now.Before(until) && !p.draining {
-				p.planAt(until)
-			} else {
-				p.retire(c, protocol.EndSurplus, "no pod and no warm pool needs the cell")
-			}
-		}
 	}
 }

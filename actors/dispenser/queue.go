@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/protocol"
 	"github.com/cellactor/cellactor/internal/provider"
@@ -12,11 +13,13 @@ import (
 
 // A waiter is a pod that needs a slot.
 type waiter struct {
-	pod protocol.PodSummary
-	// types fit the pod, the best first. If none does, unfit says why.
-	types []string
-	unfit error
-	asked bool
+	pod  protocol.PodSummary
+	need provider.Need
+	// options is nil while the pod's images are being looked at.
+	options *options
+	// prospect is that of the last plan.
+	prospect prospect
+	asked    bool
 	// reply is set while the pod's question is being held.
 	reply reactor.Reply
 	// offered is the node that is kept for this pod, if one is.
@@ -51,14 +54,15 @@ func newQueue() queue {
 	return queue{waiters: map[events.Key]*waiter{}, claims: map[events.Key]string{}, spokenFor: map[string]int{}}
 }
 
-// update reports whether the change could matter to a plan.
-func (q *queue) update(pod protocol.PodSummary, catalog provider.Catalog) bool {
+// update gives the pod's waiter if that is new, and reports whether the change
+// could matter to a plan.
+func (q *queue) update(pod protocol.PodSummary) (arrived *waiter, changed bool) {
 	w := q.waiters[pod.Key]
 	if w != nil && w.pod.Order == pod.Order && w.pod.Wants == pod.Wants {
 		w.pod = pod
-		return false
+		return nil, false
 	}
-	changed := w != nil || pod.Wants > 0 || pod.Refused || q.claims[pod.Key] != pod.Claim.Node
+	changed = w != nil || pod.Wants > 0 || pod.Refused || q.claims[pod.Key] != pod.Claim.Node
 	if w != nil {
 		q.offer(w, "")
 		delete(q.waiters, pod.Key)
@@ -66,16 +70,29 @@ func (q *queue) update(pod protocol.PodSummary, catalog provider.Catalog) bool {
 		q.ordered = slices.Delete(q.ordered, at, at+1)
 	}
 	if pod.Wants > 0 {
-		w = &waiter{pod: pod}
-		w.types, w.unfit = catalog.Fitting(pod.Pod)
-		q.waiters[pod.Key] = w
-		q.ordered = slices.Insert(q.ordered, q.place(pod.Order), w)
+		arrived = &waiter{pod: pod}
+		q.waiters[pod.Key] = arrived
+		q.ordered = slices.Insert(q.ordered, q.place(pod.Order), arrived)
 	}
 	q.moveInterest(q.claims[pod.Key], pod.Claim.Node)
 	if q.claims[pod.Key] = pod.Claim.Node; pod.Claim.Node == "" {
 		delete(q.claims, pod.Key)
 	}
-	return changed
+	return arrived, changed
+}
+
+func (q *queue) outlookOf(pod events.Key) (outlook commands.Outlook) {
+	w := q.waiters[pod]
+	if w == nil {
+		return outlook
+	}
+	if place := w.prospect.place; place.Shape.Zone != "" {
+		outlook.Cell = &commands.Quote{Shape: place.Shape, HourlyPrice: place.HourlyPrice}
+	}
+	if s := w.prospect.setback; s != nil {
+		outlook.Error, outlook.Attempt, outlook.NextTry = s.last.Trouble, s.launches+max(s.last.Tries-1, 0), w.prospect.openAt
+	}
+	return outlook
 }
 
 func (q *queue) place(order uint64) int {

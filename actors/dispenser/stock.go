@@ -1,17 +1,29 @@
 package dispenser
 
 import (
+	"math"
 	"slices"
+	"strconv"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/protocol"
+	"github.com/cellactor/cellactor/internal/provider"
 )
+
+// Money is in millionths of a dollar an hour, so that sums are exact.
+type money int64
+
+func dollars(amount float64) money { return money(math.Round(amount * 1e6)) }
+
+func (m money) String() string { return "$" + strconv.FormatFloat(float64(m)/1e6, 'f', -1, 64) }
 
 // A cell is a node that has not been terminated.
 type cell struct {
 	node protocol.NodeSummary
+	cost money
 	// refused says that it turned down an offer, so it gets no other.
 	refused bool
 	// retiring and pulling are set while that call is in flight or has succeeded.
@@ -28,9 +40,9 @@ func unused(node protocol.NodeSummary) bool {
 	return !node.Held && node.Ending == nil && !node.Quarantined
 }
 
-func (c *cell) name() string         { return c.node.Machine.ID }
-func (c *cell) instanceType() string { return c.node.Machine.InstanceType }
-func (c *cell) booting() bool        { return unused(c.node) && c.node.Ready == "" }
+func (c *cell) name() string       { return c.node.Machine.ID }
+func (c *cell) kind() events.Shape { return provider.KindOf(c.node.Machine.Shape) }
+func (c *cell) booting() bool      { return unused(c.node) && c.node.Ready == "" }
 func (c *cell) offerable() bool {
 	return unused(c.node) && ready(c.node) && !c.refused && !c.retiring
 }
@@ -38,6 +50,8 @@ func (c *cell) offerable() bool {
 // An order is a launch that may still bring nodes.
 type order struct {
 	launch protocol.LaunchSummary
+	// cost is that of each machine.
+	cost money
 	// recorded says that the log has it.
 	recorded bool
 }
@@ -50,18 +64,29 @@ type stock struct {
 	orders []*order
 	// arrived counts the cells of each launch.
 	arrived map[string]int
-	// ending counts the cells that are being terminated.
-	ending int
+	// all is what the cells take up, and ending what those take up that are being terminated.
+	all, ending load
 }
+
+// A load is what some cells count for against the limits.
+type load struct {
+	cells int
+	cost  money
+}
+
+func (l *load) add(cells int, each money) { l.cells, l.cost = l.cells+cells, l.cost+money(cells)*each }
 
 func newStock() stock { return stock{cells: map[string]*cell{}, arrived: map[string]int{}} }
 
 // update returns the cell as it was before, or nil if it is new.
-func (s *stock) update(node protocol.NodeSummary) (before *cell) {
+func (s *stock) update(node protocol.NodeSummary, catalog provider.Catalog) (before *cell) {
 	id, launch := node.Machine.ID, node.Machine.Launch
 	c := s.cells[id]
 	if c == nil {
-		c = &cell{}
+		if c = (&cell{cost: dollars(node.Machine.HourlyPrice)}); c.cost == 0 {
+			c.cost = dollars(catalog.Cost(node.Machine.Shape))
+		}
+		s.all.add(1, c.cost)
 		s.cells[id] = c
 		s.arrived[launch]++
 	} else {
@@ -76,13 +101,14 @@ func (s *stock) update(node protocol.NodeSummary) (before *cell) {
 		s.unused = slices.DeleteFunc(s.unused, func(other *cell) bool { return other == c })
 	}
 	if before != nil && before.node.Ending != nil {
-		s.ending--
+		s.ending.add(-1, c.cost)
 	}
 	if node.Ending != nil && !node.Terminated {
-		s.ending++
+		s.ending.add(1, c.cost)
 	}
 	if node.Terminated {
 		delete(s.cells, id)
+		s.all.add(-1, c.cost)
 		if s.arrived[launch]--; s.arrived[launch] == 0 {
 			delete(s.arrived, launch)
 		}
@@ -90,13 +116,13 @@ func (s *stock) update(node protocol.NodeSummary) (before *cell) {
 	return before
 }
 
-func (s *stock) updateLaunch(launch protocol.LaunchSummary) {
+func (s *stock) updateLaunch(launch protocol.LaunchSummary, catalog provider.Catalog) {
 	s.orders = slices.DeleteFunc(s.orders, func(o *order) bool {
 		o.recorded = o.recorded || o.launch.ID == launch.ID
 		return o.launch.ID == launch.ID
 	})
 	if launch.Open {
-		s.orders = append(s.orders, &order{launch: launch, recorded: true})
+		s.orders = append(s.orders, &order{launch: launch, cost: dollars(catalog.Cost(launch.Shape)), recorded: true})
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/internal/protocol"
+	"github.com/cellactor/cellactor/internal/provider"
 	"github.com/cellactor/cellactor/internal/reactor"
 )
 
@@ -29,7 +30,8 @@ type watch struct {
 	// excusedUntil lets a heartbeat that waited behind a late timer be heard.
 	excusedUntil time.Time
 	// A watch is first overdue, and then silent.
-	overdue, silent, gone bool
+	overdue, silent bool
+	fate            provider.Fate
 
 	stopTimer                            reactor.Cancel
 	judging, ending, probing, inspecting bool
@@ -117,9 +119,9 @@ func (h *healthcheck) check(w *watch) {
 		h.judge(w)
 		return
 	}
-	if !w.gone {
-		h.callOnce(&w.probing, protocol.ProbeMachine{ID: w.name}, func(gone reactor.Result) {
-			if w.gone = gone.(bool); w.gone {
+	if !w.fate.Gone {
+		h.callOnce(&w.probing, protocol.ProbeMachine{ID: w.name}, func(fate reactor.Result) {
+			if w.fate = fate.(provider.Fate); w.fate.Gone {
 				h.judge(w)
 			}
 		})
@@ -137,8 +139,8 @@ func (h *healthcheck) judge(w *watch) {
 	if h.watches[w.name] != w {
 		return
 	}
-	if w.gone {
-		h.end(w, protocol.EndGone, "the provider says that the machine is gone")
+	if reason, message := w.doom(); reason != "" {
+		h.end(w, reason, message)
 		return
 	}
 	verdict, known := h.readiness(w)
@@ -155,6 +157,22 @@ func (h *healthcheck) judge(w *watch) {
 	if lostAt, canBeLost := h.lostAt(w); w.silent && canBeLost && !h.paused && !h.deaf && !now.Before(lostAt) {
 		h.end(w, protocol.EndSilent, fmt.Sprintf("it was silent for %s", now.Sub(w.heardAt).Round(time.Second)))
 	}
+}
+
+// doom gives the provider's reason to end the node, if it has one. A notice to a
+// cell that is held is left to its pod, which has output to hand over.
+func (w *watch) doom() (reason, message string) {
+	switch {
+	case w.fate.Reclaimed:
+		return protocol.EndReclaimed, w.fate.Why
+	case w.fate.Gone && w.fate.Why != "":
+		return protocol.EndGone, "the provider says that the machine is gone: " + w.fate.Why
+	case w.fate.Gone:
+		return protocol.EndGone, "the provider says that the machine is gone"
+	case w.beat != nil && w.beat.Notice != "" && !w.node.Held:
+		return protocol.EndReclaimed, w.beat.Notice
+	}
+	return "", ""
 }
 
 // readiness reports false while a fresh allowance runs with nothing heard.

@@ -84,7 +84,7 @@ func (s State) claim(c protocol.ClaimSlot) (shell.Decision, error) {
 	case c.Claim.Epoch != s.Slot.Epoch:
 		why = "is at another epoch"
 	default:
-		return shell.Record(events.SlotClaimed{Claim: c.Claim, PatienceSeconds: c.PatienceSeconds}), nil
+		return shell.Record(events.SlotClaimed{Claim: c.Claim, PatienceSeconds: c.PatienceSeconds, Routes: c.Routes}), nil
 	}
 	return shell.Decision{}, commands.Refuse(commands.Conflict, "node %s %s", c.Claim.Node, why)
 }
@@ -133,7 +133,7 @@ func (s State) warrants(reason string) bool {
 	case protocol.EndSilent:
 		return !s.ready()
 	}
-	return reason == protocol.EndGone
+	return reason == protocol.EndGone || reason == protocol.EndReclaimed
 }
 
 func (s State) condemn(machine events.Machine) (shell.Decision, error) {

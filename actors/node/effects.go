@@ -35,7 +35,7 @@ func (s State) owedToMachine() []shell.Effect {
 	case s.Ending != nil:
 		return []shell.Effect{{
 			ID:      "terminate",
-			Message: protocol.TerminateMachine{ID: s.Machine.ID},
+			Message: protocol.TerminateMachine{Machine: s.Machine, Routes: s.Slot.routes},
 			Then:    shell.OnSuccess(terminated{s.Machine.ID}),
 		}}
 	case s.Slot.released():
@@ -81,7 +81,7 @@ func (s State) owedToHolder() []shell.Effect {
 	case s.Ending != nil:
 		return []shell.Effect{{
 			ID:      "evict",
-			Message: protocol.Evict{Claim: *holder, Message: s.Ending.Message},
+			Message: protocol.Evict{Claim: *holder, Message: s.Ending.Message, Reclaimed: s.Ending.Reason == protocol.EndReclaimed},
 		}}
 	case s.revision > s.Slot.grantRevision:
 		return []shell.Effect{{

@@ -3,6 +3,7 @@
 package node
 
 import (
+	"net/netip"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -49,6 +50,7 @@ type Slot struct {
 	Holder *events.Claim
 
 	patienceSeconds *int64
+	routes          []netip.Prefix
 	// grantRevision is the node's revision at the grant.
 	grantRevision uint64
 	releasedAt    time.Time
@@ -101,6 +103,7 @@ func (Rules) Evolve(s State, event events.Event, in events.Commit) State {
 		}
 	case events.SlotClaimed:
 		s.Slot.Holder, s.Slot.patienceSeconds, s.Slot.grantRevision = &e.Claim, e.PatienceSeconds, s.revision
+		s.Slot.routes = e.Routes
 	case events.SlotReleased:
 		s.Slot.releasedAt = in.Time
 	case events.SlotCleared:

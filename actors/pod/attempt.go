@@ -7,6 +7,7 @@ import (
 
 	"github.com/cellactor/cellactor/actors/pod/dispatch"
 	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/fault"
 	"github.com/cellactor/cellactor/internal/protocol"
 )
 
@@ -35,7 +36,7 @@ func (r Rules) bind(s State, now time.Time) events.List {
 	if s.Attempt.bound() {
 		return nil
 	}
-	steps := r.steps()
+	steps := r.steps(s)
 	return authorizeBefore(steps, events.Bound{Node: s.Attempt.Claim.Node, Steps: steps, StartDeadline: now.Add(r.StartDeadline).UTC()})
 }
 
@@ -56,6 +57,8 @@ func (s State) stepEnded(c stepEnded, now time.Time) events.List {
 		return authorizeBefore(s.Attempt.steps[1:], events.StepCompleted{Step: c.step})
 	case c.failures != s.failures:
 		return nil // This failure has been counted.
+	case fault.ClassOf(c.err) == fault.Reclaimed:
+		return s.interrupt(c.err.Error())
 	}
 	return s.dispatchFailed(c.step, c.err, now)
 }
@@ -68,10 +71,20 @@ func (s State) report(c protocol.Report) events.List {
 	if s.Attempt.at(dispatch.Start) { // The report overtook the answer to the start.
 		facts = append(facts, events.StepCompleted{Step: dispatch.Start})
 	}
-	facts = append(facts, events.StatusReported{Revision: c.Revision, Status: c.Status})
-	if phase := c.Status.Phase; phase == corev1.PodSucceeded || phase == corev1.PodFailed {
-		facts = append(facts,
-			events.PodFinished{Phase: phase, Reason: c.Status.Reason, Message: c.Status.Message},
+	status := c.Status
+	over := status.Phase == corev1.PodSucceeded || status.Phase == corev1.PodFailed
+	// A reason, such as a deadline that passed, would have ended the pod anyway.
+	interrupted := over && c.Notice != "" && status.Reason == ""
+	if interrupted {
+		status.Phase = corev1.PodFailed // Its containers may well have answered TERM with 0.
+	}
+	facts = append(facts, events.StatusReported{Revision: c.Revision, Status: status})
+	switch {
+	case interrupted:
+		return append(facts, s.interrupt(c.Notice)...)
+	case over:
+		return append(facts,
+			events.PodFinished{Phase: status.Phase, Reason: status.Reason, Message: status.Message},
 			events.AttemptEnded{Reason: reasonFinished})
 	}
 	return facts

@@ -9,7 +9,6 @@ import (
 	"github.com/cellactor/cellactor/actors/pod/dispatch"
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/annotation"
 	"github.com/cellactor/cellactor/internal/fault"
 	"github.com/cellactor/cellactor/internal/protocol"
 	"github.com/cellactor/cellactor/internal/reactor"
@@ -70,6 +69,12 @@ func (r Rules) Effects(s State) []shell.Effect {
 		return []shell.Effect{r.claim(s)}
 	case s.Deletion != nil:
 		return s.stop()
+	}
+	return append(r.run(s), r.tag(s)...)
+}
+
+func (r Rules) run(s State) []shell.Effect {
+	switch a := s.Attempt; {
 	case a.started:
 		return r.update(s)
 	case a.dispatched():
@@ -98,6 +103,17 @@ func (r Rules) update(s State) []shell.Effect {
 	}}
 }
 
+// tag is no step of the dispatch, since the pod need not wait for it.
+func (r Rules) tag(s State) []shell.Effect {
+	if !r.Cloud {
+		return nil
+	}
+	return []shell.Effect{{
+		ID:      s.effectID(fmt.Sprint("tag/", s.Revision)),
+		Message: protocol.TagMachine{ID: s.Attempt.Claim.Node, Pod: s.Pod},
+	}}
+}
+
 func (s State) effectID(name string) string {
 	return fmt.Sprintf("%s/%s/%d", name, s.UID(), s.Attempt.Claim.Attempt)
 }
@@ -119,9 +135,13 @@ func (s State) askForSlot() shell.Effect {
 
 func (r Rules) claim(s State) shell.Effect {
 	claim := s.Attempt.Claim
+	message := protocol.ClaimSlot{Claim: claim, PatienceSeconds: r.patienceSeconds(s)}
+	if r.Cloud {
+		message.Routes = s.wishes().CloudRoutes
+	}
 	return shell.Effect{
 		ID:      s.effectID("claim"),
-		Message: protocol.ClaimSlot{Claim: claim, PatienceSeconds: r.patienceSeconds(s.Pod)},
+		Message: message,
 		Then: func(_ reactor.Result, err error) reactor.Message {
 			switch code := commands.CodeOf(err); {
 			case err == nil:
@@ -135,12 +155,11 @@ func (r Rules) claim(s State) shell.Effect {
 }
 
 // patienceSeconds is in the terms of events.SlotClaimed.
-func (r Rules) patienceSeconds(pod *corev1.Pod) *int64 {
-	settings, _ := annotation.Parse(pod.Annotations) // Admission has refused bad ones.
-	switch timeout := settings.HealthyTimeoutSeconds; {
+func (r Rules) patienceSeconds(s State) *int64 {
+	switch timeout := s.wishes().HealthyTimeoutSeconds; {
 	case timeout != nil:
 		return new(max(*timeout, 0))
-	case pod.Spec.RestartPolicy == corev1.RestartPolicyNever:
+	case s.Pod.Spec.RestartPolicy == corev1.RestartPolicyNever:
 		return new(int64(max(neverPatience, r.LostAfter).Seconds()))
 	}
 	return nil
@@ -161,8 +180,8 @@ func (s State) awaitStart() shell.Effect {
 func (r Rules) nextStep(s State) shell.Effect {
 	a := s.Attempt
 	result := stepEnded{about: about{a.Claim}, step: a.steps[0], failures: s.failures}
-	effect := shell.Effect{ID: s.effectID(fmt.Sprintf("dispatch/%s/%d", result.step, s.failures)), Timeout: dispatch.Timeout}
-	message, known := dispatch.Message(result.step, r.workload(s))
+	effect := shell.Effect{ID: s.effectID(fmt.Sprintf("dispatch/%s/%d", result.step, s.failures))}
+	call, known := dispatch.Call(result.step, r.workload(s), r.wishes(s))
 	if !known {
 		result.err = fault.New(fault.Cell, "this build has no dispatch step %q", result.step)
 		effect.Then = shell.OnSuccess(result)
@@ -171,7 +190,7 @@ func (r Rules) nextStep(s State) shell.Effect {
 	if a.Failure != nil {
 		effect.NotBefore = a.Failure.RetryAt
 	}
-	effect.Message = message
+	effect.Message, effect.Timeout = call.Message, call.Timeout
 	effect.Then = func(_ reactor.Result, err error) reactor.Message {
 		if fault.ClassOf(err) == fault.Unreachable {
 			return nil // Silence is for the healthcheck to judge.

@@ -3,6 +3,7 @@
 package pod
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/cellactor/cellactor/actors/pod/dispatch"
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/annotation"
 	"github.com/cellactor/cellactor/internal/protocol"
 	"github.com/cellactor/cellactor/internal/workload"
 )
@@ -24,6 +26,10 @@ type Rules struct {
 	// LostAfter is the healthcheck's. A Never pod is no less patient than that.
 	LostAfter time.Duration
 	DNS       workload.DNS
+	// Cloud says that machines are fitted out and tagged for their pods.
+	Cloud bool
+	// DefaultProfile is for a pod that names no instance profile.
+	DefaultProfile string
 }
 
 // State is the fold of one name's commits. It describes the latest pod of that
@@ -55,6 +61,8 @@ type State struct {
 	setbacks int
 	// shortStays counts the cells in a row that were lost soon after the pod got them.
 	shortStays int
+	// interruptions counts the attempts that may have run when their cell was reclaimed.
+	interruptions int
 }
 
 // An Attempt is the life of one claim.
@@ -223,6 +231,9 @@ func (Rules) Evolve(s State, event events.Event, in events.Commit) State {
 		if e.Reason == reasonCellLost {
 			s.shortStays = s.shortStaysAt(in.Time)
 		}
+		if e.Reason == reasonInterrupted && s.Attempt.authorized {
+			s.interruptions++
+		}
 		if !e.RetryAt.IsZero() {
 			s.failures, s.setbacks = 0, s.setbacks+1
 		}
@@ -238,4 +249,21 @@ func (Rules) Evolve(s State, event events.Event, in events.Commit) State {
 }
 
 // steps lays out a new dispatch.
-func (r Rules) steps() []string { return append(slices.Clip(r.Preparation), dispatch.Start) }
+func (r Rules) steps(s State) []string {
+	var fittings []string
+	if r.Cloud {
+		fittings = dispatch.Fittings(r.wishes(s))
+	}
+	return slices.Concat(fittings, r.Preparation, []string{dispatch.Start})
+}
+
+func (s State) wishes() annotation.Settings {
+	wishes, _ := annotation.Parse(s.Pod.Annotations) // Admission has refused bad ones.
+	return wishes
+}
+
+func (r Rules) wishes(s State) annotation.Settings {
+	wishes := s.wishes()
+	wishes.InstanceProfile = cmp.Or(wishes.InstanceProfile, r.DefaultProfile)
+	return wishes
+}

@@ -22,6 +22,7 @@ const (
 	reasonDispatchFailed = "DispatchFailed"
 	reasonStartDeadline  = "StartDeadlineExceeded"
 	reasonOutcomeUnknown = "OutcomeUnknown"
+	reasonInterrupted    = "SpotInterrupted"
 	reasonNotFound       = "NotFound"
 )
 
@@ -80,6 +81,9 @@ func (s State) nodeReadiness(c protocol.NodeReadiness, now time.Time) events.Lis
 }
 
 func (s State) evict(c protocol.Evict, now time.Time) events.List {
+	if c.Reclaimed {
+		return s.interrupt(c.Message)
+	}
 	message := fmt.Sprintf("cell %s was lost: %s", c.Claim.Node, c.Message)
 	if !s.Attempt.started && s.Deletion == nil {
 		return s.dispatchFailed("", fault.New(fault.Cell, "%s", message), now)
@@ -89,6 +93,19 @@ func (s State) evict(c protocol.Evict, now time.Time) events.List {
 		return s.retryLater(reasonCellLost, message, excess, now)
 	}
 	return s.move(reasonCellLost, message)
+}
+
+// interrupt is for a cell that the cloud takes back, which is nobody's failure. As
+// after any attempt, the next one waits until the machine is confirmed gone.
+func (s State) interrupt(cause string) events.List {
+	message := fmt.Sprintf("cell %s was reclaimed: %s", s.Attempt.Claim.Node, cause)
+	switch retries := s.wishes().RetryOnInterruption; {
+	case s.Deletion != nil:
+		return s.fail(reasonDeleted, message)
+	case s.mayHaveRunOnce() && s.interruptions >= retries:
+		return s.fail(reasonInterrupted, fmt.Sprintf("%s; the pod has restartPolicy Never, and cellactor/retry-on-interruption allows %d further runs", message, retries))
+	}
+	return events.List{events.AttemptEnded{Reason: reasonInterrupted, Message: message}}
 }
 
 // shortStaysAt gives the count if the cell is lost at that moment.

@@ -1,11 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
@@ -16,49 +19,66 @@ import (
 	"github.com/cellactor/cellactor/internal/cli"
 	"github.com/cellactor/cellactor/internal/controller"
 	"github.com/cellactor/cellactor/internal/datadir"
+	"github.com/cellactor/cellactor/internal/provider"
+	"github.com/cellactor/cellactor/internal/provider/ec2"
 	"github.com/cellactor/cellactor/internal/provider/fake"
 	"github.com/cellactor/cellactor/internal/provider/local"
 )
 
 func newDoctor(globals *cli.Globals) *cobra.Command {
 	var flags upFlags
+	var launch bool
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check what up needs, and say how to get what is missing",
-		Long:  "Check what up needs, and say how to get what is missing. It takes up's flags, and changes nothing.",
+		Long: `Check what up needs, and say how to get what is missing. It takes up's flags, and
+changes nothing. With --launch, if all is well, it then starts one cell, waits for
+it to join, and ends it. On EC2 that is billed for a minute or two.`,
 		Example: `  cellactor doctor
-  cellactor doctor --config cellactor.yaml`,
+  cellactor doctor --config cellactor.yaml --launch`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			dir, err := globals.DataDir()
+			settings, invalid := flags.settings()
+			options, err := controllerOptions(globals, settings, flags.address(settings), newLogger(slog.LevelError))
 			if err != nil {
 				return err
 			}
-			settings, err := flags.settings()
-			checks := []local.Check{required("configuration", err)}
-			if controller.InUse(dir) {
-				checks = append(checks, local.Check{
-					Name: "data directory", Problem: fmt.Sprintf("%s is %v", dir, controller.ErrInUse),
-					Fix: "to run a second controller, give it another --data-dir and --listen",
-				}, required("running controller", ping(cmd, globals)))
-			} else {
-				checks = append(checks, required("data directory", checkWritable(dir)), required("port", bus.CheckListen(flags.listen)))
-			}
-			if settings.Provider != fake.Name {
-				checks = append(checks, local.Checks()...)
+			checks := diagnose(cmd, globals, options, invalid)
+			if launch && !slices.ContainsFunc(checks, func(check provider.Check) bool { return check.Fatal && check.Problem != "" }) {
+				checks = append(checks, tryCell(cmd, options))
 			}
 			return report(cmd, checks)
 		},
 	}
 	flags.register(cmd)
+	cmd.Flags().BoolVar(&launch, "launch", false, "also prove that one cell can join")
 	return cmd
 }
 
-func required(name string, err error) local.Check {
-	if err != nil {
-		return local.Check{Name: name, Problem: err.Error(), Fatal: true}
+func diagnose(cmd *cobra.Command, globals *cli.Globals, options controller.Options, invalid error) []provider.Check {
+	dir, name, running := options.Dir, options.Config.Provider, controller.InUse(options.Dir)
+	checks := []provider.Check{provider.Required("configuration", invalid)}
+	for _, field := range options.Config.Ineffective() {
+		if invalid == nil {
+			checks = append(checks, provider.Check{Name: "configuration", Problem: fmt.Sprintf("%s has no effect with the provider %s", field, name)})
+		}
 	}
-	return local.Check{Name: name}
+	if running {
+		checks = append(checks, provider.Check{
+			Name: "data directory", Problem: fmt.Sprintf("%s is %v", dir, controller.ErrInUse),
+			Fix: "to run a second controller, give it another --data-dir and --listen",
+		}, provider.Required("running controller", ping(cmd, globals)))
+	} else {
+		checks = append(checks,
+			provider.Required("data directory", checkWritable(dir)), provider.Required("port", bus.CheckListen(options.Listen, name == ec2.Name)))
+	}
+	switch {
+	case name == ec2.Name && invalid == nil:
+		checks = append(checks, options.CheckEC2(cmd.Context(), running)...)
+	case name != ec2.Name && name != fake.Name:
+		checks = append(checks, local.Checks()...)
+	}
+	return checks
 }
 
 func ping(cmd *cobra.Command, globals *cli.Globals) error {
@@ -90,7 +110,7 @@ func checkWritable(dir datadir.Dir) error {
 	return nil
 }
 
-func report(cmd *cobra.Command, checks []local.Check) error {
+func report(cmd *cobra.Command, checks []provider.Check) error {
 	table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
 	failed := 0
 	for _, check := range checks {
@@ -100,7 +120,7 @@ func report(cmd *cobra.Command, checks []local.Check) error {
 		} else if check.Fatal {
 			verdict, failed = "FAILED", failed+1
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\n", verdict, check.Name, check.Problem)
+		fmt.Fprintf(table, "%s\t%s\t%s\n", verdict, check.Name, cmp.Or(check.Problem, check.Found))
 		if check.Fix != "" {
 			fmt.Fprintf(table, "\t\t%s\n", check.Fix)
 		}

@@ -78,7 +78,11 @@ func downAlone(cmd *cobra.Command, globals *cli.Globals) error {
 	if err != nil {
 		return err
 	}
-	if _, err := os.Stat(options.Dir.Cells()); errors.Is(err, fs.ErrNotExist) {
+	restored, err := options.RestoreSettings()
+	if err != nil {
+		return err
+	}
+	if _, err := os.Stat(options.Dir.Cells()); !restored && errors.Is(err, fs.ErrNotExist) {
 		options.Config.Provider = fake.Name // It has never had local cells, and may not be able to.
 	}
 	options.OnlyDown = true
@@ -90,6 +94,11 @@ func downAlone(cmd *cobra.Command, globals *cli.Globals) error {
 	if err != nil {
 		return err
 	}
+	return drain(cmd, c)
+}
+
+// drain takes down a controller of this process.
+func drain(cmd *cobra.Command, c *controller.Controller) error {
 	defer c.Stop()
 	origin := reactor.Origin{By: "admin", Cause: "request:" + commands.Down}
 	return awaitEmpty(cmd, func() (commands.Remaining, error) { return c.Down(origin), nil })

@@ -1,9 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
+	"net/url"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -11,6 +14,7 @@ import (
 	"github.com/cellactor/cellactor/internal/cli"
 	"github.com/cellactor/cellactor/internal/config"
 	"github.com/cellactor/cellactor/internal/controller"
+	"github.com/cellactor/cellactor/internal/provider/ec2"
 	"github.com/cellactor/cellactor/internal/provider/fake"
 	"github.com/cellactor/cellactor/internal/provider/local"
 )
@@ -20,8 +24,20 @@ type upFlags struct{ config, provider, listen string }
 
 func (f *upFlags) register(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.config, "config", "", "a configuration file, in YAML")
-	cmd.Flags().StringVar(&f.provider, "provider", "", "where cells come from: local (the default), or fake, which runs no containers")
-	cmd.Flags().StringVar(&f.listen, "listen", "127.0.0.1:4222", "the loopback address of the NATS server; port 0 takes a free one")
+	cmd.Flags().StringVar(&f.provider, "provider", "", "where cells come from: local (the default), ec2, or fake, which runs no containers")
+	cmd.Flags().StringVar(&f.listen, "listen", "", "the address of the NATS server; port 0 takes a free one (default "+defaultListen+", and with ec2 the port of ec2.controllerURL on every address)")
+}
+
+const defaultListen = "127.0.0.1:4222"
+
+func (f *upFlags) address(settings config.Config) string {
+	if public, err := url.Parse(settings.EC2.ControllerURL); f.listen == "" && settings.Provider == ec2.Name && err == nil {
+		if net.ParseIP(public.Hostname()).IsLoopback() {
+			return public.Host
+		}
+		return "0.0.0.0:" + public.Port()
+	}
+	return cmp.Or(f.listen, defaultListen)
 }
 
 func (f *upFlags) settings() (config.Config, error) {
@@ -55,7 +71,7 @@ over. To end them, run down.`,
 			if err != nil {
 				return err
 			}
-			options, err := controllerOptions(globals, settings, flags.listen, newLogger(slog.LevelInfo))
+			options, err := controllerOptions(globals, settings, flags.address(settings), newLogger(slog.LevelInfo))
 			if err != nil {
 				return err
 			}
@@ -75,10 +91,19 @@ func controllerOptions(globals *cli.Globals, settings config.Config, listen stri
 
 func up(cmd *cobra.Command, options controller.Options) error {
 	log := options.Log
-	if options.Config.Provider == fake.Name {
+	for _, field := range options.Config.Ineffective() {
+		log.Warn(fmt.Sprintf("%s has no effect with the provider %s", field, options.Config.Provider))
+	}
+	if problem := options.Unreachable(); problem != "" {
+		log.Warn(problem)
+	}
+	switch options.Config.Provider {
+	case fake.Name:
 		log.Warn("the cells are fake: they run no containers, and end with this process")
-	} else if err := checkMachine(log); err != nil {
-		return err
+	case local.Name:
+		if err := checkMachine(log); err != nil {
+			return err
+		}
 	}
 	c, err := controller.Start(cmd.Context(), options)
 	if err != nil {

@@ -79,14 +79,13 @@ func Reserved(key string) bool {
 	return reserved
 }
 
-// Ineffective lists, in order, the reserved keys that change nothing on a
-// provider that is not a cloud.
-func Ineffective(annotations map[string]string, choosesType bool) []string {
+// Ineffective lists, in order, the reserved keys that change nothing on a provider.
+func Ineffective(annotations map[string]string, choosesType, cloud bool) []string {
 	var keys []string
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
 		name, reserved := nameOf(key)
 		option, known := options[name]
-		if reserved && (!known || option.cloudOnly || name == instanceType && !choosesType) {
+		if reserved && (!known || option.cloudOnly && !cloud || name == instanceType && !choosesType) {
 			keys = append(keys, key)
 		}
 	}

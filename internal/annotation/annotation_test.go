@@ -54,10 +54,10 @@ func TestThePrefixesMustAgree(t *testing.T) {
 
 func TestIneffective(t *testing.T) {
 	annotations := map[string]string{prefix + "instance-type": "a", prefix + "retry-on-interruption": "1", kipPrefix + "other": "", "other": ""}
-	if got := Ineffective(annotations, true); !slices.Equal(got, []string{prefix + "retry-on-interruption", kipPrefix + "other"}) {
+	if got := Ineffective(annotations, true, false); !slices.Equal(got, []string{prefix + "retry-on-interruption", kipPrefix + "other"}) {
 		t.Errorf("with a choice of types: %q", got)
 	}
-	if got := Ineffective(annotations, false); !slices.Equal(got, []string{prefix + "instance-type", prefix + "retry-on-interruption", kipPrefix + "other"}) {
+	if got := Ineffective(annotations, false, false); !slices.Equal(got, []string{prefix + "instance-type", prefix + "retry-on-interruption", kipPrefix + "other"}) {
 		t.Errorf("with none: %q", got)
 	}
 }

@@ -15,8 +15,10 @@ import (
 
 const instanceType = "instance-type"
 
+// MaxVolumeGiB is the largest disk that can be bought.
+const MaxVolumeGiB = 64 << 10
+
 const (
-	maxVolumeGiB      = 64 << 10
 	maxRetries        = 1000
 	maxTimeoutSeconds = 365 * 24 * 60 * 60
 )
@@ -44,6 +46,12 @@ var (
 	groupPattern   = regexp.MustCompile(`^sg-[0-9a-zA-Z]{1,32}$`)
 	profilePattern = regexp.MustCompile(`^(arn:[a-z-]+:iam::\d{12}:instance-profile/([!-~]{1,510}/)?)?[\w+=,.@-]{1,128}$`)
 )
+
+// IsSecurityGroup reports whether text has the form of a security group's ID.
+func IsSecurityGroup(text string) bool { return groupPattern.MatchString(text) }
+
+// IsInstanceProfile reports whether text has the form of a profile's name or ARN.
+func IsInstanceProfile(text string) bool { return profilePattern.MatchString(text) }
 
 func parseInstanceType(s *Settings, value string) error {
 	if _, err := path.Match(value, ""); err != nil || !typePattern.MatchString(value) {
@@ -86,8 +94,8 @@ func parseVolumeSize(s *Settings, value string) error {
 	if err != nil {
 		return err
 	}
-	if size.Sign() <= 0 || size.CmpInt64(maxVolumeGiB*gib) > 0 {
-		return fmt.Errorf("must be above 0 and at most %dGi", maxVolumeGiB)
+	if size.Sign() <= 0 || size.CmpInt64(MaxVolumeGiB*gib) > 0 {
+		return fmt.Errorf("must be above 0 and at most %dGi", MaxVolumeGiB)
 	}
 	s.VolumeGiB = (size.Value() + gib - 1) / gib
 	return nil
@@ -106,7 +114,7 @@ func parseSecurityGroups(s *Settings, value string) error {
 	var groups []string
 	for group := range strings.SplitSeq(value, ",") {
 		group = strings.TrimSpace(group)
-		if !groupPattern.MatchString(group) {
+		if !IsSecurityGroup(group) {
 			return errors.New("must be IDs such as sg-0a1b2c3d, separated by commas")
 		}
 		groups = append(groups, group)
@@ -117,7 +125,7 @@ func parseSecurityGroups(s *Settings, value string) error {
 }
 
 func parseInstanceProfile(s *Settings, value string) error {
-	if !profilePattern.MatchString(value) {
+	if !IsInstanceProfile(value) {
 		return errors.New("must be the name or the ARN of an instance profile")
 	}
 	s.InstanceProfile = value
@@ -131,6 +139,9 @@ func parseCloudRoutes(s *Settings, value string) error {
 		route, err := netip.ParsePrefix(text)
 		if err != nil {
 			return malformed
+		}
+		if !route.Addr().Is4() {
+			return errors.New("must be IPv4, which is all that pods have")
 		}
 		routes = append(routes, route.Masked())
 	}

@@ -2,6 +2,7 @@
 package bus
 
 import (
+	"crypto/tls"
 	_ "embed"
 	"encoding/json"
 	"errors"
@@ -33,14 +34,18 @@ const (
 	// maxStore lifts the server's own limit, at which it would refuse the
 	// commits that end cells. The controller watches the disk instead.
 	maxStore = 1 << 50
+	// handshakeTimeout allows for a thousand cells that reconnect at once.
+	handshakeTimeout = 10 * time.Second
 	// startTimeout covers the check of a large store after a crash.
 	startTimeout = 10 * time.Minute
 )
 
 // Options say where the server listens and stores, and who its admin is.
 type Options struct {
-	// Listen is a loopback HOST:PORT. Port 0 takes any free one.
-	Listen   string
+	// Listen is a HOST:PORT. Port 0 takes any free one.
+	Listen string
+	// TLS is needed to listen beyond loopback, and clients must then use it.
+	TLS      *tls.Config
 	StoreDir string
 	// AdminKey is a public nkey.
 	AdminKey string
@@ -58,7 +63,7 @@ type Bus struct {
 
 // Start starts the server, which syncs every write before it acknowledges it.
 func Start(options Options) (*Bus, error) {
-	host, port, err := checkListen(options.Listen)
+	host, port, err := checkListen(options.Listen, options.TLS != nil)
 	if err != nil {
 		return nil, err
 	}
@@ -70,6 +75,9 @@ func Start(options Options) (*Bus, error) {
 	settings.ServerName, settings.Host, settings.Port, settings.NoSigs = "cellactor", host, port, true
 	settings.JetStream, settings.StoreDir, settings.SyncAlways = true, options.StoreDir, true
 	settings.JetStreamMaxStore, settings.MaxPayload = maxStore, maxPayload
+	if options.TLS != nil {
+		settings.TLSConfig, settings.TLSTimeout, settings.AllowNonTLS = options.TLS, handshakeTimeout.Seconds(), net.ParseIP(host).IsLoopback()
+	}
 	if b.server, err = server.NewServer(settings); err != nil {
 		return nil, fmt.Errorf("configure NATS: %w", err)
 	}
@@ -88,12 +96,12 @@ func Start(options Options) (*Bus, error) {
 }
 
 // CheckListen says why the server could not listen at an address, if so.
-func CheckListen(address string) error {
-	_, _, err := checkListen(address)
+func CheckListen(address string, encrypted bool) error {
+	_, _, err := checkListen(address, encrypted)
 	return err
 }
 
-func checkListen(address string) (host string, port int, err error) {
+func checkListen(address string, encrypted bool) (host string, port int, err error) {
 	host, portText, err := net.SplitHostPort(address)
 	if err == nil {
 		port, err = strconv.Atoi(portText)
@@ -101,11 +109,17 @@ func checkListen(address string) (host string, port int, err error) {
 	if err != nil || port < 0 || port > 65535 {
 		return "", 0, fmt.Errorf("--listen %q is not a HOST:PORT, such as 127.0.0.1:4222", address)
 	}
-	if host == "localhost" {
+	switch host {
+	case "localhost":
 		host = "127.0.0.1"
+	case "":
+		host = "0.0.0.0"
 	}
-	if !net.ParseIP(host).IsLoopback() {
+	switch ip := net.ParseIP(host); {
+	case !encrypted && !ip.IsLoopback():
 		return "", 0, fmt.Errorf("--listen %s is not on loopback, and the connection is not encrypted; use 127.0.0.1:%d", address, port)
+	case ip == nil:
+		return "", 0, fmt.Errorf("--listen %s has a name; give an address of this machine, or 0.0.0.0 for all", address)
 	}
 	if port == 0 {
 		return host, server.RANDOM_PORT, nil
@@ -141,8 +155,17 @@ func (b *Bus) accounts() (*server.Options, error) {
 	return settings, settings.ProcessConfigString(text.String())
 }
 
-// URL is where clients connect.
-func (b *Bus) URL() string { return b.server.ClientURL() }
+// URL is where clients on this machine connect.
+func (b *Bus) URL() string {
+	switch address := b.server.Addr().(*net.TCPAddr); {
+	case address.IP.IsLoopback():
+		return "nats://" + address.String()
+	case address.IP.IsUnspecified():
+		return "tls://localhost:" + strconv.Itoa(address.Port)
+	default:
+		return "tls://" + address.String()
+	}
+}
 
 // Connect gives a connection, within this process, with the controller's rights.
 func (b *Bus) Connect(options ...nats.Option) (*nats.Conn, error) {

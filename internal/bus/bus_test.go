@@ -210,7 +210,7 @@ func TestListenSaysWhatIsWrong(t *testing.T) {
 		taken.Addr().String(): "busy", "0.0.0.0:4222": "not on loopback", ":4222": "not on loopback",
 		"4222": "HOST:PORT", "127.0.0.1:70000": "HOST:PORT",
 	} {
-		if err := bus.CheckListen(address); err == nil || !strings.Contains(err.Error(), want) {
+		if err := bus.CheckListen(address, false); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", address, err, want)
 		}
 	}

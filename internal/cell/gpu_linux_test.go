@@ -12,6 +12,7 @@ import (
 	"github.com/cellactor/cellactor/internal/cell"
 	"github.com/cellactor/cellactor/internal/cell/gpu"
 	"github.com/cellactor/cellactor/internal/fault"
+	"github.com/cellactor/cellactor/internal/podspec"
 	"github.com/cellactor/cellactor/internal/testbed"
 )
 
@@ -48,7 +49,7 @@ func (s *stage) gpuUser(name string, gpus int64, then string) corev1.Container {
 		"sh", "-c", `cd /dev; for d in nvidia*; do cat $d 2>&1 | grep -q "No such device" && printf "$d "; done; echo $DRIVER $(cat /driver/* 2>/dev/null);` + then,
 	}}
 	if gpus > 0 {
-		c.Resources.Limits = corev1.ResourceList{gpu.Resource: *resource.NewQuantity(gpus, resource.DecimalSI)}
+		c.Resources.Limits = corev1.ResourceList{podspec.GPU: *resource.NewQuantity(gpus, resource.DecimalSI)}
 	}
 	return c
 }

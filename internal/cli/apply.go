@@ -45,9 +45,12 @@ func (d *dryRun) Set(text string) error {
 	return nil
 }
 
-func (d *dryRun) suffix() string {
-	if *d == dryRunNone {
+func (d *dryRun) suffix(reply commands.Reply) string {
+	switch {
+	case *d == dryRunNone:
 		return ""
+	case reply.Cell != nil:
+		return " (dry run): " + printable(reply.Cell.String())
 	}
 	return " (dry run)"
 }
@@ -95,7 +98,7 @@ func apply(cmd *cobra.Command, globals *Globals, inputs []input, dry dryRun) err
 		for _, warning := range slices.Concat(in.warnings, reply.Warnings) {
 			warn(cmd.ErrOrStderr(), "%s/%s: %s", in.kind, name, warning)
 		}
-		fmt.Fprintf(cmd.OutOrStdout(), "%s/%s %s%s\n", in.kind, name, verb, dry.suffix())
+		fmt.Fprintf(cmd.OutOrStdout(), "%s/%s %s%s\n", in.kind, name, verb, dry.suffix(reply))
 	}
 	pass := func(doing string, send sender, done func(input, string, commands.Reply)) error {
 		var failures []error

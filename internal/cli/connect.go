@@ -19,6 +19,7 @@ import (
 const (
 	envURL = "NATS_URL"
 	envKey = "NATS_NKEY"
+	envCA  = "NATS_CA"
 )
 
 const (
@@ -89,7 +90,7 @@ func (g *Globals) locate() (client.Config, error) {
 	case key == "":
 		return client.Config{}, fmt.Errorf("%s is set but %s is not; set both, or unset %[1]s, or pass --data-dir", envURL, envKey)
 	}
-	return client.Config{URL: url, SeedFile: key}, nil
+	return client.Config{URL: url, SeedFile: key, CAFile: caFor(url, os.Getenv(envCA))}, nil
 }
 
 func (g *Globals) locateInDataDir() (client.Config, error) {
@@ -102,7 +103,14 @@ func (g *Globals) locateInDataDir() (client.Config, error) {
 	if errors.Is(err, fs.ErrNotExist) || err == nil && url == "" {
 		return client.Config{}, fmt.Errorf("%w for the data directory %s", client.ErrNoController, dir)
 	}
-	return client.Config{URL: url, SeedFile: dir.AdminKey()}, err
+	return client.Config{URL: url, SeedFile: dir.AdminKey(), CAFile: caFor(url, dir.CA())}, err
+}
+
+func caFor(url, file string) string {
+	if strings.HasPrefix(url, "tls://") {
+		return file
+	}
+	return ""
 }
 
 func (g *Globals) close() {
@@ -122,7 +130,7 @@ func newEnv(globals *Globals) *cobra.Command {
 	return &cobra.Command{
 		Use:   "env",
 		Short: "Print shell lines that point the nats CLI at the controller",
-		Long:  "Print shell lines that export NATS_URL and NATS_NKEY for the controller of the data directory.",
+		Long:  "Print shell lines that export NATS_URL and NATS_NKEY, and with TLS NATS_CA, for the controller of the data directory.",
 		Example: `  eval "$(cellactor env)"
   nats sub 'cell.state.pod.>'`,
 		Args: cobra.NoArgs,
@@ -134,11 +142,16 @@ func newEnv(globals *Globals) *cobra.Command {
 			if err != nil {
 				warn(cmd.ErrOrStderr(), "%v", withAdvice(err))
 			}
-			_, err = fmt.Fprintf(cmd.OutOrStdout(), "export %s=%s\nexport %s=%s\n",
-				envURL, shellQuote(config.URL), envKey, shellQuote(config.SeedFile))
+			lines := export(envURL, config.URL) + export(envKey, config.SeedFile)
+			if config.CAFile != "" {
+				lines += export(envCA, config.CAFile)
+			}
+			_, err = fmt.Fprint(cmd.OutOrStdout(), lines)
 			return err
 		},
 	}
 }
+
+func export(name, value string) string { return "export " + name + "=" + shellQuote(value) + "\n" }
 
 func shellQuote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }

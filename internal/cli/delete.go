@@ -123,7 +123,7 @@ func (o *deleteOptions) rehearse(cmd *cobra.Command, c *client.Client, k kind[me
 		}
 		switch {
 		case err == nil:
-			fmt.Fprintf(cmd.OutOrStdout(), "%s %q deleted%s\n", k.name, object.Name, o.dry.suffix())
+			fmt.Fprintf(cmd.OutOrStdout(), "%s %q deleted%s\n", k.name, object.Name, o.dry.suffix(commands.Reply{}))
 		case commands.CodeOf(err) != commands.NotFound:
 			return err
 		case !o.ignoreNotFound:

@@ -68,6 +68,11 @@ func describe(cmd *cobra.Command, c *client.Client, k kind[metav1.Object], t *ta
 			d.text.WriteString("\n")
 		}
 		k.describe(&d, object)
+		if pod, isPod := object.(*corev1.Pod); isPod {
+			if err := d.outlook(cmd.Context(), c, pod); err != nil {
+				return err
+			}
+		}
 		if err := d.history(cmd.Context(), c, k.name, object); err != nil {
 			return err
 		}

@@ -2,11 +2,13 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cellactor/cellactor/client"
 	"github.com/cellactor/cellactor/commands"
@@ -47,6 +49,30 @@ func describePod(d *description, pod *corev1.Pod) {
 		}
 	}
 	d.table("Conditions", []string{"Type", "Status", "Reason"}, conditions)
+}
+
+func (d *description) outlook(ctx context.Context, c *client.Client, pod *corev1.Pod) error {
+	if client.PodStage(pod) != commands.StageWaiting {
+		return nil
+	}
+	outlook, err := c.Outlook(ctx, identify(pod))
+	if err != nil || *outlook == (commands.Outlook{}) {
+		return err
+	}
+	d.section("Launch", func() {
+		if cell := outlook.Cell; cell != nil {
+			d.field("Cell", cell.String())
+			d.field("Zone", cell.Zone)
+		}
+		if outlook.Error != "" {
+			d.field("Error", outlook.Error)
+			d.field("Attempt", strconv.Itoa(outlook.Attempt))
+			if d.time("Next Try", metav1.NewTime(outlook.NextTry)); outlook.NextTry.IsZero() {
+				d.field("Next Try", "under way")
+			}
+		}
+	})
+	return nil
 }
 
 func describeContainer(d *description, container corev1.Container, statuses []corev1.ContainerStatus) {

@@ -18,13 +18,15 @@ import (
 	"github.com/cellactor/cellactor/client"
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/internal/manifest"
+	"github.com/cellactor/cellactor/internal/manifest/quantity"
 )
 
 type runOptions struct {
 	namespace, image, labels, restart, pullPolicy, format string
+	cpu, memory                                           string
 	env, annotations                                      []string
 	port                                                  int32
-	command, wait, remove                                 bool
+	command, wait, remove, spot                           bool
 	dry                                                   dryRun
 }
 
@@ -38,6 +40,7 @@ func newRun(globals *Globals) *cobra.Command {
 with its code.`,
 		Example: `  cellactor run web --image nginx:1.27
   cellactor run hello --image alpine:3 --wait -- echo hello
+  cellactor run train --image trainer:2 --cpu 8 --memory 30Gi --spot
   cellactor run job --image alpine:3 --rm --env N=3 --command -- sh -c 'exit $N'`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			o.wait = o.wait || o.remove
@@ -66,6 +69,9 @@ with its code.`,
 	flags.StringArrayVar(&o.env, "env", nil, "a variable, as NAME=VALUE; may be repeated")
 	flags.StringVarP(&o.labels, "labels", "l", "", "the labels, as KEY=VALUE,... (default run=NAME)")
 	flags.StringArrayVar(&o.annotations, "annotations", nil, "an annotation, as KEY=VALUE; may be repeated")
+	flags.StringVar(&o.cpu, "cpu", "", "the CPUs to request, such as 500m or 4")
+	flags.StringVar(&o.memory, "memory", "", "the memory to request, such as 512Mi or 8Gi")
+	flags.BoolVar(&o.spot, "spot", false, "run on a spot instance")
 	flags.Int32Var(&o.port, "port", 0, "a port that the container listens on")
 	flags.StringVar(&o.restart, "restart", "", "Always, OnFailure or Never (default Always, and Never with --wait)")
 	flags.StringVar(&o.pullPolicy, "image-pull-policy", "", "Always, IfNotPresent or Never (default Always for the tag latest)")
@@ -94,6 +100,10 @@ func (o *runOptions) pod(name string, words []string) (*corev1.Pod, error) {
 		}
 		container.Env = append(container.Env, corev1.EnvVar{Name: key, Value: value})
 	}
+	var err error
+	if container.Resources.Requests, err = o.requests(); err != nil {
+		return nil, err
+	}
 	pod := &corev1.Pod{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"},
 		ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: o.namespace, Labels: labels.Set{"run": short}},
@@ -109,13 +119,34 @@ func (o *runOptions) pod(name string, words []string) (*corev1.Pod, error) {
 		}
 		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, key, value)
 	}
-	var err error
+	if o.spot {
+		const key = "cellactor/launch-type"
+		if other, set := pod.Annotations[key]; set {
+			return nil, fmt.Errorf("--spot and --annotations %s=%s say the same thing twice; keep one", key, other)
+		}
+		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, key, "spot")
+	}
 	if o.labels != "" {
 		if pod.Labels, err = labels.ConvertSelectorToLabelsMap(o.labels); err != nil {
 			return nil, fmt.Errorf("--labels takes KEY=VALUE,...: %w", err)
 		}
 	}
 	return pod, nil
+}
+
+func (o *runOptions) requests() (corev1.ResourceList, error) {
+	requests := corev1.ResourceList{}
+	for name, text := range map[corev1.ResourceName]string{corev1.ResourceCPU: o.cpu, corev1.ResourceMemory: o.memory} {
+		if text == "" {
+			continue
+		}
+		amount, err := quantity.Parse(text)
+		if err != nil {
+			return nil, fmt.Errorf("--%s %q: %w", name, text, err)
+		}
+		requests[name] = amount
+	}
+	return requests, nil
 }
 
 func (o *runOptions) run(cmd *cobra.Command, globals *Globals, pod *corev1.Pod) error {
@@ -127,7 +158,7 @@ func (o *runOptions) run(cmd *cobra.Command, globals *Globals, pod *corev1.Pod) 
 		for _, warning := range warnings {
 			warn(cmd.ErrOrStderr(), "pod/%s: %s", pod.Name, warning)
 		}
-		return o.announce(cmd, pod)
+		return o.announce(cmd, pod, commands.Reply{})
 	}
 	c, err := globals.connectToFollow(cmd)
 	if err != nil {
@@ -156,7 +187,7 @@ func (o *runOptions) run(cmd *cobra.Command, globals *Globals, pod *corev1.Pod) 
 		warn(cmd.ErrOrStderr(), "pod/%s: %s", pod.Name, warning)
 	}
 	if !o.wait || o.dry == dryRunServer {
-		return o.announce(cmd, pod)
+		return o.announce(cmd, pod, reply)
 	}
 
 	created.UID = reply.UID
@@ -172,11 +203,11 @@ func (o *runOptions) run(cmd *cobra.Command, globals *Globals, pod *corev1.Pod) 
 	return err
 }
 
-func (o *runOptions) announce(cmd *cobra.Command, pod *corev1.Pod) error {
+func (o *runOptions) announce(cmd *cobra.Command, pod *corev1.Pod, reply commands.Reply) error {
 	if o.format != "" {
 		return encode(cmd.OutOrStdout(), o.format, pod)
 	}
-	_, err := fmt.Fprintf(cmd.OutOrStdout(), "pod/%s created%s\n", pod.Name, o.dry.suffix())
+	_, err := fmt.Fprintf(cmd.OutOrStdout(), "pod/%s created%s\n", pod.Name, o.dry.suffix(reply))
 	return err
 }
 

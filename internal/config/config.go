@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/name"
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -22,11 +23,13 @@ import (
 )
 
 // Providers are the names that Config.Provider may have.
-var Providers = []string{"local", "fake"}
+var Providers = []string{"local", "ec2", "fake"}
 
 const (
 	minDuration    = 10 * time.Millisecond
 	maxCells       = 1_000_000
+	minCostPerHour = 0.0001
+	maxCostPerHour = 1_000_000
 	minOutputAge   = time.Second
 	minOutputBytes = 1 << 20
 	maxOutputBytes = 1 << 40
@@ -42,6 +45,8 @@ type Config struct {
 	Output    Output     `json:"output"`
 	Pods      Pods       `json:"pods"`
 	Secrets   Secrets    `json:"secrets"`
+	EC2       EC2        `json:"ec2"`
+	TLS       TLS        `json:"tls"`
 }
 
 // Pods holds what applies to every pod.
@@ -60,7 +65,7 @@ type Secrets struct {
 
 // A WarmPool keeps idle cells, with images pulled ahead.
 type WarmPool struct {
-	// InstanceType defaults to the provider's smallest.
+	// InstanceType defaults to what a pod with no requests gets.
 	InstanceType string   `json:"instanceType"`
 	Count        int      `json:"count"`
 	Images       []string `json:"images"`
@@ -69,6 +74,8 @@ type WarmPool struct {
 // Limits bound the fleet.
 type Limits struct {
 	MaxCells int `json:"maxCells"`
+	// MaxCostPerHour is in US dollars.
+	MaxCostPerHour *float64 `json:"maxCostPerHour"`
 }
 
 // Health holds the times by which nodes and machines are judged.
@@ -105,6 +112,10 @@ func Default() Config {
 		Deadlines: Deadlines{Boot: of(5 * time.Minute), Start: of(10 * time.Minute)},
 		Output:    Output{MaxAge: of(7 * 24 * time.Hour), MaxPerPod: resource.MustParse("128Mi")},
 		Pods:      Pods{Allow: []provider.Privilege{provider.HostNetwork, provider.HostPorts}, ClusterDomain: "cluster.local"},
+		EC2: EC2{
+			DefaultSize: Size{CPU: resource.MustParse("250m"), Memory: resource.MustParse("512Mi"), Disk: resource.MustParse("20Gi")},
+			AloneFor:    of(time.Hour),
+		},
 	}
 }
 
@@ -138,13 +149,33 @@ func (c Config) Check() error {
 	if c.Limits.MaxCells < 1 || c.Limits.MaxCells > maxCells {
 		return commands.RefuseField("limits.maxCells", "must be from 1 to %d", maxCells)
 	}
+	if cost := c.Limits.MaxCostPerHour; cost != nil && !(*cost >= minCostPerHour && *cost <= maxCostPerHour) {
+		return commands.RefuseField("limits.maxCostPerHour", "must be from %g to %d dollars; leave it out for no limit", minCostPerHour, maxCostPerHour)
+	}
 	if size := c.Output.MaxPerPod; size.CmpInt64(minOutputBytes) < 0 || size.CmpInt64(maxOutputBytes) > 0 {
 		return commands.RefuseField("output.maxPerPod", "must be from 1Mi to 1Ti")
 	}
 	if file := c.Secrets.KeyFile; file != "" && !filepath.IsAbs(file) {
 		return commands.RefuseField("secrets.keyFile", "must be an absolute path")
 	}
-	return cmp.Or(c.checkTimes(), c.checkPools(), c.Pods.check())
+	return cmp.Or(c.checkTimes(), c.checkPools(), c.Pods.check(), c.EC2.check(c.Provider == "ec2"), c.TLS.check())
+}
+
+// Ineffective names what is set, and does nothing with this provider.
+func (c Config) Ineffective() (fields []string) {
+	isEC2, defaults := c.Provider == "ec2", Default()
+	for field, unused := range map[string]bool{
+		"ec2":                   !isEC2 && !equality.Semantic.DeepEqual(c.EC2, defaults.EC2),
+		"tls":                   !isEC2 && c.TLS != TLS{},
+		"limits.maxCostPerHour": !isEC2 && c.Limits.MaxCostPerHour != nil,
+		"pods.allow":            c.Provider != "local" && !slices.Equal(c.Pods.Allow, defaults.Pods.Allow),
+	} {
+		if unused {
+			fields = append(fields, field)
+		}
+	}
+	slices.Sort(fields)
+	return fields
 }
 
 func (p Pods) check() error {
@@ -178,6 +209,7 @@ func (c Config) checkTimes() error {
 		{"health.listEvery", health.ListEvery.Duration, minDuration, ""},
 		{"deadlines.boot", c.Deadlines.Boot.Duration, time.Second, ""},
 		{"deadlines.start", c.Deadlines.Start.Duration, time.Second, ""},
+		{"ec2.aloneFor", c.EC2.AloneFor.Duration, time.Second, ""},
 		{"output.maxAge", c.Output.MaxAge.Duration, minOutputAge, ""},
 	} {
 		if t.value < t.least {

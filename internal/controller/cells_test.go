@@ -21,7 +21,7 @@ import (
 func (r *rig) joinAs(node string, key nkeys.KeyPair) (*nats.Conn, error) {
 	secret, err := keys.Join(r.options.Dir.JoinKey())
 	testbed.Must(r, err)
-	token, err := secret.Token(events.Machine{ID: node, Launch: "l", Provider: "fake", InstanceType: "fake.small"})
+	token, err := secret.Token(events.Machine{ID: node, Launch: "l", Provider: "fake", Shape: events.Shape{InstanceType: "fake.small"}})
 	testbed.Must(r, err)
 	public, err := key.PublicKey()
 	testbed.Must(r, err)

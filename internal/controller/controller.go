@@ -5,12 +5,14 @@ package controller
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -30,6 +32,7 @@ import (
 	"github.com/cellactor/cellactor/internal/output"
 	"github.com/cellactor/cellactor/internal/protocol"
 	"github.com/cellactor/cellactor/internal/provider"
+	"github.com/cellactor/cellactor/internal/provider/ec2"
 	"github.com/cellactor/cellactor/internal/reactor"
 	"github.com/cellactor/cellactor/internal/shell"
 	"github.com/cellactor/cellactor/internal/vault"
@@ -48,7 +51,7 @@ type Options struct {
 	Dir    datadir.Dir
 	Listen string
 	Config config.Config
-	// AgentCommand runs a local cell's agent.
+	// AgentCommand runs a local cell's agent. Its program is what EC2's cells fetch.
 	AgentCommand []string
 	// OnlyDown is for a controller that runs just for a Down, and does not know
 	// the last one's configuration. It buys no cell, drops no output, and needs no
@@ -71,12 +74,21 @@ type Controller struct {
 	vault      *vault.Vault
 	joinSecret keys.JoinSecret
 	provider   provider.Provider
+	catalog    atomic.Pointer[provider.Catalog]
 	store      view.Store
 	fleet      *fleet.Fleet
 	system     *actors.System
 	users      gateway.Users
 	cells      gateway.Cells
 	shutdown   shutdown
+	// troubledLaunch is the latest to have had any.
+	troubledLaunch atomic.Pointer[protocol.LaunchSummary]
+
+	// These are set only with EC2.
+	ec2         *ec2.Provider
+	tls         *tls.Config
+	ca          []byte
+	inspections inspections
 
 	// life ends when Stop is called, and resumed once the replay is over.
 	life    context.Context
@@ -90,7 +102,7 @@ type Controller struct {
 func Start(ctx context.Context, options Options) (*Controller, error) {
 	c := &Controller{Options: options, resumed: make(chan struct{}), shutdown: shutdown{over: make(chan struct{})}}
 	if c.OnlyDown {
-		c.Config.Limits.MaxCells, c.Config.Output = 0, config.Output{MaxPerPod: resource.MustParse("1Ti")}
+		c.Config.WarmPools, c.Config.Limits.MaxCells, c.Config.Output = nil, 0, config.Output{MaxPerPod: resource.MustParse("1Ti")}
 	}
 	for _, step := range []func(context.Context) error{c.lock, c.startBus, c.openStreams, c.openProvider, c.resume, c.serve} {
 		if err := step(ctx); err != nil {
@@ -155,7 +167,12 @@ func (c *Controller) startBus(context.Context) error {
 	if c.joinSecret, err = keys.Join(c.Dir.JoinKey()); err != nil {
 		return err
 	}
-	if c.bus, err = bus.Start(bus.Options{Listen: c.Listen, StoreDir: c.Dir.Store(), AdminKey: adminKey, Log: c.Log}); err != nil {
+	if c.Config.Provider == ec2.Name {
+		if c.tls, c.ca, err = c.secure(); err != nil {
+			return err
+		}
+	}
+	if c.bus, err = bus.Start(bus.Options{Listen: c.Listen, TLS: c.tls, StoreDir: c.Dir.Store(), AdminKey: adminKey, Log: c.Log}); err != nil {
 		return err
 	}
 	c.undo = append(c.undo, c.bus.Stop)
@@ -207,6 +224,9 @@ func (c *Controller) resume(ctx context.Context) error {
 	if err := c.checkProvider(); err != nil {
 		return err
 	}
+	if err := c.saveSettings(); err != nil {
+		return err
+	}
 
 	outside := c.carry
 	if c.Intercept != nil {
@@ -222,6 +242,9 @@ func (c *Controller) resume(ctx context.Context) error {
 	c.conn.SetReconnectHandler(func(*nats.Conn) { c.system.Tell(protocol.Healthcheck, protocol.LinkChanged{Up: true}) })
 	c.endFakeCells()
 	go c.follow(last)
+	if c.ec2 != nil && !c.OnlyDown {
+		go c.keepCatalogFresh()
+	}
 	return nil
 }
 
@@ -263,6 +286,8 @@ func (c *Controller) carry(ctx context.Context, request reactor.Request) (reacto
 		return shell.ServeLog(ctx, c.events, request.Message)
 	case protocol.Provider:
 		return protocol.ServeProvider(ctx, c.provider, request.Message)
+	case protocol.Registries:
+		return c.architectureOf(ctx, request.Message.(protocol.AskArchitecture).Pod), nil
 	case protocol.Vault:
 		erase := request.Message.(protocol.EraseValues)
 		return nil, c.vault.Erase(ctx, erase.Key, erase.Below)
@@ -273,16 +298,16 @@ func (c *Controller) carry(ctx context.Context, request reactor.Request) (reacto
 
 // join lets the node decide whether a key may speak for it.
 func (c *Controller) join(token, key string) (string, error) {
-	machine, err := c.joinSecret.Verify(token)
-	if err != nil {
-		return "", err
-	}
 	ctx, cancel := context.WithTimeout(c.life, 2*time.Second)
 	defer cancel()
 	select {
 	case <-c.resumed:
 	case <-ctx.Done():
 		return "", errors.New("the controller is still starting")
+	}
+	machine, err := c.identify(ctx, token)
+	if err != nil {
+		return "", err
 	}
 	origin := reactor.Origin{By: protocol.Agent(machine.ID).String(), Cause: "agent:" + machine.ID}
 	_, err = c.system.Ask(ctx, protocol.Join{Machine: machine, Key: key}, origin)()

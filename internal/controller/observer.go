@@ -58,8 +58,9 @@ func (o observer) Node(fold shell.Fold[node.State]) {
 }
 
 func (o observer) Launch(fold shell.Fold[launch.State]) {
-	if trouble := fold.State.Summary().Trouble; trouble != "" && o.running() {
-		o.Log.Warn("a launch is in trouble", "launch", fold.Key.Name, "error", trouble)
+	if summary := fold.State.Summary(); summary.Trouble != "" && o.running() {
+		o.troubledLaunch.Store(&summary)
+		o.Log.Warn("a launch is in trouble", "launch", fold.Key.Name, "error", summary.Trouble)
 	}
 }
 

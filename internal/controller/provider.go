@@ -21,6 +21,7 @@ import (
 	"github.com/cellactor/cellactor/internal/fleet"
 	"github.com/cellactor/cellactor/internal/protocol"
 	"github.com/cellactor/cellactor/internal/provider"
+	"github.com/cellactor/cellactor/internal/provider/ec2"
 	"github.com/cellactor/cellactor/internal/provider/fake"
 	"github.com/cellactor/cellactor/internal/provider/local"
 	"github.com/cellactor/cellactor/internal/reactor"
@@ -29,9 +30,12 @@ import (
 	"github.com/cellactor/cellactor/internal/workload"
 )
 
-func (c *Controller) openProvider(context.Context) (err error) {
-	if c.Config.Provider == fake.Name {
+func (c *Controller) openProvider(ctx context.Context) (err error) {
+	switch c.Config.Provider {
+	case fake.Name:
 		return c.openFake()
+	case ec2.Name:
+		return c.openEC2(ctx)
 	}
 	c.provider, err = local.New(local.Options{
 		Dir: c.Dir.Cells(), Images: c.Dir.Images(), ClusterID: c.events.ClusterID(),
@@ -55,7 +59,7 @@ func (c *Controller) agentSettings(machine events.Machine) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	size, _ := c.users.Catalog.Type(machine.InstanceType)
+	size, _ := c.catalog.Load().Type(machine.InstanceType)
 	return json.Marshal(uplink.Settings{
 		Node: machine.ID, Token: token, URLFile: c.Dir.URL(), Heartbeat: c.Config.Health.Heartbeat, Capacity: size.Capacity(),
 	})
@@ -83,6 +87,14 @@ func (c *Controller) checkProvider() error {
 		return fmt.Errorf("the log has %d running cells of the provider %s; end them with cellactor down before changing to %s",
 			len(foreign), foreign[0].State.Machine.Provider, c.Config.Provider)
 	}
+	account := c.provider.Traits().Account
+	elsewhere := c.store.Nodes.Select(func(fold shell.Fold[node.State]) bool {
+		return fold.State.Machine.Provider == c.Config.Provider && !fold.State.Terminated && fold.State.Machine.Account != account
+	})
+	if len(elsewhere) > 0 {
+		return fmt.Errorf("the log has %d running cells in the account and region %s, and this is %s; end them with the credentials and the region that they were bought with",
+			len(elsewhere), elsewhere[0].State.Machine.Account, account)
+	}
 	return nil
 }
 
@@ -102,31 +114,42 @@ func (c *Controller) foreignCells(ownedBy func(provider string) bool) []*shell.F
 	})
 }
 
-func (c *Controller) fleetConfig(ctx context.Context) (fleet.Config, error) {
+func (c *Controller) loadCatalog(ctx context.Context) error {
 	catalog, err := provider.CatalogOf(ctx, c.provider)
-	if err != nil {
+	if err == nil {
+		c.catalog.Store(&catalog)
+	}
+	return err
+}
+
+func (c *Controller) fleetConfig(ctx context.Context) (fleet.Config, error) {
+	if err := c.loadCatalog(ctx); err != nil {
 		return fleet.Config{}, err
 	}
-	var pools []dispenser.Pool
+	buying := dispenser.Config{Catalog: func() provider.Catalog { return *c.catalog.Load() }, MaxCells: c.Config.Limits.MaxCells}
 	for i, pool := range c.Config.WarmPools {
-		if pool.InstanceType == "" {
-			pool.InstanceType = catalog.Types[0].Name
+		if _, err := buying.Catalog().Warm(pool.InstanceType); err != nil {
+			return fleet.Config{}, commands.RefuseField(fmt.Sprintf("warmPools[%d].instanceType", i), "on the provider %s, %v", c.Config.Provider, err)
 		}
-		if _, known := catalog.Type(pool.InstanceType); !known {
-			return fleet.Config{}, commands.RefuseField(fmt.Sprintf("warmPools[%d].instanceType", i),
-				"the provider %s has no type %q; leave it out for %s", c.Config.Provider, pool.InstanceType, catalog.Types[0].Name)
-		}
-		pools = append(pools, dispenser.Pool(pool))
+		buying.Pools = append(buying.Pools, dispenser.Pool(pool))
+	}
+	if limit := c.Config.Limits.MaxCostPerHour; limit != nil {
+		buying.MaxCostPerHour = *limit
+	}
+	launching := launch.Rules{Deadline: c.Config.Deadlines.Boot.Duration}
+	if c.ec2 != nil {
+		launching.Settle = ec2.Settle
 	}
 	health := c.Config.Health
 	return fleet.Config{
 		Pod: pod.Rules{
 			Preparation: []string{dispatch.Sandbox}, StartDeadline: c.Config.Deadlines.Start.Duration, LostAfter: health.LostAfter.Duration,
-			DNS: workload.DNS{Servers: c.Config.Pods.ClusterDNS, Domain: c.Config.Pods.ClusterDomain},
+			DNS:   workload.DNS{Servers: c.Config.Pods.ClusterDNS, Domain: c.Config.Pods.ClusterDomain},
+			Cloud: c.ec2 != nil, DefaultProfile: c.Config.EC2.InstanceProfile,
 		},
 		Node:      node.Rules{BootDeadline: c.Config.Deadlines.Boot.Duration, Heartbeat: health.Heartbeat.Duration},
-		Launch:    launch.Rules{Deadline: c.Config.Deadlines.Boot.Duration},
-		Dispenser: dispenser.Config{Catalog: catalog, Pools: pools, MaxCells: c.Config.Limits.MaxCells},
+		Launch:    launching,
+		Dispenser: buying,
 		Health:    healthcheck.Config{Heartbeat: health.Heartbeat.Duration, UnknownAfter: health.UnknownAfter.Duration, LostAfter: health.LostAfter.Duration},
 		ListEvery: health.ListEvery.Duration,
 	}, nil

@@ -53,6 +53,22 @@ func (d Dir) JoinKey() string { return filepath.Join(d.Keys(), "join.key") }
 // SecretsKey encrypts Secrets and ConfigMaps, unless the configuration names another.
 func (d Dir) SecretsKey() string { return filepath.Join(d.Keys(), "secrets.key") }
 
+// AuthorityKey signs the controller's certificates.
+func (d Dir) AuthorityKey() string { return filepath.Join(d.Keys(), "ca.key") }
+
+// CA is what clients verify a controller with whose URL starts with tls://.
+func (d Dir) CA() string { return d.join("ca.pem") }
+
+// CloudCache holds a cloud's instance types and prices.
+func (d Dir) CloudCache() string { return d.join("ec2-cache.json") }
+
+// CloudSettings holds how the controller was started, for as long as it may have
+// instances. A down with no controller ends them by it.
+func (d Dir) CloudSettings() string { return d.join("ec2-settings.json") }
+
+// Trial is the data directory of doctor --launch.
+func (d Dir) Trial() Dir { return Dir(d.join("doctor")) }
+
 // Store holds JetStream's files: the log and the output.
 func (d Dir) Store() string { return d.join("store") }
 

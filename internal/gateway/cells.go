@@ -20,10 +20,12 @@ import (
 	"github.com/cellactor/cellactor/internal/output"
 	"github.com/cellactor/cellactor/internal/podspec"
 	"github.com/cellactor/cellactor/internal/protocol"
+	"github.com/cellactor/cellactor/internal/provider"
 	"github.com/cellactor/cellactor/internal/reactor"
 	"github.com/cellactor/cellactor/internal/vault"
 	"github.com/cellactor/cellactor/internal/view"
 	"github.com/cellactor/cellactor/internal/wire"
+	"github.com/cellactor/cellactor/internal/workload"
 )
 
 const (
@@ -54,7 +56,11 @@ type Cells struct {
 	MaxOutputPerPod int64
 	// DiskLow makes output give way, so that the log keeps its room.
 	DiskLow func() bool
-	Log     *slog.Logger
+	// Cloud is nil unless cells are bought. It has logins for their pods' images,
+	// and for WarmImages, which an idle cell may pull.
+	Cloud      provider.Cloud
+	WarmImages []string
+	Log        *slog.Logger
 
 	chunks chan struct{}
 	mu     sync.Mutex
@@ -63,8 +69,8 @@ type Cells struct {
 
 // A peer is what is kept for one node.
 type peer struct {
-	reports, heartbeats *rate.Limiter
-	fetches             atomic.Int32
+	reports, heartbeats, logins *rate.Limiter
+	fetches                     atomic.Int32
 	// writers are guarded by the mutex of Cells.
 	writers map[output.Source]*output.Writer
 }
@@ -113,16 +119,20 @@ func (c *Cells) handle(node string, msg *nats.Msg) (err error) {
 		if !from.heartbeats.Allow() {
 			return errTooFast
 		}
-		m.Problem = wire.Clip(m.Problem)
+		m.Problem, m.Notice = wire.Clip(m.Problem), wire.Clip(m.Notice)
 		c.forward(node, m, reply)
 	case protocol.Report:
 		if !from.reports.Allow() {
 			return errTooFast
 		}
+		m.Notice = wire.Clip(m.Notice)
 		return c.report(m, reply)
 	case wire.Output:
 		return c.store(m, from, reply)
 	case wire.Fetch:
+		if m.Kind == workload.KindRegistry {
+			return c.login(m, from, reply)
+		}
 		return c.fetch(m, from, reply)
 	}
 	return nil
@@ -188,6 +198,7 @@ func (c *Cells) peerOf(node string) *peer {
 		c.peers[node] = &peer{
 			reports:    rate.NewLimiter(rate.Every(reportEvery), reportBurst),
 			heartbeats: rate.NewLimiter(rate.Every(c.Heartbeat/2), heartbeatBurst),
+			logins:     rate.NewLimiter(rate.Every(loginEvery), loginBurst),
 			writers:    map[output.Source]*output.Writer{},
 		}
 	}

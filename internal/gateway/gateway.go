@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/actors"
 	"github.com/cellactor/cellactor/commands"
@@ -47,8 +48,12 @@ type Users struct {
 	Store   *view.Store
 	Output  *output.Store
 	Vault   *vault.Vault
-	Catalog provider.Catalog
+	Catalog func() provider.Catalog
 	Traits  provider.Traits
+	// Cloud is nil unless cells are bought. Architecture then answers as to a
+	// protocol.AskArchitecture.
+	Cloud        provider.Cloud
+	Architecture func(context.Context, *corev1.Pod) string
 	// Sender names who NATS authenticated, and reports false for anybody else.
 	Sender func(*nats.Msg) (string, bool)
 	// Closed says why no pod can be created now, if that is so.

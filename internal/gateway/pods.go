@@ -105,7 +105,7 @@ func combine(replies []commands.Reply) commands.Reply {
 }
 
 func (u *Users) createPod(c command, index int, pod *corev1.Pod) (func(command) pending, error) {
-	if _, err := u.Catalog.Fitting(pod); err != nil {
+	if err := u.checkCell(pod); err != nil {
 		return nil, err
 	}
 	if err := u.Closed(); err != nil {
@@ -119,10 +119,14 @@ func (u *Users) createPod(c command, index int, pod *corev1.Pod) (func(command) 
 			seed = string(pod.UID)
 		}
 	}
-	if pod.Name != "" {
-		return func(c command) pending { return u.ask(c, protocol.CreatePod{Pod: pod}) }, nil
+	send := func(c command) pending { return u.ask(c, protocol.CreatePod{Pod: pod}) }
+	if pod.Name == "" {
+		send = func(c command) pending { return u.createUnderNewName(c, pod, seed, 0) }
 	}
-	return func(c command) pending { return u.createUnderNewName(c, pod, seed, 0) }, nil
+	if c.origin.DryRun && u.Cloud != nil {
+		return func(c command) pending { return u.withQuote(c.ctx, pod, send(c)) }, nil
+	}
+	return send, nil
 }
 
 func (u *Users) createUnderNewName(c command, template *corev1.Pod, seed string, try int) pending {

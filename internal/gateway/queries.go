@@ -34,6 +34,8 @@ func (u *Users) query(ctx context.Context, msg *nats.Msg) ([]byte, error) {
 		return answer(msg.Data, u.getPod(ctx))
 	case commands.ListPods:
 		return answer(msg.Data, u.listPods(ctx))
+	case commands.PodOutlook:
+		return answer(msg.Data, u.podOutlook(ctx))
 	case commands.TopPods:
 		return answer(msg.Data, u.topPods(ctx))
 	case commands.GetNode:
@@ -70,15 +72,20 @@ func (u *Users) showPod(ctx context.Context, fold shell.Fold[pod.State]) ([]byte
 	return encode(object)
 }
 
+func (u *Users) findPod(query commands.Get) (shell.Fold[pod.State], error) {
+	key, err := keyOf(events.KindPod, query.Namespace, query.Name)
+	fold := u.Store.Pods.Get(key)
+	if err == nil && ((query.UID == "" && !fold.State.Exists()) || (query.UID != "" && query.UID != fold.State.UID())) {
+		err = commands.Refuse(commands.NotFound, "pod %q not found", query.Name)
+	}
+	return fold, err
+}
+
 func (u *Users) getPod(ctx context.Context) func(commands.Get) ([]byte, error) {
 	return func(query commands.Get) ([]byte, error) {
-		key, err := keyOf(events.KindPod, query.Namespace, query.Name)
+		fold, err := u.findPod(query)
 		if err != nil {
 			return nil, err
-		}
-		fold := u.Store.Pods.Get(key)
-		if (query.UID == "" && !fold.State.Exists()) || (query.UID != "" && query.UID != fold.State.UID()) {
-			return nil, commands.Refuse(commands.NotFound, "pod %q not found", query.Name)
 		}
 		return u.showPod(ctx, fold)
 	}

@@ -3,6 +3,7 @@
 package history
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -76,7 +77,7 @@ func ofPod(event events.Event) string {
 func ofNode(event events.Event) string {
 	switch e := event.(type) {
 	case events.NodeRegistered:
-		return fmt.Sprintf("Registered, of type %s on the %s provider, from launch %s", e.Machine.InstanceType, e.Machine.Provider, e.Machine.Launch)
+		return fmt.Sprintf("Registered, of type %s on the %s provider, from launch %s", shape(e.Machine.Shape), e.Machine.Provider, e.Machine.Launch)
 	case events.NodeJoined:
 		return "Its agent joined with the key " + e.Key
 	case events.ReadinessChanged:
@@ -105,9 +106,11 @@ func ofNode(event events.Event) string {
 func ofLaunch(event events.Event) string {
 	switch e := event.(type) {
 	case events.LaunchRequested:
-		return fmt.Sprintf("Ordered %s of type %s", cells(e.Count), e.Shape.InstanceType)
+		return fmt.Sprintf("Ordered %s of type %s", cells(e.Count), shape(e.Shape))
 	case events.LaunchDelayed:
-		return because("Delayed", e.Message)
+		return because("Delayed", e.Message) + retrying(e.RetryAt)
+	case events.LaunchHalted:
+		return "Stopped trying, with the outcome unknown; a listing will tell it from " + e.SettledAt.UTC().Format(time.RFC3339)
 	case events.LaunchFilled:
 		ids := make([]string, len(e.Machines))
 		for i, machine := range e.Machines {
@@ -143,6 +146,13 @@ func opened(e events.SessionOpened) string {
 		return "Opened an attach to " + e.Container
 	}
 	return fmt.Sprintf("Opened a port-forward to %v", e.Ports)
+}
+
+func shape(s events.Shape) string {
+	if s.Zone == "" {
+		return s.InstanceType
+	}
+	return fmt.Sprintf("%s (%s in %s)", s.InstanceType, cmp.Or(s.Market, "on-demand"), s.Zone)
 }
 
 func images(pod *corev1.Pod) string {

@@ -26,7 +26,7 @@ func Admit(pod *corev1.Pod, traits provider.Traits) (warnings []string, err erro
 	if warnings, err = admit(pod, traits); err != nil {
 		return nil, err
 	}
-	for _, key := range annotation.Ineffective(pod.Annotations, traits.ChoosesType) {
+	for _, key := range annotation.Ineffective(pod.Annotations, traits.ChoosesType, traits.Cloud) {
 		warnings = append(warnings, fmt.Sprintf("%s: has no effect on the %s provider", metadataPath.Child("annotations").Key(key), traits.Name))
 	}
 	return capped(warnings), nil

@@ -83,7 +83,7 @@ var podRules = ruleTable{
 		"imagePullSecrets":              supported,
 		"resources":                     refused("containers share no budget here; set resources on each of them").unless(`{}`),
 		"nodeName":                      noScheduler,
-		"nodeSelector":                  noScheduler.unless(`{"kubernetes.io/os":"linux"}`),
+		"nodeSelector":                  supported,
 		"affinity":                      noScheduler.unless(`{}`),
 		"topologySpreadConstraints":     noScheduler,
 		"schedulerName":                 noScheduler.unless(`"default-scheduler"`),

@@ -6,11 +6,13 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/cellactor/cellactor/internal/podspec"
 	"github.com/cellactor/cellactor/internal/provider"
 )
 
@@ -70,6 +72,7 @@ func checkSupport(pod *corev1.Pod, traits provider.Traits) ([]string, field.Erro
 		s.resources(path.Child("resources"), c.Resources)
 		s.containerPrivileges(path, c)
 	}
+	s.nodeSelector()
 	s.podPrivileges()
 	s.hostPorts()
 	for i, secret := range pod.Spec.ImagePullSecrets {
@@ -129,7 +132,10 @@ func (s *supportCheck) resources(path *field.Path, resources corev1.ResourceRequ
 	if request := resources.Requests.Memory(); !request.Equal(*resources.Limits.Memory()) {
 		s.wholeBytes(path.Child("requests").Key(memory), request)
 	}
-	noLimits := map[corev1.ResourceName]string{corev1.ResourceCPU: s.traits.NoCPULimits, corev1.ResourceMemory: s.traits.NoMemoryLimits, corev1.ResourceEphemeralStorage: ""}
+	noLimits := map[corev1.ResourceName]string{
+		corev1.ResourceCPU: s.traits.NoCPULimits, corev1.ResourceMemory: s.traits.NoMemoryLimits,
+		corev1.ResourceEphemeralStorage: "", podspec.GPU: s.traits.NoGPUs,
+	}
 	for _, name := range slices.Sorted(maps.Keys(resources.Requests)) {
 		limit, limited := resources.Limits[name]
 		blamed := path.Child("requests").Key(string(name))
@@ -137,11 +143,23 @@ func (s *supportCheck) resources(path *field.Path, resources corev1.ResourceRequ
 			blamed = path.Child("limits").Key(string(name))
 		}
 		if reason, known := noLimits[name]; !known {
-			s.refuse(blamed, "the only resources are cpu, memory and ephemeral-storage")
+			s.refuse(blamed, "the only resources are cpu, memory, ephemeral-storage and nvidia.com/gpu")
 		} else if reason != "" && !limit.IsZero() {
 			s.refuse(blamed, reason)
-		} else if name == corev1.ResourceEphemeralStorage && !limited {
+		} else if name == corev1.ResourceEphemeralStorage && !limited && s.traits.Name != "" && !s.traits.Cloud {
 			s.warn(blamed, "no disk space is set aside; only a limit is enforced")
+		}
+	}
+}
+
+func (s *supportCheck) nodeSelector() {
+	known := map[string][]string{corev1.LabelOSStable: {"linux"}, corev1.LabelArchStable: {"amd64", "arm64"}}
+	for _, key := range slices.Sorted(maps.Keys(s.pod.NodeSelector)) {
+		switch path, values := specPath.Child("nodeSelector").Key(key), known[key]; {
+		case values == nil:
+			s.refuse(path, "a cell is chosen only by "+corev1.LabelOSStable+" and "+corev1.LabelArchStable)
+		case !slices.Contains(values, s.pod.NodeSelector[key]):
+			s.refuse(path, "cells have only "+strings.Join(values, " or "))
 		}
 	}
 }

@@ -12,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/cellactor/cellactor/internal/podspec"
 )
 
 // maxAmount keeps the sum of a pod's amounts within 64 bits, even in thousandths.
@@ -76,7 +78,9 @@ func (v *validator) resources(path *field.Path, resources corev1.ResourceRequire
 		if limited {
 			v.amount(path.Child("limits").Key(string(name)), limit)
 		}
-		if limited && request.Cmp(limit) > 0 {
+		if name == podspec.GPU && (!limited || request.Cmp(limit) != 0 || isFractional(limit)) {
+			v.add(field.Invalid(requestPath, request.String(), "must be a whole number, with a limit that is the same"))
+		} else if limited && request.Cmp(limit) > 0 {
 			v.add(field.Invalid(requestPath, request.String(), "must not be above the limit of "+limit.String()))
 		} else if !limited || request.Cmp(limit) < 0 {
 			v.amount(requestPath, request)

@@ -12,6 +12,9 @@ import (
 	"github.com/cellactor/cellactor/events"
 )
 
+// GPU is the one extended resource.
+const GPU corev1.ResourceName = "nvidia.com/gpu"
+
 // Containers gives the init containers, and then the others.
 func Containers(pod *corev1.Pod) []corev1.Container {
 	return slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers)

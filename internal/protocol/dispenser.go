@@ -1,6 +1,8 @@
 package protocol
 
 import (
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/reactor"
 )
@@ -25,5 +27,21 @@ type Offer struct {
 // Drain makes the dispenser give up its warm pools, and keep no idle cell.
 type Drain struct{}
 
-func (AskForSlot) To() reactor.Address { return Dispenser }
-func (Drain) To() reactor.Address      { return Dispenser }
+// Replan tells the dispenser that its catalog has changed.
+type Replan struct{}
+
+// AskOutlook is answered with the commands.Outlook of a pod that waits.
+type AskOutlook struct{ Pod events.Key }
+
+// Registries is where images are looked at.
+var Registries = reactor.Address{Kind: "registries"}
+
+// AskArchitecture is answered with the one architecture that all of a pod's
+// images have, or with "" if they have both or cannot be read.
+type AskArchitecture struct{ Pod *corev1.Pod }
+
+func (AskArchitecture) To() reactor.Address { return Registries }
+func (Replan) To() reactor.Address          { return Dispenser }
+func (AskOutlook) To() reactor.Address      { return Dispenser }
+func (AskForSlot) To() reactor.Address      { return Dispenser }
+func (Drain) To() reactor.Address           { return Dispenser }

@@ -3,8 +3,12 @@ package protocol
 import (
 	"context"
 	"fmt"
+	"net/netip"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/annotation"
 	"github.com/cellactor/cellactor/internal/provider"
 	"github.com/cellactor/cellactor/internal/reactor"
 )
@@ -34,11 +38,28 @@ type LaunchMachines struct {
 // ListMachines is answered with []events.Machine.
 type ListMachines struct{}
 
-// ProbeMachine is answered with a bool: whether the machine is confirmed gone.
+// ProbeMachine is answered with a provider.Fate.
 type ProbeMachine struct{ ID string }
 
-// TerminateMachine succeeds once the machine is confirmed gone.
-type TerminateMachine struct{ ID string }
+// TerminateMachine succeeds once the machine is confirmed gone, and the routes
+// that may have been pointed at it are too.
+type TerminateMachine struct {
+	Machine events.Machine
+	Routes  []netip.Prefix
+}
+
+// FitMachine is a dispatch step that a cloud carries out.
+type FitMachine struct {
+	ID      string
+	Fitting provider.Fitting
+	Wishes  annotation.Settings
+}
+
+// TagMachine names a pod on its machine.
+type TagMachine struct {
+	ID  string
+	Pod *corev1.Pod
+}
 
 func (m OrderCells) To() reactor.Address     { return events.LaunchKey(m.Launch) }
 func (m Disown) To() reactor.Address         { return events.LaunchKey(m.Launch) }
@@ -47,18 +68,32 @@ func (LaunchMachines) To() reactor.Address   { return Provider }
 func (ListMachines) To() reactor.Address     { return Provider }
 func (ProbeMachine) To() reactor.Address     { return Provider }
 func (TerminateMachine) To() reactor.Address { return Provider }
+func (FitMachine) To() reactor.Address       { return Provider }
+func (TagMachine) To() reactor.Address       { return Provider }
 
 // ServeProvider carries out a message that was sent to Provider.
 func ServeProvider(ctx context.Context, p provider.Provider, message reactor.Message) (reactor.Result, error) {
+	cloud, isCloud := p.(provider.Cloud)
 	switch m := message.(type) {
 	case LaunchMachines:
 		return p.Launch(ctx, m.Launch, m.Shape, m.Count)
 	case ListMachines:
 		return p.List(ctx)
 	case ProbeMachine:
-		return p.Gone(ctx, m.ID)
+		return p.Probe(ctx, m.ID)
 	case TerminateMachine:
-		return nil, p.Terminate(ctx, m.ID)
+		if err := p.Terminate(ctx, m.Machine.ID); err != nil || len(m.Routes) == 0 || !isCloud {
+			return nil, err
+		}
+		return nil, cloud.RemoveRoutes(ctx, m.Machine, m.Routes)
+	case FitMachine:
+		if isCloud {
+			return nil, cloud.Fit(ctx, m.ID, m.Fitting, m.Wishes)
+		}
+	case TagMachine:
+		if isCloud {
+			return nil, cloud.Tag(ctx, m.ID, m.Pod)
+		}
 	}
-	return nil, fmt.Errorf("a provider does not take %T", message)
+	return nil, fmt.Errorf("the provider %s does not take %T", p.Traits().Name, message)
 }

@@ -1,6 +1,8 @@
 package protocol
 
 import (
+	"net/netip"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/events"
@@ -19,8 +21,11 @@ const (
 	// EndSilent follows a silence that outlasted the holder's patience.
 	EndSilent = "Silent"
 	// EndGone follows the provider's word that the machine has stopped.
-	EndGone     = "MachineGone"
-	EndOrphaned = "Orphaned"
+	EndGone = "MachineGone"
+	// EndReclaimed follows the cloud's word that it has taken a spot machine back,
+	// or its notice to an idle one.
+	EndReclaimed = "SpotReclaimed"
+	EndOrphaned  = "Orphaned"
 )
 
 // Register makes a machine a node, if it has never been one.
@@ -45,6 +50,7 @@ type SetReadiness struct {
 type ClaimSlot struct {
 	Claim           events.Claim
 	PatienceSeconds *int64
+	Routes          []netip.Prefix
 }
 
 // ReleaseSlot is accepted once nothing can run under the claim any more.

@@ -49,6 +49,8 @@ type NodeReadiness struct {
 type Evict struct {
 	Claim   events.Claim
 	Message string
+	// Reclaimed says that the cloud took the machine back.
+	Reclaimed bool
 }
 
 // Missing tells a pod that a healthy agent does not have it.

@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/fault"
 	"github.com/cellactor/cellactor/internal/reactor"
 )
 
@@ -64,6 +65,13 @@ type LaunchSummary struct {
 	Open  bool
 	// Trouble says why the launch is late, or why it failed.
 	Trouble string
+	// Unanswered says that nothing has come of the first try yet.
+	Unanswered bool `json:",omitempty"`
+	// Class is that of the error which closed it.
+	Class fault.Class `json:",omitempty"`
+	// Tries counts the failed tries, and RetryAt is when it goes on while it is open.
+	Tries   int       `json:",omitempty"`
+	RetryAt time.Time `json:",omitzero"`
 }
 
 func (s PodSummary) To() reactor.Address    { return s.Key }

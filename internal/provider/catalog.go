@@ -4,22 +4,21 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"path"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"github.com/cellactor/cellactor/commands"
-	"github.com/cellactor/cellactor/internal/annotation"
-	"github.com/cellactor/cellactor/internal/podspec"
+	"github.com/cellactor/cellactor/events"
 )
 
 // A Catalog chooses among a provider's instance types.
 type Catalog struct {
-	// Types is in order of preference: the smallest first.
+	// Types has the smallest first.
 	Types       []InstanceType
 	ChoosesType bool
+	Cloud       bool
+	DefaultSize Size
 }
 
 // CatalogOf asks a provider what it can launch.
@@ -31,10 +30,9 @@ func CatalogOf(ctx context.Context, p Provider) (Catalog, error) {
 	if len(types) == 0 {
 		return Catalog{}, fmt.Errorf("the provider %s has no instance type", p.Traits().Name)
 	}
-	types = slices.SortedStableFunc(slices.Values(types), func(a, b InstanceType) int {
-		return cmp.Or(cmp.Compare(a.MilliCPU, b.MilliCPU), cmp.Compare(a.MemoryBytes, b.MemoryBytes))
-	})
-	return Catalog{Types: types, ChoosesType: p.Traits().ChoosesType}, nil
+	types = slices.SortedStableFunc(slices.Values(types), func(a, b InstanceType) int { return cmp.Compare(a.highPrice(), b.highPrice()) })
+	traits := p.Traits()
+	return Catalog{Types: types, ChoosesType: traits.ChoosesType, Cloud: traits.Cloud, DefaultSize: traits.DefaultSize}, nil
 }
 
 // Type finds an instance type by its name.
@@ -45,43 +43,30 @@ func (c Catalog) Type(name string) (InstanceType, bool) {
 	return InstanceType{}, false
 }
 
-// Fitting names the types that can run an admitted pod, the best first. If none
-// can, the refusal says what stands in the way.
-func (c Catalog) Fitting(pod *corev1.Pod) ([]string, error) {
-	cpu, memory := podspec.Request(pod, corev1.ResourceCPU), podspec.Request(pod, corev1.ResourceMemory)
-	allowed, err := c.allowed(pod)
-	if err != nil {
-		return nil, err
-	}
-	var names []string
-	for _, t := range allowed {
-		if cpu.Cmp(*t.cpu()) <= 0 && memory.Cmp(*t.memory()) <= 0 {
-			names = append(names, t.Name)
+// Price gives what a shape costs an hour, or 0 if that is not known.
+func (t InstanceType) Price(shape events.Shape) float64 {
+	for _, offer := range t.Offers {
+		if offer.Market == shape.Market && offer.Subnet == shape.Subnet {
+			return offer.HourlyPrice
 		}
 	}
-	if len(names) == 0 {
-		largest := allowed[len(allowed)-1]
-		return nil, commands.RefuseField("spec.containers[0].resources.requests",
-			"no instance type fits the pod's requests of %s CPU and %s of memory; the largest, %s, has %s and %s",
-			&cpu, &memory, largest.Name, largest.cpu(), largest.memory())
-	}
-	return names, nil
+	return 0
 }
 
-func (c Catalog) allowed(pod *corev1.Pod) ([]InstanceType, error) {
-	settings, _ := annotation.Parse(pod.Annotations) // Admission has refused bad ones.
-	if !c.ChoosesType || settings.InstanceType == "" {
-		return c.Types, nil
+// Cost is what a machine of a shape counts for against a limit on spending.
+func (c Catalog) Cost(shape events.Shape) float64 {
+	t, known := c.Type(shape.InstanceType)
+	if !known || !c.Cloud {
+		return 0
 	}
-	allowed := slices.DeleteFunc(slices.Clone(c.Types), func(t InstanceType) bool {
-		matches, _ := path.Match(settings.InstanceType, t.Name)
-		return !matches
-	})
-	if len(allowed) == 0 {
-		return nil, commands.RefuseField("metadata.annotations[cellactor/instance-type]",
-			"no instance type matches %q", settings.InstanceType)
-	}
-	return allowed, nil
+	return cmp.Or(t.Price(shape), t.highPrice())
+}
+
+// highPrice stands in for a price that is not known. It rises with the size, and
+// is above what most types cost.
+func (t InstanceType) highPrice() float64 {
+	const perCPU, perGiB, perGPU = 0.06, 0.01, 4
+	return perCPU*float64(t.MilliCPU)/1000 + perGiB*float64(t.MemoryBytes)/gib + perGPU*float64(t.GPUs)
 }
 
 // Capacity gives the amounts as a node states them.

@@ -13,16 +13,16 @@ import (
 type Provider interface {
 	// Launch starts up to count alike machines. A repeat with the same id
 	// starts nothing that the first call started, even if that has been
-	// terminated since, and names the same machines. On a fault.NoCapacity or
-	// fault.Permanent error the caller closes the launch, so nothing may have
-	// started; on any other it repeats the call.
+	// terminated since, and names the same machines. On a fault.NoCapacity,
+	// fault.OverQuota or fault.Permanent error the caller closes the launch, so
+	// nothing may have started; on any other it repeats the call.
 	Launch(ctx context.Context, id string, shape events.Shape, count int) ([]events.Machine, error)
 	// List gives every machine that still needs a Terminate, or an error: the
 	// caller takes a listing to be complete. It may be stale.
 	List(ctx context.Context) ([]events.Machine, error)
-	// Gone reports whether the machine is known to have stopped for good. The
-	// caller moves its pod at once on true, so mere absence is not enough.
-	Gone(ctx context.Context, machineID string) (bool, error)
+	// Probe says whether the machine is known to have stopped for good. The
+	// caller then moves its pod at once, so mere absence is not enough.
+	Probe(ctx context.Context, machineID string) (Fate, error)
 	// Terminate returns nil only once nothing runs on the machine and nothing
 	// of it is left. The caller repeats it until then.
 	Terminate(ctx context.Context, machineID string) error
@@ -32,11 +32,46 @@ type Provider interface {
 	Traits() Traits
 }
 
+// A Fate is what a provider knows of a machine's end.
+type Fate struct {
+	Gone bool
+	// Reclaimed says that the cloud took a spot machine back.
+	Reclaimed bool
+	// Why is the provider's reason, if it has one.
+	Why string
+}
+
 // An InstanceType is a size of machine. The amounts are what a pod can have.
 type InstanceType struct {
-	Name        string
-	MilliCPU    int64
-	MemoryBytes int64
+	Name         string
+	Architecture string
+	MilliCPU     int64
+	MemoryBytes  int64
+	GPUs         int64
+
+	// BaselineMilliCPU is set for a burstable type, and is what it gives for
+	// ever at its price. Each CPU beyond that costs SurplusPrice an hour.
+	BaselineMilliCPU int64
+	SurplusPrice     float64
+	// ImageGiB is how much of the disk its operating system brings.
+	ImageGiB int64
+	// OnlyByName keeps an odd type for the pods whose annotation asks for it.
+	OnlyByName bool
+	// Offers are in order of preference. Only a cloud has any.
+	Offers []Offer
+}
+
+// An Offer is one way to buy an instance type.
+type Offer struct {
+	Market       events.Market
+	Zone, Subnet string
+	// HourlyPrice is in US dollars, and 0 if it is not known.
+	HourlyPrice float64
+}
+
+// A Size is what a cloud buys for a pod that does not say.
+type Size struct {
+	MilliCPU, MemoryBytes, DiskGiB int64
 }
 
 // Traits decide what is refused when a pod is created. Each string is the
@@ -44,7 +79,14 @@ type InstanceType struct {
 type Traits struct {
 	Name string
 	// ChoosesType says that the instance-type annotation has an effect.
-	ChoosesType    bool
+	ChoosesType bool
+	// Cloud says that machines are bought, and that the provider is a Cloud.
+	Cloud       bool
+	DefaultSize Size
+	// Account is what its machines have as theirs.
+	Account string
+
+	NoGPUs         string
 	NoMemoryLimits string
 	NoCPULimits    string
 	NoSeccomp      string

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -19,6 +20,23 @@ var instanceTypes = []provider.InstanceType{
 	{Name: "large", MilliCPU: 8000, MemoryBytes: 8 << 30},
 }
 
+// cloudTypes are for a run whose provider sells its machines. A small pod can fall
+// back to the medium type, and the large one is too dear for that.
+var cloudTypes = []provider.InstanceType{
+	{Name: "small", MilliCPU: 1000, MemoryBytes: 1 << 30, Offers: offers(0.10)},
+	{Name: "medium", MilliCPU: 2000, MemoryBytes: 2 << 30, Offers: offers(0.15)},
+	{Name: "large", MilliCPU: 8000, MemoryBytes: 8 << 30, Offers: offers(0.80)},
+}
+
+func offers(price float64) (offers []provider.Offer) {
+	for _, zone := range []string{"a", "b"} {
+		offers = append(offers,
+			provider.Offer{Zone: zone, Subnet: "subnet-" + zone, HourlyPrice: price},
+			provider.Offer{Market: events.Spot, Zone: zone, Subnet: "subnet-" + zone, HourlyPrice: price / 2})
+	}
+	return offers
+}
+
 var errCloud = errors.New("the provider has an internal error")
 
 // The cloud is a provider that keeps the contract, and is as unhelpful as that allows.
@@ -29,10 +47,12 @@ type cloud struct {
 	launches map[string][]events.Machine
 	// listings are those given so far, for a stale one to be drawn from.
 	listings [][]events.Machine
+	// routes has the machine that each points at.
+	routes map[netip.Prefix]string
 }
 
 func newCloud(w *world) cloud {
-	return cloud{world: w, byID: map[string]*machine{}, launches: map[string][]events.Machine{}}
+	return cloud{world: w, byID: map[string]*machine{}, launches: map[string][]events.Machine{}, routes: map[netip.Prefix]string{}}
 }
 
 func (c *cloud) Launch(_ context.Context, id string, shape events.Shape, count int) ([]events.Machine, error) {
@@ -46,11 +66,13 @@ func (c *cloud) Launch(_ context.Context, id string, shape events.Shape, count i
 		return nil, errCloud
 	case c.strikes(noCapacity):
 		return nil, fault.New(fault.NoCapacity, "there is no capacity for %s", shape.InstanceType)
+	case c.strikes(overQuota):
+		return nil, fault.New(fault.OverQuota, "the quota is used up")
 	case count > 1 && c.strikes(partialLaunch):
 		count--
 	}
 	for range count {
-		c.launches[id] = append(c.launches[id], c.add(id, shape.InstanceType, !c.strikes(cellNeverBoots)).Machine)
+		c.launches[id] = append(c.launches[id], c.add(id, shape, !c.strikes(cellNeverBoots)).Machine)
 	}
 	if !c.oracle.launches.latest[events.LaunchKey(id)].State.Summary().Open {
 		c.reached.add("late launch")
@@ -62,9 +84,10 @@ func (c *cloud) Launch(_ context.Context, id string, shape events.Shape, count i
 	return c.launches[id], nil
 }
 
-func (c *cloud) add(launch, instanceType string, boots bool) *machine {
+func (c *cloud) add(launch string, shape events.Shape, boots bool) *machine {
+	sold, _ := c.config.Dispenser.Catalog().Type(shape.InstanceType)
 	m := &machine{world: c.world, heartbeat: c.config.Health.Heartbeat, Machine: events.Machine{
-		ID: fmt.Sprint("cell-", len(c.machines)+1), Launch: launch, Provider: "sim", InstanceType: instanceType,
+		ID: fmt.Sprint("cell-", len(c.machines)+1), Launch: launch, Provider: "sim", Shape: shape, HourlyPrice: sold.Price(shape),
 	}}
 	c.machines, c.byID[m.ID] = append(c.machines, m), m
 	if boots {
@@ -74,7 +97,7 @@ func (c *cloud) add(launch, instanceType string, boots bool) *machine {
 }
 
 // plantOrphan adds a machine of a launch that the log has never had.
-func (c *cloud) plantOrphan() { c.add(c.newID("lost-"), instanceTypes[0].Name, false) }
+func (c *cloud) plantOrphan() { c.add(c.newID("lost-"), events.Shape{InstanceType: "small"}, false) }
 
 func (c *cloud) existing() []*machine {
 	return slices.DeleteFunc(slices.Clone(c.machines), func(m *machine) bool { return m.terminated })
@@ -95,8 +118,14 @@ func (c *cloud) List(context.Context) ([]events.Machine, error) {
 	return listing, nil
 }
 
-func (c *cloud) Gone(_ context.Context, id string) (bool, error) {
-	return c.byID[id].stopped && !c.strikes(staleProbe), nil
+func (c *cloud) Probe(_ context.Context, id string) (provider.Fate, error) {
+	switch m := c.byID[id]; {
+	case !m.stopped || c.strikes(staleProbe):
+		return provider.Fate{}, nil
+	case m.reclaimed:
+		return provider.Fate{Gone: true, Reclaimed: true, Why: "the cloud took it back"}, nil
+	}
+	return provider.Fate{Gone: true}, nil
 }
 
 func (c *cloud) Terminate(_ context.Context, id string) error {
@@ -108,8 +137,8 @@ func (c *cloud) Terminate(_ context.Context, id string) error {
 	return nil
 }
 
-func (*cloud) InstanceTypes(context.Context) ([]provider.InstanceType, error) {
-	return instanceTypes, nil
+func (c *cloud) InstanceTypes(context.Context) ([]provider.InstanceType, error) {
+	return c.config.Dispenser.Catalog().Types, nil
 }
 
 func (*cloud) Traits() provider.Traits { return provider.Traits{Name: "sim", ChoosesType: true} }

@@ -113,7 +113,7 @@ func (c *controller) hear(request reactor.Request) {
 // crashPoints are the append, and the message of every effect.
 var crashPoints = []string{
 	"Append", "AskForSlot", "ClaimSlot", "Prepare", "Start", "Stop", "ReleaseSlot",
-	"NodeReadiness", "Evict", "Scrub", "TerminateMachine", "LaunchMachines", "Enroll", "Update", "EraseValues",
+	"NodeReadiness", "Evict", "Scrub", "TerminateMachine", "LaunchMachines", "Enroll", "FitMachine", "Update", "EraseValues",
 }
 
 // deliver goes on when the controller has died: what has left it still arrives.
@@ -121,6 +121,8 @@ func (c *controller) deliver(request reactor.Request) {
 	switch to := request.Message.To(); {
 	case to == protocol.Provider:
 		request.Reply(protocol.ServeProvider(context.Background(), &c.cloud, request.Message))
+	case to == protocol.Registries:
+		request.Reply("", nil)
 	case slices.Contains(fleet.Kinds, to.Kind):
 		if release, ok := request.Message.(protocol.ReleaseSlot); ok && release.Claim.Epoch > c.nodes[to.Name].Epoch {
 			c.reach(futureRelease)

@@ -58,7 +58,8 @@ var rareEvents = []string{
 	"PodFinished StartDeadlineExceeded", "PodFinished Deleted",
 	"NodeEnding Surplus", "NodeEnding Unfit", "NodeEnding BootTimeout", "NodeEnding Silent",
 	"NodeEnding MachineGone", "NodeEnding Orphaned",
-	"LaunchDelayed", "LaunchClosed NoCapacity", "LaunchClosed Unrecorded", "LaunchClosed Overdue", "ValuesErased",
+	"PodWaiting MaxCostPerHour", "PodWaiting QuotaExceeded", "AttemptEnded SpotInterrupted", "PodFinished SpotInterrupted", "NodeEnding SpotReclaimed",
+	"LaunchHalted", "LaunchDelayed", "LaunchClosed NoCapacity", "LaunchClosed Unrecorded", "LaunchClosed Overdue", "ValuesErased",
 }
 
 // rareRefusals are a message's type, and how its refusal ends.

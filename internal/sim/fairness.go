@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"math"
 	"slices"
 	"time"
 
@@ -57,5 +58,14 @@ func (w *world) requireWithinLimit() {
 	if !slices.ContainsFunc(surprises, func(f Fault) bool { return w.reached[string(f)] > 0 }) {
 		cells := len(w.cloud.existing())
 		w.require(cells <= w.config.Dispenser.MaxCells, "there are %d machines, and the limit is %d", cells, w.config.Dispenser.MaxCells)
+		cost, limit := costOf(w.cloud.existing()), w.config.Dispenser.MaxCostPerHour
+		w.require(limit == 0 || cost <= limit, "the machines cost %.2f an hour, and the limit is %.2f", cost, limit)
 	}
+}
+
+func costOf(machines []*machine) (cost float64) {
+	for _, m := range machines {
+		cost += m.HourlyPrice
+	}
+	return math.Round(cost*1e6) / 1e6
 }

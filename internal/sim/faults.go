@@ -22,6 +22,10 @@ const (
 	launchFails           Fault = "launch fails"
 	launchOnlySeemsToFail Fault = "launch succeeds but reports failure"
 	noCapacity            Fault = "no capacity"
+	overQuota             Fault = "over quota"
+	throttled             Fault = "throttled"
+	fittingFails          Fault = "fitting fails"
+	halfDoneFitting       Fault = "half-done fitting"
 	partialLaunch         Fault = "partly filled launch"
 	cellNeverBoots        Fault = "cell never boots"
 	listingFails          Fault = "listing fails"
@@ -45,6 +49,7 @@ var hazards = []struct {
 	{slowMessageType, 1},
 	{crashBefore, 0.02}, {crashAfter, 0.02}, {lateAppend, 0.1}, {lostAcknowledgement, 0.1},
 	{launchFails, 0.5}, {launchOnlySeemsToFail, 0.5}, {noCapacity, 0.5}, {partialLaunch, 0.5}, {cellNeverBoots, 0.2},
+	{overQuota, 0.3}, {throttled, 0.8}, {fittingFails, 0.3}, {halfDoneFitting, 0.6},
 	{listingFails, 0.3}, {staleListing, 0.7}, {staleProbe, 1}, {terminationFails, 0.8},
 	{dispatchPanic, 0.2}, {passingStepError, 0.4}, {cellFault, 0.3}, {permanentStepError, 0.03},
 	{ledgerWriteFails, 0.1}, {agentCrashAtWork, 0.2},

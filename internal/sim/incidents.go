@@ -36,6 +36,8 @@ var incidents = []incident{
 	{fault: "frozen cell", cell: func(m *machine, d time.Duration) { m.agent.freeze(d) }},
 	{fault: "unwell cell", cell: func(m *machine, d time.Duration) { m.during(d, &m.unwell) }},
 	{fault: "restarted agent", cell: func(m *machine, _ time.Duration) { m.restartAgent(false) }},
+	{fault: "spot notice", cell: func(m *machine, _ time.Duration) { m.giveNotice() }},
+	{fault: "reclaimed cell", cell: func(m *machine, _ time.Duration) { m.reclaim() }},
 	{fault: "rebooted cell", cell: func(m *machine, _ time.Duration) { m.restartAgent(true) }},
 
 	{fault: "frozen controller", controller: (*controller).freeze},

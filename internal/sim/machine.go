@@ -8,6 +8,7 @@ import (
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/agent"
 	"github.com/cellactor/cellactor/internal/protocol"
+	"github.com/cellactor/cellactor/internal/provider"
 	"github.com/cellactor/cellactor/internal/reactor"
 )
 
@@ -23,7 +24,11 @@ type machine struct {
 	unwell    bool
 	pulled    []string
 
+	fittings []provider.Fitting
+
 	stopped, terminated bool
+	// doomed says that the cloud is taking it back, and reclaimed that it has.
+	doomed, reclaimed bool
 }
 
 func (m *machine) address() reactor.Address { return protocol.Agent(m.ID) }

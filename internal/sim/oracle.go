@@ -1,6 +1,9 @@
 package sim
 
 import (
+	"maps"
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/actors/launch"
@@ -133,7 +136,7 @@ func (o *oracle) podCommitted(commit events.Commit, before pod.State) {
 			o.seenRunning[uid] = o.seenRunning[uid] || e.Status.Phase == corev1.PodRunning
 		case events.PodFinished:
 			o.require(o.finalPhases[uid] == "", "%s finishes twice", uid)
-			o.require(e.Phase == corev1.PodFailed || o.succeeded[uid], "%s is Succeeded, and no container of it exited with 0", uid)
+			o.require(e.Phase == corev1.PodFailed || o.succeeded[uid], "%s is Succeeded, and no container of it exited with 0 uninterrupted", uid)
 			o.requireFairFailure(commit, s.Pod.Spec.RestartPolicy, e)
 			o.finalPhases[uid] = e.Phase
 		case events.Unbound:
@@ -175,6 +178,7 @@ func (o *oracle) nodeCommitted(commit events.Commit) {
 			slot.ending = true
 		case events.NodeTerminated:
 			o.require(o.cloud.byID[name].terminated, "%s is recorded as terminated, and is not", name)
+			o.require(!slices.Contains(slices.Collect(maps.Values(o.cloud.routes)), name), "%s is recorded as terminated, and a route points at it", name)
 			slot.confirmed = true
 		}
 	}
@@ -229,9 +233,12 @@ func (o *oracle) taking(m *machine, w workload.Workload) {
 	o.require(o.authorized[w.Claim], "%s is started, and has not committed that it may be", w.Claim.UID)
 	o.require(!o.fenced[w.Claim], "%s is started after its stop or its scrub", w.Claim.UID)
 	o.require(!used || first == w.Claim, "%s runs a second pod", m.ID)
+	o.requireFitted(m, w.Pod)
+	if o.starts[w.Claim.UID] > 0 && w.Pod.Spec.RestartPolicy == corev1.RestartPolicyNever {
+		o.requireMayRunAgain(w.Pod)
+	}
 	o.ran[m.ID] = w.Claim
 	o.starts[w.Claim.UID]++
-	o.require(o.starts[w.Claim.UID] == 1 || w.Pod.Spec.RestartPolicy != corev1.RestartPolicyNever, "the Never pod %s is started twice", w.Claim.UID)
 }
 
 // starting is told when a container is about to run.

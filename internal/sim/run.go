@@ -76,7 +76,7 @@ func defaultConfig() fleet.Config {
 		Pod:       pod.Rules{Preparation: []string{dispatch.Sandbox}, StartDeadline: 10 * time.Minute},
 		Node:      node.Rules{BootDeadline: 5 * time.Minute, Heartbeat: 3 * time.Second},
 		Launch:    launch.Rules{Deadline: 5 * time.Minute},
-		Dispenser: dispenser.Config{Catalog: provider.Catalog{Types: instanceTypes, ChoosesType: true}, MaxCells: 100},
+		Dispenser: dispenser.Config{Catalog: func() provider.Catalog { return provider.Catalog{Types: instanceTypes, ChoosesType: true} }, MaxCells: 100},
 		Health:    healthcheck.Config{Heartbeat: 3 * time.Second, UnknownAfter: 10 * time.Second, LostAfter: 30 * time.Second},
 		ListEvery: 30 * time.Second,
 	}
@@ -95,6 +95,10 @@ func (w *world) chooseConfig() {
 	if w.random.IntN(3) == 0 {
 		c.Pod.Preparation = nil
 	}
+	if w.random.IntN(3) == 0 {
+		w.sellMachines()
+		c.Dispenser.MaxCostPerHour = pick(w, 0, 0, 0.26, 1.01)
+	}
 	if w.random.IntN(2) == 0 {
 		c.Dispenser.Pools = []dispenser.Pool{{InstanceType: pick(w, instanceTypes...).Name, Count: pick(w, 1, 2), Images: []string{"app"}}}
 	}
@@ -106,6 +110,9 @@ const longestIncident = 6 * time.Minute
 func (w *world) scheduleIncidents() {
 	// A few kinds, several times each, so that faults of a kind meet.
 	kinds := []incident{pick(w, incidents...), pick(w, incidents...), incidentNamed(pick[Fault](w, "dead cell", "frozen cell"))}
+	if w.config.Pod.Cloud {
+		kinds = append(kinds, incidentNamed("spot notice"), incidentNamed(pick[Fault](w, "spot notice", "reclaimed cell")))
+	}
 	for range w.random.IntN(12) {
 		kind, lasts := pick(w, kinds...), w.between(time.Second, longestIncident)
 		at := pick(w, w.between(latency, storm), time.Duration(w.random.Int64N(int64(storm))))

@@ -61,7 +61,7 @@ func (m *machine) Update(w workload.Workload) {
 
 func (m *machine) Stop(claim events.Claim, grace time.Duration) {
 	if c := m.container; m.Has(claim) {
-		c.stopping = true
+		c.stopping, c.interrupted = true, c.interrupted || m.doomed && !m.oracle.deleted(claim)
 		m.after(min(grace, m.pause(time.Minute)), func() { c.exit(0) })
 	}
 }
@@ -101,6 +101,8 @@ type container struct {
 	phase    corev1.PodPhase
 	state    corev1.ContainerState
 	stopping bool
+	// interrupted says that it was stopped for the cloud's notice, and not for a deletion.
+	interrupted bool
 }
 
 func (c *container) current() bool { return c.machine.container == c }
@@ -137,7 +139,7 @@ func (c *container) exit(code int32) {
 	case !c.running():
 		c.become(corev1.PodFailed, c.state)
 	case code == 0:
-		c.machine.oracle.succeeded[c.Claim.UID] = true
+		c.machine.oracle.succeeded[c.Claim.UID] = !c.interrupted
 		c.become(corev1.PodSucceeded, corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{}})
 	default:
 		c.become(corev1.PodFailed, corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: code}})

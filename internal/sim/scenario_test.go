@@ -141,6 +141,10 @@ func (s *scene) configure(settings []string) {
 			times := strings.Split(value, ",")
 			s.config.Health = healthcheck.Config{Heartbeat: s.duration(times[0]), UnknownAfter: s.duration(times[1]), LostAfter: s.duration(times[2])}
 			s.config.Node.Heartbeat = s.config.Health.Heartbeat
+		case "cloud":
+			s.sellMachines()
+		case "maxCents":
+			s.config.Dispenser.MaxCostPerHour = float64(s.number(value)) / 100
 		case "pool":
 			s.config.Dispenser.Pools = []dispenser.Pool{{InstanceType: "small", Count: s.number(value), Images: []string{"app"}}}
 		default:
@@ -150,7 +154,7 @@ func (s *scene) configure(settings []string) {
 }
 
 func (s *scene) podOf(name string, args []string) podSpec {
-	spec := podSpec{name: name, policy: corev1.RestartPolicy(args[0]), image: "app"}
+	spec := podSpec{name: name, policy: corev1.RestartPolicy(args[0]), image: "app", wishes: map[string]string{}}
 	for _, arg := range args[1:] {
 		switch key, value, _ := strings.Cut(arg, "="); key {
 		case "runs":
@@ -160,7 +164,9 @@ func (s *scene) podOf(name string, args []string) podSpec {
 		case "image":
 			spec.image = value
 		case "patience":
-			spec.patience = value
+			spec.wishes["healthcheck-healthy-timeout"] = value
+		case "launch-type", "retry-on-interruption", "cloud-route":
+			spec.wishes[key] = value
 		case "large":
 			spec.large = true
 		default:

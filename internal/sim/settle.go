@@ -3,6 +3,7 @@ package sim
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -45,14 +46,18 @@ func (w *world) unsettled() string {
 	if w.commands > 0 {
 		return "a user has no answer"
 	}
-	cells, serving, starved := w.cloud.existing(), 0, 0
+	var serving []*machine
+	cells, starved, cheapestHeld := w.cloud.existing(), 0, math.Inf(1)
 	for _, key := range w.oracle.pods.keys {
 		switch s := w.oracle.pods.latest[key].State; {
 		case s.Deleted || s.Stage() == commands.StageFinished:
 		case w.serves(s):
-			serving++
+			serving = append(serving, w.cloud.byID[s.Attempt.Claim.Node])
 		case s.Stage() == commands.StageWaiting && s.Waiting.Reason == "MaxCells":
 			starved++
+			cheapestHeld = min(cheapestHeld, w.priceOf(s))
+		case s.Stage() == commands.StageWaiting && s.Waiting.Reason == "MaxCostPerHour":
+			cheapestHeld = min(cheapestHeld, w.priceOf(s))
 		default:
 			return fmt.Sprintf("%s is %s and %s", key, s.Phase(), s.Stage())
 		}
@@ -62,13 +67,22 @@ func (w *world) unsettled() string {
 		warm += pool.Count
 	}
 	// Two controllers may both have filled the last place, so the limit is not exact.
-	switch idle := len(cells) - serving; {
-	case starved > 0 && (serving < limit || idle > 0):
+	switch idle, budget := len(cells)-len(serving), w.config.Dispenser.MaxCostPerHour; {
+	case budget == 0 && starved > 0 && (len(serving) < limit || idle > 0):
 		return "a pod waits for a cell though there is room"
-	case idle > warm || idle < min(warm, limit-serving):
+	case len(serving) < limit && costOf(serving)+cheapestHeld < budget:
+		return "a pod waits for a cell though there is money"
+	case idle > warm || budget == 0 && idle < min(warm, limit-len(serving)):
 		return fmt.Sprintf("%d machines run no pod, and the warm pools hold %d", idle, warm)
 	}
 	return w.unsettledRecords(cells)
+}
+
+func (w *world) priceOf(s pod.State) float64 {
+	catalog := w.config.Dispenser.Catalog()
+	fit, err := catalog.Fit(catalog.NeedOf(s.Pod))
+	w.require(err == nil, "%v", err)
+	return fit.Choices[0].Places[0].HourlyPrice
 }
 
 // serves reports whether a pod that runs for ever really does, from its

@@ -99,7 +99,7 @@ func detail(event events.Event) string {
 	case events.SlotClaimed:
 		return fmt.Sprintf("by %s@%d", e.Claim.UID, e.Claim.Epoch)
 	case events.LaunchRequested:
-		return fmt.Sprintf("%d %s", e.Count, e.Shape.InstanceType)
+		return strings.Join(strings.Fields(fmt.Sprintln(e.Count, e.Shape.InstanceType, e.Shape.Market, e.Shape.Zone)), " ")
 	case events.LaunchFilled:
 		names := make([]string, len(e.Machines))
 		for i, m := range e.Machines {

@@ -31,8 +31,8 @@ type podSpec struct {
 	runFor   time.Duration
 	exitCode int
 	large    bool
-	// patience is the annotation healthcheck-healthy-timeout, if any.
-	patience string
+	// wishes are its annotations, without their prefix.
+	wishes map[string]string
 }
 
 func (s podSpec) manifest() *corev1.Pod {
@@ -47,8 +47,8 @@ func (s podSpec) manifest() *corev1.Pod {
 		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: s.name},
 		Spec:       corev1.PodSpec{RestartPolicy: s.policy, TerminationGracePeriodSeconds: new(int64(30)), Containers: []corev1.Container{container}},
 	}
-	if s.patience != "" {
-		pod.Annotations = map[string]string{"cellactor/healthcheck-healthy-timeout": s.patience}
+	for name, value := range s.wishes {
+		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, "cellactor/"+name, value)
 	}
 	return pod
 }
@@ -105,7 +105,7 @@ func (w *world) command(message func() reactor.Message) {
 }
 
 func (w *world) randomPod(name string) podSpec {
-	spec := podSpec{name: name, image: "app", large: w.random.IntN(5) == 0}
+	spec := podSpec{name: name, image: "app", large: w.random.IntN(5) == 0, wishes: map[string]string{}}
 	spec.policy = pick(w, corev1.RestartPolicyNever, corev1.RestartPolicyNever, corev1.RestartPolicyAlways, corev1.RestartPolicyAlways, corev1.RestartPolicyOnFailure)
 	if spec.policy != corev1.RestartPolicyAlways {
 		spec.runFor = w.between(latency, 10*time.Minute).Round(time.Millisecond)
@@ -117,7 +117,13 @@ func (w *world) randomPod(name string) podSpec {
 		spec.image = badImage
 	}
 	if w.random.IntN(6) == 0 {
-		spec.patience = pick(w, "0", "6", "60")
+		spec.wishes["healthcheck-healthy-timeout"] = pick(w, "0", "6", "60")
+	}
+	if w.config.Pod.Cloud {
+		spec.wishes["launch-type"], spec.wishes["retry-on-interruption"] = pick(w, "on-demand", "spot", "spot", "spot-preferred"), pick(w, "0", "1")
+		if w.random.IntN(2) == 0 { // Each name has its own, which its pods take in turn.
+			spec.wishes["cloud-route"] = fmt.Sprintf("10.%d.0.0/24 10.%[1]d.1.0/24", name[0])
+		}
 	}
 	return spec
 }

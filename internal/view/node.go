@@ -1,6 +1,7 @@
 package view
 
 import (
+	"cmp"
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
@@ -41,6 +42,13 @@ func Node(fold shell.Fold[node.State]) corev1.Node {
 	}
 	if s.Info.Architecture != "" {
 		object.Labels[corev1.LabelArchStable] = s.Info.Architecture
+	}
+	if s.Machine.Zone != "" {
+		object.Labels[corev1.LabelTopologyZone] = s.Machine.Zone
+		object.Labels["cellactor/launch-type"] = string(cmp.Or(s.Machine.Market, "on-demand"))
+	}
+	if s.Machine.HourlyPrice > 0 {
+		object.Annotations["cellactor/hourly-price"] = strconv.FormatFloat(s.Machine.HourlyPrice, 'f', -1, 64)
 	}
 	if s.Info.AgentPID != 0 {
 		object.Annotations["cellactor/agent-pid"] = strconv.Itoa(s.Info.AgentPID)

@@ -78,7 +78,8 @@ func podReason(fold shell.Fold[pod.State]) (reason, message string) {
 	case a.Contact != nil:
 		return a.Contact.Reason, a.Contact.Message
 	case a.Failure != nil:
-		return "DispatchRetrying", fmt.Sprintf("the step %s failed: %s", a.Failure.Step, a.Failure.Message)
+		return "DispatchRetrying", fmt.Sprintf("attempt %d of the step %s failed: %s; the next try is at %s",
+			a.Failure.Failures, a.Failure.Step, a.Failure.Message, a.Failure.RetryAt.Format(time.RFC3339))
 	}
 	return "", ""
 }

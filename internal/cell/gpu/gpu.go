@@ -15,9 +15,6 @@ import (
 	"github.com/cellactor/cellactor/internal/podspec"
 )
 
-// Resource is the name of the limit, and the kind of the CDI devices.
-const Resource corev1.ResourceName = "nvidia.com/gpu"
-
 // SpecDirs are where a machine's CDI specs are. A later one overrides an earlier.
 var SpecDirs = []string{"/etc/cdi", "/var/run/cdi"}
 
@@ -59,7 +56,7 @@ func Count(dirs []string) int {
 // Assign gives a share to each container that has a limit, by its name. No two
 // that run at the same time have a GPU in common.
 func Assign(pod *corev1.Pod, dirs []string) (map[string]Share, error) {
-	needed := podspec.Limit(pod, Resource)
+	needed := podspec.Limit(pod, podspec.GPU)
 	if needed.IsZero() {
 		return nil, nil
 	}
@@ -69,16 +66,16 @@ func Assign(pod *corev1.Pod, dirs []string) (map[string]Share, error) {
 		if broken != nil {
 			why = broken.Error()
 		}
-		return nil, fault.New(fault.Permanent, "resources.limits[%s]: the pod needs %s, and this cell has drivers for %d: %s", Resource, &needed, len(all.names), why)
+		return nil, fault.New(fault.Permanent, "resources.limits[%s]: the pod needs %s, and this cell has drivers for %d: %s", podspec.GPU, &needed, len(all.names), why)
 	}
 	shares, free := map[string]Share{}, all.names
 	for i, c := range podspec.Containers(pod) {
-		count := c.Resources.Limits.Name(Resource, "").Value()
+		count := c.Resources.Limits.Name(podspec.GPU, "").Value()
 		if count <= 0 {
 			continue
 		}
 		if count > int64(len(free)) {
-			return nil, fault.New(fault.Permanent, "resources.limits[%s] must be whole numbers", Resource)
+			return nil, fault.New(fault.Permanent, "resources.limits[%s] must be whole numbers", podspec.GPU)
 		}
 		shares[c.Name] = Share{all.specs, free[:count]}
 		// An init container has ended before the next container starts.

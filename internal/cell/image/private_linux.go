@@ -50,7 +50,7 @@ func (c *Cache) isPublic(ctx context.Context, id string) bool {
 	if err != nil {
 		return false
 	}
-	puller, ref, err := c.reach(named, authn.Anonymous)
+	puller, ref, err := reach(named, authn.Anonymous, c.transport)
 	if err == nil {
 		_, err = puller.Head(ctx, ref)
 	}

@@ -5,14 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"runtime"
 	"slices"
 
 	"github.com/distribution/reference"
 	"github.com/google/go-containerregistry/pkg/authn"
-	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
-	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"golang.org/x/sync/errgroup"
 )
 
@@ -40,7 +37,7 @@ func (c *Cache) pullWithAny(ctx context.Context, named reference.Named, logins [
 
 // pull asks the registry what the name stands for now, and stores the blobs that are missing.
 func (c *Cache) pull(ctx context.Context, named reference.Named, auth authn.Authenticator) (record, error) {
-	puller, ref, err := c.reach(named, auth)
+	puller, ref, err := reach(named, auth, c.transport)
 	if err != nil {
 		return record{}, err
 	}
@@ -63,22 +60,6 @@ func (c *Cache) pull(ctx context.Context, named reference.Named, auth authn.Auth
 	return c.download(ctx, pinned(found.Digest), image)
 }
 
-func (c *Cache) reach(named reference.Named, auth authn.Authenticator) (*remote.Puller, name.Reference, error) {
-	var options []name.Option
-	if isLoopback(reference.Domain(named)) {
-		options = append(options, name.Insecure)
-	}
-	ref, err := name.ParseReference(named.String(), options...)
-	if err != nil {
-		return nil, nil, err
-	}
-	puller, err := remote.NewPuller(
-		remote.WithAuth(auth), remote.WithTransport(c.transport), remote.WithUserAgent("cellactor"),
-		remote.WithPlatform(v1.Platform{OS: "linux", Architecture: runtime.GOARCH}),
-	)
-	return puller, ref, err
-}
-
 // remember files the image under its ID and then its name, unless that is so already.
 func (c *Cache) remember(ctx context.Context, named reference.Named, r record, proofs []string) error {
 	r.Proofs = proofs
@@ -94,12 +75,9 @@ func (c *Cache) remember(ctx context.Context, named reference.Named, r record, p
 }
 
 func (c *Cache) download(ctx context.Context, id string, image v1.Image) (record, error) {
-	manifest, err := image.Manifest()
+	manifest, err := boundedManifest(image)
 	if err != nil {
 		return record{}, err
-	}
-	if size := manifest.Config.Size; size < 0 || size > maxConfigBytes {
-		return record{}, fmt.Errorf("the image's configuration has %d bytes; the limit is %d", size, maxConfigBytes)
 	}
 	r, err := newRecord(id, image, len(manifest.Layers))
 	if err != nil {

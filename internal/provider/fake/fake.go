@@ -24,9 +24,9 @@ import (
 const Name = "fake"
 
 var types = []provider.InstanceType{
-	{Name: "fake.small", MilliCPU: 2000, MemoryBytes: 2 << 30},
-	{Name: "fake.medium", MilliCPU: 8000, MemoryBytes: 32 << 30},
-	{Name: "fake.large", MilliCPU: 64000, MemoryBytes: 256 << 30},
+	{Name: "fake.small", Architecture: runtime.GOARCH, MilliCPU: 2000, MemoryBytes: 2 << 30},
+	{Name: "fake.medium", Architecture: runtime.GOARCH, MilliCPU: 8000, MemoryBytes: 32 << 30},
+	{Name: "fake.large", Architecture: runtime.GOARCH, MilliCPU: 64000, MemoryBytes: 256 << 30},
 }
 
 // An Uplink runs the cells' agents, as uplink.Uplink does.
@@ -67,7 +67,7 @@ func (p *Provider) Launch(_ context.Context, id string, shape events.Shape, coun
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for i := len(p.launches[id]); i < count; i++ {
-		machine := events.Machine{ID: fmt.Sprintf("%s-%.13s-%d", Name, id, i), Launch: id, Provider: Name, InstanceType: shape.InstanceType}
+		machine := events.Machine{ID: fmt.Sprintf("%s-%.13s-%d", Name, id, i), Launch: id, Provider: Name, Shape: shape}
 		if err := p.boot(machine, size); err != nil {
 			return nil, err
 		}
@@ -99,15 +99,15 @@ func (p *Provider) List(context.Context) ([]events.Machine, error) {
 	return machines, nil
 }
 
-// Gone implements provider.Provider. A fake cell that is not here has gone with
+// Probe implements provider.Provider. A fake cell that is not here has gone with
 // an earlier process.
-func (p *Provider) Gone(_ context.Context, id string) (bool, error) {
+func (p *Provider) Probe(_ context.Context, id string) (provider.Fate, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if c, exists := p.cells[id]; exists {
-		return c.life.Err() != nil, nil
+		return provider.Fate{Gone: c.life.Err() != nil}, nil
 	}
-	return strings.HasPrefix(id, Name+"-"), nil
+	return provider.Fate{Gone: strings.HasPrefix(id, Name+"-")}, nil
 }
 
 // Terminate implements provider.Provider.
@@ -133,7 +133,9 @@ func (p *Provider) Crash(id string) {
 func (*Provider) InstanceTypes(context.Context) ([]provider.InstanceType, error) { return types, nil }
 
 // Traits implements provider.Provider.
-func (*Provider) Traits() provider.Traits { return provider.Traits{Name: Name, ChoosesType: true} }
+func (*Provider) Traits() provider.Traits {
+	return provider.Traits{Name: Name, ChoosesType: true, NoGPUs: "fake cells have no GPU"}
+}
 
 // Close ends every cell.
 func (p *Provider) Close() {

@@ -17,37 +17,38 @@ import (
 	"github.com/cellactor/cellactor/internal/cell/cgroup"
 	"github.com/cellactor/cellactor/internal/cell/network"
 	"github.com/cellactor/cellactor/internal/cell/runc"
+	"github.com/cellactor/cellactor/internal/provider"
 )
 
 // Checks looks at what local cells need, for this user. It changes nothing.
-func Checks() []Check {
+func Checks() []provider.Check {
 	root := os.Geteuid() == 0
-	checks := []Check{checkRunc(), checkSeccomp(), checkKernel(root), checkNamespaces(root), checkOverlay(), checkCgroups(root)}
+	checks := []provider.Check{checkRunc(), checkSeccomp(), checkKernel(root), checkNamespaces(root), checkOverlay(), checkCgroups(root)}
 	if root {
 		return append(checks, checkFirewall(), checkAddresses())
 	}
 	return append(checks, checkSubordinateIDs(), checkUserModeNetwork())
 }
 
-func warning(name string, problem error, fix string) Check {
+func warning(name string, problem error, fix string) provider.Check {
 	if problem == nil {
-		return Check{Name: name}
+		return provider.Check{Name: name}
 	}
-	return Check{Name: name, Problem: problem.Error(), Fix: fix}
+	return provider.Check{Name: name, Problem: problem.Error(), Fix: fix}
 }
 
-func fatal(name string, problem error, fix string) Check {
+func fatal(name string, problem error, fix string) provider.Check {
 	check := warning(name, problem, fix)
 	check.Fatal = problem != nil
 	return check
 }
 
-func checkRunc() Check {
+func checkRunc() provider.Check {
 	_, err := runc.Find()
 	return fatal("runc", err, "install runc, as with `apt install runc` or `go install github.com/opencontainers/runc@v1.5.3`")
 }
 
-func checkSeccomp() Check {
+func checkSeccomp() provider.Check {
 	err := runc.CheckSeccomp()
 	if err != nil {
 		err = fmt.Errorf("%w, so pods that ask for a seccomp profile are refused", err)
@@ -55,7 +56,7 @@ func checkSeccomp() Check {
 	return warning("seccomp", err, "install your distribution's runc, or one of runc's own releases")
 }
 
-func checkKernel(root bool) Check {
+func checkKernel(root bool) provider.Check {
 	// pidfds came with 5.3, and overlays in user namespaces with 5.11.
 	needed := 11
 	if root {
@@ -77,7 +78,7 @@ func kernelRelease() string {
 
 // checkNamespaces has a child make namespaces and change a mount in them, on its
 // way to a program that does not exist.
-func checkNamespaces(root bool) Check {
+func checkNamespaces(root bool) provider.Check {
 	probe := exec.Command("/proc/self/no-such-program")
 	probe.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWPID, Unshareflags: syscall.CLONE_NEWNS | syscall.CLONE_NEWNET}
 	start := probe.Start
@@ -90,10 +91,10 @@ func checkNamespaces(root bool) Check {
 	if err := start(); !errors.Is(err, fs.ErrNotExist) {
 		return fatal(name, fmt.Errorf("this user cannot make namespaces and mount in them: %w", errors.Unwrap(err)), fix)
 	}
-	return Check{Name: name}
+	return provider.Check{Name: name}
 }
 
-func checkOverlay() Check {
+func checkOverlay() provider.Check {
 	known, err := os.ReadFile("/proc/filesystems")
 	if err == nil && !strings.Contains(string(known), "\toverlay\n") {
 		// The first mount loads the module.
@@ -116,7 +117,7 @@ func checkHoldsOverlays(dir string) error {
 	return nil
 }
 
-func checkCgroups(root bool) Check {
+func checkCgroups(root bool) provider.Check {
 	group := cgroup.Find()
 	var missing []string
 	if !group.Memory {
@@ -135,7 +136,7 @@ func checkCgroups(root bool) Check {
 	return warning("cgroups", err, "run as root, or with cgroup v2 under `systemd-run --user --scope cellactor up`")
 }
 
-func checkSubordinateIDs() Check {
+func checkSubordinateIDs() provider.Check {
 	_, err := findUserNamespace()
 	if err != nil {
 		err = fmt.Errorf("%w, so containers can run only as their root", err)
@@ -144,7 +145,7 @@ func checkSubordinateIDs() Check {
 		"install uidmap, and add a free range: `sudo usermod --add-subuids 100000-165535 --add-subgids 100000-165535 $USER`")
 }
 
-func checkUserModeNetwork() Check {
+func checkUserModeNetwork() provider.Check {
 	err := network.CheckUserMode()
 	if err != nil {
 		err = fmt.Errorf("%w, so pods have only loopback", err)
@@ -152,7 +153,7 @@ func checkUserModeNetwork() Check {
 	return warning("pod network", err, "install passt or slirp4netns, and let this user open /dev/net/tun")
 }
 
-func checkFirewall() Check {
+func checkFirewall() provider.Check {
 	chains, err := network.DroppingChains()
 	if err != nil {
 		return fatal("firewall", fmt.Errorf("nftables cannot be used: %w", err), "load it with `modprobe nf_tables`, and give this root CAP_NET_ADMIN")
@@ -164,7 +165,7 @@ func checkFirewall() Check {
 		"accept pods' links there, as with `iptables -I FORWARD -i cellactor+ -j ACCEPT; iptables -I FORWARD -o cellactor+ -j ACCEPT`")
 }
 
-func checkAddresses() Check {
+func checkAddresses() provider.Check {
 	addresses, err := net.InterfaceAddrs()
 	for _, address := range addresses {
 		// The host's ends of pods' links have addresses without a network.

@@ -35,7 +35,7 @@ func (p *Provider) Launch(ctx context.Context, id string, shape events.Shape, co
 	var machines []events.Machine
 	for i := range count {
 		// The end of a UUID is random in every version.
-		machine := events.Machine{ID: fmt.Sprintf("cell-%x-%d", token[12:], i), Launch: id, Provider: Name, InstanceType: Name}
+		machine := events.Machine{ID: fmt.Sprintf("cell-%x-%d", token[12:], i), Launch: id, Provider: Name, Shape: events.Shape{InstanceType: Name}}
 		switch err := p.launch(ctx, machine); {
 		case errors.Is(err, errNoAgent) && i > 0:
 			return machines, nil

@@ -39,13 +39,4 @@ type Inside struct {
 	Runtime cell.Options
 }
 
-// A Check is one thing that local cells need from the machine.
-type Check struct {
-	Name string
-	// Problem is empty if all is well, and Fix then too.
-	Problem, Fix string
-	// Fatal says that no pod can run while the problem lasts.
-	Fatal bool
-}
-
 var _ provider.Provider = (*Provider)(nil)

@@ -8,7 +8,7 @@ import (
 	"github.com/cellactor/cellactor/internal/provider"
 )
 
-var needsLinux = Check{
+var needsLinux = provider.Check{
 	Name: "linux", Fatal: true,
 	Problem: "local cells are Linux containers, and this is not Linux",
 	Fix:     "run cellactor in a Linux VM: on macOS, `brew install lima && limactl start && lima`",
@@ -26,4 +26,4 @@ func New(Options) (*Provider, error) { return nil, errNeedsLinux }
 func Enter(string) (Inside, error) { return Inside{}, errNeedsLinux }
 
 // Checks says how to get Linux.
-func Checks() []Check { return []Check{needsLinux} }
+func Checks() []provider.Check { return []provider.Check{needsLinux} }

@@ -82,8 +82,13 @@ func (p *Provider) List(context.Context) ([]events.Machine, error) {
 	return machines, nil
 }
 
-// Gone implements provider.Provider.
-func (p *Provider) Gone(_ context.Context, id string) (bool, error) {
+// Probe implements provider.Provider.
+func (p *Provider) Probe(_ context.Context, id string) (provider.Fate, error) {
+	gone, err := p.gone(id)
+	return provider.Fate{Gone: gone}, err
+}
+
+func (p *Provider) gone(id string) (bool, error) {
 	if !machineID.MatchString(id) {
 		return false, nil
 	}
@@ -168,7 +173,7 @@ func (p *Provider) InstanceTypes(context.Context) ([]provider.InstanceType, erro
 		return nil, os.NewSyscallError("sysinfo", err)
 	}
 	memory := int64(system.Totalram) * int64(system.Unit)
-	return []provider.InstanceType{{Name: Name, MilliCPU: int64(runtime.NumCPU()) * 1000, MemoryBytes: memory}}, nil
+	return []provider.InstanceType{{Name: Name, Architecture: runtime.GOARCH, MilliCPU: int64(runtime.NumCPU()) * 1000, MemoryBytes: memory}}, nil
 }
 
 func (p *Provider) cellDir(id string) string { return filepath.Join(p.options.Dir, id) }

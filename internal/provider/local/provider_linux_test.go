@@ -63,7 +63,7 @@ func TestTerminateLeavesNothing(t *testing.T) {
 			testbed.Must(t, unix.Kill(s.agentPID(t, id), signal))
 			if signal == unix.SIGKILL {
 				testbed.Eventually(t, "the cell is gone", func() bool {
-					gone, err := p.Gone(t.Context(), id)
+					gone, err := p.gone(id)
 					return gone && err == nil
 				})
 				had.wantNoProcess(t)
@@ -88,7 +88,7 @@ func TestALaunchCutShortLeadsToOneAgent(t *testing.T) {
 	}
 	token := uuid.MustParse(launch)
 	id := fmt.Sprintf("cell-%x-0", token[12:])
-	begun := p.newRecord(events.Machine{ID: id, Launch: launch, Provider: Name, InstanceType: Name})
+	begun := p.newRecord(events.Machine{ID: id, Launch: launch, Provider: Name, Shape: events.Shape{InstanceType: Name}})
 	testbed.Must(t, os.Mkdir(p.cellDir(id), 0o700))
 	testbed.Must(t, begun.write(p.cellDir(id)))
 	if listed, err := p.List(t.Context()); err != nil || len(listed) != 1 {
@@ -124,7 +124,7 @@ func TestAProcessThatInheritedTheAgentsIDIsSpared(t *testing.T) {
 	r := p.newRecord(events.Machine{ID: id})
 	r.Agent = &process{PID: self.PID, Born: self.Born + "0"}
 	testbed.Must(t, errors.Join(os.Mkdir(p.cellDir(id), 0o700), r.write(p.cellDir(id))))
-	if gone, err := p.Gone(t.Context(), id); !gone {
+	if gone, err := p.gone(id); !gone {
 		t.Errorf("Gone = false, %v", err)
 	}
 	testbed.Must(t, p.Terminate(t.Context(), id))
@@ -185,7 +185,9 @@ func TestALongLogKeepsItsEnd(t *testing.T) {
 
 func TestChecksNameAMissingRunc(t *testing.T) {
 	testbed.NeedContainers(t)
-	fatal := func() []Check { return slices.DeleteFunc(Checks(), func(c Check) bool { return !c.Fatal }) }
+	fatal := func() []provider.Check {
+		return slices.DeleteFunc(Checks(), func(c provider.Check) bool { return !c.Fatal })
+	}
 	if found := fatal(); len(found) > 0 {
 		t.Errorf("where containers run, Checks finds %+v", found)
 	}

@@ -17,6 +17,7 @@ func (p *Provider) Traits() provider.Traits {
 	const noCgroup = "this user has no %s cgroup to give to local cells (`cellactor doctor` says how to get one)"
 	traits := provider.Traits{
 		Name:           Name,
+		NoGPUs:         "local cells are given no GPU; the ec2 provider buys them",
 		NoMountsToHost: "a local cell has mounts of its own, and none of them reaches the host",
 		Refused: map[provider.Privilege]string{
 			provider.HostPID: "a local cell has a process namespace of its own, so its pod cannot see the host's processes",

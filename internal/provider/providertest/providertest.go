@@ -48,11 +48,15 @@ func Run(t *testing.T, newWorld func(*testing.T) World) {
 		t.Run(part.name, func(t *testing.T) {
 			s := &suite{T: t, World: newWorld(t), cluster: uuid.NewString()}
 			s.provider = s.open(s.cluster)
-			types, err := s.provider.InstanceTypes(t.Context())
-			if err != nil || len(types) == 0 {
-				t.Fatalf("InstanceTypes = %v, %v; want at least one", types, err)
+			catalog, err := provider.CatalogOf(t.Context(), s.provider)
+			if err != nil {
+				t.Fatal(err)
 			}
-			s.types, s.shape = types, events.Shape{InstanceType: types[0].Name}
+			choice, err := catalog.Warm("")
+			if err != nil {
+				t.Fatal(err)
+			}
+			s.types, s.shape = catalog.Types, choice.Places[0].Shape
 			part.test(s)
 		})
 	}
@@ -74,7 +78,7 @@ func launchesListsAndTerminates(s *suite) {
 	id := uuid.NewString()
 	machines := s.launch(s.provider, id, 2)
 	for _, m := range machines {
-		if m.ID == "" || m.Launch != id || m.Provider != s.provider.Traits().Name || m.InstanceType != s.shape.InstanceType {
+		if m.ID == "" || m.Launch != id || m.Provider != s.provider.Traits().Name || m.Shape != s.shape {
 			s.Errorf("launch %s of %v gave %+v", id, s.shape, m)
 		}
 		if s.gone(s.provider, m.ID) {
@@ -159,7 +163,7 @@ func crashedMachineIsGoneButListed(s *suite) {
 }
 
 func absenceIsNotDeath(s *suite) {
-	if gone, _ := s.provider.Gone(s.Context(), "never-launched"); gone {
+	if fate, _ := s.provider.Probe(s.Context(), "never-launched"); fate.Gone {
 		s.Error("a machine that the provider never knew is said to be gone")
 	}
 }
@@ -222,11 +226,11 @@ func (s *suite) terminate(p provider.Provider, id string) {
 
 func (s *suite) gone(p provider.Provider, id string) bool {
 	s.Helper()
-	gone, err := p.Gone(s.Context(), id)
+	fate, err := p.Probe(s.Context(), id)
 	if err != nil {
-		s.Fatalf("Gone(%s): %v", id, err)
+		s.Fatalf("Probe(%s): %v", id, err)
 	}
-	return gone
+	return fate.Gone
 }
 
 func (s *suite) wantOneBootEach(machines []events.Machine) {
@@ -259,5 +263,11 @@ func (s *suite) await(what string, holds func() bool) {
 }
 
 func same(a, b []events.Machine) bool {
-	return len(a) == len(b) && !slices.ContainsFunc(b, func(m events.Machine) bool { return !slices.Contains(a, m) })
+	missing := func(m events.Machine) bool {
+		return !slices.ContainsFunc(a, func(other events.Machine) bool {
+			other.Interface = m.Interface // A terminated machine no longer has one.
+			return other == m
+		})
+	}
+	return len(a) == len(b) && !slices.ContainsFunc(b, missing)
 }

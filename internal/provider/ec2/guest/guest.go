@@ -17,6 +17,7 @@ import (
 	"github.com/cellactor/cellactor/internal/cell/gpu"
 	"github.com/cellactor/cellactor/internal/cell/network"
 	"github.com/cellactor/cellactor/internal/keeper"
+	"github.com/cellactor/cellactor/internal/podspec"
 	"github.com/cellactor/cellactor/internal/provider/ec2/boot"
 )
 
@@ -92,7 +93,7 @@ func nodeInfo(self instance, o keeper.Options) (events.NodeInfo, error) {
 		return events.NodeInfo{}, err
 	}
 	if count := gpu.Count(gpu.SpecDirs); count > 0 {
-		capacity[gpu.Resource] = *resource.NewQuantity(int64(count), resource.DecimalSI)
+		capacity[podspec.GPU] = *resource.NewQuantity(int64(count), resource.DecimalSI)
 	}
 	return events.NodeInfo{Address: self.site.Host.String(), Architecture: runtime.GOARCH, AgentVersion: o.Build, Capacity: capacity}, nil
 }

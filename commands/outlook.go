@@ -1,0 +1,37 @@
+package commands
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/cellactor/cellactor/events"
+)
+
+// A Quote is the cell that a cloud would be asked for.
+type Quote struct {
+	events.Shape
+	// HourlyPrice is the machine's in US dollars, without its disk. It is absent if
+	// the cloud has given none, and the type is then the smallest that fits.
+	HourlyPrice float64 `json:"hourlyPrice,omitempty"`
+}
+
+func (q Quote) String() string {
+	cell := fmt.Sprintf("%s, %s, %d GiB disk", q.InstanceType, cmp.Or(q.Market, "on-demand"), q.DiskGiB)
+	if q.HourlyPrice == 0 {
+		return cell + ", the smallest fit since there are no prices"
+	}
+	return fmt.Sprintf("%s, $%.4f an hour", cell, q.HourlyPrice)
+}
+
+// An Outlook is how the search for a waiting pod's cell stands. It changes with
+// each try, so it is not in the pod's commits.
+type Outlook struct {
+	// Cell is what is being bought, or will be next.
+	Cell *Quote `json:"cell,omitempty"`
+	// Error is the last one, and Attempt counts the tries that have failed with it in a row.
+	Error   string `json:"error,omitempty"`
+	Attempt int    `json:"attempt,omitempty"`
+	// NextTry is absent while a try is under way.
+	NextTry time.Time `json:"nextTry,omitzero"`
+}

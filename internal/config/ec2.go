@@ -1,0 +1,164 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"net/url"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/internal/annotation"
+)
+
+// EC2 says where and how instances are bought.
+type EC2 struct {
+	// Region defaults to the SDK's.
+	Region         string   `json:"region"`
+	Subnets        []string `json:"subnets"`
+	SecurityGroups []string `json:"securityGroups"`
+	// Image and ARM64Image replace the stock images, and GPUImage the one with drivers.
+	Image      string `json:"image"`
+	ARM64Image string `json:"arm64Image"`
+	GPUImage   string `json:"gpuImage"`
+	// ControllerURL is where cells reach NATS.
+	ControllerURL string `json:"controllerURL"`
+	// AgentURL, with {arch} for the architecture, is where cells fetch the agent if
+	// not from the controller.
+	AgentURL string `json:"agentURL"`
+	// InstanceProfile is for the pods that name none.
+	InstanceProfile string `json:"instanceProfile"`
+	// PullRole is assumed for the ECR tokens that cells get.
+	PullRole string `json:"pullRole"`
+	// IdentityCertificate is a file that replaces AWS's certificate for the region.
+	IdentityCertificate string   `json:"identityCertificate"`
+	DefaultSize         Size     `json:"defaultSize"`
+	Allow               EC2Allow `json:"allow"`
+	// AloneFor is how long a cell with nothing to run outlives its controller.
+	AloneFor metav1.Duration `json:"aloneFor"`
+}
+
+// A Size is what is bought for a pod that does not say.
+type Size struct {
+	CPU    resource.Quantity `json:"cpu"`
+	Memory resource.Quantity `json:"memory"`
+	Disk   resource.Quantity `json:"disk"`
+}
+
+// EC2Allow lists what pods' annotations may ask for.
+type EC2Allow struct {
+	InstanceProfiles []string `json:"instanceProfiles"`
+	SecurityGroups   []string `json:"securityGroups"`
+	// Routes are CIDRs. A pod may have any part of one.
+	Routes []string `json:"routes"`
+}
+
+// TLS replaces the certificate that the controller makes for itself.
+type TLS struct {
+	CertFile string `json:"certFile"`
+	KeyFile  string `json:"keyFile"`
+	// CAFile is what cells and clients verify it with.
+	CAFile string `json:"caFile"`
+}
+
+// A form is what a field must look like.
+type form struct {
+	holds   func(string) bool
+	example string
+}
+
+func pattern(expression, example string) form {
+	return form{regexp.MustCompile(expression).MatchString, example}
+}
+
+var (
+	region        = pattern(`^[a-z]{2,4}(-[a-z]+)+-\d{1,2}$`, "a region such as us-east-1")
+	subnet        = pattern(`^subnet-[0-9a-zA-Z]{1,32}$`, "an ID such as subnet-0a1b2c3d")
+	image         = pattern(`^ami-[0-9a-zA-Z]{1,32}$`, "an ID such as ami-0a1b2c3d")
+	role          = pattern(`^arn:[a-z-]+:iam::\d{12}:role/[!-~]+$`, "an ARN such as arn:aws:iam::123456789012:role/cellactor-pull")
+	securityGroup = form{annotation.IsSecurityGroup, "an ID such as sg-0a1b2c3d"}
+	profile       = form{annotation.IsInstanceProfile, "the name or the ARN of an instance profile"}
+	absolutePath  = form{filepath.IsAbs, "an absolute path"}
+	controllerURL = form{isControllerURL, "of the form tls://HOST:PORT, such as tls://10.0.0.5:4222"}
+	agentURL      = form{isAgentURL, "an https:// URL with no password, such as https://example.com/cellactor-linux-{arch}"}
+	route         = form{isRoute, "an IPv4 CIDR such as 10.20.0.0/16"}
+)
+
+func isControllerURL(text string) bool {
+	u, err := url.Parse(text)
+	if err != nil {
+		return false
+	}
+	port, _ := strconv.Atoi(u.Port())
+	// The port after it serves the agent.
+	return text == "tls://"+u.Host && u.Hostname() != "" && port > 0 && port < 65535
+}
+
+func isAgentURL(text string) bool {
+	u, err := url.Parse(text)
+	return err == nil && u.Scheme == "https" && u.Host != "" && u.User == nil
+}
+
+func isRoute(text string) bool {
+	prefix, err := netip.ParsePrefix(text)
+	return err == nil && prefix.Addr().Is4()
+}
+
+func (f form) optional(field, value string) error {
+	if value != "" && !f.holds(value) {
+		return commands.RefuseField(field, "%q is not %s", value, f.example)
+	}
+	return nil
+}
+
+func (f form) each(field string, values []string) error {
+	for i, value := range values {
+		switch field := fmt.Sprintf("%s[%d]", field, i); {
+		case !f.holds(value):
+			return commands.RefuseField(field, "%q is not %s", value, f.example)
+		case slices.Contains(values[:i], value):
+			return commands.RefuseField(field, "%s is listed twice", value)
+		}
+	}
+	return nil
+}
+
+func (e EC2) check(inUse bool) error {
+	switch {
+	case inUse && len(e.Subnets) == 0:
+		return commands.RefuseField("ec2.subnets", "is required: the subnets in which cells are launched")
+	case inUse && e.ControllerURL == "":
+		return commands.RefuseField("ec2.controllerURL", "is required: where cells reach this machine, such as tls://10.0.0.5:4222")
+	}
+	return cmp.Or(
+		region.optional("ec2.region", e.Region), subnet.each("ec2.subnets", e.Subnets), securityGroup.each("ec2.securityGroups", e.SecurityGroups),
+		image.optional("ec2.image", e.Image), image.optional("ec2.arm64Image", e.ARM64Image), image.optional("ec2.gpuImage", e.GPUImage),
+		controllerURL.optional("ec2.controllerURL", e.ControllerURL), agentURL.optional("ec2.agentURL", e.AgentURL),
+		profile.optional("ec2.instanceProfile", e.InstanceProfile), role.optional("ec2.pullRole", e.PullRole),
+		absolutePath.optional("ec2.identityCertificate", e.IdentityCertificate),
+		within("ec2.defaultSize.cpu", e.DefaultSize.CPU, "1m", "1k"), within("ec2.defaultSize.memory", e.DefaultSize.Memory, "1Mi", "64Ti"),
+		within("ec2.defaultSize.disk", e.DefaultSize.Disk, "1Gi", "64Ti"),
+		profile.each("ec2.allow.instanceProfiles", e.Allow.InstanceProfiles), securityGroup.each("ec2.allow.securityGroups", e.Allow.SecurityGroups),
+		route.each("ec2.allow.routes", e.Allow.Routes),
+	)
+}
+
+func within(field string, amount resource.Quantity, least, most string) error {
+	if amount.Cmp(resource.MustParse(least)) < 0 || amount.Cmp(resource.MustParse(most)) > 0 {
+		return commands.RefuseField(field, "is %s, and must be from %s to %s", &amount, least, most)
+	}
+	return nil
+}
+
+func (t TLS) check() error {
+	if t != (TLS{}) && slices.Contains([]string{t.CertFile, t.KeyFile, t.CAFile}, "") {
+		return commands.RefuseField("tls", "takes certFile, keyFile and caFile together, or none of them")
+	}
+	return cmp.Or(absolutePath.optional("tls.certFile", t.CertFile), absolutePath.optional("tls.keyFile", t.KeyFile), absolutePath.optional("tls.caFile", t.CAFile))
+}

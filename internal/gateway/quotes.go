@@ -1,0 +1,61 @@
+package gateway
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/internal/annotation"
+	"github.com/cellactor/cellactor/internal/protocol"
+	"github.com/cellactor/cellactor/internal/reactor"
+)
+
+// checkCell refuses a pod whose cell may not, or could never, be had.
+func (u *Users) checkCell(pod *corev1.Pod) error {
+	if u.Cloud != nil {
+		wishes, _ := annotation.Parse(pod.Annotations) // Admission has refused bad ones.
+		if err := u.Cloud.Permit(wishes); err != nil {
+			return err
+		}
+	}
+	catalog := u.Catalog()
+	_, err := catalog.Fit(catalog.NeedOf(pod))
+	return err
+}
+
+// withQuote adds to a dry run the cell that the dispenser would order first.
+func (u *Users) withQuote(ctx context.Context, pod *corev1.Pod, wait pending) pending {
+	return func() commands.Reply {
+		reply := wait()
+		if !reply.OK {
+			return reply
+		}
+		catalog := u.Catalog()
+		need := catalog.NeedOf(pod)
+		if need.Architecture == "" {
+			need.Architecture = u.Architecture(ctx, pod)
+		}
+		fit, err := catalog.Fit(need)
+		if err != nil {
+			return refusal(err)
+		}
+		place := fit.Choices[0].Places[0]
+		reply.Cell = &commands.Quote{Shape: place.Shape, HourlyPrice: place.HourlyPrice}
+		return reply
+	}
+}
+
+func (u *Users) podOutlook(ctx context.Context) func(commands.Get) ([]byte, error) {
+	return func(query commands.Get) ([]byte, error) {
+		fold, err := u.findPod(query)
+		if err != nil {
+			return nil, err
+		}
+		outlook, err := u.System.Ask(ctx, protocol.AskOutlook{Pod: fold.Key}, reactor.Origin{})()
+		if err != nil {
+			return nil, unavailable(err)
+		}
+		return encode(outlook)
+	}
+}

@@ -1,0 +1,46 @@
+package provider
+
+import (
+	"context"
+
+	"github.com/google/go-containerregistry/pkg/authn"
+	corev1 "k8s.io/api/core/v1"
+
+	"net/netip"
+
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/annotation"
+)
+
+// A Fitting is a change to a machine that a pod needs before it starts. Its name
+// is that of the dispatch step.
+type Fitting string
+
+// The fittings, in the order in which they are made.
+const (
+	Credits        Fitting = "credits"
+	SecurityGroups Fitting = "security-groups"
+	Profile        Fitting = "instance-profile"
+	Routes         Fitting = "routes"
+)
+
+// Fittings lists them all.
+var Fittings = []Fitting{Credits, SecurityGroups, Profile, Routes}
+
+// A Cloud is a Provider whose machines are fitted out for their pods. Its
+// methods too are safe to repeat.
+type Cloud interface {
+	// Permit refuses what the configuration does not let a pod have.
+	Permit(wishes annotation.Settings) error
+	// Login gives the cloud's own current login for a registry, if that is one of its.
+	Login(ctx context.Context, host string) (login authn.Basic, found bool, err error)
+	// Fit returns nil once the change is in effect. The caller counts an error
+	// against the pod unless it is fault.Unreachable, which throttling must be.
+	Fit(ctx context.Context, machineID string, fitting Fitting, wishes annotation.Settings) error
+	// Tag names the pod on its machine. The caller repeats it after any error,
+	// so one that cannot pass is only logged.
+	Tag(ctx context.Context, machineID string, pod *corev1.Pod) error
+	// RemoveRoutes removes those of the routes that point at a machine. The caller
+	// has had it terminated, so that no late Fit can bring one back.
+	RemoveRoutes(ctx context.Context, machine events.Machine, routes []netip.Prefix) error
+}

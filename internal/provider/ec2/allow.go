@@ -1,0 +1,53 @@
+package ec2
+
+import (
+	"net/netip"
+	"path"
+	"slices"
+
+	"github.com/aws/aws-sdk-go-v2/aws/arn"
+
+	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/internal/annotation"
+)
+
+// Permit implements provider.Cloud. Without it any pod's author could take any
+// role, open any port and draw any traffic.
+func (p *Provider) Permit(wishes annotation.Settings) error {
+	if profile := wishes.InstanceProfile; profile != "" {
+		same := func(allowed string) bool { return p.profileName(allowed) == p.profileName(profile) }
+		if !same(p.InstanceProfile) && !slices.ContainsFunc(p.Allow.InstanceProfiles, same) {
+			return forbid("instance-profile", profile, "instanceProfiles")
+		}
+	}
+	for _, group := range wishes.SecurityGroups {
+		if !slices.Contains(p.SecurityGroups, group) && !slices.Contains(p.Allow.SecurityGroups, group) {
+			return forbid("security-groups", group, "securityGroups")
+		}
+	}
+	for _, route := range wishes.CloudRoutes {
+		covers := func(text string) bool {
+			allowed, err := netip.ParsePrefix(text)
+			return err == nil && allowed.Bits() <= route.Bits() && allowed.Contains(route.Addr())
+		}
+		if !slices.ContainsFunc(p.Allow.Routes, covers) {
+			return forbid("cloud-route", route.String(), "routes")
+		}
+	}
+	return nil
+}
+
+// profileName shortens the ARN of one of the account's profiles to its name, which is unique there.
+func (p *Provider) profileName(profile string) string {
+	if parsed, err := arn.Parse(profile); err == nil && parsed.AccountID == p.caller.AccountID {
+		return path.Base(parsed.Resource)
+	}
+	return profile
+}
+
+func forbid(name, value, list string) error {
+	refusal := commands.RefuseField("metadata.annotations[cellactor/"+name+"]",
+		"%s is not allowed; to allow it, add it to ec2.allow.%s in the controller's configuration", value, list)
+	refusal.Code = commands.Forbidden
+	return refusal
+}

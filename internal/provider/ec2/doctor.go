@@ -1,0 +1,185 @@
+package ec2
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	"github.com/aws/aws-sdk-go-v2/service/servicequotas"
+	"github.com/google/uuid"
+
+	"github.com/cellactor/cellactor/internal/provider"
+)
+
+// vCPUQuotas are those that most pods run into.
+var vCPUQuotas = []struct{ code, of string }{{"L-1216C47A", "on-demand"}, {"L-34B43A08", "spot"}, {"L-DB2E81BA", "G and VT (GPU)"}}
+
+// Doctor checks an account, and buys and changes nothing. It stops at a failure
+// that the later checks rest on.
+func Doctor(ctx context.Context, options Options, maxCells int) []provider.Check {
+	options.CacheFile = ""
+	p, err := connect(ctx, options)
+	if err != nil {
+		return []provider.Check{provider.Required("credentials", err)}
+	}
+	checks := []provider.Check{
+		{Name: "credentials", Found: fmt.Sprintf("%s in %s", p.caller, p.Region)},
+		provider.Required("identity documents", p.trustRegion()),
+	}
+	if err := p.Refresh(ctx); err != nil {
+		return append(checks, provider.Required("subnets, images and types", err))
+	}
+	checks = append(checks, p.checkSubnets(ctx, maxCells), p.checkGroups(ctx), p.checkImages(), p.checkAgents())
+	for _, gap := range p.Gaps() {
+		checks = append(checks, provider.Check{Name: "types and prices", Problem: gap})
+	}
+	return append(checks, p.checkQuotas(ctx, maxCells), p.checkLaunch(ctx), p.checkPermissions(ctx), p.checkECR(ctx))
+}
+
+func (p *Provider) checkSubnets(ctx context.Context, maxCells int) provider.Check {
+	s := p.survey.Load()
+	tables, err := p.routeTables(ctx, filter("vpc-id", s.VPC))
+	check := provider.Required("subnets", err)
+	if err != nil {
+		return check
+	}
+	room := 0
+	for _, subnet := range s.Subnets {
+		room += int(subnet.FreeAddresses) / 2
+		if problem := wayOut(subnet, tablesOf(tables, []string{subnet.ID})); problem != "" {
+			check.Problem = subnet.ID + " " + problem
+			check.Fix = "cells fetch runc from Amazon Linux's repository, and images from their registries; give it a NAT gateway, public addresses or endpoints"
+			return check
+		}
+	}
+	check.Found = fmt.Sprintf("in %s, with addresses for %d cells", strings.Join(s.zones(), ", "), room)
+	if room < maxCells {
+		check.Problem, check.Fatal = fmt.Sprintf("they have addresses for %d cells, at two each, and limits.maxCells is %d", room, maxCells), room == 0
+	}
+	return check
+}
+
+func wayOut(s subnet, tables []types.RouteTable) (problem string) {
+	for _, table := range tables {
+		for _, route := range table.Routes {
+			switch {
+			case aws.ToString(route.DestinationCidrBlock) != "0.0.0.0/0":
+			case strings.HasPrefix(aws.ToString(route.GatewayId), "igw-") && !s.GivesPublicIP:
+				return "leads to an internet gateway, and gives no public addresses"
+			default:
+				return ""
+			}
+		}
+	}
+	return "has no default route"
+}
+
+func (p *Provider) checkGroups(ctx context.Context) provider.Check {
+	const name = "security groups"
+	ids := slices.Concat(p.SecurityGroups, p.Allow.SecurityGroups)
+	if len(ids) == 0 {
+		return provider.Check{Name: name, Found: "the VPC's default one"}
+	}
+	result, err := p.api.ec2.DescribeSecurityGroups(ctx, &ec2.DescribeSecurityGroupsInput{GroupIds: ids})
+	if err != nil {
+		return provider.Required(name, plain(err))
+	}
+	for _, group := range result.SecurityGroups {
+		if vpc := p.survey.Load().VPC; aws.ToString(group.VpcId) != vpc {
+			return provider.Required(name, fmt.Errorf("%s is not in the subnets' VPC, %s", aws.ToString(group.GroupId), vpc))
+		}
+	}
+	return provider.Check{Name: name}
+}
+
+func (p *Provider) checkImages() provider.Check {
+	var found []string
+	for _, image := range p.survey.Load().Images {
+		switch {
+		case image.Assumed && (!image.GPU || image.ID == p.GPUImage):
+			return provider.Required("images", fmt.Errorf("%s has no image %s", p.Region, image.ID))
+		case image.GPU:
+			found = append(found, fmt.Sprintf("%s (%s, GPU)", image.ID, image.Architecture))
+		default:
+			found = append(found, fmt.Sprintf("%s (%s)", image.ID, image.Architecture))
+		}
+	}
+	if len(found) == 0 {
+		return provider.Required("images", errors.New("there is none of an architecture that has an agent"))
+	}
+	return provider.Check{Name: "images", Found: strings.Join(found, ", ")}
+}
+
+func (p *Provider) checkAgents() provider.Check {
+	names := slices.Sorted(maps.Keys(p.Agents))
+	for _, architecture := range names {
+		if p.Agents[architecture].dynamic {
+			return provider.Check{
+				Name: "agents", Problem: "the one for " + architecture + " needs a C library, which the image may lack",
+				Fix: "build it with make build, or with CGO_ENABLED=0",
+			}
+		}
+	}
+	return provider.Check{Name: "agents", Found: strings.Join(names, ", ")}
+}
+
+func (p *Provider) checkQuotas(ctx context.Context, maxCells int) provider.Check {
+	const leastVCPUs = 2
+	check := provider.Check{Name: "quotas"}
+	var found []string
+	for i, quota := range vCPUQuotas {
+		result, err := p.api.quotas.GetServiceQuota(ctx, &servicequotas.GetServiceQuotaInput{ServiceCode: new("ec2"), QuotaCode: &quota.code})
+		if err != nil {
+			return provider.Check{Name: check.Name, Problem: fmt.Sprintf("they could not be read: %v", plain(err))}
+		}
+		vCPUs := int(aws.ToFloat64(result.Quota.Value))
+		found = append(found, fmt.Sprintf("%d %s", vCPUs, quota.of))
+		if i == 0 && vCPUs < leastVCPUs*maxCells {
+			check.Problem = fmt.Sprintf("%d on-demand vCPUs are enough for %d small cells, and limits.maxCells is %d", vCPUs, vCPUs/leastVCPUs, maxCells)
+			check.Fix, check.Fatal = "further pods will wait; raise "+quota.code+" in Service Quotas", vCPUs < leastVCPUs
+		}
+	}
+	check.Found = "vCPUs: " + strings.Join(found, ", ")
+	return check
+}
+
+// checkLaunch sends the very request that a pod with no requests would lead to, as a dry run.
+func (p *Provider) checkLaunch(ctx context.Context) provider.Check {
+	const name = "launch (dry run)"
+	catalog, err := provider.CatalogOf(ctx, p)
+	if err != nil {
+		return provider.Required(name, err)
+	}
+	choice, err := catalog.Warm("")
+	if err != nil {
+		return provider.Required(name, fmt.Errorf("ec2.defaultSize: %w", err))
+	}
+	shape := choice.Places[0].Shape
+	request, err := p.launchRequest(uuid.NewString(), shape)
+	if err != nil {
+		return provider.Required(name, err)
+	}
+	request.DryRun = new(true)
+	if _, err := p.api.ec2.RunInstances(ctx, request); codeOf(err) != "DryRunOperation" {
+		return provider.Required(name, cmp.Or(plain(err), errors.New("the endpoint does not know dry runs")))
+	}
+	return provider.Check{Name: name, Found: describeShape(shape)}
+}
+
+func (p *Provider) checkECR(ctx context.Context) provider.Check {
+	check := provider.Check{Name: "ECR"}
+	switch err := p.renewToken(ctx, p.Region); {
+	case err != nil:
+		check.Problem, check.Fatal = fmt.Sprintf("its images will need pull secrets: %v", plain(err)), p.PullRole != ""
+	case p.PullRole == "":
+		check.Problem, check.Fix = "cells get tokens with all of the controller's rights in ECR", "set ec2.pullRole to a role that can only pull"
+	}
+	return check
+}

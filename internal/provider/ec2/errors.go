@@ -1,0 +1,98 @@
+package ec2
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
+	"github.com/aws/smithy-go"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
+
+	"github.com/cellactor/cellactor/internal/fault"
+)
+
+const codeNoSuchInstance = "InvalidInstanceID.NotFound"
+
+var (
+	noCapacityCodes = []string{
+		"InsufficientInstanceCapacity", "InsufficientCapacity", "InsufficientHostCapacity", "InsufficientVolumeCapacity",
+		"UnfulfillableCapacity", "Unsupported", "InsufficientFreeAddressesInSubnet", "SpotMaxPriceTooLow",
+	}
+	quotaCodes = []string{
+		"VcpuLimitExceeded", "MaxSpotInstanceCountExceeded", "InstanceLimitExceeded", "VolumeLimitExceeded", "NetworkInterfaceLimitExceeded",
+	}
+)
+
+// A plainError says what AWS said, without the SDK's framing.
+type plainError struct {
+	text  string
+	cause error
+}
+
+func (e plainError) Error() string { return e.text }
+func (e plainError) Unwrap() error { return e.cause }
+
+func plain(err error) error {
+	const maxMessage = 400
+	operation, isCall := errors.AsType[*smithy.OperationError](err)
+	if !isCall {
+		return err
+	}
+	said := operation.Err.Error()
+	if refusal, ok := errors.AsType[smithy.APIError](err); ok {
+		// What follows is a kilobyte of ciphertext.
+		message, _, _ := strings.Cut(refusal.ErrorMessage(), " Encoded authorization failure message")
+		said = refusal.ErrorCode() + ": " + message
+	}
+	return plainError{fmt.Sprintf("%s: %.*s", operation.OperationName, maxMessage, said), err}
+}
+
+// codeOf is empty unless AWS answered with an error.
+func codeOf(err error) string {
+	if refusal, ok := errors.AsType[smithy.APIError](err); ok {
+		return refusal.ErrorCode()
+	}
+	return ""
+}
+
+func isThrottle(err error) bool {
+	_, is := retry.DefaultThrottleErrorCodes[codeOf(err)]
+	return is
+}
+
+// isRefusal reports whether AWS has turned a request down, and would again.
+func isRefusal(err error) bool {
+	response, answered := errors.AsType[*smithyhttp.ResponseError](err)
+	return answered && response.HTTPStatusCode()/100 == 4 && codeOf(err) != "" && !isThrottle(err) && !isUnseen(err)
+}
+
+// isUnseen reports whether EC2 denies something that it has only just made.
+func isUnseen(err error) bool {
+	return codeOf(err) == codeNoSuchInstance || codeOf(err) == "InvalidNetworkInterfaceID.NotFound"
+}
+
+// launchClass closes a launch only on a certain answer that nothing was bought.
+func launchClass(err error) fault.Class {
+	switch code := codeOf(err); {
+	case slices.Contains(noCapacityCodes, code):
+		return fault.NoCapacity
+	case slices.Contains(quotaCodes, code):
+		return fault.OverQuota
+	case isRefusal(err):
+		return fault.Permanent
+	}
+	return fault.Unreachable
+}
+
+// stepError counts against a pod only what AWS has said of its request.
+func stepError(err error) error {
+	if _, classed := errors.AsType[*fault.Error](err); err == nil || classed {
+		return err
+	}
+	if codeOf(err) == "" || isThrottle(err) || isUnseen(err) {
+		return fault.New(fault.Unreachable, "%v", plain(err))
+	}
+	return fault.New(fault.Passing, "%v", plain(err))
+}

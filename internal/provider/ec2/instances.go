@@ -1,0 +1,193 @@
+package ec2
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/fault"
+	"github.com/cellactor/cellactor/internal/provider"
+)
+
+// List implements provider.Provider.
+func (p *Provider) List(ctx context.Context) ([]events.Machine, error) {
+	found, err := p.describe(ctx, filter("tag:"+tagCluster, p.ClusterID),
+		filter("instance-state-name", "pending", "running", "shutting-down", "stopping", "stopped"))
+	var machines []events.Machine
+	for _, instance := range found {
+		machines = append(machines, p.recognize(instance))
+	}
+	return machines, err
+}
+
+func (p *Provider) describe(ctx context.Context, filters ...types.Filter) ([]types.Instance, error) {
+	pages := ec2.NewDescribeInstancesPaginator(p.api.ec2, &ec2.DescribeInstancesInput{Filters: filters, MaxResults: new(int32(1000))})
+	return all(ctx, pages, func(page *ec2.DescribeInstancesOutput) (instances []types.Instance) {
+		for _, reservation := range page.Reservations {
+			instances = append(instances, reservation.Instances...)
+		}
+		return instances
+	})
+}
+
+// describeAll names the instances in a filter, where one that EC2 does not know
+// cannot fail the others.
+func (p *Provider) describeAll(ctx context.Context, ids []string) (map[string]answer[*types.Instance], error) {
+	found, err := p.describe(ctx, filter("instance-id", ids...))
+	answers := map[string]answer[*types.Instance]{}
+	for _, instance := range found {
+		answers[aws.ToString(instance.InstanceId)] = answer[*types.Instance]{value: &instance}
+	}
+	return answers, err
+}
+
+// Probe implements provider.Provider. A cell is never started again, so it is
+// gone as soon as it begins to stop.
+func (p *Provider) Probe(ctx context.Context, id string) (provider.Fate, error) {
+	instance, err := p.describes.ask(ctx, id)
+	switch {
+	case err != nil:
+		return provider.Fate{}, err
+	case instance == nil:
+		return provider.Fate{Gone: p.roster.absent(id), Why: "EC2 no longer knows the instance"}, nil
+	}
+	p.roster.present(id)
+	if state := stateOf(instance); state == types.InstanceStateNamePending || state == types.InstanceStateNameRunning {
+		return provider.Fate{}, nil
+	}
+	reason := cmp.Or(instance.StateReason, &types.StateReason{})
+	return provider.Fate{
+		Gone: true, Reclaimed: strings.HasPrefix(aws.ToString(reason.Code), "Server.SpotInstance"),
+		Why: cmp.Or(aws.ToString(reason.Message), "the instance is "+string(stateOf(instance))),
+	}, nil
+}
+
+// Terminate implements provider.Provider. It asks once and then watches, since
+// asking again would draw on the bucket that the next termination needs.
+func (p *Provider) Terminate(ctx context.Context, id string) error {
+	_, ours := p.roster.machine(id)
+	state := types.InstanceStateNameRunning
+	if !ours || p.roster.isEnding(id) {
+		state = ""
+	}
+	return await(ctx, id+" is terminated", func() (done bool, err error) {
+		if state == "" {
+			state, err = p.stateOfOurs(ctx, id)
+		}
+		if err == nil && state != "" && state != types.InstanceStateNameShuttingDown && state != types.InstanceStateNameTerminated {
+			state, err = p.terminations.ask(ctx, id)
+		}
+		switch {
+		case err != nil:
+			return false, err
+		case state == types.InstanceStateNameTerminated, state == "" && p.roster.absent(id):
+			p.roster.forget(id)
+			return true, nil
+		case state != "":
+			p.roster.setEnding(id)
+		}
+		state = ""
+		return false, nil
+	})
+}
+
+// stateOfOurs is empty for an instance that EC2 does not show.
+func (p *Provider) stateOfOurs(ctx context.Context, id string) (types.InstanceStateName, error) {
+	instance, err := p.describes.ask(ctx, id)
+	if err != nil || instance == nil {
+		return "", err
+	}
+	// Whoever takes our tag off an instance has not saved it from its termination.
+	_, known := p.roster.machine(id)
+	if cluster := tagOf(*instance, tagCluster); !known && cluster != "" && cluster != p.ClusterID {
+		return "", fault.New(fault.Permanent, "%s belongs to the cluster %s", id, cluster)
+	}
+	return stateOf(instance), nil
+}
+
+// terminateAll halves a batch that is refused, since one bad ID fails all of it.
+func (p *Provider) terminateAll(ctx context.Context, ids []string) (map[string]answer[types.InstanceStateName], error) {
+	answers := map[string]answer[types.InstanceStateName]{}
+	result, err := p.api.ec2.TerminateInstances(ctx, &ec2.TerminateInstancesInput{InstanceIds: ids})
+	switch {
+	case err == nil:
+		for _, change := range result.TerminatingInstances {
+			answers[aws.ToString(change.InstanceId)] = answer[types.InstanceStateName]{value: change.CurrentState.Name}
+		}
+	case len(ids) > 1 && (isUnseen(err) || isRefusal(err)):
+		for half := range slices.Chunk(ids, (len(ids)+1)/2) {
+			part, _ := p.terminateAll(ctx, half)
+			maps.Copy(answers, part)
+		}
+	case !isUnseen(err):
+		for _, id := range ids {
+			answers[id] = answer[types.InstanceStateName]{err: plain(err)}
+		}
+	}
+	return answers, nil
+}
+
+func stateOf(instance *types.Instance) types.InstanceStateName {
+	return cmp.Or(instance.State, &types.InstanceState{Name: types.InstanceStateNamePending}).Name
+}
+
+// machine finds one of the cluster's own. It is fault.Unreachable while EC2 does not show it.
+func (p *Provider) machine(ctx context.Context, id string) (events.Machine, error) {
+	if machine, known := p.roster.machine(id); known {
+		return machine, nil
+	}
+	instance, err := p.visible(ctx, id)
+	if err != nil {
+		return events.Machine{}, err
+	}
+	if tagOf(*instance, tagCluster) != p.ClusterID {
+		return events.Machine{}, fault.New(fault.Cell, "%s is not an instance of this cluster", id)
+	}
+	return p.recognize(*instance), nil
+}
+
+func (p *Provider) visible(ctx context.Context, id string) (*types.Instance, error) {
+	instance, err := p.describes.ask(ctx, id)
+	if err == nil && instance == nil {
+		err = fault.New(fault.Unreachable, "EC2 does not show %s yet", id)
+	}
+	return instance, err
+}
+
+// recognize reads back what a launch asked for.
+func (p *Provider) recognize(instance types.Instance) events.Machine {
+	placement := cmp.Or(instance.Placement, &types.Placement{})
+	shape := events.Shape{
+		InstanceType: string(instance.InstanceType), Zone: aws.ToString(placement.AvailabilityZone), Subnet: aws.ToString(instance.SubnetId),
+		Market: events.Market(tagOf(instance, tagMarket)), PrivateOnly: tagOf(instance, tagPrivateOnly) != "",
+	}
+	shape.DiskGiB, _ = strconv.ParseInt(tagOf(instance, tagDisk), 10, 64)
+	launch := tagOf(instance, tagLaunch)
+	if len(validation.IsDNS1123Label(launch)) > 0 {
+		launch = "unknown" // It becomes part of a subject, and anybody may have edited the tag.
+	}
+	return p.enlist(instance, launch, shape)
+}
+
+func (p *Provider) enlist(instance types.Instance, launch string, shape events.Shape) events.Machine {
+	machine := events.Machine{
+		ID: aws.ToString(instance.InstanceId), Launch: launch, Provider: Name, Account: p.account(),
+		Shape: shape, HourlyPrice: p.survey.Load().price(shape.InstanceType, shape.Market, shape.Zone),
+	}
+	for _, nic := range instance.NetworkInterfaces {
+		if machine.Interface == "" || nic.Attachment != nil && aws.ToInt32(nic.Attachment.DeviceIndex) == 0 {
+			machine.Interface = aws.ToString(nic.NetworkInterfaceId)
+		}
+	}
+	p.roster.add(machine)
+	return machine
+}

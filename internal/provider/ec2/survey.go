@@ -1,0 +1,117 @@
+package ec2
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
+	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/internal/durable"
+)
+
+// RefreshEvery keeps up with spot prices and new images.
+const RefreshEvery = time.Hour
+
+// surveyFormat must rise when a cached survey would be misread.
+const surveyFormat = 1
+
+// A survey is what the account has for cells. It is never changed, only replaced.
+type survey struct {
+	// Of is a digest of all that it depends on, by which a cached one is known.
+	Of      string
+	TakenAt time.Time
+	VPC     string
+	Subnets []subnet
+	Images  []image
+	// Types are in order of name.
+	Types []instanceType
+	// Prices are by priceList, and then by type.
+	Prices map[string]map[string]float64
+	// Gaps say what could not be learnt, and what follows from that.
+	Gaps []string
+}
+
+type subnet struct {
+	ID, Zone      string
+	FreeAddresses int32
+	GivesPublicIP bool
+}
+
+// RefreshAt is when the survey is due to be taken again.
+func (p *Provider) RefreshAt() time.Time { return p.survey.Load().TakenAt.Add(RefreshEvery) }
+
+// Gaps says what the provider has to do without.
+func (p *Provider) Gaps() []string { return p.survey.Load().Gaps }
+
+// Refresh takes a new survey. After an error the last one stands.
+func (p *Provider) Refresh(ctx context.Context) error {
+	s := &survey{Of: p.surveyKey(), TakenAt: time.Now()}
+	for _, part := range []func(context.Context, *survey) error{p.surveySubnets, p.surveyImages, p.surveyTypes, p.surveyPrices} {
+		if err := part(ctx, s); err != nil {
+			return err
+		}
+	}
+	p.survey.Store(s)
+	if p.CacheFile == "" {
+		return nil
+	}
+	text, err := json.Marshal(s)
+	if err == nil {
+		err = durable.WriteFile(p.CacheFile, text)
+	}
+	if err != nil {
+		p.Log.Warn("the instance types and prices could not be cached", "error", err)
+	}
+	return nil
+}
+
+func (p *Provider) surveyKey() string {
+	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendln(nil,
+		surveyFormat, p.account(), p.Subnets, []string{p.Image, p.ARM64Image, p.GPUImage}, p.agentFor("amd64") != nil, p.agentFor("arm64") != nil)))
+}
+
+// cachedSurvey is nil unless there is one for this very configuration.
+func (p *Provider) cachedSurvey() *survey {
+	var s survey
+	if text, err := os.ReadFile(p.CacheFile); err != nil || json.Unmarshal(text, &s) != nil || s.Of != p.surveyKey() {
+		return nil
+	}
+	return &s
+}
+
+func (p *Provider) surveySubnets(ctx context.Context, s *survey) error {
+	result, err := p.api.ec2.DescribeSubnets(ctx, &ec2.DescribeSubnetsInput{SubnetIds: p.Subnets})
+	if err != nil {
+		return commands.RefuseField("ec2.subnets", "in %s: %v", p.Region, plain(err))
+	}
+	for _, id := range p.Subnets {
+		at := slices.IndexFunc(result.Subnets, func(found types.Subnet) bool { return aws.ToString(found.SubnetId) == id })
+		if at < 0 {
+			return commands.RefuseField("ec2.subnets", "%s has no subnet %s", p.Region, id)
+		}
+		found := result.Subnets[at]
+		if s.VPC = cmp.Or(s.VPC, aws.ToString(found.VpcId)); s.VPC != aws.ToString(found.VpcId) {
+			return commands.RefuseField("ec2.subnets", "must be in one VPC, and %s is not in %s", id, s.VPC)
+		}
+		s.Subnets = append(s.Subnets, subnet{id, aws.ToString(found.AvailabilityZone), aws.ToInt32(found.AvailableIpAddressCount), aws.ToBool(found.MapPublicIpOnLaunch)})
+	}
+	return nil
+}
+
+func (s *survey) zones() []string {
+	var zones []string
+	for _, subnet := range s.Subnets {
+		zones = append(zones, subnet.Zone)
+	}
+	slices.Sort(zones)
+	return slices.Compact(zones)
+}
