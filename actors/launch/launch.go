@@ -54,7 +54,7 @@ func (s State) unknown() bool { return s.open && !s.filled() }
 func (s State) Summary() protocol.LaunchSummary {
 	summary := protocol.LaunchSummary{
 		ID: s.id, Shape: s.request.Shape, Count: s.request.Count, Open: s.open,
-		Unanswered: s.unknown() && s.tries == 0 && !s.halted, Trouble: s.trouble, Class: s.class, Tries: s.tries, RetryAt: s.retryAt,
+		Unanswered: s.unknown() && s.trouble == "" && !s.halted, Trouble: s.trouble, Class: s.class, Tries: s.tries, RetryAt: s.retryAt,
 	}
 	if s.filled() {
 		summary.Count = len(s.machines)

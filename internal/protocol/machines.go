@@ -73,7 +73,7 @@ func (TagMachine) To() reactor.Address       { return Provider }
 
 // ServeProvider carries out a message that was sent to Provider.
 func ServeProvider(ctx context.Context, p provider.Provider, message reactor.Message) (reactor.Result, error) {
-	cloud, isCloud := p.(provider.Cloud)
+	cloud, isCloud := p.(provider.Fitter)
 	switch m := message.(type) {
 	case LaunchMachines:
 		return p.Launch(ctx, m.Launch, m.Shape, m.Count)

@@ -27,13 +27,17 @@ const (
 // Fittings lists them all.
 var Fittings = []Fitting{Credits, SecurityGroups, Profile, Routes}
 
-// A Cloud is a Provider whose machines are fitted out for their pods. Its
-// methods too are safe to repeat.
+// A Cloud is a Provider that sells its machines.
 type Cloud interface {
+	Fitter
 	// Permit refuses what the configuration does not let a pod have.
 	Permit(wishes annotation.Settings) error
 	// Login gives the cloud's own current login for a registry, if that is one of its.
 	Login(ctx context.Context, host string) (login authn.Basic, found bool, err error)
+}
+
+// A Fitter fits machines out for their pods. Its methods are safe to repeat.
+type Fitter interface {
 	// Fit returns nil once the change is in effect. The caller counts an error
 	// against the pod unless it is fault.Unreachable, which throttling must be.
 	Fit(ctx context.Context, machineID string, fitting Fitting, wishes annotation.Settings) error

@@ -24,7 +24,9 @@ const (
 	noticePoll   = 5 * time.Second
 )
 
-// sellMachines makes the run's provider a provider.Cloud.
+var _ provider.Fitter = (*cloud)(nil)
+
+// sellMachines makes the run's provider a cloud.
 func (w *world) sellMachines() {
 	w.config.Dispenser.Catalog = func() provider.Catalog { return provider.Catalog{Types: cloudTypes, ChoosesType: true, Cloud: true} }
 	w.config.Pod.Cloud, w.config.Launch.Settle = true, time.Minute

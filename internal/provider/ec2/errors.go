@@ -91,7 +91,8 @@ func stepError(err error) error {
 	if _, classed := errors.AsType[*fault.Error](err); err == nil || classed {
 		return err
 	}
-	if codeOf(err) == "" || isThrottle(err) || isUnseen(err) {
+	// An agent can be ready before EC2 says that its instance runs.
+	if code := codeOf(err); code == "" || code == "IncorrectInstanceState" || isThrottle(err) || isUnseen(err) {
 		return fault.New(fault.Unreachable, "%v", plain(err))
 	}
 	return fault.New(fault.Passing, "%v", plain(err))
