@@ -33,6 +33,10 @@ func violation(pkg, dependency string) string {
 		return "client-go stays out of the main binary"
 	case within(dependency, "github.com/asynkron/protoactor-go") && (actorOf(pkg) != "" || within(pkg, "internal/shell", "internal/fleet", "internal/sim")):
 		return "reactors know nothing of protoactor"
+	case within(dependency, module+"internal/provider/ec2/ec2test", module+"internal/testbed") && within(pkg, "cmd"):
+		return "what tests use stays out of the product"
+	case within(dependency, "github.com/aws") && !within(pkg, "internal/provider/ec2", "internal/controller", "cmd/cellactor"):
+		return "AWS appears only in the EC2 provider, and in what starts that"
 	case !isOurs:
 		return ""
 	case pkg == "events":

@@ -32,29 +32,54 @@ func TestAFileChangesOnlyWhatItNames(t *testing.T) {
 
 func TestARefusalNamesTheField(t *testing.T) {
 	for text, field := range map[string]string{
-		"pods: {allow: [root]}":                    "pods.allow[0]",
-		"pods: {clusterDNS: [dns.example]}":        "pods.clusterDNS[0]",
-		"pods: {clusterDomain: Local.}":            "pods.clusterDomain",
-		"secrets: {keyFile: ~/key}":                "secrets.keyFile",
-		"provider: cloud":                          "provider",
-		"limits: {maxCell: 3}":                     "limits.maxCell",
-		"limits: {maxCells: 0}":                    "limits.maxCells",
-		"limits: {maxCells: many}":                 "limits.maxCells",
-		"health: {heartbeat: 3}":                   "health.heartbeat",
-		"health: {heartbeat: 0s}":                  "health.heartbeat",
-		"health: {heartbeat: 10s}":                 "health.unknownAfter",
-		"health: {lostAfter: 5s}":                  "health.lostAfter",
-		"deadlines: {start: -1m}":                  "deadlines.start",
-		"output: {maxAge: 7d}":                     "output.maxAge",
-		"output: {maxPerPod: 1Ki}":                 "output.maxPerPod",
-		"warmPools: [{instanceType: t3.small}]":    "warmPools[0].instanceType",
-		"warmPools: [{count: -1}]":                 "warmPools[0].count",
-		"warmPools: [{count: 60}, {count: 60}]":    "warmPools[1].count",
-		"warmPools: [{count: 1, images: ['A b']}]": "warmPools[0].images[0]",
+		"pods: {allow: [root]}":                             "pods.allow[0]",
+		"pods: {clusterDNS: [dns.example]}":                 "pods.clusterDNS[0]",
+		"pods: {clusterDomain: Local.}":                     "pods.clusterDomain",
+		"secrets: {keyFile: ~/key}":                         "secrets.keyFile",
+		"provider: ec2":                                     "ec2.subnets",
+		"{provider: ec2, ec2: {subnets: [subnet-1]}}":       "ec2.controllerURL",
+		"ec2: {subnets: [subnet-1, subnet-1]}":              "ec2.subnets[1]",
+		"ec2: {controllerURL: 'nats://10.0.0.5:4222'}":      "ec2.controllerURL",
+		"ec2: {controllerURL: 'tls://10.0.0.5'}":            "ec2.controllerURL",
+		"ec2: {controllerURL: 'tls://me:pw@10.0.0.5:4222'}": "ec2.controllerURL",
+		"ec2: {agentURL: 'http://example.com/a'}":           "ec2.agentURL",
+		"ec2: {region: us-east-1a}":                         "ec2.region",
+		"ec2: {defaultSize: {disk: 20}}":                    "ec2.defaultSize.disk",
+		"ec2: {allow: {routes: ['::/0']}}":                  "ec2.allow.routes[0]",
+		"limits: {maxCostPerHour: 0}":                       "limits.maxCostPerHour",
+		"limits: {maxCostPerHour: $20}":                     "limits.maxCostPerHour",
+		"tls: {certFile: /a.pem}":                           "tls",
+		"provider: cloud":                                   "provider",
+		"limits: {maxCell: 3}":                              "limits.maxCell",
+		"limits: {maxCells: 0}":                             "limits.maxCells",
+		"limits: {maxCells: many}":                          "limits.maxCells",
+		"health: {heartbeat: 3}":                            "health.heartbeat",
+		"health: {heartbeat: 0s}":                           "health.heartbeat",
+		"health: {heartbeat: 10s}":                          "health.unknownAfter",
+		"health: {lostAfter: 5s}":                           "health.lostAfter",
+		"deadlines: {start: -1m}":                           "deadlines.start",
+		"output: {maxAge: 7d}":                              "output.maxAge",
+		"output: {maxPerPod: 1Ki}":                          "output.maxPerPod",
+		"warmPools: [{instanceType: t3.small}]":             "warmPools[0].instanceType",
+		"warmPools: [{count: -1}]":                          "warmPools[0].count",
+		"warmPools: [{count: 60}, {count: 60}]":             "warmPools[1].count",
+		"warmPools: [{count: 1, images: ['A b']}]":          "warmPools[0].images[0]",
 	} {
 		_, err := config.Parse([]byte(text))
 		if refusal, ok := errors.AsType[*commands.Error](err); !ok || refusal.Field != field {
 			t.Errorf("%s: got %v, want a refusal of %s", text, err, field)
 		}
+	}
+}
+
+func TestEC2NeedsOnlySubnetsAndAnAddress(t *testing.T) {
+	const settings = "limits: {maxCostPerHour: 2.5}\nec2: {subnets: [subnet-1], controllerURL: 'tls://[fd00::5]:4222', defaultSize: {cpu: 1}}\n"
+	got, err := config.Parse([]byte("provider: ec2\n" + settings))
+	if size := got.EC2.DefaultSize; err != nil || *got.Limits.MaxCostPerHour != 2.5 || size.CPU.Value() != 1 || size.Memory.String() != "512Mi" || got.Ineffective() != nil {
+		t.Errorf("got %+v, %v", got, err)
+	}
+	got, err = config.Parse([]byte(settings))
+	if diff := cmp.Diff([]string{"ec2", "limits.maxCostPerHour"}, got.Ineffective()); err != nil || diff != "" {
+		t.Errorf("with local cells: %v\n%s", err, diff)
 	}
 }

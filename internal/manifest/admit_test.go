@@ -99,7 +99,11 @@ func TestRefusals(t *testing.T) {
 		{sketch{spec: "serviceAccountName: admin"}, "spec.serviceAccountName", "no service accounts"},
 		{sketch{spec: "volumes: [{name: a, persistentVolumeClaim: {claimName: a}}]"}, "spec.volumes[0].persistentVolumeClaim", "storage"},
 		{sketch{spec: "volumes: [{name: a, emptyDir: {medium: HugePages}}]"}, "spec.volumes[0].emptyDir.medium", "Memory"},
-		{sketch{container: "resources: {limits: {nvidia.com/gpu: 1}}"}, main + "resources.limits[nvidia.com/gpu]", "cpu, memory and ephemeral-storage"},
+		{sketch{container: "resources: {limits: {amd.com/gpu: 1}}"}, main + "resources.limits[amd.com/gpu]", "ephemeral-storage and nvidia.com/gpu"},
+		{sketch{container: "resources: {limits: {nvidia.com/gpu: 500m}}"}, main + "resources.requests[nvidia.com/gpu]", "a whole number"},
+		{sketch{container: "resources: {requests: {nvidia.com/gpu: 1}}"}, main + "resources.requests[nvidia.com/gpu]", "a limit that is the same"},
+		{sketch{spec: "nodeSelector: {kubernetes.io/os: windows}"}, "spec.nodeSelector[kubernetes.io/os]", "only linux"},
+		{sketch{spec: "nodeSelector: {kubernetes.io/arch: x86_64}"}, "spec.nodeSelector[kubernetes.io/arch]", "only amd64 or arm64"},
 		{sketch{container: "resources: {limits: {memory: 1Gi}}"}, main + "resources.limits[memory]", "no memory cgroup"},
 	} {
 		t.Run(c.field, func(t *testing.T) {

@@ -1,0 +1,153 @@
+package ec2_test
+
+import (
+	"fmt"
+	"maps"
+	"net/netip"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/internal/annotation"
+	"github.com/cellactor/cellactor/internal/fault"
+	"github.com/cellactor/cellactor/internal/provider"
+	"github.com/cellactor/cellactor/internal/provider/ec2/ec2test"
+	"github.com/cellactor/cellactor/internal/testbed"
+)
+
+var everything = annotation.Settings{
+	SecurityGroups: []string{ec2test.WebGroup}, InstanceProfile: ec2test.ReaderProfile,
+	CloudRoutes: []netip.Prefix{netip.MustParsePrefix("10.200.1.0/24"), netip.MustParsePrefix("10.200.2.0/24")},
+}
+
+func TestFittingsSurviveLostRepliesAndRepeats(t *testing.T) {
+	inAccount(t, func(a *account) {
+		machine := a.launch(a.open(), small, 1)[0]
+		for _, action := range []string{"ModifyInstanceCreditSpecification", "ModifyInstanceAttribute", "AssociateIamInstanceProfile", "CreateRoute", "DeleteRoute"} {
+			a.LoseReplies("ec2:"+action, 1)
+		}
+		for _, fitting := range provider.Fittings {
+			wantError(a, a.open().Fit(a.Context(), machine.ID, fitting, everything), fault.Unreachable, "")
+			for range 2 {
+				testbed.Must(a, a.open().Fit(a.Context(), machine.ID, fitting, everything))
+			}
+		}
+		i := a.Instance(machine.ID)
+		equal(a, "the instance", fmt.Sprintln(i.Credits, i.Groups, i.Profile, i.Metadata.HopLimit, i.SourceDestCheck),
+			fmt.Sprintln("standard", []string{ec2test.DefaultGroup, ec2test.WebGroup}, "reader", 2, false))
+		equal(a, "the routes, in the subnet's table and the main one", len(a.Routes()), 4)
+
+		p := a.open()
+		testbed.Must(a, p.Terminate(a.Context(), machine.ID))
+		if p.RemoveRoutes(a.Context(), machine, everything.CloudRoutes) == nil {
+			a.Error("a lost reply passed for a removal")
+		}
+		testbed.Must(a, p.RemoveRoutes(a.Context(), machine, everything.CloudRoutes))
+		equal(a, "the routes in the end", len(a.Routes()), 0)
+	})
+}
+
+func TestSomebodyElsesRouteIsNeitherTakenNorRemoved(t *testing.T) {
+	inAccount(t, func(a *account) {
+		p := a.open()
+		a.PlantRoute(ec2test.RouteTableA, "10.200.2.0/24")
+		machine := a.launch(p, small, 1)[0]
+		wantError(a, p.Fit(a.Context(), machine.ID, provider.Routes, everything), fault.Passing, "RouteAlreadyExists")
+		equal(a, "the routes of the partly done step", len(a.Routes()), 2)
+		testbed.Must(a, p.Terminate(a.Context(), machine.ID))
+		testbed.Must(a, p.RemoveRoutes(a.Context(), machine, everything.CloudRoutes))
+		if routes := a.Routes(); len(routes) != 1 || routes[0].InterfaceID != ec2test.ForeignInterface {
+			a.Errorf("left: %+v", routes)
+		}
+	})
+}
+
+func TestWhatIsNotThePodsFaultIsNotCountedAgainstIt(t *testing.T) {
+	for name, cause := range map[string]func(*account){
+		"hidden":  func(a *account) { a.HideNew(ec2test.UntilRevealed) },
+		"pending": func(a *account) { a.SetPendingTime(time.Hour) },
+		"throttled": func(a *account) {
+			a.Cloud.Fail("ec2:ModifyInstanceCreditSpecification", 100, "RequestLimitExceeded")
+			a.Cloud.Fail("ec2:ModifyInstanceMetadataOptions", 100, "RequestLimitExceeded")
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inAccount(t, func(a *account) {
+				cause(a)
+				p := a.open()
+				id := a.launch(p, small, 1)[0].ID
+				for _, fitting := range []provider.Fitting{provider.Credits, provider.Profile} {
+					wantError(a, p.Fit(a.briefly(), id, fitting, everything), fault.Unreachable, "")
+				}
+			})
+		})
+	}
+}
+
+func TestANewProfileIsWaitedForAndAMissingOneIsNot(t *testing.T) {
+	inAccount(t, func(a *account) {
+		p := a.open()
+		machines := a.launch(p, small, 2)
+		a.Cloud.Fail("ec2:AssociateIamInstanceProfile", 6, "InvalidParameterValue")
+		testbed.Must(a, p.Fit(a.briefly(), machines[0].ID, provider.Profile, everything))
+		wantError(a, p.Fit(a.briefly(), machines[1].ID, provider.Profile, annotation.Settings{InstanceProfile: "missing"}), fault.Passing, "InvalidParameterValue")
+	})
+}
+
+func TestOnlyWhatIsOnTheAllowListsIsPermitted(t *testing.T) {
+	a := newAccount(t)
+	a.options.InstanceProfile = "arn:aws:iam::" + ec2test.Account + ":instance-profile/team/usual"
+	p := a.open()
+	id := a.launch(p, small, 1)[0].ID
+	for wish, allowed := range map[string]bool{
+		"instance-profile=reader": true, "instance-profile=usual": true, "instance-profile=writer": false,
+		"instance-profile=arn:aws:iam::" + ec2test.Account + ":instance-profile/reader": true,
+		"instance-profile=arn:aws:iam::999999999999:instance-profile/reader":            false,
+		"security-groups=" + ec2test.WebGroup:                                           true,
+		"security-groups=" + ec2test.WebGroup + "," + ec2test.DatabaseGroup:             false,
+		"cloud-route=10.200.0.0/16 10.200.9.9/32":                                       true, "cloud-route=10.200.0.0/15": false, "cloud-route=10.200.0.0/24 0.0.0.0/0": false,
+	} {
+		key, value, _ := strings.Cut(wish, "=")
+		wishes, errs := annotation.Parse(map[string]string{"cellactor/" + key: value})
+		testbed.Must(t, errs.ToAggregate())
+		equal(t, wish+" is forbidden", commands.CodeOf(p.Permit(wishes)) == commands.Forbidden, !allowed)
+		if !allowed {
+			wantError(t, p.Fit(t.Context(), id, provider.Credits, wishes), fault.Permanent, "ec2.allow.")
+		}
+	}
+}
+
+func TestLabelsBecomeTagsWithinLimitsAndOverwriteNothing(t *testing.T) {
+	a := newAccount(t)
+	p := a.open()
+	machine := a.launch(p, small, 1)[0]
+	labels := map[string]string{"app": "web", "example.com/team": "ci", "notkubernetes.io/x": "y"}
+	leftOut := []string{
+		"Name", "name", "cellactor/cluster", "cellactor/launch", "kubernetes.io/cluster", "app.kubernetes.io/name", "k8s.io/a",
+		"eks.amazonaws.com/b", "karpenter.k8s.aws/c", strings.Repeat("a", 100) + ".com/" + strings.Repeat("b", 50),
+	}
+	kept := maps.Clone(labels)
+	for _, key := range leftOut {
+		labels[key] = "label"
+	}
+	for i := range 60 {
+		labels[fmt.Sprint("z", i)] = "filler"
+	}
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: strings.Repeat("n", 253), UID: "uid", Labels: labels}}
+	testbed.Must(t, p.Tag(t.Context(), machine.ID, pod))
+
+	tags := a.Instance(machine.ID).Tags
+	kept["cellactor/namespace"], kept["cellactor/pod"], kept["cellactor/cluster"] = "team", pod.Name, "cluster"
+	for key, value := range kept {
+		equal(t, key, tags[key], value)
+	}
+	for _, key := range leftOut {
+		equal(t, key+" has the label's value", tags[key] == "label", false)
+	}
+	a.Deny("ec2:CreateTags")
+	testbed.Must(t, p.Tag(t.Context(), machine.ID, pod))
+}
