@@ -18,7 +18,9 @@ import (
 // A site is one user's machine: a home, a registry and, after up, a controller.
 type site struct {
 	testing.TB
-	home, path string
+	home, path, program string
+	// env is what commands have besides HOME and PATH.
+	env []string
 	// user is nil for the test's own.
 	user     *syscall.Credential
 	data     datadir.Dir
@@ -37,12 +39,20 @@ func onSite(t *testing.T, test func(*site)) {
 
 func newSite(t testing.TB) *site {
 	t.Helper()
+	s := newBareSite(t)
+	t.Cleanup(s.takeDown)
+	return s
+}
+
+// newBareSite leaves takeDown to the caller, who may have more that down needs.
+func newBareSite(t testing.TB) *site {
+	t.Helper()
 	testbed.NeedContainers(t)
 	home, err := os.MkdirTemp(scratch(""), "home-")
 	testbed.Must(t, err)
-	s := &site{TB: t, home: home, path: os.Getenv("PATH"), data: dataDirIn(home), registry: testbed.NewRegistry(t), witness: newWitness(t)}
+	s := &site{TB: t, home: home, path: os.Getenv("PATH"), program: program(), data: dataDirIn(home), registry: testbed.NewRegistry(t), witness: newWitness(t)}
 	s.registry.PushBusybox(t)
-	t.Cleanup(s.close)
+	t.Cleanup(s.awaitNoLeftovers)
 	return s
 }
 
@@ -50,7 +60,7 @@ func dataDirIn(home string) datadir.Dir {
 	return datadir.Dir(filepath.Join(home, ".local", "state", "cellactor"))
 }
 
-func (s *site) close() {
+func (s *site) takeDown() {
 	if s.Failed() {
 		s.explain()
 	}
@@ -60,7 +70,6 @@ func (s *site) close() {
 	for _, controller := range s.controllers {
 		controller.kill()
 	}
-	s.awaitNoLeftovers()
 }
 
 func (s *site) explain() {
@@ -81,7 +90,7 @@ func (s *site) explain() {
 // it finds no controller, key or nats context of theirs.
 func (s *site) command(name string, args ...string) *exec.Cmd {
 	command := exec.Command(name, args...)
-	command.Dir, command.Env = s.home, []string{"HOME=" + s.home, "PATH=" + scratch("") + ":" + s.path}
+	command.Dir, command.Env = s.home, append([]string{"HOME=" + s.home, "PATH=" + scratch("") + ":" + s.path}, s.env...)
 	command.SysProcAttr = &syscall.SysProcAttr{Credential: s.user}
 	return command
 }
@@ -93,7 +102,7 @@ func (s *site) run(args ...string) result {
 
 func (s *site) pipe(stdin string, args ...string) result {
 	s.Helper()
-	command := s.command(program(), args...)
+	command := s.command(s.program, args...)
 	command.Stdin = strings.NewReader(stdin)
 	return start(s, command).wait()
 }
@@ -109,7 +118,7 @@ func (s *site) background(name string, args ...string) *process {
 // up starts a controller, and returns when it is ready.
 func (s *site) up(args ...string) {
 	s.Helper()
-	s.controller = start(s, s.command(program(), append([]string{"up"}, args...)...))
+	s.controller = start(s, s.command(s.program, append([]string{"up"}, args...)...))
 	s.controllers = append(s.controllers, s.controller)
 	s.controller.awaitOutput(`"msg":"ready"`)
 }

@@ -19,7 +19,9 @@ const hostAddress = "10.213.0.1"
 // A witness is a web server that containers call. It knows how often a command
 // ran without asking the product, and can hold a command until the test is ready.
 type witness struct {
-	t    testing.TB
+	t testing.TB
+	// host and port are where containers find it.
+	host string
 	port int
 
 	mu       sync.Mutex
@@ -32,7 +34,7 @@ func newWitness(t testing.TB) *witness {
 	// The host has its address only while there is a pod.
 	listener, err := net.Listen("tcp4", ":0")
 	testbed.Must(t, err)
-	w := &witness{t: t, port: listener.Addr().(*net.TCPAddr).Port, calls: map[string]int{}, releases: map[string]chan struct{}{}}
+	w := &witness{t: t, host: hostAddress, port: listener.Addr().(*net.TCPAddr).Port, calls: map[string]int{}, releases: map[string]chan struct{}{}}
 	server := &http.Server{Handler: w}
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(func() { server.Close() })
@@ -55,7 +57,7 @@ func (w *witness) ServeHTTP(_ http.ResponseWriter, request *http.Request) {
 
 // call gives a shell command that reports under the name.
 func (w *witness) call(name string) string {
-	return fmt.Sprintf("wget -qO- http://%s:%d/%s", hostAddress, w.port, name)
+	return fmt.Sprintf("wget -qO- http://%s:%d/%s", w.host, w.port, name)
 }
 
 // hold keeps calls under the name from returning until they are released.
