@@ -18,6 +18,9 @@ import (
 const (
 	lookEvery       = time.Second
 	shutdownTimeout = 30 * time.Second
+	// lastWords is how long a cell outlives its pod at least. A controller that has
+	// only just returned may have stopped the pod, and wants its result and output.
+	lastWords = time.Minute
 )
 
 // A watchdog powers off a cell that nobody is left to terminate. It also keeps a
@@ -34,6 +37,7 @@ type watchdog struct {
 	record, saved record
 	// scheduled is zero while the shutdown is not one of this process's.
 	scheduled time.Time
+	busyAt    time.Time
 }
 
 // signs are the reasons to live.
@@ -88,6 +92,9 @@ func (w *watchdog) look(ctx context.Context) (poweringOff bool, err error) {
 	if news {
 		w.record.Heard = heard
 	}
+	if busy {
+		w.busyAt = time.Now()
+	}
 	w.save()
 	var why string
 	switch joined := !w.record.Heard.IsZero(); {
@@ -95,7 +102,7 @@ func (w *watchdog) look(ctx context.Context) (poweringOff bool, err error) {
 		return false, w.putOff(ctx)
 	case !joined && time.Since(w.record.Began) >= w.joinWithin:
 		why = fmt.Sprintf("the cell has not joined within %s", w.joinWithin)
-	case joined && unknown == nil && time.Since(w.record.Heard) >= w.aloneFor:
+	case joined && unknown == nil && time.Since(w.record.Heard) >= w.aloneFor && time.Since(w.busyAt) >= min(lastWords, w.aloneFor):
 		why = fmt.Sprintf("the cell has nothing to run, and has had no controller for %s", w.aloneFor)
 	default:
 		return false, nil

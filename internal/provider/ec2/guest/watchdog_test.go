@@ -100,6 +100,8 @@ func TestWhenAMachineGoesOff(t *testing.T) {
 		// It goes off within the minute before at or, if scheduled, up to deadMan after.
 		at        time.Duration
 		scheduled bool
+		// exact allows no minute for a restart.
+		exact bool
 	}{
 		"never accepted":               {life: life{}, at: joinWithin},
 		"never accepted, restarting":   {life: life{restartEvery: 7 * time.Second}, at: joinWithin},
@@ -111,6 +113,7 @@ func TestWhenAMachineGoesOff(t *testing.T) {
 		"running and alone":            {life: life{controllerUntil: hour, podUntil: 2 * forever}, at: forever},
 		"finishes soon after the loss": {life: life{controllerUntil: hour, podUntil: hour + time.Minute}, at: 2 * hour},
 		"finishes long after the loss": {life: life{controllerUntil: hour, podUntil: 4 * hour, restartEvery: time.Minute}, at: 4 * hour},
+		"has time for its last words":  {life: life{controllerUntil: hour, podUntil: 4 * hour}, at: 4*hour + lastWords, exact: true},
 		"the agent dies for good":      {life: life{controllerUntil: forever, agentUntil: hour}, at: 2 * hour, scheduled: true},
 		"the keeper dies for good":     {life: life{controllerUntil: hour, podUntil: forever, muteFrom: 3 * hour}, at: 4 * hour, scheduled: true},
 	} {
@@ -122,6 +125,9 @@ func TestWhenAMachineGoesOff(t *testing.T) {
 					}
 				}
 				earliest, latest := test.at-aloneFor/60-lookEvery, test.at+lookEvery
+				if test.exact {
+					earliest = test.at - lookEvery
+				}
 				if test.scheduled {
 					earliest, latest = test.at, test.at+deadMan
 				}
