@@ -115,8 +115,9 @@ func (c *Controller) identify(ctx context.Context, token string) (events.Machine
 
 // savedSettings are all that it takes to end the instances of a controller that has stopped.
 type savedSettings struct {
-	Listen string        `json:"listen"`
-	Config config.Config `json:"config"`
+	Account string        `json:"account"`
+	Listen  string        `json:"listen"`
+	Config  config.Config `json:"config"`
 }
 
 // saveSettings comes before the first launch, and is undone once a down has left nothing.
@@ -133,29 +134,48 @@ func (c *Controller) saveSettings() error {
 	if c.OnlyDown {
 		return nil
 	}
-	text, err := json.Marshal(savedSettings{c.Listen, c.Config})
+	text, err := json.Marshal(savedSettings{c.provider.Traits().Account, c.Listen, c.Config})
 	if err != nil {
 		return err
 	}
 	return durable.WriteFile(path, text)
 }
 
-// RestoreSettings gives o the configuration and the address of a controller that
-// may have left instances, and reports whether there was one.
-func (o *Options) RestoreSettings() (bool, error) {
+// readSettings gives nil unless a controller may have left instances.
+func (o Options) readSettings() (*savedSettings, error) {
 	text, err := os.ReadFile(o.Dir.CloudSettings())
 	if errors.Is(err, fs.ErrNotExist) {
-		return false, nil
+		return nil, nil
 	}
 	saved := savedSettings{Config: config.Default()}
 	if err == nil {
 		err = json.Unmarshal(text, &saved)
 	}
 	if err != nil {
-		return false, fmt.Errorf("read %s; run up with the last configuration, and then down: %w", o.Dir.CloudSettings(), err)
+		return nil, fmt.Errorf("read %s; run up with the last configuration, and then down: %w", o.Dir.CloudSettings(), err)
 	}
-	o.Listen, o.Config = saved.Listen, saved.Config
-	return true, nil
+	return &saved, nil
+}
+
+// RestoreSettings gives o the configuration and the address of a controller that
+// may have left instances, and reports whether there was one.
+func (o *Options) RestoreSettings() (bool, error) {
+	saved, err := o.readSettings()
+	if saved != nil {
+		o.Listen, o.Config = saved.Listen, saved.Config
+	}
+	return saved != nil, err
+}
+
+// checkOrders is for the instances that the log has only as an open launch, which
+// names no provider and no account. Settings that cannot be read are about to be replaced.
+func (c *Controller) checkOrders() error {
+	saved, _ := c.readSettings()
+	if ordered := c.Cells(); saved != nil && ordered > 0 && saved.Account != c.provider.Traits().Account {
+		return fmt.Errorf("the log has %d cells on order from the provider %s, in the account and region %s; end them with cellactor down, and the credentials that they were ordered with",
+			ordered, ec2.Name, saved.Account)
+	}
+	return nil
 }
 
 // CheckEC2 checks what a controller needs of its AWS account and, unless it is

@@ -95,7 +95,7 @@ func (c *Controller) checkProvider() error {
 		return fmt.Errorf("the log has %d running cells in the account and region %s, and this is %s; end them with the credentials and the region that they were bought with",
 			len(elsewhere), elsewhere[0].State.Machine.Account, account)
 	}
-	return nil
+	return c.checkOrders()
 }
 
 // endFakeCells says what only the fake provider could: that its cells have gone
