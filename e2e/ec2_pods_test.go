@@ -60,6 +60,7 @@ func (a *account) wantFittedAsDemanded(got ec2test.Instance) {
 func TestEC2APodWithEveryAnnotation(t *testing.T) {
 	inAccount(t, func(a *account) {
 		const routed, foreign = "10.200.0.5", "10.201.0.0/24"
+		a.write(".curlrc", "") // This one gets its agent compressed.
 		a.cloud.PlantRoute(ec2test.RouteTableA, foreign)
 		a.up()
 		stopWatching := a.cloud.After(func(call ec2test.Call) {

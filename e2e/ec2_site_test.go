@@ -6,9 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/credentials"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/internal/config"
@@ -28,6 +31,7 @@ type account struct {
 	*site
 	cloud *ec2test.Cloud
 	fleet *ec2test.Fleet
+	sdk   aws.Config
 	// config is read anew by each command that takes one.
 	config config.Config
 }
@@ -37,9 +41,12 @@ func inAccount(t *testing.T, test func(*account)) {
 	t.Helper()
 	testbed.Apart(t, func() {
 		a := &account{site: newBareSite(t), cloud: ec2test.New(), config: config.Default()}
-		a.cloud.Serve(t)
+		a.sdk = sdkFor(a.cloud.Serve(t))
 		a.fleet = a.cloud.Boot(t)
 		a.fleet.ShareLoopback(a.registry.Host)
+		// Compressing the agent would be much of each test's work.
+		a.write(".curlrc", `header = "Accept-Encoding: identity"`)
+		a.cloud.AddInstanceEnv("CURL_HOME=" + a.home)
 		a.env, a.witness.host = a.cloud.Env(), ec2test.RouterAddress
 
 		a.config.Provider = ec2.Name
@@ -133,4 +140,31 @@ func demanding(pod *corev1.Pod) *corev1.Pod {
 		"instance-type", "t3.*", "launch-type", "Spot", "volume-size", "30500Mi", "retry-on-interruption", "1",
 		"sustained-cpu", "false", "private-ip-only", "true", "security-groups", ec2test.WebGroup,
 		"instance-profile", ec2test.ReaderProfile, "cloud-route", cloudRoute, "healthcheck-healthy-timeout", "120")
+}
+
+// wantOneAfterTheOther requires that no two instances have existed at once.
+func (a *account) wantOneAfterTheOther() {
+	a.Helper()
+	instances := a.cloud.Instances()
+	for i, later := range instances[1:] {
+		if earlier := instances[i]; earlier.State != ec2test.Terminated || later.LaunchedAt.Before(earlier.TerminatedAt) {
+			a.Errorf("%s was bought before %s was terminated", later.ID, earlier.ID)
+		}
+	}
+}
+
+// agentRuns is what an agent prints each time that it has started.
+const agentRuns = "the agent is running"
+
+func (a *account) awaitConsole(id, text string) {
+	a.Helper()
+	testbed.Eventually(a, fmt.Sprintf("%s has printed %q", id, text), func() bool { return strings.Contains(a.fleet.Console(id), text) })
+}
+
+// sdkFor is for a test's own calls, and takes nothing from the environment.
+func sdkFor(endpoint string) aws.Config {
+	return aws.Config{
+		Region: ec2test.Region, BaseEndpoint: &endpoint,
+		Credentials: credentials.NewStaticCredentialsProvider(ec2test.AccessKey, ec2test.SecretKey, ""),
+	}
 }
