@@ -78,11 +78,12 @@ func (v *validator) resources(path *field.Path, resources corev1.ResourceRequire
 		if limited {
 			v.amount(path.Child("limits").Key(string(name)), limit)
 		}
-		if name == podspec.GPU && (!limited || request.Cmp(limit) != 0 || isFractional(limit)) {
+		switch {
+		case name == podspec.GPU && (!limited || request.Cmp(limit) != 0 || isFractional(limit)):
 			v.add(field.Invalid(requestPath, request.String(), "must be a whole number, with a limit that is the same"))
-		} else if limited && request.Cmp(limit) > 0 {
+		case limited && request.Cmp(limit) > 0:
 			v.add(field.Invalid(requestPath, request.String(), "must not be above the limit of "+limit.String()))
-		} else if !limited || request.Cmp(limit) < 0 {
+		case !limited || request.Cmp(limit) < 0:
 			v.amount(requestPath, request)
 		}
 	}
