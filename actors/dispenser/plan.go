@@ -55,6 +55,17 @@ type shelf struct {
 type arrival struct {
 	shape   events.Shape
 	retryAt time.Time
+	// cell is nil for part of a launch.
+	cell *cell
+}
+
+// await takes the next of the cells that are on their way.
+func (s *shelf) await() arrival {
+	next := s.coming[0]
+	if s.coming = s.coming[1:]; next.cell != nil {
+		next.cell.surplusSince = time.Time{}
+	}
+	return next
 }
 
 func (d *dispenser) plan() {
@@ -95,7 +106,7 @@ func (p *plan) takeStock() {
 		case c.booting() && p.draining:
 			p.retire(c, protocol.EndSurplus, "the controller is going down")
 		case c.booting():
-			s.coming = append(s.coming, arrival{shape: c.node.Machine.Shape})
+			s.coming = append(s.coming, arrival{shape: c.node.Machine.Shape, cell: c})
 		case c.offerable():
 			s.idle = append(s.idle, c)
 		case c.refused || unwell(c.node):
@@ -104,7 +115,7 @@ func (p *plan) takeStock() {
 	}
 	for _, o := range p.stock.orders {
 		s, outstanding := p.shelf(provider.KindOf(o.launch.Shape)), p.stock.outstanding(o)
-		s.coming = append(s.coming, slices.Repeat([]arrival{{o.launch.Shape, o.launch.RetryAt}}, outstanding)...)
+		s.coming = append(s.coming, slices.Repeat([]arrival{{shape: o.launch.Shape, retryAt: o.launch.RetryAt}}, outstanding)...)
 		s.awaited = s.awaited || o.launch.Unanswered && p.menu.catalog.Cloud
 		p.taken.add(outstanding, o.cost)
 	}
@@ -162,8 +173,7 @@ func (p *plan) takeComing(w *waiter, choice provider.Choice) bool {
 	if s == nil || len(s.coming) == 0 {
 		return false
 	}
-	next := s.coming[0]
-	s.coming = s.coming[1:]
+	next := s.await()
 	w.prospect = prospect{place: provider.Place{Shape: next.shape}, openAt: next.retryAt, setback: p.setbackAt(next.shape)}
 	if at := slices.IndexFunc(choice.Places, func(place provider.Place) bool { return place.Shape == next.shape }); at >= 0 {
 		w.prospect.place = choice.Places[at]

@@ -2,6 +2,7 @@ package dispenser
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"github.com/cellactor/cellactor/events"
@@ -63,7 +64,7 @@ func (p *plan) makeRoom() {
 	}
 }
 
-// fillPool leaves on the shelf only the idle cells that the pool does not need.
+// fillPool leaves on the shelf only the cells that the pool does not need.
 func (p *plan) fillPool(pool pool) {
 	s := p.shelf(pool.Kind)
 	kept := min(pool.count, len(s.idle))
@@ -72,8 +73,11 @@ func (p *plan) fillPool(pool pool) {
 		p.pull(c, pool.images)
 	}
 	s.idle = s.idle[kept:]
+	for ; kept < pool.count && len(s.coming) > 0; kept++ {
+		s.await()
+	}
 	next := p.prospectOf([]provider.Choice{pool.Choice})
-	short := min(pool.count-kept-len(s.coming), p.config.MaxCells-p.taken.cells-p.deferred.cells)
+	short := min(pool.count-kept, p.config.MaxCells-p.taken.cells-p.deferred.cells)
 	if each := dollars(next.place.Cost); each > 0 {
 		short = int(min(money(short), (p.budget()-p.taken.cost-p.deferred.cost-p.starved.cost)/each))
 	}
@@ -82,13 +86,24 @@ func (p *plan) fillPool(pool pool) {
 	}
 }
 
+// unclaimed has the booting cells too, which may never boot and are paid for meanwhile.
+func (s *shelf) unclaimed() []*cell {
+	cells := slices.Clone(s.idle)
+	for _, next := range s.coming {
+		if next.cell != nil {
+			cells = append(cells, next.cell)
+		}
+	}
+	return cells
+}
+
 func (p *plan) retireSurplus() {
 	if p.measuring {
 		return
 	}
 	now := p.env.Now()
 	for _, s := range p.shelves {
-		for _, c := range s.idle {
+		for _, c := range s.unclaimed() {
 			if c.surplusSince.IsZero() {
 				c.surplusSince = now
 			}
