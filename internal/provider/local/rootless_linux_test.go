@@ -129,7 +129,7 @@ func TestRootlessWithSubordinateIDs(t *testing.T) {
 	u.runPod([]corev1.Container{{Name: "app", Image: pushOwned(t, testbed.NewRegistry(t), "app"), VolumeMounts: workMounts, Args: []string{
 		"id", "cat /home/app/own", "write /home/app/own more", "write /work/a", "write /dev/stdout reopened", "sleep 1h",
 	}}}, "1500 1600 [1600 1700]\nprivate\nreopened\n")
-	u.wantSaid(u.controller("check", ""), "{Name:subordinate IDs Problem: Fix:")
+	u.wantSaid(u.controller("check", ""), "{Name:subordinate IDs Found: Problem: Fix:")
 }
 
 func TestRootlessNetwork(t *testing.T) {
@@ -150,7 +150,7 @@ func TestRootlessNetwork(t *testing.T) {
 				"serve :80 itself", "dial " + testbed.HostAddress + ":8080", "dial far.test:80", "try dial " + testbed.OutsideLinkLocal + ":80",
 				"try dial 127.0.0.1:" + port, "try dial 10.213.0.2:" + port, "print done", "sleep 1h",
 			}}}, "itself\n"+testbed.HostAddress+"\nfailed\nfailed\nfailed\ndone\n")
-			u.wantSaid(u.controller("check", ""), "{Name:pod network Problem: Fix:")
+			u.wantSaid(u.controller("check", ""), "{Name:pod network Found: Problem: Fix:")
 		})
 	}
 }
