@@ -16,6 +16,21 @@ const (
 	// DeleteSecret and DeleteConfigMap take a Delete.
 	DeleteSecret    = "cell.cmd.secret.delete"
 	DeleteConfigMap = "cell.cmd.configmap.delete"
+	// ApplyDaemonSet takes the manifest of one apps/v1 DaemonSet, and creates or
+	// replaces it. DeleteDaemonSet takes a Delete.
+	ApplyDaemonSet  = "cell.cmd.daemonset.apply"
+	DeleteDaemonSet = "cell.cmd.daemonset.delete"
+	// RegisterNode takes a Host, LabelNode a Label, TaintNode a Taint and DrainNode
+	// a Drain. CordonNode, UncordonNode and DeleteNode take a Node.
+	RegisterNode = "cell.cmd.node.register"
+	LabelNode    = "cell.cmd.node.label"
+	TaintNode    = "cell.cmd.node.taint"
+	CordonNode   = "cell.cmd.node.cordon"
+	UncordonNode = "cell.cmd.node.uncordon"
+	DrainNode    = "cell.cmd.node.drain"
+	DeleteNode   = "cell.cmd.node.delete"
+	// CreateToken takes a Token, and its reply has one.
+	CreateToken = "cell.cmd.token.create"
 	// Down deletes every pod, ends every cell, and then stops the controller.
 	// It answers at once with what remains, and may be repeated to see progress.
 	Down = "cell.cmd.cluster.down"
@@ -36,6 +51,11 @@ const (
 	GetNode = "cell.query.node.get"
 	// ListNodes takes a List and gives a v1 NodeList, without terminated cells.
 	ListNodes = "cell.query.node.list"
+	// TopNodes takes a List and gives a page of NodeMetrics, for the ready nodes.
+	TopNodes = "cell.query.node.top"
+	// GetDaemonSet and ListDaemonSets give apps/v1 DaemonSets.
+	GetDaemonSet   = "cell.query.daemonset.get"
+	ListDaemonSets = "cell.query.daemonset.list"
 	// GetSecret and ListSecrets give v1 Secrets without their values and
 	// annotations, and with KeysAnnotation.
 	GetSecret   = "cell.query.secret.get"

@@ -20,3 +20,14 @@ type ContainerMetrics struct {
 	Name  string              `json:"name"`
 	Usage corev1.ResourceList `json:"usage"`
 }
+
+// NodeMetrics has the shape that metrics.k8s.io/v1beta1 gives it, and the capacity.
+type NodeMetrics struct {
+	metav1.ObjectMeta `json:"metadata"`
+	Timestamp         metav1.Time         `json:"timestamp"`
+	Window            metav1.Duration     `json:"window"`
+	Usage             corev1.ResourceList `json:"usage,omitempty"`
+	Capacity          corev1.ResourceList `json:"capacity,omitempty"`
+	// Error says why there are no figures, if there are none.
+	Error string `json:"error,omitempty"`
+}

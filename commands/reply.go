@@ -21,6 +21,8 @@ type Reply struct {
 	Created bool `json:"created,omitempty"`
 	// Cell answers a dry run of a create, where cells are bought.
 	Cell *Quote `json:"cell,omitempty"`
+	// Token answers CreateToken. It is a secret.
+	Token string `json:"token,omitempty"`
 	// Session answers the opening of one.
 	Session string `json:"session,omitempty"`
 	// Items has one reply for each object of a manifest that holds several.

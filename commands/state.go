@@ -37,7 +37,11 @@ const (
 
 // The stages of a node, which also passes through StageTerminating.
 const (
-	StageBooting    Stage = "Booting"
+	StageBooting Stage = "Booting"
+	// StageExpected is a host whose agent has yet to be heard.
+	StageExpected Stage = "Expected"
+	// StageDraining still has a workload that it wants gone.
+	StageDraining   Stage = "Draining"
 	StageIdle       Stage = "Idle"
 	StageClaimed    Stage = "Claimed"
 	StageTerminated Stage = "Terminated"
@@ -74,8 +78,11 @@ type NodeState struct {
 	Stage    Stage                  `json:"stage"`
 	Ready    corev1.ConditionStatus `json:"ready"`
 	Reason   string                 `json:"reason,omitempty"`
-	// Pod is the holder of the workload slot, as "namespace/name".
-	Pod  string    `json:"pod,omitempty"`
-	Seq  uint64    `json:"seq"`
-	Time time.Time `json:"time"`
+	// Pod is a workload that it holds, as "namespace/name": on a host, the first.
+	Pod string `json:"pod,omitempty"`
+	// Workloads counts a host's.
+	Workloads     int       `json:"workloads,omitempty"`
+	Unschedulable bool      `json:"unschedulable,omitempty"`
+	Seq           uint64    `json:"seq"`
+	Time          time.Time `json:"time"`
 }

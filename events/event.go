@@ -30,6 +30,8 @@ func All() []Event {
 	all = append(all, podEvents...)
 	all = append(all, nodeEvents...)
 	all = append(all, launchEvents...)
+	all = append(all, daemonSetEvents...)
+	all = append(all, tokenEvents...)
 	return append(all, valuesEvents...)
 }
 

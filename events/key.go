@@ -22,6 +22,8 @@ const (
 	KindLaunch    Kind = "launch"
 	KindSecret    Kind = "secret"
 	KindConfigMap Kind = "configmap"
+	KindDaemonSet Kind = "daemonset"
+	KindToken     Kind = "token"
 )
 
 // A Key names an entity. Only namespaced kinds have a Namespace.
@@ -45,6 +47,14 @@ func SecretKey(namespace, name string) Key {
 func ConfigMapKey(namespace, name string) Key {
 	return Key{Kind: KindConfigMap, Namespace: namespace, Name: name}
 }
+
+// DaemonSetKey names a DaemonSet.
+func DaemonSetKey(namespace, name string) Key {
+	return Key{Kind: KindDaemonSet, Namespace: namespace, Name: name}
+}
+
+// TokenKey names a join token.
+func TokenKey(id string) Key { return Key{Kind: KindToken, Name: id} }
 
 // NodeKey names a node.
 func NodeKey(name string) Key { return Key{Kind: KindNode, Name: name} }

@@ -8,7 +8,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// A Machine is what a provider launched.
+// HostProvider is the Provider of a machine that is the user's own. Nobody launched
+// it, and nobody terminates it.
+const HostProvider = "host"
+
+// A Machine is what a provider launched, or a host.
 type Machine struct {
 	// ID is the provider's name for the machine, and the name of its node.
 	ID string `json:"id"`
@@ -24,7 +28,10 @@ type Machine struct {
 	Interface string `json:"interface,omitempty"`
 }
 
-// NodeRegistered opens a node's life.
+// IsHost reports whether the machine is the user's own, and not a cell.
+func (m Machine) IsHost() bool { return m.Provider == HostProvider }
+
+// NodeRegistered opens a node's life. A host that was removed may have another.
 type NodeRegistered struct {
 	Machine Machine `json:"machine"`
 	// BootDeadline is when the cell is ended if it has never been Ready.
@@ -33,6 +40,49 @@ type NodeRegistered struct {
 	// whatever a later controller's configuration says.
 	Heartbeat metav1.Duration `json:"heartbeat,omitzero"`
 }
+
+// A Source is where a node's declaration comes from.
+type Source string
+
+// The sources.
+const (
+	FromConfiguration Source = "configuration"
+	FromDiscovery     Source = "discovery"
+	FromCommand       Source = "command"
+)
+
+// NodeDeclared replaces what is known of a node apart from its agent's word.
+type NodeDeclared struct {
+	Source Source `json:"source"`
+	// Address is how an agent is recognized as this host's.
+	Address string `json:"address,omitempty"`
+	// Instance is the provider's name for a discovered host.
+	Instance string            `json:"instance,omitempty"`
+	Labels   map[string]string `json:"labels,omitempty"`
+	Taints   []corev1.Taint    `json:"taints,omitempty"`
+	// Capacity stands until an agent reports its own.
+	Capacity corev1.ResourceList `json:"capacity,omitempty"`
+}
+
+// NodeLabelled replaces the labels that users have set.
+type NodeLabelled struct {
+	Labels map[string]string `json:"labels,omitempty"`
+}
+
+// NodeTainted replaces the taints that users have set.
+type NodeTainted struct {
+	Taints []corev1.Taint `json:"taints,omitempty"`
+}
+
+// NodeCordoned keeps new workloads off the node.
+type NodeCordoned struct {
+	// Drain moves those that can run elsewhere, and Force stops the others too.
+	Drain bool `json:"drain,omitempty"`
+	Force bool `json:"force,omitempty"`
+}
+
+// NodeUncordoned undoes NodeCordoned.
+type NodeUncordoned struct{}
 
 // NodeJoined binds the public key that the node's agent made.
 type NodeJoined struct {
@@ -45,6 +95,9 @@ type NodeInfo struct {
 	Architecture string              `json:"architecture,omitempty"`
 	AgentVersion string              `json:"agentVersion,omitempty"`
 	Capacity     corev1.ResourceList `json:"capacity,omitempty"`
+	// Addresses are all of a host's, and Slots how many workloads it takes at a time.
+	Addresses []string `json:"addresses,omitempty"`
+	Slots     int      `json:"slots,omitempty"`
 	// AgentPID is set for a local cell, as the controller's machine sees it.
 	AgentPID int `json:"agentPID,omitempty"`
 }
@@ -55,7 +108,7 @@ type ReadinessChanged struct {
 	Ready   corev1.ConditionStatus `json:"ready"`
 	Reason  string                 `json:"reason,omitempty"`
 	Message string                 `json:"message,omitempty"`
-	// Info comes with the agent's first heartbeat.
+	// Info comes with the agent's first heartbeat, and whenever a host's changes.
 	Info *NodeInfo `json:"info,omitempty"`
 }
 
@@ -67,12 +120,23 @@ type SlotClaimed struct {
 	PatienceSeconds *int64 `json:"patienceSeconds,omitempty"`
 	// Routes may be pointed at the machine from now on, and go when it does.
 	Routes []netip.Prefix `json:"routes,omitempty"`
+	// Requests and Ports, as in "8080/TCP", are what the holder takes of a host.
+	Requests corev1.ResourceList `json:"requests,omitempty"`
+	Ports    []string            `json:"ports,omitempty"`
 }
 
 // SlotReleased says that the holder is done. The slot stays taken until cleared.
 type SlotReleased struct {
 	Slot  string `json:"slot"`
 	Epoch uint64 `json:"epoch"`
+}
+
+// SlotWrittenOff gives up waiting for a silent host. Its holder may run elsewhere,
+// and the host takes nothing new until it has been scrubbed of this epoch.
+type SlotWrittenOff struct {
+	Slot    string `json:"slot"`
+	Epoch   uint64 `json:"epoch"`
+	Message string `json:"message,omitempty"`
 }
 
 // SlotCleared says that nothing of Epoch can run any more, and raises the
@@ -91,9 +155,15 @@ type NodeEnding struct {
 // NodeTerminated says that the provider confirmed the machine gone.
 type NodeTerminated struct{}
 
+// HostRemoved ends a host's membership, and cuts its agent off.
+type HostRemoved struct {
+	Message string `json:"message,omitempty"`
+}
+
 var nodeEvents = []Event{
 	NodeRegistered{}, NodeJoined{}, ReadinessChanged{}, SlotClaimed{}, SlotReleased{},
 	SlotCleared{}, NodeEnding{}, NodeTerminated{},
+	NodeDeclared{}, NodeLabelled{}, NodeTainted{}, NodeCordoned{}, NodeUncordoned{}, SlotWrittenOff{}, HostRemoved{},
 }
 
 func (NodeRegistered) event()   {}
@@ -104,3 +174,10 @@ func (SlotReleased) event()     {}
 func (SlotCleared) event()      {}
 func (NodeEnding) event()       {}
 func (NodeTerminated) event()   {}
+func (NodeDeclared) event()     {}
+func (NodeLabelled) event()     {}
+func (NodeTainted) event()      {}
+func (NodeCordoned) event()     {}
+func (NodeUncordoned) event()   {}
+func (SlotWrittenOff) event()   {}
+func (HostRemoved) event()      {}

@@ -21,6 +21,19 @@ type Claim struct {
 // PodCreated opens a pod's life. The manifest has its defaults and its UID.
 type PodCreated struct {
 	Pod *corev1.Pod `json:"pod"`
+	// Daemon is set for the pod of a DaemonSet, which makes one attempt, on one node.
+	Daemon *Daemon `json:"daemon,omitempty"`
+}
+
+// A Daemon says which DaemonSet made a pod.
+type Daemon struct {
+	Set    string `json:"set"`
+	SetUID string `json:"setUID"`
+	// Applied is the sequence of the commit that held the pod's template.
+	Applied  uint64 `json:"applied"`
+	Revision string `json:"revision"`
+	// Streak counts the pods before it on its node that ended soon after they began.
+	Streak int `json:"streak,omitempty"`
 }
 
 // PodUpdated replaces the manifest.
@@ -37,6 +50,8 @@ type PodWaiting struct {
 // NodeChosen opens an attempt: the pod will ask the node for this claim.
 type NodeChosen struct {
 	Claim Claim `json:"claim"`
+	// Host says that the node is no cell.
+	Host bool `json:"host,omitempty"`
 }
 
 // Bound says that the node granted the claim, and lays out the dispatch.
@@ -115,6 +130,12 @@ type DeletionRequested struct {
 	GracePeriodSeconds int64 `json:"gracePeriodSeconds"`
 }
 
+// EvictionRequested has the pod stopped gracefully, because its node wants it gone.
+type EvictionRequested struct {
+	Message            string `json:"message"`
+	GracePeriodSeconds int64  `json:"gracePeriodSeconds"`
+}
+
 // PodFinished gives the pod its final phase, Succeeded or Failed.
 type PodFinished struct {
 	Phase   corev1.PodPhase `json:"phase"`
@@ -141,7 +162,7 @@ type PodDeleted struct{}
 var podEvents = []Event{
 	PodCreated{}, PodUpdated{}, PodWaiting{}, NodeChosen{}, Bound{}, StartAuthorized{},
 	StepCompleted{}, DispatchFailed{}, StatusReported{}, ContactLost{}, ContactRestored{},
-	SessionOpened{}, DeletionRequested{}, PodFinished{}, AttemptEnded{}, Unbound{}, PodDeleted{},
+	SessionOpened{}, DeletionRequested{}, EvictionRequested{}, PodFinished{}, AttemptEnded{}, Unbound{}, PodDeleted{},
 }
 
 func (PodCreated) event()        {}
@@ -161,3 +182,4 @@ func (PodFinished) event()       {}
 func (AttemptEnded) event()      {}
 func (Unbound) event()           {}
 func (PodDeleted) event()        {}
+func (EvictionRequested) event() {}

@@ -1,14 +1,17 @@
-// Package dispenser matches waiting pods to idle cells, orders cells and retires
+// Package dispenser matches waiting pods to free hosts and idle cells, orders cells and retires
 // them, and keeps the warm pools. It only proposes: nodes and launches decide,
 // so nothing that it holds in memory has to survive it.
 package dispenser
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/placement"
 	"github.com/cellactor/cellactor/internal/protocol"
 	"github.com/cellactor/cellactor/internal/provider"
 	"github.com/cellactor/cellactor/internal/reactor"
@@ -18,6 +21,7 @@ import (
 type Config struct {
 	// Catalog gives the current one. A change is followed by a protocol.Replan.
 	Catalog  func() provider.Catalog
+	Admit    placement.Admission
 	Pools    []Pool
 	MaxCells int
 	// MaxCostPerHour is in US dollars, and 0 for no limit.
@@ -39,8 +43,11 @@ type dispenser struct {
 	menu  menu
 	queue queue
 	stock stock
+	hosts hosts
+	// daemons has the DaemonSets that stand.
+	daemons map[events.Key]daemonSet
 	// setbacks holds the reasons not to order something just now.
-	setbacks map[offering]*setback
+	setbacks map[scope]*setback
 
 	draining  bool
 	scheduled bool
@@ -52,7 +59,7 @@ type dispenser struct {
 func New(env reactor.Env, config Config) reactor.Reactor {
 	return &dispenser{
 		env: env, config: config, menu: newMenu(config.Catalog(), config.Pools),
-		queue: newQueue(), stock: newStock(), setbacks: map[offering]*setback{},
+		queue: newQueue(), stock: newStock(), hosts: hosts{byName: map[string]*host{}}, daemons: map[events.Key]daemonSet{}, setbacks: map[scope]*setback{},
 	}
 }
 
@@ -66,6 +73,8 @@ func (d *dispenser) Receive(request reactor.Request) {
 		d.nodeChanged(m)
 	case protocol.LaunchSummary:
 		d.launchChanged(m)
+	case protocol.DaemonSetSummary:
+		d.daemonSetChanged(m)
 	case protocol.AskForSlot:
 		d.asked(m, request)
 	case protocol.AskOutlook:
@@ -82,10 +91,34 @@ func (d *dispenser) Receive(request reactor.Request) {
 	}
 }
 
+type daemonSet struct {
+	placement.Daemon
+	applied uint64
+}
+
+func (d *dispenser) daemonSetChanged(set protocol.DaemonSetSummary) {
+	switch known, has := d.daemons[set.Key]; {
+	case set.Quarantined, set.Deleting && !has, !set.Deleting && known.applied == set.Applied:
+		return
+	case set.Deleting:
+		delete(d.daemons, set.Key)
+	default:
+		d.daemons[set.Key] = daemonSet{placement.DaemonOf(set.Template(), d.config.Admit), set.Applied}
+	}
+	d.replan()
+}
+
 func (d *dispenser) replan() {
-	d.menu = newMenu(d.config.Catalog(), d.config.Pools)
+	catalog := d.config.Catalog()
+	for _, key := range slices.SortedFunc(maps.Keys(d.daemons), events.Key.Compare) {
+		catalog.Daemons = append(catalog.Daemons, d.daemons[key].Daemon)
+	}
+	d.menu = newMenu(catalog, d.config.Pools)
+	for _, h := range d.hosts.ordered {
+		h.overhead = placement.Overhead(catalog.Daemons, h.Node)
+	}
 	for _, w := range d.queue.ordered {
-		if w.options != nil {
+		if w.options != nil && w.onCells == nil {
 			w.options = d.menu.optionsFor(w.need)
 		}
 	}
@@ -93,6 +126,9 @@ func (d *dispenser) replan() {
 }
 
 func (d *dispenser) podChanged(pod protocol.PodSummary) {
+	if protocol.IsDaemonSlot(pod.Claim.Slot) {
+		return
+	}
 	if cell := d.stock.cells[pod.Claim.Node]; cell != nil && pod.Refused {
 		cell.refused = true
 	}
@@ -108,7 +144,11 @@ func (d *dispenser) podChanged(pod protocol.PodSummary) {
 // measure finds what a waiter could run on. Where there is a choice of
 // architectures and the pod has not made it, its images do.
 func (d *dispenser) measure(w *waiter) {
-	w.need = d.menu.catalog.NeedOf(w.pod.Pod)
+	w.need, w.footprint = d.menu.catalog.NeedOf(w.pod.Pod), placement.FootprintOf(w.pod.Pod)
+	if w.onCells, w.onHosts = d.config.Admit(w.pod.Pod); w.onCells != nil {
+		w.options = &options{unfit: w.onCells}
+		return
+	}
 	if !d.menu.catalog.Cloud || w.need.Architecture != "" {
 		w.options = d.menu.optionsFor(w.need)
 		return
@@ -131,14 +171,24 @@ func (d *dispenser) asked(ask protocol.AskForSlot, request reactor.Request) {
 }
 
 func (d *dispenser) nodeChanged(node protocol.NodeSummary) {
+	if node.Machine.IsHost() {
+		if d.hosts.update(node, d.menu.catalog.Daemons); len(d.queue.ordered) > 0 {
+			d.planSoon()
+		}
+		return
+	}
 	before, machine := d.stock.update(node, d.menu.catalog), node.Machine
 	switch wasBooting := before != nil && before.booting(); {
 	case wasBooting && node.Ending != nil && node.Ending.Reason != protocol.EndSurplus:
-		d.setBack(protocol.LaunchSummary{ID: machine.Launch, Shape: machine.Shape, Trouble: "cell " + machine.ID + " did not boot: " + node.Ending.Message})
+		d.bootFailed(machine, "cell "+machine.ID+" did not boot: "+node.Ending.Message)
 	case wasBooting && unwell(node):
-		d.setBack(protocol.LaunchSummary{ID: machine.Launch, Shape: machine.Shape, Trouble: "cell " + machine.ID + " booted unwell"})
+		d.bootFailed(machine, "cell "+machine.ID+" booted unwell")
 	case wasBooting && ready(node):
 		d.forgive(machine.Shape)
+	case node.Terminated:
+		d.freeQuota(machine.Market)
+	case before != nil && len(d.queue.ordered) == 0 && standing(before.node) == standing(node):
+		return // Only its labels or its daemon pods have changed.
 	}
 	d.planSoon()
 }

@@ -1,6 +1,7 @@
 package dispenser
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/cellactor/cellactor/events"
@@ -15,7 +16,7 @@ type menu struct {
 	catalog provider.Catalog
 	// pools has one for each kind, the smallest first.
 	pools      []pool
-	remembered map[provider.Need]*options
+	remembered map[string]*options
 }
 
 type pool struct {
@@ -27,13 +28,13 @@ type pool struct {
 // Options are what a pod could run on. If there is nothing, unfit says why.
 type options struct {
 	provider.Fit
-	// warm are the kinds of the pools that would serve.
+	// warm are the kinds of the pools that would serve, if their cells' labels do.
 	warm  []events.Shape
 	unfit error
 }
 
 func newMenu(catalog provider.Catalog, pools []Pool) menu {
-	m := menu{catalog: catalog, remembered: map[provider.Need]*options{}}
+	m := menu{catalog: catalog, remembered: map[string]*options{}}
 	for _, wanted := range pools {
 		choice, err := catalog.Warm(wanted.InstanceType)
 		if err != nil {
@@ -54,19 +55,21 @@ func newMenu(catalog provider.Catalog, pools []Pool) menu {
 }
 
 func (m menu) optionsFor(need provider.Need) *options {
-	if o := m.remembered[need]; o != nil {
+	key := need.Key()
+	if o := m.remembered[key]; o != nil {
 		return o
 	}
 	o := &options{}
 	o.Fit, o.unfit = m.catalog.Fit(need)
+	need.Architecture = cmp.Or(o.Architecture(), need.Architecture)
 	for _, p := range m.pools {
-		if o.unfit == nil && p.count > 0 && m.catalog.Serves(p.Kind, o.Fit) {
+		if p.count > 0 && m.catalog.Serves(p.Places[0].Shape, need) {
 			o.warm = append(o.warm, p.Kind)
 		}
 	}
 	if len(m.remembered) >= maxRemembered {
 		clear(m.remembered)
 	}
-	m.remembered[need] = o
+	m.remembered[key] = o
 	return o
 }

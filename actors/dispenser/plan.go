@@ -16,6 +16,7 @@ const (
 	reasonMaxCost        = "MaxCostPerHour"
 	reasonLaunchFailing  = "LaunchFailing"
 	reasonOverQuota      = "QuotaExceeded"
+	reasonUnschedulable  = "Unschedulable"
 	reasonNoInstanceType = "NoInstanceType"
 )
 
@@ -26,6 +27,10 @@ type plan struct {
 	// shelves are in the order in which they were first needed.
 	shelves []*shelf
 	byKind  map[events.Shape]*shelf
+	// vacancies are the hosts with a free slot. It is nil until a pod asks.
+	vacancies []*vacancy
+	// wanted is what to order.
+	wanted []*want
 
 	// taken is what counts against the limits, and leaving the part of that which
 	// is about to be freed.
@@ -34,6 +39,8 @@ type plan struct {
 	// have room and wait out a setback. A pool must not take that room, or its cell
 	// would be ended and bought again in turns.
 	starved, deferred load
+	// savedUp is kept from later pods for one that has waited long for money.
+	savedUp money
 	// measuring says that some pod does not know yet which cells it could use.
 	measuring bool
 }
@@ -46,9 +53,11 @@ type shelf struct {
 	// awaited says that a cloud has yet to answer an order. The pods that come
 	// meanwhile share the next one, since a cloud takes few orders a second.
 	awaited bool
-	// wanted is how many to order from place.
-	wanted int
-	place  provider.Place
+}
+
+type want struct {
+	place provider.Place
+	count int
 }
 
 // An arrival is a cell that is booting, or part of a launch that is open.
@@ -59,13 +68,17 @@ type arrival struct {
 	cell *cell
 }
 
-// await takes the next of the cells that are on their way.
-func (s *shelf) await() arrival {
-	next := s.coming[0]
-	if s.coming = s.coming[1:]; next.cell != nil {
+func (a arrival) placeIn(choice provider.Choice) int {
+	return slices.IndexFunc(choice.Places, func(place provider.Place) bool { return place.Shape == a.shape })
+}
+
+// await takes the next of the cells that are on their way to one of a choice's places.
+func (s *shelf) await(choice provider.Choice) (arrival, bool) {
+	next, found := takeFirst(&s.coming, func(a arrival) bool { return a.placeIn(choice) >= 0 })
+	if next.cell != nil {
 		next.cell.surplusSince = time.Time{}
 	}
-	return next
+	return next, found
 }
 
 func (d *dispenser) plan() {
@@ -81,8 +94,8 @@ func (d *dispenser) plan() {
 	for _, pool := range d.menu.pools {
 		p.fillPool(pool)
 	}
-	for _, s := range p.shelves {
-		d.order(s.place, s.wanted)
+	for _, wanted := range p.wanted {
+		d.order(wanted.place, wanted.count)
 	}
 	p.retireSurplus()
 }
@@ -100,7 +113,7 @@ func (p *plan) takeStock() {
 	p.taken, p.leaving = p.stock.all, p.stock.ending
 	for _, c := range p.stock.unused {
 		switch s := p.shelf(c.kind()); {
-		case p.queue.spokenFor[c.name()] > 0:
+		case len(p.queue.spokenFor[c.name()]) > 0:
 		case c.retiring:
 			p.leaving.add(1, c.cost)
 		case c.booting() && p.draining:
@@ -109,6 +122,8 @@ func (p *plan) takeStock() {
 			s.coming = append(s.coming, arrival{shape: c.node.Machine.Shape, cell: c})
 		case c.offerable():
 			s.idle = append(s.idle, c)
+		case c.node.Cordoned:
+			p.retire(c, protocol.EndUnfit, "the cell is idle, and is cordoned")
 		case c.refused || unwell(c.node):
 			p.retire(c, protocol.EndUnfit, "the cell is idle, and is unwell or has refused a pod")
 		}
@@ -121,25 +136,32 @@ func (p *plan) takeStock() {
 	}
 }
 
-// settle gives a pod a cell of its first choice, or a warm one, and reports
+// settle gives a pod a host, a cell of its first choice or a warm one, and reports
 // whether nothing more can be done for it. A pod that gets none holds up no other.
 func (p *plan) settle(w *waiter) bool {
-	switch o := w.options; {
+	switch {
 	case w.pod.BackingOff && !w.asked:
-	case o == nil:
+		return true
+	case w.options == nil:
 		p.measuring = true
-	case o.unfit != nil:
-		w.explain(waiting(reasonNoInstanceType, "%v", o.unfit))
-	default:
-		if c := p.stock.cells[w.offered]; c != nil && c.offerable() {
-			p.offer(w, c)
-			return true
-		}
-		p.queue.offer(w, "")
-		first := o.Choices[0]
-		return p.takeIdle(w, first.Kind) ||
-			slices.ContainsFunc(o.warm, func(kind events.Shape) bool { return p.takeIdle(w, kind) }) ||
-			p.takeComing(w, first)
+		return true
+	case p.keepsHost(w):
+		return true
+	}
+	if c := p.stock.cells[w.offered.node]; c != nil && c.offerable() {
+		p.offer(w, c)
+		return true
+	}
+	p.queue.offer(w, "", "")
+	o := w.options
+	warm := func() bool {
+		return slices.ContainsFunc(o.warm, func(kind events.Shape) bool { return p.takeIdle(w, kind) })
+	}
+	if o.unfit == nil {
+		return p.takeHost(w) || p.takeIdle(w, o.Choices[0].Kind) || warm() || p.takeComing(w, o.Choices[0])
+	}
+	if told := w.pod.Waiting.Reason == reasonUnschedulable; !p.takeHost(w) && !warm() && !told && w.reply != nil {
+		w.explain(p.unschedulable(w))
 	}
 	return true
 }
@@ -154,30 +176,44 @@ func (p *plan) takeLeftover(w *waiter) bool {
 
 func (p *plan) takeIdle(w *waiter, kind events.Shape) bool {
 	s := p.byKind[kind]
-	if s == nil || len(s.idle) == 0 {
+	if s == nil {
 		return false
 	}
-	p.offer(w, s.idle[0])
-	s.idle = s.idle[1:]
-	return true
+	c, found := takeFirst(&s.idle, func(c *cell) bool { return w.need.Constraints.Rejects(c.node.Node) == "" })
+	if found {
+		p.offer(w, c)
+	}
+	return found
+}
+
+// takeFirst is quick for the usual case, in which the very first is wanted.
+func takeFirst[T any](items *[]T, wanted func(T) bool) (item T, found bool) {
+	at := slices.IndexFunc(*items, wanted)
+	if at < 0 {
+		return item, false
+	}
+	item = (*items)[at]
+	copy((*items)[1:at+1], (*items)[:at])
+	*items = (*items)[1:]
+	return item, true
 }
 
 func (p *plan) offer(w *waiter, c *cell) {
 	c.surplusSince = time.Time{}
-	p.queue.offer(w, c.name())
-	w.answer(protocol.Offer{Node: c.name(), Slot: protocol.WorkloadSlot, Epoch: c.node.Epoch})
+	p.queue.offer(w, c.name(), protocol.WorkloadSlot)
+	w.answer(protocol.Offer{Node: c.name(), Slot: protocol.WorkloadSlot, Epoch: c.node.Slot(protocol.WorkloadSlot).Epoch})
 }
 
 func (p *plan) takeComing(w *waiter, choice provider.Choice) bool {
 	s := p.byKind[choice.Kind]
-	if s == nil || len(s.coming) == 0 {
+	if s == nil {
 		return false
 	}
-	next := s.await()
-	w.prospect = prospect{place: provider.Place{Shape: next.shape}, openAt: next.retryAt, setback: p.setbackAt(next.shape)}
-	if at := slices.IndexFunc(choice.Places, func(place provider.Place) bool { return place.Shape == next.shape }); at >= 0 {
-		w.prospect.place = choice.Places[at]
+	next, found := s.await(choice)
+	if !found {
+		return false
 	}
+	w.prospect = prospect{place: choice.Places[next.placeIn(choice)], openAt: next.retryAt, setback: p.setbackAt(next.shape)}
 	if w.prospect.setback == nil {
 		w.prospect.setback = p.setbackAt(w.options.Choices[0].Places[0].Shape)
 	}
@@ -192,8 +228,9 @@ func (p *plan) buy(w *waiter) {
 	case p.taken.cells >= p.config.MaxCells:
 		p.starve(cost)
 		w.explain(waiting(reasonMaxCells, "limits.maxCells is %d, and that many cells exist", p.config.MaxCells))
-	case p.taken.cost+cost > p.budget():
+	case p.taken.cost+p.savedUp+cost > p.budget():
 		p.starve(cost)
+		p.saveUp(w, cost)
 		w.explain(p.overBudget(w.prospect.place))
 		if s := w.prospect.setback; s != nil && p.env.Now().Before(s.until) {
 			p.planAt(s.until) // The cheaper choice may be affordable.
@@ -212,11 +249,14 @@ func (p *plan) want(next prospect, count int) bool {
 		p.planAt(next.openAt)
 		return false
 	}
-	s := p.shelf(provider.KindOf(next.place.Shape))
-	if s.awaited {
+	if p.shelf(provider.KindOf(next.place.Shape)).awaited {
 		return false
 	}
-	s.place, s.wanted = next.place, s.wanted+count
+	at := slices.IndexFunc(p.wanted, func(w *want) bool { return w.place == next.place })
+	if at < 0 {
+		at, p.wanted = len(p.wanted), append(p.wanted, &want{place: next.place})
+	}
+	p.wanted[at].count += count
 	p.taken.add(count, dollars(next.place.Cost))
 	return true
 }

@@ -3,9 +3,13 @@ package dispenser
 import (
 	"cmp"
 	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/placement"
 	"github.com/cellactor/cellactor/internal/protocol"
 	"github.com/cellactor/cellactor/internal/provider"
 	"github.com/cellactor/cellactor/internal/reactor"
@@ -15,15 +19,27 @@ import (
 type waiter struct {
 	pod  protocol.PodSummary
 	need provider.Need
+	// footprint is what it takes of a host, which has no default size.
+	footprint placement.Footprint
+	// onCells and onHosts say why it may not run there at all, if so.
+	onCells, onHosts error
 	// options is nil while the pod's images are being looked at.
 	options *options
 	// prospect is that of the last plan.
 	prospect prospect
-	asked    bool
+	// heldSince is when it first had to wait for money.
+	heldSince time.Time
+	asked     bool
 	// reply is set while the pod's question is being held.
 	reply reactor.Reply
-	// offered is the node that is kept for this pod, if one is.
-	offered string
+	// offered is the slot that is kept for this pod, if one is.
+	offered interest
+}
+
+// An interest is a pod's in a slot, from the offer until the claim is released.
+type interest struct {
+	node, slot string
+	pod        *corev1.Pod
 }
 
 func (w *waiter) answer(result reactor.Result) {
@@ -45,26 +61,30 @@ type queue struct {
 	waiters map[events.Key]*waiter
 	// ordered has the waiters, first come first.
 	ordered []*waiter
-	claims  map[events.Key]string
-	// spokenFor counts, by node, the offers and claims on it.
-	spokenFor map[string]int
+	claims  map[events.Key]interest
+	// spokenFor has, by node, the offers and claims on it.
+	spokenFor map[string][]interest
 }
 
 func newQueue() queue {
-	return queue{waiters: map[events.Key]*waiter{}, claims: map[events.Key]string{}, spokenFor: map[string]int{}}
+	return queue{waiters: map[events.Key]*waiter{}, claims: map[events.Key]interest{}, spokenFor: map[string][]interest{}}
 }
 
-// update gives the pod's waiter if that is new, and reports whether the change
+// update gives the pod's waiter if that has to be measured, and reports whether the change
 // could matter to a plan.
 func (q *queue) update(pod protocol.PodSummary) (arrived *waiter, changed bool) {
 	w := q.waiters[pod.Key]
 	if w != nil && w.pod.Order == pod.Order && w.pod.Wants == pod.Wants {
-		w.pod = pod
+		// An update may bring tolerations.
+		tolerates := len(pod.Pod.Spec.Tolerations) > len(w.pod.Pod.Spec.Tolerations)
+		if w.pod = pod; tolerates {
+			return w, true
+		}
 		return nil, false
 	}
-	changed = w != nil || pod.Wants > 0 || pod.Refused || q.claims[pod.Key] != pod.Claim.Node
+	changed = w != nil || pod.Wants > 0 || pod.Refused || q.claims[pod.Key].node != pod.Claim.Node
 	if w != nil {
-		q.offer(w, "")
+		q.offer(w, "", "")
 		delete(q.waiters, pod.Key)
 		at := q.place(w.pod.Order)
 		q.ordered = slices.Delete(q.ordered, at, at+1)
@@ -74,8 +94,9 @@ func (q *queue) update(pod protocol.PodSummary) (arrived *waiter, changed bool) 
 		q.waiters[pod.Key] = arrived
 		q.ordered = slices.Insert(q.ordered, q.place(pod.Order), arrived)
 	}
-	q.moveInterest(q.claims[pod.Key], pod.Claim.Node)
-	if q.claims[pod.Key] = pod.Claim.Node; pod.Claim.Node == "" {
+	claim := interest{pod.Claim.Node, pod.Claim.Slot, pod.Pod}
+	q.moveInterest(q.claims[pod.Key], claim)
+	if q.claims[pod.Key] = claim; claim.node == "" {
 		delete(q.claims, pod.Key)
 	}
 	return arrived, changed
@@ -100,19 +121,20 @@ func (q *queue) place(order uint64) int {
 	return at
 }
 
-// offer keeps a node for a waiter, or none if node is empty.
-func (q *queue) offer(w *waiter, node string) {
-	q.moveInterest(w.offered, node)
-	w.offered = node
+// offer keeps a slot for a waiter, or none if node is empty.
+func (q *queue) offer(w *waiter, node, slot string) {
+	next := interest{node, slot, w.pod.Pod}
+	q.moveInterest(w.offered, next)
+	w.offered = next
 }
 
-func (q *queue) moveInterest(from, to string) {
-	if to != "" {
-		q.spokenFor[to]++
-	}
-	if from != "" {
-		if q.spokenFor[from]--; q.spokenFor[from] == 0 {
-			delete(q.spokenFor, from)
+func (q *queue) moveInterest(from, to interest) {
+	if at := slices.Index(q.spokenFor[from.node], from); at >= 0 {
+		if q.spokenFor[from.node] = slices.Delete(q.spokenFor[from.node], at, at+1); len(q.spokenFor[from.node]) == 0 {
+			delete(q.spokenFor, from.node)
 		}
+	}
+	if to.node != "" {
+		q.spokenFor[to.node] = append(q.spokenFor[to.node], to)
 	}
 }

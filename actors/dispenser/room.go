@@ -1,9 +1,12 @@
 package dispenser
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/protocol"
@@ -14,6 +17,9 @@ import (
 
 // linger is how long a cell that nobody needs is kept for a pod that may yet come.
 const linger = 3 * time.Second
+
+// overtakenFor is how long cheaper pods may pass one that waits for money.
+const overtakenFor = 2 * time.Minute
 
 func (p *plan) budget() money {
 	if p.config.MaxCostPerHour == 0 {
@@ -30,8 +36,29 @@ func (p *plan) overBudget(place provider.Place) events.PodWaiting {
 	if dollars(place.Cost) > p.budget() {
 		return waiting(reasonMaxCost, "the pod's %s %s an hour, and limits.maxCostPerHour is only %s", place.Shape.InstanceType, price, p.budget())
 	}
-	return waiting(reasonMaxCost, "the pod's %s %s an hour, and the other cells leave less than that of limits.maxCostPerHour, which is %s",
+	return waiting(reasonMaxCost, "the pod's %s %s an hour, and the other cells and earlier pods leave less than that of limits.maxCostPerHour, which is %s",
 		place.Shape.InstanceType, price, p.budget())
+}
+
+// saveUp keeps a stream of small pods from holding a large one back for ever. It
+// saves only what cells will give back, which those of services may never do.
+func (p *plan) saveUp(w *waiter, cost money) {
+	now := p.env.Now()
+	w.heldSince = cmp.Or(w.heldSince, now)
+	if due := w.heldSince.Add(overtakenFor); now.Before(due) {
+		p.planAt(due)
+	} else if p.savedUp == 0 && cost <= p.budget()-p.costOfServices() {
+		p.savedUp = cost
+	}
+}
+
+func (p *plan) costOfServices() (cost money) {
+	for _, claim := range p.queue.claims {
+		if c := p.stock.cells[claim.node]; c != nil && claim.pod.Spec.RestartPolicy == corev1.RestartPolicyAlways {
+			cost += c.cost
+		}
+	}
+	return cost
 }
 
 // starve counts a pod that waits for room, unless no idle cell's end could pay for it.
@@ -73,13 +100,15 @@ func (p *plan) fillPool(pool pool) {
 		p.pull(c, pool.images)
 	}
 	s.idle = s.idle[kept:]
-	for ; kept < pool.count && len(s.coming) > 0; kept++ {
-		s.await()
+	for ; kept < pool.count; kept++ {
+		if _, found := s.await(pool.Choice); !found {
+			break
+		}
 	}
 	next := p.prospectOf([]provider.Choice{pool.Choice})
 	short := min(pool.count-kept, p.config.MaxCells-p.taken.cells-p.deferred.cells)
 	if each := dollars(next.place.Cost); each > 0 {
-		short = int(min(money(short), (p.budget()-p.taken.cost-p.deferred.cost-p.starved.cost)/each))
+		short = int(min(money(short), (p.budget()-p.taken.cost-p.deferred.cost-max(p.starved.cost, p.savedUp))/each))
 	}
 	if short > 0 && !p.measuring {
 		p.want(next, short)

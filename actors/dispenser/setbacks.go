@@ -14,22 +14,25 @@ import (
 // shortageLasts is how long a cloud is not asked again for what it did not have.
 const shortageLasts = 3 * time.Minute
 
-var launchBackoff = backoff.Policy{First: time.Second, Cap: 3 * time.Minute}
+// bootsAtOnce is how many launches in a row may fail to boot before bootBackoff applies.
+const bootsAtOnce = 3
 
-// An offering is what can run short. One without a subnet stands for them all.
-type offering struct {
-	instanceType string
-	market       events.Market
-	subnet       string
+var (
+	launchBackoff = backoff.Policy{First: time.Second, Cap: 3 * time.Minute}
+	bootBackoff   = backoff.Policy{First: 5 * time.Minute, Cap: time.Hour}
+)
+
+// A scope is what a setback holds for: a shape, with the fields left out that have
+// nothing to do with it. So one pod's odd disk holds up no other pod.
+type scope = events.Shape
+
+// capacityOf is what can run short in a zone, and quotaOf what can in them all.
+func capacityOf(s events.Shape) scope {
+	return scope{InstanceType: s.InstanceType, Market: s.Market, Zone: s.Zone, Subnet: s.Subnet}
 }
+func quotaOf(s events.Shape) scope { return provider.KindOf(s) }
 
-func offeringOf(shape events.Shape) offering {
-	return offering{shape.InstanceType, shape.Market, shape.Subnet}
-}
-
-func (o offering) everywhere() offering { return offering{o.instanceType, o.market, ""} }
-
-// A setback is a run of launches of one offering that brought no working cell.
+// A setback is a run of launches that brought no working cell.
 type setback struct {
 	launches int
 	// last is the latest of them.
@@ -42,10 +45,13 @@ func (s *setback) shortage() bool {
 }
 
 // setBack counts a launch once, however many of its tries or cells fail.
-func (d *dispenser) setBack(launch protocol.LaunchSummary) {
-	what := offeringOf(launch.Shape)
-	if launch.Class == fault.OverQuota {
-		what = what.everywhere()
+func (d *dispenser) setBack(launch protocol.LaunchSummary) *setback {
+	what := launch.Shape
+	switch launch.Class {
+	case fault.NoCapacity:
+		what = capacityOf(what)
+	case fault.OverQuota:
+		what = quotaOf(what)
 	}
 	s := d.setbacks[what]
 	if s == nil {
@@ -61,24 +67,51 @@ func (d *dispenser) setBack(launch protocol.LaunchSummary) {
 		pause = shortageLasts
 	}
 	s.until = d.env.Now().Add(pause)
+	return s
+}
+
+// bootFailed is setBack for a cell that was paid for. Once more of those have failed
+// than a zone or two could explain, the whole kind is bought ever more seldom.
+func (d *dispenser) bootFailed(machine events.Machine, why string) {
+	launch := protocol.LaunchSummary{ID: machine.Launch, Shape: machine.Shape, Trouble: why}
+	if d.setBack(launch); !d.menu.catalog.Cloud {
+		return
+	}
+	launch.Shape = provider.KindOf(machine.Shape)
+	if s := d.setBack(launch); s.launches > bootsAtOnce {
+		s.until = d.env.Now().Add(bootBackoff.Delay(s.launches-bootsAtOnce, launch.ID))
+	}
 }
 
 // forgive is for a cell that has booted. A shortage that came after its launch stands.
-func (d *dispenser) forgive(shape events.Shape) {
-	booted, now := offeringOf(shape), d.env.Now()
-	maps.DeleteFunc(d.setbacks, func(what offering, s *setback) bool {
-		cured := what == booted && (!s.shortage() || !d.menu.catalog.Cloud)
-		return cured || what.everywhere() == booted.everywhere() && !now.Before(s.until)
+func (d *dispenser) forgive(booted events.Shape) {
+	now := d.env.Now()
+	maps.DeleteFunc(d.setbacks, func(what scope, s *setback) bool {
+		cured := (what == booted || what == quotaOf(booted)) && (!s.shortage() || !d.menu.catalog.Cloud)
+		return cured || what.InstanceType == booted.InstanceType && what.Market == booted.Market && !now.Before(s.until)
 	})
 }
 
-// setbackAt gives the one that holds a shape up the longest, or nil.
-func (d *dispenser) setbackAt(shape events.Shape) *setback {
-	here, everywhere := d.setbacks[offeringOf(shape)], d.setbacks[offeringOf(shape).everywhere()]
-	if here == nil || everywhere != nil && everywhere.until.After(here.until) {
-		return everywhere
+// freeQuota is for a cell that has been terminated, and may have made room.
+func (d *dispenser) freeQuota(market events.Market) {
+	for what, s := range d.setbacks {
+		if s.last.Class == fault.OverQuota && (what.Market == events.Spot) == (market == events.Spot) {
+			s.until = time.Time{}
+		}
 	}
-	return here
+}
+
+// setbackAt gives the one that holds a shape up the longest, or nil.
+func (d *dispenser) setbackAt(shape events.Shape) (longest *setback) {
+	if len(d.setbacks) == 0 {
+		return nil
+	}
+	for _, what := range []scope{shape, capacityOf(shape), quotaOf(shape)} {
+		if s := d.setbacks[what]; s != nil && (longest == nil || s.until.After(longest.until)) {
+			longest = s
+		}
+	}
+	return longest
 }
 
 // A prospect is how things stand for buying one of some choices.

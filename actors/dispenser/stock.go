@@ -37,14 +37,19 @@ func unwell(node protocol.NodeSummary) bool { return node.Ready == corev1.Condit
 
 // unused reports whether the node could still take a pod, now or later.
 func unused(node protocol.NodeSummary) bool {
-	return !node.Held && node.Ending == nil && !node.Quarantined
+	return node.Slot(protocol.WorkloadSlot).Holder == nil && node.Ending == nil && !node.Quarantined
+}
+
+// standing is all of a cell that matters to a plan for which no pod waits.
+func standing(node protocol.NodeSummary) [6]bool {
+	return [...]bool{unused(node), ready(node), unwell(node), node.Cordoned, node.Ending != nil, node.Terminated}
 }
 
 func (c *cell) name() string       { return c.node.Machine.ID }
 func (c *cell) kind() events.Shape { return provider.KindOf(c.node.Machine.Shape) }
 func (c *cell) booting() bool      { return unused(c.node) && c.node.Ready == "" }
 func (c *cell) offerable() bool {
-	return unused(c.node) && ready(c.node) && !c.refused && !c.retiring
+	return unused(c.node) && ready(c.node) && !c.node.Cordoned && !c.refused && !c.retiring
 }
 
 // An order is a launch that may still bring nodes.

@@ -33,9 +33,9 @@ type healthcheck struct {
 	config Config
 
 	watches map[string]*watch
-	// dispatched holds, by node, the claim whose pod the agent should have.
-	dispatched map[string]events.Claim
-	// booted and overdue count the watches that are so.
+	// dispatched holds, by node, the claims whose pods the agent should have.
+	dispatched map[string][]events.Claim
+	// booted and overdue count the watches that are so, and not dormant.
 	booted, overdue int
 
 	// listeningSince is when the last outage of our own ended. Silence before
@@ -48,7 +48,7 @@ type healthcheck struct {
 
 // New makes the healthcheck.
 func New(env reactor.Env, config Config) reactor.Reactor {
-	return &healthcheck{env: env, config: config, listeningSince: env.Now(), watches: map[string]*watch{}, dispatched: map[string]events.Claim{}}
+	return &healthcheck{env: env, config: config, listeningSince: env.Now(), watches: map[string]*watch{}, dispatched: map[string][]events.Claim{}}
 }
 
 func (h *healthcheck) Start() {}
@@ -58,17 +58,24 @@ func (h *healthcheck) Receive(request reactor.Request) {
 	case protocol.NodeSummary:
 		h.nodeChanged(m)
 	case protocol.PodSummary:
-		if m.Dispatched {
-			h.dispatched[m.Claim.Node] = m.Claim
-		} else if h.dispatched[m.Claim.Node] == m.Claim {
-			delete(h.dispatched, m.Claim.Node)
-		}
+		h.podChanged(m)
 	case protocol.Heartbeat:
 		request.Reply(nil, h.heartbeat(m))
 	case protocol.LinkChanged:
 		h.deaf, h.listeningSince = !m.Up, h.env.Now()
 	default:
 		request.Reply(nil, fmt.Errorf("the healthcheck does not take %T", m))
+	}
+}
+
+func (h *healthcheck) podChanged(pod protocol.PodSummary) {
+	node := pod.Claim.Node
+	claims := slices.DeleteFunc(h.dispatched[node], func(claim events.Claim) bool { return claim == pod.Claim })
+	if pod.Dispatched {
+		claims = append(claims, pod.Claim)
+	}
+	if h.dispatched[node] = claims; len(claims) == 0 {
+		delete(h.dispatched, node)
 	}
 }
 
@@ -81,25 +88,33 @@ func (h *healthcheck) nodeChanged(node protocol.NodeSummary) {
 		}
 		return
 	}
-	if (w == nil || w.booting()) && node.Ready != "" {
-		h.booted++
-	}
 	if w == nil {
 		w = &watch{name: name, node: node, heardAt: h.env.Now()}
 		h.watches[name] = w
 		h.arm(w)
+		// Whatever was to be made of its silence has been.
+		w.dormant = node.Machine.IsHost() && node.Reason == reasonSilent && len(w.waiting()) == 0
 	}
 	w.node = node
+	h.recount(w)
 	h.judge(w)
+}
+
+// recount keeps the watch's part in the count of the booted up to date.
+func (h *healthcheck) recount(w *watch) {
+	switch counts := !w.booting() && !w.dormant && h.watches[w.name] == w; {
+	case counts && !w.counted:
+		h.booted, w.counted = h.booted+1, true
+	case !counts && w.counted:
+		h.booted, w.counted = h.booted-1, false
+	}
 }
 
 func (h *healthcheck) forget(w *watch) {
 	w.stopTimer()
 	delete(h.watches, w.name)
 	delete(h.dispatched, w.name)
-	if !w.booting() {
-		h.booted--
-	}
+	h.recount(w)
 	h.setOverdue(w, false)
 }
 
@@ -108,11 +123,14 @@ func (h *healthcheck) heartbeat(beat protocol.Heartbeat) error {
 	if w == nil {
 		return commands.Refuse(commands.NotFound, "node %s is not being watched", beat.Node)
 	}
-	w.beat, w.heardAt, w.silent = &beat, h.env.Now(), false
+	w.beat, w.heardAt, w.silent, w.dormant = &beat, h.env.Now(), false, false
+	h.recount(w)
 	h.setOverdue(w, false)
 	h.judge(w)
-	if claim, ok := h.dispatched[w.name]; ok && beat.Problem == "" && !slices.Contains(beat.Claims, claim) {
-		h.inspect(w, claim)
+	for _, claim := range h.dispatched[w.name] {
+		if beat.Problem == "" && !slices.Contains(beat.Claims, claim) {
+			h.inspect(w, claim)
+		}
 	}
 	return nil
 }

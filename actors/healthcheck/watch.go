@@ -3,9 +3,11 @@ package healthcheck
 import (
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 
 	"github.com/cellactor/cellactor/internal/protocol"
 	"github.com/cellactor/cellactor/internal/provider"
@@ -31,7 +33,9 @@ type watch struct {
 	excusedUntil time.Time
 	// A watch is first overdue, and then silent.
 	overdue, silent bool
-	fate            provider.Fate
+	// dormant is for a host that stays silent. It says nothing of the network any more.
+	dormant, counted bool
+	fate             provider.Fate
 
 	stopTimer                            reactor.Cancel
 	judging, ending, probing, inspecting bool
@@ -66,15 +70,36 @@ func (h *healthcheck) earliestVerdict(w *watch) time.Time {
 	return w.excusedUntil
 }
 
-// lostAt is when the silence outlasts the holder's patience, if it ever does.
-func (h *healthcheck) lostAt(w *watch) (time.Time, bool) {
-	times := h.timesFor(w)
-	patience := times.LostAfter
-	if seconds := w.node.PatienceSeconds; seconds != nil {
-		patience = time.Duration(min(*seconds, math.MaxInt32)) * time.Second
+// waiting gives the slots whose holders a silence holds up. A daemon's pod has
+// nowhere else to go, so it waits only to be released.
+func (w *watch) waiting() []protocol.Slot {
+	return slices.DeleteFunc(slices.Clone(w.node.Slots), func(slot protocol.Slot) bool {
+		return slot.Holder == nil || slot.WrittenOff != nil || protocol.IsDaemonSlot(slot.Name) && !(slot.Released && w.node.Machine.IsHost())
+	})
+}
+
+// leastPatient gives the waiting slot whose patience ends first. With none, that
+// is the controller's own; and 0 is for ever.
+func (h *healthcheck) leastPatient(w *watch) (least protocol.Slot, patience time.Duration) {
+	usual := h.timesFor(w).LostAfter
+	patience = usual
+	for i, slot := range w.waiting() {
+		own := usual
+		if seconds := slot.PatienceSeconds; seconds != nil && !(slot.Released && w.node.Machine.IsHost()) {
+			own = time.Duration(min(*seconds, math.MaxInt32)) * time.Second
+		}
+		if i == 0 || own > 0 && (patience == 0 || own < patience) {
+			least, patience = slot, own
+		}
 	}
+	return least, patience
+}
+
+// lostAt is when the silence outlasts a holder's patience, if it ever does.
+func (h *healthcheck) lostAt(w *watch) (time.Time, bool) {
+	_, patience := h.leastPatient(w)
 	// Within three heartbeats, all who fell silent with this node are overdue too.
-	at := latest(h.quietSince(w), h.resumedAt).Add(max(patience, 3*times.Heartbeat))
+	at := latest(h.quietSince(w), h.resumedAt).Add(max(patience, 3*h.timesFor(w).Heartbeat))
 	return latest(at, h.earliestVerdict(w)), patience > 0
 }
 
@@ -119,7 +144,7 @@ func (h *healthcheck) check(w *watch) {
 		h.judge(w)
 		return
 	}
-	if !w.fate.Gone {
+	if !w.fate.Gone && !w.node.Machine.IsHost() {
 		h.callOnce(&w.probing, protocol.ProbeMachine{ID: w.name}, func(fate reactor.Result) {
 			if w.fate = fate.(provider.Fate); w.fate.Gone {
 				h.judge(w)
@@ -128,7 +153,7 @@ func (h *healthcheck) check(w *watch) {
 	}
 	if !w.booting() {
 		w.silent = w.silent || !now.Before(h.silentAt(w))
-		h.setOverdue(w, true)
+		h.setOverdue(w, !w.dormant)
 	}
 	h.judge(w)
 }
@@ -144,7 +169,8 @@ func (h *healthcheck) judge(w *watch) {
 		return
 	}
 	verdict, known := h.readiness(w)
-	if known && (verdict.Ready != w.node.Ready || verdict.Reason != w.node.Reason) {
+	redescribed := w.node.Machine.IsHost() && verdict.Ready != corev1.ConditionUnknown && !equality.Semantic.DeepEqual(verdict.Info, w.node.Info)
+	if known && (verdict.Ready != w.node.Ready || verdict.Reason != w.node.Reason || redescribed) {
 		// The summary comes before the answer, so this finds what changed meanwhile.
 		h.callOnce(&w.judging, verdict, func(reactor.Result) {
 			if next, _ := h.readiness(w); next.Ready != verdict.Ready {
@@ -155,7 +181,25 @@ func (h *healthcheck) judge(w *watch) {
 	}
 	now := h.env.Now()
 	if lostAt, canBeLost := h.lostAt(w); w.silent && canBeLost && !h.paused && !h.deaf && !now.Before(lostAt) {
-		h.end(w, protocol.EndSilent, fmt.Sprintf("it was silent for %s", now.Sub(w.heardAt).Round(time.Second)))
+		h.giveUp(w, fmt.Sprintf("it was silent for %s", now.Sub(w.heardAt).Round(time.Second)))
+	}
+}
+
+// giveUp ends a cell. A host cannot be ended, so its slots are written off one by one.
+func (h *healthcheck) giveUp(w *watch, message string) {
+	switch slot, _ := h.leastPatient(w); {
+	case !w.node.Machine.IsHost():
+		h.end(w, protocol.EndSilent, message)
+	case slot.Holder != nil:
+		h.callOnce(&w.ending, protocol.WriteOff{Claim: *slot.Holder, Message: message}, func(reactor.Result) {
+			if next, _ := h.leastPatient(w); next.Name != slot.Name {
+				h.judge(w)
+			}
+		})
+	case !w.dormant:
+		w.dormant = true
+		h.recount(w)
+		h.setOverdue(w, false)
 	}
 }
 
@@ -169,7 +213,7 @@ func (w *watch) doom() (reason, message string) {
 		return protocol.EndGone, "the provider says that the machine is gone: " + w.fate.Why
 	case w.fate.Gone:
 		return protocol.EndGone, "the provider says that the machine is gone"
-	case w.beat != nil && w.beat.Notice != "" && !w.node.Held:
+	case w.beat != nil && w.beat.Notice != "" && w.node.Slot(protocol.WorkloadSlot).Holder == nil && !w.node.Machine.IsHost():
 		return protocol.EndReclaimed, w.beat.Notice
 	}
 	return "", ""
@@ -179,7 +223,7 @@ func (w *watch) doom() (reason, message string) {
 func (h *healthcheck) readiness(w *watch) (protocol.SetReadiness, bool) {
 	verdict := protocol.SetReadiness{Node: w.name, Ready: corev1.ConditionUnknown}
 	switch {
-	case w.silent && h.paused:
+	case w.silent && h.paused && !w.dormant:
 		verdict.Reason, verdict.Message = reasonPaused, "the agent is silent, like over half of the fleet, so evictions are paused"
 	case w.silent:
 		verdict.Reason, verdict.Message = reasonSilent, "the agent has stopped sending heartbeats"

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cellactor/cellactor/commands"
@@ -26,6 +28,17 @@ func (r Rules) Decide(s State, command reactor.Message, now time.Time) (shell.De
 		return s.claim(c)
 	case protocol.ReleaseSlot:
 		return s.release(c.Claim), nil
+	case protocol.WriteOff:
+		return s.writeOff(c)
+	case scrubbed:
+		return s.scrubbed(c.claim), nil
+	case protocol.Declare:
+		return r.declare(s, c, now)
+	case protocol.Readmit:
+		return shell.Decision{}, s.readmit(c)
+	case protocol.Label, protocol.Taint, protocol.Cordon, protocol.Uncordon, protocol.DeleteNode:
+		facts, err := s.obey(c, now)
+		return shell.Record(facts...), err
 	case protocol.EndNode:
 		return s.end(c)
 	case protocol.Condemn:
@@ -40,13 +53,19 @@ func (r Rules) register(s State, machine events.Machine, now time.Time) events.L
 	if s.Exists() {
 		return nil // A late launch never revives a terminated cell.
 	}
-	return events.List{events.NodeRegistered{
+	facts := events.List{events.NodeRegistered{
 		Machine: machine, BootDeadline: now.Add(r.BootDeadline).UTC(), Heartbeat: metav1.Duration{Duration: r.Heartbeat},
 	}}
+	if len(r.CellLabels)+len(r.CellTaints) > 0 {
+		facts = append(facts, events.NodeDeclared{Source: events.FromConfiguration, Labels: r.CellLabels, Taints: r.CellTaints})
+	}
+	return facts
 }
 
 func (r Rules) join(s State, c protocol.Join, now time.Time) (shell.Decision, error) {
 	switch {
+	case c.Machine.IsHost():
+		return r.joinAsHost(s, c)
 	case s.Ending != nil:
 		return shell.Decision{}, commands.Refuse(commands.Forbidden, "node %s has been ended", c.Machine.ID)
 	case s.Key == c.Key:
@@ -58,63 +77,22 @@ func (r Rules) join(s State, c protocol.Join, now time.Time) (shell.Decision, er
 }
 
 func (s State) setReadiness(c protocol.SetReadiness) shell.Decision {
-	if !s.Exists() || s.Ending != nil || (c.Ready == s.Readiness.Ready && c.Reason == s.Readiness.Reason) {
-		return shell.Decision{}
-	}
 	change := events.ReadinessChanged{Ready: c.Ready, Reason: c.Reason, Message: c.Message}
-	if s.booting() {
+	if s.booting() || s.Machine.IsHost() && c.Ready != corev1.ConditionUnknown && !equality.Semantic.DeepEqual(c.Info, s.Info) {
 		change.Info = &c.Info
 	}
+	unchanged := change.Info == nil && c.Ready == s.Readiness.Ready && c.Reason == s.Readiness.Reason
+	if !s.Exists() || s.Ending != nil || unchanged || s.Machine.IsHost() && s.Key == "" {
+		return shell.Decision{}
+	}
 	return shell.Record(change)
-}
-
-func (s State) claim(c protocol.ClaimSlot) (shell.Decision, error) {
-	var why string
-	switch {
-	case s.Slot.heldBy(c.Claim):
-		return shell.Decision{}, nil
-	case s.Ending != nil:
-		why = "is ending"
-	case !s.ready():
-		why = "is not ready"
-	case c.Claim.Slot != protocol.WorkloadSlot:
-		why = "has no such slot"
-	case s.Slot.Holder != nil:
-		why = "is taken"
-	case c.Claim.Epoch != s.Slot.Epoch:
-		why = "is at another epoch"
-	default:
-		return shell.Record(events.SlotClaimed{Claim: c.Claim, PatienceSeconds: c.PatienceSeconds, Routes: c.Routes}), nil
-	}
-	return shell.Decision{}, commands.Refuse(commands.Conflict, "node %s %s", c.Claim.Node, why)
-}
-
-// release acknowledges only when the claim can neither run nor win any more.
-func (s State) release(claim events.Claim) shell.Decision {
-	cleared := events.SlotCleared{Slot: claim.Slot, Epoch: claim.Epoch}
-	released := events.SlotReleased{Slot: claim.Slot, Epoch: claim.Epoch}
-	switch {
-	case !s.Exists() || claim.Epoch > s.Slot.Epoch:
-		return shell.Decision{Withhold: true} // This controller is behind.
-	case claim.Epoch < s.Slot.Epoch:
-		return shell.Decision{}
-	case s.Slot.Holder == nil:
-		return shell.Record(cleared) // The claim may still be on its way.
-	case !s.Slot.heldBy(claim):
-		return shell.Decision{}
-	case s.Terminated:
-		return shell.Record(released, cleared)
-	case !s.Slot.released():
-		return shell.Decision{Events: events.List{released}, Withhold: true}
-	}
-	return shell.Decision{Withhold: true}
 }
 
 func (s State) end(c protocol.EndNode) (shell.Decision, error) {
 	if s.Ending != nil {
 		return shell.Decision{}, nil
 	}
-	if !s.Exists() || !s.warrants(c.Reason) {
+	if !s.Exists() || s.Machine.IsHost() || !s.warrants(c.Reason) {
 		return shell.Decision{}, commands.Refuse(commands.Conflict, "node %s cannot be ended as %s now", c.Node, c.Reason)
 	}
 	return shell.Record(events.NodeEnding{Reason: c.Reason, Message: c.Message}), nil
@@ -125,9 +103,9 @@ func (s State) end(c protocol.EndNode) (shell.Decision, error) {
 func (s State) warrants(reason string) bool {
 	switch reason {
 	case protocol.EndUsed:
-		return s.Slot.released()
+		return s.used()
 	case protocol.EndSurplus, protocol.EndUnfit:
-		return s.Slot.Holder == nil
+		return len(s.Workloads()) == 0
 	case protocol.EndBootTimeout:
 		return s.booting()
 	case protocol.EndSilent:
@@ -141,18 +119,15 @@ func (s State) condemn(machine events.Machine) (shell.Decision, error) {
 	switch {
 	case !s.Exists():
 		return shell.Record(events.NodeRegistered{Machine: machine}, ending), nil
-	case s.Terminated:
+	case s.Terminated && !s.Machine.IsHost():
 		return shell.Record(ending), nil
 	}
 	return shell.Decision{}, commands.Refuse(commands.Conflict, "node %s accounts for the machine", machine.ID)
 }
 
 func (s State) terminated() shell.Decision {
-	switch {
-	case s.Ending == nil || s.Terminated:
+	if s.Ending == nil || s.Terminated {
 		return shell.Decision{}
-	case s.Slot.released():
-		return shell.Record(events.NodeTerminated{}, events.SlotCleared{Slot: s.Slot.Holder.Slot, Epoch: s.Slot.Epoch})
 	}
-	return shell.Record(events.NodeTerminated{})
+	return shell.Record(s.clearingAll(events.NodeTerminated{})...)
 }

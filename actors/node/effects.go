@@ -1,7 +1,9 @@
 package node
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,33 +14,50 @@ import (
 	"github.com/cellactor/cellactor/internal/shell"
 )
 
-// outputDeadline is how long a released cell may take to hand over its output.
-const outputDeadline = 60 * time.Second
+const (
+	// outputDeadline is how long a used cell may take to stop its daemon pods and
+	// hand over its output.
+	outputDeadline = 60 * time.Second
+	// vacateEvery is how often a pod that tolerates a taint for a time is asked again.
+	vacateEvery = 3 * time.Second
+)
 
-// terminated is the provider's confirmation.
-type terminated struct{ node string }
+// The results of effects.
+type (
+	// terminated is the provider's confirmation.
+	terminated struct{ node string }
+	// scrubbed is the agent's.
+	scrubbed struct{ claim events.Claim }
+)
 
 func (t terminated) To() reactor.Address { return events.NodeKey(t.node) }
+func (s scrubbed) To() reactor.Address   { return events.NodeKey(s.claim.Node) }
 
 // Effects lists what the node owes.
 func (Rules) Effects(s State) []shell.Effect {
 	if !s.Exists() {
 		return nil
 	}
-	return append(s.owedToMachine(), s.owedToHolder()...)
+	effects := s.owedToMachine()
+	for _, slot := range s.slots {
+		if slot.Holder != nil {
+			effects = append(effects, s.owedFor(slot)...)
+		}
+	}
+	return effects
 }
 
 func (s State) owedToMachine() []shell.Effect {
 	switch {
-	case s.Terminated:
+	case s.Terminated || s.Machine.IsHost():
 		return nil
 	case s.Ending != nil:
 		return []shell.Effect{{
 			ID:      "terminate",
-			Message: protocol.TerminateMachine{Machine: s.Machine, Routes: s.Slot.routes},
+			Message: protocol.TerminateMachine{Machine: s.Machine, Routes: s.slot(protocol.WorkloadSlot).routes},
 			Then:    shell.OnSuccess(terminated{s.Machine.ID}),
 		}}
-	case s.Slot.released():
+	case s.used():
 		return s.collectOutput()
 	case s.booting():
 		allowed := s.bootDeadline.Sub(s.RegisteredAt).Round(time.Second)
@@ -52,21 +71,22 @@ func (s State) owedToMachine() []shell.Effect {
 	return nil
 }
 
-// collectOutput leads from a release to the termination: a cell that has held a
-// workload never takes another.
+// collectOutput leads from the workload's release to the termination. The daemon
+// pods see that the cell is closing, and it waits a while for them to leave.
 func (s State) collectOutput() []shell.Effect {
-	if s.Readiness.Ready == corev1.ConditionUnknown {
+	if s.silent() {
 		return []shell.Effect{{ID: "end", Then: s.thenEnd(protocol.EndUsed, "the cell is silent, so some output may be missing")}}
 	}
-	return []shell.Effect{{
-		ID:      "scrub",
-		Message: protocol.Scrub{Claim: *s.Slot.Holder},
-		Then:    s.thenEnd(protocol.EndUsed, ""),
-	}, {
+	workload := s.slot(protocol.WorkloadSlot)
+	scrub := shell.Effect{ID: "scrub", Message: protocol.Scrub{Claim: *workload.Holder}}
+	if len(s.Holders()) == 1 {
+		scrub.ID, scrub.Then = "last-scrub", s.thenEnd(protocol.EndUsed, "")
+	}
+	return []shell.Effect{scrub, {
 		ID:        "scrub-deadline",
-		NotBefore: s.Slot.releasedAt.Add(outputDeadline),
+		NotBefore: workload.releasedAt.Add(outputDeadline),
 		Delay:     protocol.ReconnectAllowance,
-		Then:      s.thenEnd(protocol.EndUsed, "the cell did not hand over its output in time"),
+		Then:      s.thenEnd(protocol.EndUsed, "the cell did not stop its daemon pods and hand over its output in time"),
 	}}
 }
 
@@ -74,23 +94,40 @@ func (s State) thenEnd(reason, message string) func(reactor.Result, error) react
 	return shell.OnSuccess(protocol.EndNode{Node: s.Machine.ID, Reason: reason, Message: message})
 }
 
-func (s State) owedToHolder() []shell.Effect {
-	switch holder := s.Slot.Holder; {
-	case holder == nil || s.Slot.released():
+// owedFor is about a slot that is held.
+func (s State) owedFor(slot slot) []shell.Effect {
+	holder := *slot.Holder
+	id := func(what string, revision uint64) string {
+		return fmt.Sprint(what, "/", slot.Name, "/", slot.Epoch, "/", revision)
+	}
+	switch {
+	case slot.Released && (s.Ending != nil || s.silent() || !s.Machine.IsHost() && slot.Name == protocol.WorkloadSlot):
 		return nil
+	case slot.Released:
+		return []shell.Effect{{ID: id("scrub", 0), Message: protocol.Scrub{Claim: holder}, Then: shell.OnSuccess(scrubbed{holder})}}
 	case s.Ending != nil:
 		return []shell.Effect{{
-			ID:      "evict",
-			Message: protocol.Evict{Claim: *holder, Message: s.Ending.Message, Reclaimed: s.Ending.Reason == protocol.EndReclaimed},
+			ID:      id("evict", 0),
+			Message: protocol.Evict{Claim: holder, Message: s.Ending.Message, Reclaimed: s.Ending.Reason == protocol.EndReclaimed},
 		}}
-	case s.revision > s.Slot.grantRevision:
-		return []shell.Effect{{
-			ID: fmt.Sprintf("readiness/%d", s.revision),
-			Message: protocol.NodeReadiness{
-				Claim: *holder, Revision: s.revision,
-				Ready: s.ready(), Reason: s.Readiness.Reason, Message: s.Readiness.Message,
-			},
-		}}
+	case slot.WrittenOff != nil:
+		return []shell.Effect{{ID: id("evict", 0), Message: protocol.Evict{Claim: holder, Message: slot.WrittenOff.Message}}}
 	}
-	return nil
+	var effects []shell.Effect
+	if s.revision > slot.grantRevision {
+		effects = append(effects, shell.Effect{ID: id("readiness", s.revision), Message: protocol.NodeReadiness{
+			Claim: holder, Revision: s.revision, Ready: s.ready(), Reason: s.Readiness.Reason, Message: s.Readiness.Message,
+		}})
+	}
+	if terms := s.termsFor(holder); (terms.Cordon.Drain || len(terms.Taints) > 0) && !protocol.IsDaemonSlot(slot.Name) {
+		effects = append(effects, shell.Effect{ID: id("vacate", s.terms), Message: terms, Timeout: vacateEvery})
+	}
+	return effects
+}
+
+func (s State) termsFor(holder events.Claim) protocol.Vacate {
+	return protocol.Vacate{
+		Claim: holder, Cordon: *cmp.Or(s.Cordon, &events.NodeCordoned{}),
+		Taints: slices.DeleteFunc(s.Taints(), func(t corev1.Taint) bool { return t.Effect != corev1.TaintEffectNoExecute }),
+	}
 }

@@ -1,15 +1,17 @@
-// Package node holds the rules of a node: it boots, grants its slot to one
-// claim, and is terminated. It alone decides who holds the slot.
+// Package node holds the rules of a node. It alone decides who holds its slots. A
+// cell boots, has one workload and is terminated; a host is scrubbed and goes on.
 package node
 
 import (
 	"net/netip"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/placement"
 	"github.com/cellactor/cellactor/internal/protocol"
 )
 
@@ -17,8 +19,11 @@ import (
 type Rules struct {
 	// BootDeadline is how long a new cell has to become Ready.
 	BootDeadline time.Duration
-	// Heartbeat is how often new cells are told to speak.
+	// Heartbeat is how often new nodes are told to speak.
 	Heartbeat time.Duration
+	// CellLabels and CellTaints are given to every new cell.
+	CellLabels map[string]string
+	CellTaints []corev1.Taint
 }
 
 // State is the fold of one node's commits.
@@ -26,92 +31,166 @@ type State struct {
 	// Machine is zero if the node has never been registered.
 	Machine      events.Machine
 	RegisteredAt time.Time
+	Heartbeat    time.Duration
+	Declared     events.NodeDeclared
 	// Key is the public key of the agent, once that has joined.
 	Key  string
 	Info events.NodeInfo
-	// Readiness is zero while the cell boots.
+	// Readiness is zero until the agent has been heard.
 	Readiness   events.ReadinessChanged
 	ReadinessAt time.Time
-	Slot        Slot
+	Cordon      *events.NodeCordoned
 	Ending      *events.NodeEnding
-	Terminated  bool
+	// Terminated holds for a host that has been removed, too.
+	Terminated bool
 
+	// slots are in the order of their first use, and never changed in place.
+	slots []slot
+	// labels and taints are the users' own.
+	labels map[string]string
+	taints []corev1.Taint
+	// usedKeys has every key that has joined under this name.
+	usedKeys     []string
 	bootDeadline time.Time
-	heartbeat    time.Duration
-	// revision counts the changes of readiness.
-	revision uint64
+	// revision counts the changes of readiness, and terms those of the cordon and the taints.
+	revision, terms uint64
 }
 
-// A Slot runs one pod at a time.
-type Slot struct {
-	// Epoch only rises.
-	Epoch uint64
-	// Holder is set from the grant until the slot is cleared.
-	Holder *events.Claim
-
-	patienceSeconds *int64
-	routes          []netip.Prefix
+type slot struct {
+	protocol.Slot
+	routes []netip.Prefix
 	// grantRevision is the node's revision at the grant.
 	grantRevision uint64
 	releasedAt    time.Time
 }
 
-func (s Slot) heldBy(claim events.Claim) bool { return s.Holder != nil && *s.Holder == claim }
-func (s Slot) released() bool                 { return !s.releasedAt.IsZero() }
+func (s slot) heldBy(claim events.Claim) bool { return s.Holder != nil && *s.Holder == claim }
+
+func (s State) slot(name string) slot {
+	if at := s.slotAt(name); at >= 0 {
+		return s.slots[at]
+	}
+	return slot{Slot: protocol.Slot{Name: name}}
+}
+
+func (s State) slotAt(name string) int {
+	return slices.IndexFunc(s.slots, func(slot slot) bool { return slot.Name == name })
+}
+
+func (s State) withSlot(name string, change func(*slot)) []slot {
+	changed, slots := s.slot(name), slices.Clone(s.slots)
+	change(&changed)
+	if at := s.slotAt(name); at >= 0 {
+		slots[at] = changed
+		return slots
+	}
+	return append(slots, changed)
+}
+
+// Holders gives the claims on the node's slots.
+func (s State) Holders() (claims []events.Claim) {
+	for _, slot := range s.slots {
+		if slot.Holder != nil {
+			claims = append(claims, *slot.Holder)
+		}
+	}
+	return claims
+}
+
+// Workloads gives those that are not daemons'.
+func (s State) Workloads() []events.Claim {
+	return slices.DeleteFunc(s.Holders(), func(claim events.Claim) bool { return protocol.IsDaemonSlot(claim.Slot) })
+}
 
 // Exists reports whether the node has ever been registered.
 func (s State) Exists() bool { return s.Machine.ID != "" }
 
 func (s State) ready() bool   { return s.Readiness.Ready == corev1.ConditionTrue }
+func (s State) silent() bool  { return s.Readiness.Ready == corev1.ConditionUnknown }
 func (s State) booting() bool { return s.Readiness.Ready == "" }
+
+// used holds for a cell whose workload is over. It never takes another.
+func (s State) used() bool { return !s.Machine.IsHost() && s.slot(protocol.WorkloadSlot).Released }
+
+// Labels gives them all.
+func (s State) Labels() map[string]string {
+	return placement.Labels(s.Machine, s.Info.Architecture, s.Declared.Labels, s.labels)
+}
+
+// Taints gives them all.
+func (s State) Taints() []corev1.Taint { return slices.Concat(s.Declared.Taints, s.taints) }
 
 // Stage says where in its life the node is.
 func (s State) Stage() commands.Stage {
 	switch {
 	case s.Terminated:
 		return commands.StageTerminated
-	case s.Ending != nil || s.Slot.released():
+	case s.Ending != nil || s.used():
 		return commands.StageTerminating
-	case s.Slot.Holder != nil:
-		return commands.StageClaimed
+	case s.booting() && s.Machine.IsHost():
+		return commands.StageExpected
 	case s.booting():
 		return commands.StageBooting
+	case len(s.Workloads()) == 0:
+		return commands.StageIdle
+	case s.Cordon != nil && s.Cordon.Drain:
+		return commands.StageDraining
 	}
-	return commands.StageIdle
+	return commands.StageClaimed
 }
 
 // Summary is what the other actors need to know of the node.
 func (s State) Summary() protocol.NodeSummary {
-	return protocol.NodeSummary{
-		Machine: s.Machine, Ready: s.Readiness.Ready, Reason: s.Readiness.Reason,
-		Epoch: s.Slot.Epoch, Held: s.Slot.Holder != nil, PatienceSeconds: s.Slot.patienceSeconds,
-		Ending: s.Ending, Terminated: s.Terminated, Heartbeat: s.heartbeat,
+	summary := protocol.NodeSummary{
+		Machine: s.Machine, Ready: s.Readiness.Ready, Reason: s.Readiness.Reason, Heartbeat: s.Heartbeat,
+		Node: placement.Node{Name: s.Machine.ID, Labels: s.Labels(), Taints: s.Taints()}, Declared: s.Declared, Info: s.Info,
+		Cordoned: s.Cordon != nil, Closing: s.Ending != nil || s.used(), Ending: s.Ending, Terminated: s.Terminated,
 	}
+	for _, slot := range s.slots {
+		summary.Slots = append(summary.Slots, slot.Slot)
+	}
+	return summary
 }
 
 // Evolve gives the state after an event.
 func (Rules) Evolve(s State, event events.Event, in events.Commit) State {
 	switch e := event.(type) {
-	case events.NodeRegistered:
-		s.Machine, s.RegisteredAt, s.bootDeadline, s.heartbeat = e.Machine, in.Time, e.BootDeadline, e.Heartbeat.Duration
+	case events.NodeRegistered: // Epochs outlast a host's removal, so that no old claim can win in its next life.
+		return State{Machine: e.Machine, RegisteredAt: in.Time, Heartbeat: e.Heartbeat.Duration, bootDeadline: e.BootDeadline, slots: s.slots, usedKeys: s.usedKeys}
+	case events.NodeDeclared:
+		s.Declared, s.terms = e, s.terms+1
+	case events.NodeLabelled:
+		s.labels = e.Labels
+	case events.NodeTainted:
+		s.taints, s.terms = e.Taints, s.terms+1
+	case events.NodeCordoned:
+		s.Cordon, s.terms = &e, s.terms+1
+	case events.NodeUncordoned:
+		s.Cordon, s.terms = nil, s.terms+1
 	case events.NodeJoined:
-		s.Key = e.Key
+		s.Key, s.usedKeys = e.Key, append(slices.Clip(s.usedKeys), e.Key)
 	case events.ReadinessChanged:
 		s.Readiness, s.ReadinessAt, s.revision = e, in.Time, s.revision+1
 		if e.Info != nil {
 			s.Info = *e.Info
 		}
 	case events.SlotClaimed:
-		s.Slot.Holder, s.Slot.patienceSeconds, s.Slot.grantRevision = &e.Claim, e.PatienceSeconds, s.revision
-		s.Slot.routes = e.Routes
+		s.slots = s.withSlot(e.Claim.Slot, func(slot *slot) {
+			slot.Holder, slot.PatienceSeconds, slot.Footprint = &e.Claim, e.PatienceSeconds, placement.Measure(e.Requests, e.Ports)
+			slot.routes, slot.grantRevision = e.Routes, s.revision
+		})
 	case events.SlotReleased:
-		s.Slot.releasedAt = in.Time
+		s.slots = s.withSlot(e.Slot, func(slot *slot) { slot.Released, slot.releasedAt = true, in.Time })
+	case events.SlotWrittenOff:
+		s.slots = s.withSlot(e.Slot, func(slot *slot) { slot.WrittenOff = &e })
 	case events.SlotCleared:
-		s.Slot = Slot{Epoch: e.Epoch + 1}
+		s.slots = s.withSlot(e.Slot, func(cleared *slot) { *cleared = slot{Slot: protocol.Slot{Name: e.Slot, Epoch: e.Epoch + 1}} })
 	case events.NodeEnding:
 		s.Ending, s.Terminated = &e, false // An orphan may be a machine that came back.
 	case events.NodeTerminated:
 		s.Terminated = true
+	case events.HostRemoved:
+		s.Ending, s.Terminated = &events.NodeEnding{Reason: protocol.EndDeleted, Message: e.Message}, true
 	}
 	return s
 }

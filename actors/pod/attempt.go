@@ -20,16 +20,19 @@ func (s State) answered(c answered) events.List {
 	}
 	switch answer := c.answer.(type) {
 	case protocol.Offer:
-		return events.List{events.NodeChosen{Claim: events.Claim{
-			Namespace: s.Pod.Namespace, Pod: s.Pod.Name, UID: s.UID(), Attempt: s.wants(),
-			Node: answer.Node, Slot: answer.Slot, Epoch: answer.Epoch,
-		}}}
+		return events.List{choose(s.Pod, s.wants(), answer)}
 	case events.PodWaiting:
 		if answer != s.Waiting {
 			return events.List{answer}
 		}
 	}
 	return nil
+}
+
+func choose(pod *corev1.Pod, attempt int, offer protocol.Offer) events.NodeChosen {
+	return events.NodeChosen{Host: offer.Host, Claim: events.Claim{
+		Namespace: pod.Namespace, Pod: pod.Name, UID: string(pod.UID), Attempt: attempt, Node: offer.Node, Slot: offer.Slot, Epoch: offer.Epoch,
+	}}
 }
 
 func (r Rules) bind(s State, now time.Time) events.List {
@@ -51,7 +54,7 @@ func authorizeBefore(remaining []string, fact events.Event) events.List {
 
 func (s State) stepEnded(c stepEnded, now time.Time) events.List {
 	switch {
-	case !s.Attempt.at(c.step) || s.Deletion != nil:
+	case !s.Attempt.at(c.step) || s.stopping() != nil:
 		return nil
 	case c.err == nil:
 		return authorizeBefore(s.Attempt.steps[1:], events.StepCompleted{Step: c.step})
@@ -75,13 +78,16 @@ func (s State) report(c protocol.Report) events.List {
 	over := status.Phase == corev1.PodSucceeded || status.Phase == corev1.PodFailed
 	// A reason, such as a deadline that passed, would have ended the pod anyway.
 	interrupted := over && c.Notice != "" && status.Reason == ""
-	if interrupted {
+	evicted := over && s.Attempt.Eviction != nil && s.Deletion == nil && status.Reason == ""
+	if interrupted || evicted {
 		status.Phase = corev1.PodFailed // Its containers may well have answered TERM with 0.
 	}
 	facts = append(facts, events.StatusReported{Revision: c.Revision, Status: status})
 	switch {
 	case interrupted:
 		return append(facts, s.interrupt(c.Notice)...)
+	case evicted:
+		return append(facts, s.evicted()...)
 	case over:
 		return append(facts,
 			events.PodFinished{Phase: status.Phase, Reason: status.Reason, Message: status.Message},

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 
 	"github.com/cellactor/cellactor/commands"
@@ -18,9 +19,14 @@ import (
 
 // Decide gives the events that a command leads to, or a refusal.
 func (r Rules) Decide(s State, command reactor.Message, now time.Time) (shell.Decision, error) {
-	if c, ok := command.(protocol.CreatePod); ok {
-		facts, err := s.create(c)
-		return shell.Decision{UID: string(c.Pod.UID), Events: facts}, err
+	switch c := command.(type) {
+	case protocol.CreatePod:
+		return shell.Decision{UID: string(c.Pod.UID), Events: events.List{events.PodCreated{Pod: c.Pod}}}, s.mayCreate(c.Pod)
+	case protocol.CreateDaemonPod:
+		facts := events.List{events.PodCreated{Pod: c.Pod, Daemon: &c.Daemon}, choose(c.Pod, 1, c.Offer)}
+		return shell.Decision{UID: string(c.Pod.UID), Events: facts}, s.mayCreate(c.Pod)
+	case protocol.Vacate:
+		return s.vacate(c, now)
 	}
 	facts, err := r.decide(s, command, now)
 	return shell.Decision{UID: s.UID(), Events: facts}, err
@@ -56,7 +62,7 @@ func (r Rules) decide(s State, command reactor.Message, now time.Time) (events.L
 	case startOverdue:
 		return s.during(c.claim, func() events.List { return s.startOverdue(now) })
 	case stopped:
-		return s.during(c.claim, func() events.List { return s.fail(reasonDeleted, c.how) })
+		return s.during(c.claim, func() events.List { return s.stopped(c) })
 	case released:
 		return s.released(c), nil
 	}
@@ -79,17 +85,16 @@ func (s State) during(claim events.Claim, decide func() events.List) (events.Lis
 	return nil, nil
 }
 
-func (s State) create(c protocol.CreatePod) (events.List, error) {
-	name := c.Pod.Name
-	switch {
-	case slices.Contains(s.usedUIDs, string(c.Pod.UID)):
-		return nil, taken("metadata.uid", "pod %q has had the UID %s before, and a UID runs only once", name, c.Pod.UID)
+func (s State) mayCreate(pod *corev1.Pod) error {
+	switch name := pod.Name; {
+	case slices.Contains(s.usedUIDs, string(pod.UID)):
+		return taken("metadata.uid", "pod %q has had the UID %s before, and a UID runs only once", name, pod.UID)
 	case s.Exists() && s.Deletion != nil:
-		return nil, commands.Refuse(commands.Unavailable, "pod %q is still terminating; try again when it is gone", name)
+		return commands.Refuse(commands.Unavailable, "pod %q is still terminating; try again when it is gone", name)
 	case s.Exists():
-		return nil, taken("metadata.name", "pod %q already exists", name)
+		return taken("metadata.name", "pod %q already exists", name)
 	}
-	return events.List{events.PodCreated{Pod: c.Pod}}, nil
+	return nil
 }
 
 func taken(field, format string, args ...any) error {
@@ -101,6 +106,9 @@ func taken(field, format string, args ...any) error {
 func (s State) update(c protocol.UpdatePod) (events.List, error) {
 	if err := s.find(c.Pod.Name, string(c.Pod.UID)); err != nil {
 		return nil, err
+	}
+	if s.Daemon != nil {
+		return nil, commands.Refuse(commands.Conflict, "pod %q belongs to the daemonset %q; apply that instead", c.Pod.Name, s.Daemon.Set)
 	}
 	next := c.Pod.DeepCopy()
 	next.UID, next.GenerateName = s.Pod.UID, s.Pod.GenerateName

@@ -10,6 +10,7 @@ import (
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/fault"
+	"github.com/cellactor/cellactor/internal/placement"
 	"github.com/cellactor/cellactor/internal/protocol"
 	"github.com/cellactor/cellactor/internal/reactor"
 	"github.com/cellactor/cellactor/internal/shell"
@@ -39,7 +40,7 @@ type (
 		err      error
 	}
 	startOverdue struct{ about }
-	// stopped is for a deleted pod that will get no last report.
+	// stopped is for a deleted or evicted pod that will get no last report.
 	stopped struct {
 		about
 		how string
@@ -67,7 +68,7 @@ func (r Rules) Effects(s State) []shell.Effect {
 		}}
 	case !a.bound():
 		return []shell.Effect{r.claim(s)}
-	case s.Deletion != nil:
+	case s.stopping() != nil:
 		return s.stop()
 	}
 	return append(r.run(s), r.tag(s)...)
@@ -105,7 +106,7 @@ func (r Rules) update(s State) []shell.Effect {
 
 // tag is no step of the dispatch, since the pod need not wait for it.
 func (r Rules) tag(s State) []shell.Effect {
-	if !r.Cloud {
+	if !r.fitsOut(s) {
 		return nil
 	}
 	return []shell.Effect{{
@@ -136,8 +137,11 @@ func (s State) askForSlot() shell.Effect {
 func (r Rules) claim(s State) shell.Effect {
 	claim := s.Attempt.Claim
 	message := protocol.ClaimSlot{Claim: claim, PatienceSeconds: r.patienceSeconds(s)}
-	if r.Cloud {
+	if r.fitsOut(s) {
 		message.Routes = s.wishes().CloudRoutes
+	}
+	if s.Attempt.OnHost {
+		message.Requests, message.Ports = placement.Requests(s.Pod), placement.Ports(s.Pod)
 	}
 	return shell.Effect{
 		ID:      s.effectID("claim"),
@@ -202,7 +206,7 @@ func (r Rules) nextStep(s State) shell.Effect {
 }
 
 func (s State) stop() []shell.Effect {
-	claim, deletion := s.Attempt.Claim, *s.Deletion
+	claim, deletion := s.Attempt.Claim, *s.stopping()
 	request := fmt.Sprint(deletion.Deadline().UnixNano())
 	return []shell.Effect{{
 		ID:      s.effectID("stop/" + request),

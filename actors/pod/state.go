@@ -38,6 +38,8 @@ type State struct {
 	// Pod is the manifest, and nil if the name has never been used.
 	Pod       *corev1.Pod
 	CreatedAt time.Time
+	// Daemon is set for the pod of a DaemonSet.
+	Daemon *events.Daemon
 	// Revision counts the manifest's updates.
 	Revision int
 	// StartTime is when the pod got its first cell.
@@ -52,9 +54,11 @@ type State struct {
 	Deletion *Deletion
 	Deleted  bool
 
-	order    uint64
-	usedUIDs []string
-	hasRun   bool
+	order uint64
+	// readySince and endedAt are kept for a daemon's pod.
+	readySince, endedAt time.Time
+	usedUIDs            []string
+	hasRun              bool
 	// failures counts failed dispatches in a row.
 	failures int
 	// setbacks counts the cells in a row that were given back to wait and retry.
@@ -68,6 +72,7 @@ type State struct {
 // An Attempt is the life of one claim.
 type Attempt struct {
 	Claim   events.Claim
+	OnHost  bool
 	BoundAt time.Time
 	// Status is the agent's last report.
 	Status corev1.PodStatus
@@ -75,7 +80,9 @@ type Attempt struct {
 	Failure *events.DispatchFailed
 	// Contact is set while the node is not Ready.
 	Contact *events.ContactLost
-	Ended   *events.AttemptEnded
+	// Eviction is set from when the pod is being stopped to leave its node.
+	Eviction *Eviction
+	Ended    *events.AttemptEnded
 	// WasLast says that the pod finished while it held this claim.
 	WasLast bool
 
@@ -92,6 +99,12 @@ type Attempt struct {
 type Deletion struct {
 	RequestedAt        time.Time
 	GracePeriodSeconds int64
+}
+
+// An Eviction stops the containers as a deletion does.
+type Eviction struct {
+	Deletion
+	Message string
 }
 
 // Deadline is when the containers are killed.
@@ -180,6 +193,9 @@ func (s State) Summary() protocol.PodSummary {
 		Key: s.key(), Pod: s.Pod, Order: s.order,
 		Wants: s.wants(), BackingOff: !s.Attempt.retryAt().IsZero(), Waiting: s.Waiting,
 	}
+	if s.Daemon != nil && s.Exists() {
+		summary.Daemon = &protocol.DaemonSummary{Daemon: *s.Daemon, CreatedAt: s.CreatedAt, ReadySince: s.readySince, EndedAt: s.endedAt, Deleting: s.Deletion != nil}
+	}
 	if a := s.Attempt; a.Holds() {
 		summary.Claim = a.Claim
 		summary.Refused = a.Ended != nil && a.Ended.Reason == reasonClaimRefused
@@ -190,10 +206,27 @@ func (s State) Summary() protocol.PodSummary {
 
 // Evolve gives the state after an event.
 func (Rules) Evolve(s State, event events.Event, in events.Commit) State {
+	switch s = s.evolve(event, in); {
+	case s.Daemon == nil:
+	case !s.ready():
+		s.readySince = time.Time{}
+	case s.readySince.IsZero():
+		s.readySince = in.Time
+	}
+	return s
+}
+
+func (s State) ready() bool {
+	return s.Phase() == corev1.PodRunning && slices.ContainsFunc(s.Attempt.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+	})
+}
+
+func (s State) evolve(event events.Event, in events.Commit) State {
 	switch e := event.(type) {
 	case events.PodCreated:
 		return State{
-			Pod: e.Pod, CreatedAt: in.Time, order: in.Seq,
+			Pod: e.Pod, Daemon: e.Daemon, CreatedAt: in.Time, order: in.Seq,
 			usedUIDs: append(slices.Clip(s.usedUIDs), string(e.Pod.UID)),
 		}
 	case events.PodUpdated:
@@ -201,7 +234,7 @@ func (Rules) Evolve(s State, event events.Event, in events.Commit) State {
 	case events.PodWaiting:
 		s.Waiting = e
 	case events.NodeChosen:
-		s.Attempt, s.Waiting = Attempt{Claim: e.Claim}, events.PodWaiting{}
+		s.Attempt, s.Waiting = Attempt{Claim: e.Claim, OnHost: e.Host}, events.PodWaiting{}
 	case events.Bound:
 		s.Attempt.BoundAt, s.Attempt.steps, s.Attempt.startDeadline = in.Time, e.Steps, e.StartDeadline
 		if s.StartTime.IsZero() {
@@ -224,8 +257,10 @@ func (Rules) Evolve(s State, event events.Event, in events.Commit) State {
 		s.Attempt.Contact, s.Attempt.contactRevision = nil, e.NodeRevision
 	case events.DeletionRequested:
 		s.Deletion = &Deletion{RequestedAt: in.Time, GracePeriodSeconds: e.GracePeriodSeconds}
+	case events.EvictionRequested:
+		s.Attempt.Eviction = &Eviction{Deletion{RequestedAt: in.Time, GracePeriodSeconds: e.GracePeriodSeconds}, e.Message}
 	case events.PodFinished:
-		s.Final, s.Attempt.WasLast = &e, s.Attempt.Holds()
+		s.Final, s.Attempt.WasLast, s.endedAt = &e, s.Attempt.Holds(), in.Time
 	case events.AttemptEnded:
 		s.Attempt.Ended, s.Attempt.Status = &e, abandon(s.Attempt.Status, in.Time)
 		if e.Reason == reasonCellLost {
@@ -251,10 +286,21 @@ func (Rules) Evolve(s State, event events.Event, in events.Commit) State {
 // steps lays out a new dispatch.
 func (r Rules) steps(s State) []string {
 	var fittings []string
-	if r.Cloud {
+	if r.fitsOut(s) {
 		fittings = dispatch.Fittings(r.wishes(s))
 	}
 	return slices.Concat(fittings, r.Preparation, []string{dispatch.Start})
+}
+
+// fitsOut reports whether the attempt's machine was bought for this pod.
+func (r Rules) fitsOut(s State) bool { return r.Cloud && s.Daemon == nil && !s.Attempt.OnHost }
+
+// node names the attempt's node in a message.
+func (a Attempt) node() string {
+	if a.OnHost {
+		return "host " + a.Claim.Node
+	}
+	return "cell " + a.Claim.Node
 }
 
 func (s State) wishes() annotation.Settings {

@@ -22,6 +22,7 @@ const (
 	reasonDispatchFailed = "DispatchFailed"
 	reasonStartDeadline  = "StartDeadlineExceeded"
 	reasonOutcomeUnknown = "OutcomeUnknown"
+	reasonEvicted        = "Evicted"
 	reasonInterrupted    = "SpotInterrupted"
 	reasonNotFound       = "NotFound"
 )
@@ -75,7 +76,7 @@ func (s State) nodeReadiness(c protocol.NodeReadiness, now time.Time) events.Lis
 	case c.Ready:
 		return events.List{events.ContactRestored{NodeRevision: c.Revision}}
 	case !a.authorized: // Nothing runs yet, so there is nothing to wait for.
-		return s.dispatchFailed("", fault.New(fault.Cell, "cell %s is not ready: %s", c.Claim.Node, c.Message), now)
+		return s.dispatchFailed("", fault.New(fault.Cell, "%s is not ready: %s", a.node(), c.Message), now)
 	}
 	return events.List{events.ContactLost{NodeRevision: c.Revision, Reason: c.Reason, Message: c.Message}}
 }
@@ -84,8 +85,8 @@ func (s State) evict(c protocol.Evict, now time.Time) events.List {
 	if c.Reclaimed {
 		return s.interrupt(c.Message)
 	}
-	message := fmt.Sprintf("cell %s was lost: %s", c.Claim.Node, c.Message)
-	if !s.Attempt.started && s.Deletion == nil {
+	message := fmt.Sprintf("%s was lost: %s", s.Attempt.node(), c.Message)
+	if !s.Attempt.started && s.stopping() == nil {
 		return s.dispatchFailed("", fault.New(fault.Cell, "%s", message), now)
 	}
 	// A pod that takes its own machine down must not buy one after another.
@@ -105,7 +106,7 @@ func (s State) interrupt(cause string) events.List {
 	case s.mayHaveRunOnce() && s.interruptions >= retries:
 		return s.fail(reasonInterrupted, fmt.Sprintf("%s; the pod has restartPolicy Never, and cellactor/retry-on-interruption allows %d further runs", message, retries))
 	}
-	return events.List{events.AttemptEnded{Reason: reasonInterrupted, Message: message}}
+	return s.again(events.AttemptEnded{Reason: reasonInterrupted, Message: message})
 }
 
 // shortStaysAt gives the count if the cell is lost at that moment.
@@ -122,7 +123,7 @@ func (s State) missing() events.List {
 
 func (s State) startOverdue(now time.Time) events.List {
 	a := s.Attempt
-	if a.started || s.Deletion != nil {
+	if a.started || s.stopping() != nil {
 		return nil
 	}
 	message := fmt.Sprintf("no container started within %s", a.startDeadline.Sub(a.BoundAt).Round(time.Second))
@@ -148,7 +149,16 @@ func (s State) move(reason, message string) events.List {
 	case s.mayHaveRunOnce():
 		return s.fail(reasonOutcomeUnknown, message+"; the outcome is unknown, and a pod with restartPolicy Never is not run twice")
 	}
-	return events.List{events.AttemptEnded{Reason: reason, Message: message}}
+	return s.again(events.AttemptEnded{Reason: reason, Message: message})
+}
+
+// again ends the attempt so that another follows. A daemon's pod has only one, and
+// its set makes the next pod.
+func (s State) again(end events.AttemptEnded) events.List {
+	if s.Daemon != nil {
+		return s.fail(end.Reason, end.Message)
+	}
+	return events.List{end}
 }
 
 // giveUp fails the pod, unless it is a service that has run before: that one
@@ -162,7 +172,7 @@ func (s State) giveUp(reason, message string, now time.Time) events.List {
 
 func (s State) retryLater(reason, message string, inARow int, now time.Time) events.List {
 	retryAt := now.Add(attemptBackoff.Delay(inARow, s.UID())).UTC()
-	return events.List{events.AttemptEnded{Reason: reason, Message: message, RetryAt: retryAt}}
+	return s.again(events.AttemptEnded{Reason: reason, Message: message, RetryAt: retryAt})
 }
 
 // fail ends the pod for good, and the attempt with it.

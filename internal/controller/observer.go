@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"reflect"
 
+	"github.com/cellactor/cellactor/actors/daemonset"
 	"github.com/cellactor/cellactor/actors/launch"
 	"github.com/cellactor/cellactor/actors/node"
 	"github.com/cellactor/cellactor/actors/pod"
@@ -65,6 +66,8 @@ func (o observer) Launch(fold shell.Fold[launch.State]) {
 }
 
 func (o observer) Values(fold shell.Fold[values.State]) { o.store.Values.Put(fold) }
+
+func (o observer) DaemonSet(fold shell.Fold[daemonset.State]) { o.store.DaemonSets.Put(fold) }
 
 // running is false during the replay, when nothing is news.
 func (o observer) running() bool {

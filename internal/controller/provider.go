@@ -110,7 +110,7 @@ func (c *Controller) endFakeCells() {
 func (c *Controller) foreignCells(ownedBy func(provider string) bool) []*shell.Fold[node.State] {
 	return c.store.Nodes.Select(func(fold shell.Fold[node.State]) bool {
 		owner := fold.State.Machine.Provider
-		return fold.State.Exists() && !fold.State.Terminated && owner != c.Config.Provider && ownedBy(owner)
+		return fold.State.Exists() && !fold.State.Terminated && !fold.State.Machine.IsHost() && owner != c.Config.Provider && ownedBy(owner)
 	})
 }
 

@@ -11,15 +11,19 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cellactor/cellactor/actors/daemonset"
 	"github.com/cellactor/cellactor/actors/dispenser"
 	"github.com/cellactor/cellactor/actors/healthcheck"
 	"github.com/cellactor/cellactor/actors/inventory"
 	"github.com/cellactor/cellactor/actors/launch"
 	"github.com/cellactor/cellactor/actors/node"
 	"github.com/cellactor/cellactor/actors/pod"
+	"github.com/cellactor/cellactor/actors/registrar"
+	"github.com/cellactor/cellactor/actors/token"
 	"github.com/cellactor/cellactor/actors/values"
 	"github.com/cellactor/cellactor/eventlog"
 	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/placement"
 	"github.com/cellactor/cellactor/internal/protocol"
 	"github.com/cellactor/cellactor/internal/reactor"
 	"github.com/cellactor/cellactor/internal/shell"
@@ -32,6 +36,7 @@ type Config struct {
 	Launch    launch.Rules
 	Dispenser dispenser.Config
 	Health    healthcheck.Config
+	Registrar registrar.Config
 	// ListEvery is how often the provider's machines are listed.
 	ListEvery time.Duration
 }
@@ -43,12 +48,13 @@ type Observer interface {
 	Node(shell.Fold[node.State])
 	Launch(shell.Fold[launch.State])
 	Values(shell.Fold[values.State])
+	DaemonSet(shell.Fold[daemonset.State])
 }
 
 // Kinds are those of the addresses at which New has a reactor.
 var Kinds = []events.Kind{
-	events.KindPod, events.KindNode, events.KindLaunch, events.KindSecret, events.KindConfigMap,
-	protocol.Dispenser.Kind, protocol.Healthcheck.Kind, protocol.Inventory.Kind,
+	events.KindPod, events.KindNode, events.KindLaunch, events.KindSecret, events.KindConfigMap, events.KindDaemonSet, events.KindToken,
+	protocol.Dispenser.Kind, protocol.Healthcheck.Kind, protocol.Inventory.Kind, protocol.Registrar.Kind, protocol.Daemons.Kind,
 }
 
 // A Fleet is one controller's reactors.
@@ -64,10 +70,15 @@ type Fleet struct {
 
 // New makes a fleet with no history.
 func New(config Config, observer Observer, log *slog.Logger) *Fleet {
+	if config.Dispenser.Admit == nil {
+		config.Dispenser.Admit = placement.Anywhere
+	}
 	f := &Fleet{config: config, log: log, summaries: map[events.Key]protocol.Summary{}}
 	f.entities = map[events.Kind]entities{
-		events.KindPod:       newTable(f, config.Pod, observer.Pod, summarizePod, protocol.Dispenser, protocol.Healthcheck),
-		events.KindNode:      newTable(f, config.Node, observer.Node, summarizeNode, protocol.Dispenser, protocol.Healthcheck, protocol.Inventory),
+		events.KindPod:       newTable(f, config.Pod, observer.Pod, summarizePod, protocol.Dispenser, protocol.Healthcheck, protocol.Daemons),
+		events.KindNode:      newTable(f, config.Node, observer.Node, summarizeNode, protocol.Dispenser, protocol.Healthcheck, protocol.Inventory, protocol.Registrar, protocol.Daemons),
+		events.KindDaemonSet: newTable(f, daemonset.Rules{}, observer.DaemonSet, summarizeDaemonSet, protocol.Dispenser, protocol.Daemons),
+		events.KindToken:     newTable(f, token.Rules{}, func(shell.Fold[token.State]) {}, nil),
 		events.KindLaunch:    newTable(f, config.Launch, observer.Launch, summarizeLaunch, protocol.Dispenser, protocol.Inventory),
 		events.KindSecret:    newTable(f, values.Rules{}, observer.Values, nil),
 		events.KindConfigMap: newTable(f, values.Rules{}, observer.Values, nil),
@@ -94,7 +105,7 @@ func (f *Fleet) Replay(record eventlog.Record) {
 // Resume ends the replay, and gives the addresses whose reactors have work to
 // do. The others can wait for their first message.
 func (f *Fleet) Resume() []reactor.Address {
-	addresses := []reactor.Address{protocol.Dispenser, protocol.Healthcheck, protocol.Inventory}
+	addresses := []reactor.Address{protocol.Dispenser, protocol.Healthcheck, protocol.Inventory, protocol.Registrar, protocol.Daemons}
 	for _, kind := range slices.Sorted(maps.Keys(f.entities)) {
 		addresses = append(addresses, f.entities[kind].resume()...)
 	}
@@ -110,6 +121,10 @@ func (f *Fleet) New(address reactor.Address, env reactor.Env) reactor.Reactor {
 		return f.brief(address, healthcheck.New(env, f.config.Health))
 	case protocol.Inventory:
 		return f.brief(address, inventory.New(env, f.config.ListEvery))
+	case protocol.Registrar:
+		return f.brief(address, registrar.New(env, f.config.Registrar))
+	case protocol.Daemons:
+		return f.brief(address, daemonset.NewKeeper(env, f.config.Dispenser.Admit))
 	}
 	table, known := f.entities[address.Kind]
 	if !known {
@@ -128,7 +143,7 @@ func (f *Fleet) Cells(except map[string]bool) int {
 		case protocol.LaunchSummary:
 			ordered[s.ID] += s.Count
 		case protocol.NodeSummary:
-			if ordered[s.Machine.Launch]--; !except[key.Name] {
+			if ordered[s.Machine.Launch]--; !except[key.Name] && !s.Machine.IsHost() {
 				cells++
 			}
 		}

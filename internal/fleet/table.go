@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/cellactor/cellactor/actors/daemonset"
 	"github.com/cellactor/cellactor/actors/launch"
 	"github.com/cellactor/cellactor/actors/node"
 	"github.com/cellactor/cellactor/actors/pod"
@@ -123,7 +124,7 @@ func summarizeNode(fold shell.Fold[node.State]) protocol.Summary {
 	summary := fold.State.Summary()
 	switch {
 	case fold.Quarantine != "":
-		summary.Machine.ID, summary.Quarantined, summary.Ending = fold.Key.Name, true, nil
+		summary.Machine.ID, summary.Node.Name, summary.Quarantined, summary.Ending = fold.Key.Name, fold.Key.Name, true, nil
 	case !fold.State.Exists():
 		return nil
 	}
@@ -133,5 +134,14 @@ func summarizeNode(fold shell.Fold[node.State]) protocol.Summary {
 func summarizeLaunch(fold shell.Fold[launch.State]) protocol.Summary {
 	summary := fold.State.Summary()
 	summary.ID, summary.Open = fold.Key.Name, summary.Open && fold.Quarantine == ""
+	return summary
+}
+
+func summarizeDaemonSet(fold shell.Fold[daemonset.State]) protocol.Summary {
+	if fold.State.Set == nil {
+		return nil
+	}
+	summary := fold.State.Summary()
+	summary.Quarantined = fold.Quarantine != ""
 	return summary
 }

@@ -16,7 +16,7 @@ import (
 
 // Sentence says what happened to the entity that the event belongs to.
 func Sentence(event events.Event) string {
-	for _, tell := range []func(events.Event) string{ofPod, ofNode, ofLaunch, ofValues} {
+	for _, tell := range []func(events.Event) string{ofPod, ofNode, ofLaunch, ofValues, ofHost, ofDaemonSet} {
 		if sentence := tell(event); sentence != "" {
 			return sentence
 		}
@@ -59,6 +59,8 @@ func ofPod(event events.Event) string {
 		return "Its node is ready again"
 	case events.DeletionRequested:
 		return fmt.Sprintf("Asked to stop within %ds and be deleted", e.GracePeriodSeconds)
+	case events.EvictionRequested:
+		return because(fmt.Sprintf("Asked to stop within %ds and leave its node", e.GracePeriodSeconds), e.Message)
 	case events.PodFinished:
 		return because("Finished as "+string(e.Phase), e.Reason, e.Message)
 	case events.AttemptEnded:
@@ -77,6 +79,9 @@ func ofPod(event events.Event) string {
 func ofNode(event events.Event) string {
 	switch e := event.(type) {
 	case events.NodeRegistered:
+		if e.Machine.IsHost() {
+			return "Registered as a host"
+		}
 		return fmt.Sprintf("Registered, of type %s on the %s provider, from launch %s", shape(e.Machine.Shape), e.Machine.Provider, e.Machine.Launch)
 	case events.NodeJoined:
 		return "Its agent joined with the key " + e.Key

@@ -13,6 +13,8 @@ var (
 	Dispenser   = reactor.Address{Kind: "dispenser"}
 	Healthcheck = reactor.Address{Kind: "healthcheck"}
 	Inventory   = reactor.Address{Kind: "inventory"}
+	Registrar   = reactor.Address{Kind: "registrar"}
+	Daemons     = reactor.Address{Kind: "daemons"}
 )
 
 // Provider is where machines come from.
@@ -23,9 +25,6 @@ const KindAgent events.Kind = "agent"
 
 // Agent is the address of a node's agent.
 func Agent(node string) reactor.Address { return reactor.Address{Kind: KindAgent, Name: node} }
-
-// WorkloadSlot is the slot of a cell that runs its one pod.
-const WorkloadSlot = "workload"
 
 // PodOf is the address of the pod that makes a claim.
 func PodOf(claim events.Claim) reactor.Address { return events.PodKey(claim.Namespace, claim.Pod) }

@@ -22,9 +22,11 @@ const ReasonWaitingForCell = "WaitingForCell"
 type Offer struct {
 	Node, Slot string
 	Epoch      uint64
+	Host       bool
 }
 
-// Drain makes the dispenser give up its warm pools, and keep no idle cell.
+// Drain makes the dispenser give up its warm pools, and keep no idle cell. Told to
+// Daemons, it has each daemon pod deleted for good once its node has no workload.
 type Drain struct{}
 
 // Replan tells the dispenser that its catalog has changed.

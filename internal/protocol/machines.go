@@ -86,6 +86,10 @@ func ServeProvider(ctx context.Context, p provider.Provider, message reactor.Mes
 			return nil, err
 		}
 		return nil, cloud.RemoveRoutes(ctx, m.Machine, m.Routes)
+	case Discover:
+		if finder, can := p.(provider.Finder); can {
+			return finder.Find(ctx)
+		}
 	case FitMachine:
 		if isCloud {
 			return nil, cloud.Fit(ctx, m.ID, m.Fitting, m.Wishes)

@@ -25,7 +25,9 @@ const (
 	// EndReclaimed follows the cloud's word that it has taken a spot machine back,
 	// or its notice to an idle one.
 	EndReclaimed = "SpotReclaimed"
-	EndOrphaned  = "Orphaned"
+	// EndDeleted follows a user's command.
+	EndDeleted  = "Deleted"
+	EndOrphaned = "Orphaned"
 )
 
 // Register makes a machine a node, if it has never been one.
@@ -51,10 +53,19 @@ type ClaimSlot struct {
 	Claim           events.Claim
 	PatienceSeconds *int64
 	Routes          []netip.Prefix
+	Requests        corev1.ResourceList
+	Ports           []string
 }
 
 // ReleaseSlot is accepted once nothing can run under the claim any more.
 type ReleaseSlot struct{ Claim events.Claim }
+
+// WriteOff is the healthcheck's verdict that a host has been silent for longer than
+// a holder can wait.
+type WriteOff struct {
+	Claim   events.Claim
+	Message string
+}
 
 // EndNode asks for a machine's termination. It is refused if the reason, one of
 // the End constants, no longer holds.
@@ -68,5 +79,6 @@ func (m Join) To() reactor.Address         { return events.NodeKey(m.Machine.ID)
 func (m SetReadiness) To() reactor.Address { return events.NodeKey(m.Node) }
 func (m ClaimSlot) To() reactor.Address    { return events.NodeKey(m.Claim.Node) }
 func (m ReleaseSlot) To() reactor.Address  { return events.NodeKey(m.Claim.Node) }
+func (m WriteOff) To() reactor.Address     { return events.NodeKey(m.Claim.Node) }
 func (m EndNode) To() reactor.Address      { return events.NodeKey(m.Node) }
 func (m Condemn) To() reactor.Address      { return events.NodeKey(m.Machine.ID) }

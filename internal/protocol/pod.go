@@ -45,7 +45,16 @@ type NodeReadiness struct {
 	Reason, Message string
 }
 
-// Evict tells a holder that its node is ending.
+// Vacate asks a workload to leave its node, as far as the terms oblige it to. The
+// answer is held back while it tolerates a taint for a time.
+type Vacate struct {
+	Claim  events.Claim
+	Cordon events.NodeCordoned
+	// Taints all have the effect NoExecute.
+	Taints []corev1.Taint
+}
+
+// Evict tells a holder that its node is ending, or that its slot is written off.
 type Evict struct {
 	Claim   events.Claim
 	Message string
@@ -62,5 +71,6 @@ func (m DeletePod) To() reactor.Address     { return m.Key }
 func (m OpenSession) To() reactor.Address   { return m.Key }
 func (m Report) To() reactor.Address        { return PodOf(m.Claim) }
 func (m NodeReadiness) To() reactor.Address { return PodOf(m.Claim) }
+func (m Vacate) To() reactor.Address        { return PodOf(m.Claim) }
 func (m Evict) To() reactor.Address         { return PodOf(m.Claim) }
 func (m Missing) To() reactor.Address       { return PodOf(m.Claim) }

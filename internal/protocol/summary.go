@@ -1,12 +1,16 @@
 package protocol
 
 import (
+	"slices"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/fault"
+	"github.com/cellactor/cellactor/internal/placement"
 	"github.com/cellactor/cellactor/internal/reactor"
 )
 
@@ -36,6 +40,17 @@ type PodSummary struct {
 	Refused bool
 	// Dispatched says that the agent took the pod, and should still have it.
 	Dispatched bool
+	// Daemon is set for the pod of a DaemonSet, for as long as that has its name.
+	Daemon *DaemonSummary
+}
+
+// A DaemonSummary is how the pod of a DaemonSet is doing.
+type DaemonSummary struct {
+	events.Daemon
+	CreatedAt time.Time
+	// ReadySince is zero while it is not ready, and EndedAt until it has finished.
+	ReadySince, EndedAt time.Time
+	Deleting            bool
 }
 
 // NodeSummary is the Summary of a node.
@@ -44,16 +59,54 @@ type NodeSummary struct {
 	// Ready is empty while the cell boots.
 	Ready  corev1.ConditionStatus
 	Reason string
-	// Epoch is that of the workload slot, and Held says that it is taken.
-	Epoch           uint64
-	Held            bool
-	PatienceSeconds *int64
+	// Node has its labels and taints.
+	Node     placement.Node
+	Declared events.NodeDeclared
+	Info     events.NodeInfo
+	Cordoned bool
+	// Slots has those that have ever been used.
+	Slots []Slot
+	// Closing says that it will never take a pod again.
+	Closing bool
 	// Heartbeat is how often its agent speaks.
 	Heartbeat time.Duration
 	// Ending is set from the decision to terminate the machine on.
 	Ending      *events.NodeEnding
 	Terminated  bool
 	Quarantined bool
+}
+
+// Slot gives one by its name. One that has never been used is free at epoch 0.
+func (s NodeSummary) Slot(name string) Slot {
+	if at := slices.IndexFunc(s.Slots, func(slot Slot) bool { return slot.Name == name }); at >= 0 {
+		return s.Slots[at]
+	}
+	return Slot{Name: name}
+}
+
+// Unscrubbed reports whether something that was written off may still run there.
+func (s NodeSummary) Unscrubbed() bool {
+	return slices.ContainsFunc(s.Slots, func(slot Slot) bool { return slot.WrittenOff != nil })
+}
+
+// DaemonSetSummary is the Summary of a DaemonSet.
+type DaemonSetSummary struct {
+	Key events.Key
+	events.DaemonSetApplied
+	// Applied is the sequence of the commit that held the manifest.
+	Applied           uint64
+	Status            appsv1.DaemonSetStatus
+	Deleting, Deleted bool
+	// Quarantined says that its pods must be left alone.
+	Quarantined bool
+}
+
+// Template gives the pod that the set has on every node, without what names one.
+func (s DaemonSetSummary) Template() *corev1.Pod {
+	template := s.DaemonSet.Spec.Template
+	pod := &corev1.Pod{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"}, ObjectMeta: template.ObjectMeta, Spec: template.Spec}
+	pod.Namespace = s.Key.Namespace
+	return pod
 }
 
 // LaunchSummary is the Summary of a launch.
@@ -78,6 +131,11 @@ func (s PodSummary) To() reactor.Address    { return s.Key }
 func (s NodeSummary) To() reactor.Address   { return events.NodeKey(s.Machine.ID) }
 func (s LaunchSummary) To() reactor.Address { return events.LaunchKey(s.ID) }
 
-func (s PodSummary) Live() bool    { return s.Wants > 0 || s.Claim != events.Claim{} }
+func (s PodSummary) Live() bool    { return s.Wants > 0 || s.Claim != events.Claim{} || s.Daemon != nil }
 func (s NodeSummary) Live() bool   { return !s.Terminated }
 func (s LaunchSummary) Live() bool { return s.Open }
+
+func (s DaemonSetSummary) To() reactor.Address { return s.Key }
+
+// Live holds for a deleted set too, by which a pod that comes late is known for its.
+func (DaemonSetSummary) Live() bool { return true }

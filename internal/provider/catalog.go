@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/placement"
 )
 
 // A Catalog chooses among a provider's instance types.
@@ -19,6 +20,13 @@ type Catalog struct {
 	ChoosesType bool
 	Cloud       bool
 	DefaultSize Size
+	// Provider and Account are those of its machines, and Labels and Taints what
+	// the configuration gives them.
+	Provider, Account string
+	Labels            map[string]string
+	Taints            []corev1.Taint
+	// Daemons are the DaemonSets, whose pods a cell must have room for too.
+	Daemons []placement.Daemon
 }
 
 // CatalogOf asks a provider what it can launch.
@@ -27,12 +35,12 @@ func CatalogOf(ctx context.Context, p Provider) (Catalog, error) {
 	if err != nil {
 		return Catalog{}, fmt.Errorf("list instance types: %w", err)
 	}
-	if len(types) == 0 {
+	traits := p.Traits()
+	if len(types) == 0 && traits.Name != None {
 		return Catalog{}, fmt.Errorf("the provider %s has no instance type", p.Traits().Name)
 	}
 	types = slices.SortedStableFunc(slices.Values(types), func(a, b InstanceType) int { return cmp.Compare(a.highPrice(), b.highPrice()) })
-	traits := p.Traits()
-	return Catalog{Types: types, ChoosesType: traits.ChoosesType, Cloud: traits.Cloud, DefaultSize: traits.DefaultSize}, nil
+	return Catalog{Provider: traits.Name, Account: traits.Account, Types: types, ChoosesType: traits.ChoosesType, Cloud: traits.Cloud, DefaultSize: traits.DefaultSize}, nil
 }
 
 // Type finds an instance type by its name.
@@ -41,6 +49,12 @@ func (c Catalog) Type(name string) (InstanceType, bool) {
 		return c.Types[at], true
 	}
 	return InstanceType{}, false
+}
+
+// nodeOf is what a cell of that shape would be.
+func (c Catalog) nodeOf(shape events.Shape, t InstanceType) placement.Node {
+	machine := events.Machine{Provider: c.Provider, Account: c.Account, Shape: shape}
+	return placement.Node{Labels: placement.Labels(machine, t.Architecture, c.Labels), Taints: c.Taints}
 }
 
 // Price gives what a shape costs an hour, or 0 if that is not known.

@@ -48,3 +48,18 @@ type Fitter interface {
 	// has had it terminated, so that no late Fit can bring one back.
 	RemoveRoutes(ctx context.Context, machine events.Machine, routes []netip.Prefix) error
 }
+
+// A Finder knows of machines that it did not launch.
+type Finder interface {
+	// Find gives all those that are no cells and have not been terminated, or an
+	// error: the caller takes a listing to be complete.
+	Find(ctx context.Context) ([]Instance, error)
+}
+
+// An Instance is a machine of the user's, in a provider's account.
+type Instance struct {
+	ID, Name, Address string
+	// Labels are well-known ones.
+	Labels   map[string]string
+	Capacity corev1.ResourceList
+}

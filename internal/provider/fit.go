@@ -5,11 +5,13 @@ import (
 	"fmt"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/annotation"
+	"github.com/cellactor/cellactor/internal/placement"
 )
 
 // In each market a pod falls back through at most maxChoices types, none of them
@@ -59,18 +61,12 @@ func (c Catalog) Fit(need Need) (Fit, error) {
 	if err != nil {
 		return Fit{}, err
 	}
-	if need.Architecture == "" {
-		need.Architecture = defaultArchitecture
-		if !slices.ContainsFunc(types, need.runsOn) {
-			need.Architecture = types[0].Architecture
-		}
-		types = keep(types, need.runsOn)
-	}
-	fit := Fit{need: need}
-	for _, market := range need.markets() {
-		fit.Choices = append(fit.Choices, c.choices(need, types, market)...)
-	}
-	if len(fit.Choices) == 0 {
+	fit, why := c.fitEither(need, types)
+	switch {
+	case len(fit.Choices) > 0:
+	case why != "":
+		return Fit{}, commands.Refuse(commands.Invalid, "a new cell %s", why)
+	default:
 		return Fit{}, commands.RefuseField("metadata.annotations[cellactor/launch-type]",
 			"no instance type that fits the pod is sold as %s in the configured subnets", cmp.Or(need.launchType, annotation.OnDemand))
 	}
@@ -81,15 +77,30 @@ func (c Catalog) Fit(need Need) (Fit, error) {
 	return fit, nil
 }
 
+// fitEither settles the architecture. If there is no choice, why is the reason
+// against the best that was on sale.
+func (c Catalog) fitEither(need Need, types []InstanceType) (fit Fit, why string) {
+	for _, architecture := range []string{defaultArchitecture, "arm64", ""} {
+		fit.need, fit.need.Architecture = need, architecture
+		for _, market := range need.markets() {
+			choices, against := c.choices(need, keep(types, func(t InstanceType) bool { return t.Architecture == architecture }), market)
+			fit.Choices, why = append(fit.Choices, choices...), cmp.Or(why, against)
+		}
+		if len(fit.Choices) > 0 {
+			break
+		}
+	}
+	return fit, why
+}
+
 // Warm gives the choice for a warm pool of a type or, without one, of the type
 // that a pod with no requests gets.
 func (c Catalog) Warm(instanceType string) (Choice, error) {
-	need := Need{milliCPU: c.DefaultSize.MilliCPU, memoryBytes: c.DefaultSize.MemoryBytes}
-	if instanceType != "" {
-		if _, known := c.Type(instanceType); !known {
-			return Choice{}, fmt.Errorf("there is no instance type %q; leave it out for the default", instanceType)
-		}
-		need = Need{pattern: instanceType}
+	need := Need{Constraints: placement.Of(&corev1.PodSpec{Tolerations: []corev1.Toleration{{Operator: corev1.TolerationOpExists}}})}
+	if need.pattern = instanceType; instanceType == "" {
+		need.footprint = placement.Footprint{MilliCPU: c.DefaultSize.MilliCPU, MemoryBytes: c.DefaultSize.MemoryBytes}
+	} else if _, known := c.Type(instanceType); !known {
+		return Choice{}, fmt.Errorf("there is no instance type %q; leave it out for the default", instanceType)
 	}
 	fit, err := c.Fit(need)
 	if err != nil {
@@ -98,27 +109,38 @@ func (c Catalog) Warm(instanceType string) (Choice, error) {
 	return fit.Choices[0], nil
 }
 
-// Serves reports whether a cell that is there already would do, whatever its price.
-func (c Catalog) Serves(kind events.Shape, fit Fit) bool {
-	t, known := c.Type(kind.InstanceType)
-	need := fit.need
-	return known && (need.pattern == "" || need.names(t)) && need.runsOn(t) && need.fitsIn(t) &&
-		slices.Contains(need.markets(), kind.Market) && kind.DiskGiB >= c.diskGiB(need, t) && kind.PrivateOnly == need.privateOnly
+// Serves reports whether a cell of that shape is large enough, and of the right
+// sort, whatever its price. Its labels and taints are for the caller to look at.
+func (c Catalog) Serves(shape events.Shape, need Need) bool {
+	t, known := c.Type(shape.InstanceType)
+	daemons := placement.Overhead(c.Daemons, c.nodeOf(shape, t))
+	return known && (need.pattern == "" || need.names(t)) && need.runsOn(t) && need.lacks(t, daemons) == "" &&
+		slices.Contains(need.markets(), shape.Market) && shape.DiskGiB >= c.diskGiB(need, t, daemons) && shape.PrivateOnly == need.privateOnly
 }
 
+// Architecture is the one that was settled on.
+func (f Fit) Architecture() string { return f.need.Architecture }
+
 func (c Catalog) candidates(need Need) ([]InstanceType, error) {
+	if len(c.Types) == 0 {
+		return nil, commands.Refuse(commands.Invalid, "the provider %s buys no cells", c.Provider)
+	}
 	named := keep(c.Types, need.names)
 	if len(named) == 0 {
 		return nil, commands.RefuseField("metadata.annotations[cellactor/instance-type]", "no instance type matches %q", need.pattern)
 	}
 	running := keep(named, need.runsOn)
 	if len(running) == 0 {
-		return nil, commands.RefuseField("spec.nodeSelector", "the pod needs the architecture %s, and no instance type that it may have here is of that", need.Architecture)
+		field := "spec.containers[0].image"
+		if need.Constraints.Mentions(corev1.LabelArchStable) {
+			field = "spec.nodeSelector"
+		}
+		return nil, commands.RefuseField(field, "the pod needs the architecture %s, and no instance type that it may have here is of that", need.Architecture)
 	}
 	fitting := keep(running, need.fitsIn)
 	if len(fitting) == 0 {
 		largest := running[len(running)-1]
-		asked := describe(need.milliCPU, need.memoryBytes, need.gpus)
+		asked := describe(need.footprint.MilliCPU, need.footprint.MemoryBytes, need.footprint.GPUs)
 		has := describe(largest.MilliCPU, largest.MemoryBytes, largest.GPUs)
 		if largest.BaselineMilliCPU > 0 && !need.sustained {
 			has += fmt.Sprintf(", and only %dm CPU without cellactor/sustained-cpu", largest.BaselineMilliCPU)
@@ -137,22 +159,54 @@ func describe(milliCPU, memoryBytes, gpus int64) string {
 	return fmt.Sprintf("%s CPU and %s of memory", cpu, memory)
 }
 
-// choices takes the types with the smallest first, which settles a tie in price.
-func (c Catalog) choices(need Need, types []InstanceType, market events.Market) []Choice {
-	var choices []Choice
-	for _, t := range types {
-		kind := events.Shape{InstanceType: t.Name, Market: market, DiskGiB: c.diskGiB(need, t), PrivateOnly: need.privateOnly}
+// choices takes the types with the smallest first, which settles a tie in price. It
+// looks at labels and daemons only for those that could be among the best.
+func (c Catalog) choices(need Need, types []InstanceType, market events.Market) (best []Choice, why string) {
+	type candidate struct {
+		Choice
+		t *InstanceType
+	}
+	rank := func(t InstanceType, places []Place) float64 {
+		return cmp.Or(places[0].HourlyPrice, t.highPrice()) + need.surcharge(t)
+	}
+	var candidates []candidate
+	for i, t := range types {
+		kind := events.Shape{InstanceType: t.Name, Market: market, PrivateOnly: need.privateOnly}
 		if places := c.places(kind, t); len(places) > 0 {
-			choices = append(choices, Choice{kind, places, cmp.Or(places[0].HourlyPrice, t.highPrice()) + need.surcharge(t)})
+			candidates = append(candidates, candidate{Choice{kind, places, rank(t, places)}, &types[i]})
 		}
 	}
-	slices.SortStableFunc(choices, func(a, b Choice) int { return cmp.Compare(a.rank, b.rank) })
-	for i, choice := range choices {
-		if i == maxChoices || choice.rank > maxMarkup*choices[0].rank {
-			return choices[:i]
+	slices.SortStableFunc(candidates, func(a, b candidate) int { return cmp.Compare(a.rank, b.rank) })
+	for _, next := range candidates {
+		if len(best) == maxChoices || len(best) > 0 && next.rank > maxMarkup*best[0].rank {
+			break
+		}
+		choice, against := c.narrow(next.Choice, need, *next.t)
+		if why = cmp.Or(why, against); len(choice.Places) > 0 {
+			choice.rank = rank(*next.t, choice.Places)
+			best = append(best, choice)
 		}
 	}
-	return choices
+	slices.SortStableFunc(best, func(a, b Choice) int { return cmp.Compare(a.rank, b.rank) })
+	return best, why
+}
+
+// narrow keeps the places where the pod may be and has room, and sizes the disk.
+func (c Catalog) narrow(choice Choice, need Need, t InstanceType) (_ Choice, why string) {
+	choice.Places = slices.DeleteFunc(choice.Places, func(place Place) bool {
+		node := c.nodeOf(place.Shape, t)
+		daemons := placement.Overhead(c.Daemons, node)
+		against := need.Constraints.Rejects(node)
+		if lack := need.lacks(t, daemons); against == "" && lack != "" {
+			against = lack + " beside its daemon pods"
+		}
+		why, choice.Kind.DiskGiB = cmp.Or(why, against), max(choice.Kind.DiskGiB, c.diskGiB(need, t, daemons))
+		return against != ""
+	})
+	for i := range choice.Places {
+		choice.Places[i].Shape.DiskGiB = choice.Kind.DiskGiB
+	}
+	return choice, why
 }
 
 func (c Catalog) places(kind events.Shape, t InstanceType) []Place {

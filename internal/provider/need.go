@@ -2,14 +2,16 @@ package provider
 
 import (
 	"cmp"
+	"fmt"
+	"math"
 	"path"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/annotation"
+	"github.com/cellactor/cellactor/internal/placement"
 	"github.com/cellactor/cellactor/internal/podspec"
 )
 
@@ -19,42 +21,43 @@ const gib = 1 << 30
 // however large its operating system is.
 const leastScratchGiB = 8
 
-// A Need is all that decides which cells can run a pod. Alike pods have equal ones.
+// A Need is all that decides which cells can run a pod.
 type Need struct {
 	// Architecture is empty if either will do.
 	Architecture string
+	Constraints  placement.Constraints
 
-	milliCPU, memoryBytes, gpus int64
-	// scratchGiB is the request for ephemeral storage, and volumeGiB the annotation.
-	scratchGiB, volumeGiB  int64
+	footprint placement.Footprint
+	wishes
+}
+
+type wishes struct {
+	volumeGiB              int64
 	pattern                string
 	launchType             annotation.LaunchType
 	sustained, privateOnly bool
 }
 
+// Key is the same for needs that are.
+func (n Need) Key() string {
+	return fmt.Sprint(n.Architecture, n.footprint, n.wishes, n.Constraints.Key)
+}
+
 // NeedOf reads an admitted pod.
 func (c Catalog) NeedOf(pod *corev1.Pod) Need {
-	wishes, _ := annotation.Parse(pod.Annotations) // Admission has refused bad ones.
-	request := func(name corev1.ResourceName, scale resource.Scale) int64 {
-		const beyondAnyMachine = 1 << 52
-		amount := podspec.Request(pod, name)
-		if amount.CmpInt64(beyondAnyMachine) > 0 {
-			amount.Set(beyondAnyMachine)
-		}
-		return amount.ScaledValue(scale)
-	}
-	need, size := Need{Architecture: pod.Spec.NodeSelector[corev1.LabelArchStable], gpus: request(podspec.GPU, 0)}, c.DefaultSize
+	asked, _ := annotation.Parse(pod.Annotations) // Admission has refused bad ones.
+	need := Need{Architecture: pod.Spec.NodeSelector[corev1.LabelArchStable], Constraints: placement.Of(&pod.Spec), footprint: placement.FootprintOf(pod)}
 	if c.ChoosesType {
-		need.pattern = wishes.InstanceType
+		need.pattern = asked.InstanceType
 	}
-	if need.pattern != "" && !strings.ContainsAny(need.pattern, "*?[") {
-		size = Size{} // The pod has said what it wants.
-	}
-	need.milliCPU = cmp.Or(request(corev1.ResourceCPU, resource.Milli), size.MilliCPU)
-	need.memoryBytes = cmp.Or(request(corev1.ResourceMemory, 0), size.MemoryBytes)
 	if c.Cloud {
-		need.scratchGiB, need.volumeGiB = (request(corev1.ResourceEphemeralStorage, 0)+gib-1)/gib, wishes.VolumeGiB
-		need.launchType, need.sustained, need.privateOnly = wishes.LaunchType, podspec.IsTrue(wishes.SustainedCPU), podspec.IsTrue(wishes.PrivateIPOnly)
+		need.volumeGiB, need.launchType = asked.VolumeGiB, asked.LaunchType
+		need.sustained, need.privateOnly = podspec.IsTrue(asked.SustainedCPU), podspec.IsTrue(asked.PrivateIPOnly)
+	}
+	// A pod that names one type has said what size it wants.
+	if need.pattern == "" || strings.ContainsAny(need.pattern, "*?[") {
+		need.footprint.MilliCPU = cmp.Or(need.footprint.MilliCPU, c.DefaultSize.MilliCPU)
+		need.footprint.MemoryBytes = cmp.Or(need.footprint.MemoryBytes, c.DefaultSize.MemoryBytes)
 	}
 	return need
 }
@@ -74,7 +77,7 @@ func (n Need) markets() []events.Market {
 
 func (n Need) names(t InstanceType) bool {
 	if n.pattern == "" {
-		return !t.OnlyByName
+		return !t.OnlyByName || n.Constraints.Mentions(corev1.LabelInstanceTypeStable)
 	}
 	matches, _ := path.Match(n.pattern, t.Name)
 	return matches
@@ -84,29 +87,34 @@ func (n Need) runsOn(t InstanceType) bool {
 	return n.Architecture == "" || n.Architecture == t.Architecture
 }
 
-// fitsIn holds a burstable type to its baseline, unless the pod pays for more.
-func (n Need) fitsIn(t InstanceType) bool {
-	cpu := t.MilliCPU
+// lacks says why a type has no room for the pod beside some daemons. It holds a
+// burstable one to its baseline, unless the pod pays for more.
+func (n Need) lacks(t InstanceType, daemons placement.Footprint) string {
+	// The disk is bought to fit.
+	capacity := placement.Footprint{MilliCPU: t.MilliCPU, MemoryBytes: t.MemoryBytes, GPUs: t.GPUs, StorageBytes: math.MaxInt64}
 	if t.BaselineMilliCPU > 0 && !n.sustained {
-		cpu = t.BaselineMilliCPU
+		capacity.MilliCPU = t.BaselineMilliCPU
 	}
-	return n.milliCPU <= cpu && n.memoryBytes <= t.MemoryBytes && n.gpus <= t.GPUs
+	return n.footprint.Lacks(capacity, daemons)
 }
+
+func (n Need) fitsIn(t InstanceType) bool { return n.lacks(t, placement.Footprint{}) == "" }
 
 // surcharge is what the pod's requests would cost an hour in CPU credits.
 func (n Need) surcharge(t InstanceType) float64 {
 	if !n.sustained || t.BaselineMilliCPU == 0 {
 		return 0
 	}
-	return float64(max(n.milliCPU-t.BaselineMilliCPU, 0)) / 1000 * t.SurplusPrice
+	return float64(max(n.footprint.MilliCPU-t.BaselineMilliCPU, 0)) / 1000 * t.SurplusPrice
 }
 
-func (c Catalog) diskGiB(n Need, t InstanceType) int64 {
-	switch {
+func (c Catalog) diskGiB(n Need, t InstanceType, daemons placement.Footprint) int64 {
+	switch scratch := (n.footprint.StorageBytes + daemons.StorageBytes + gib - 1) / gib; {
 	case !c.Cloud:
 		return 0
 	case n.volumeGiB > 0:
-		return max(n.volumeGiB, t.ImageGiB+n.scratchGiB)
+		return max(n.volumeGiB, t.ImageGiB+scratch)
+	default:
+		return max(c.DefaultSize.DiskGiB, t.ImageGiB+leastScratchGiB) + scratch
 	}
-	return max(c.DefaultSize.DiskGiB, t.ImageGiB+leastScratchGiB) + n.scratchGiB
 }

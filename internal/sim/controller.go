@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cellactor/cellactor/actors/daemonset"
 	"github.com/cellactor/cellactor/actors/launch"
 	"github.com/cellactor/cellactor/actors/node"
 	"github.com/cellactor/cellactor/actors/pod"
@@ -124,7 +125,7 @@ func (c *controller) deliver(request reactor.Request) {
 	case to == protocol.Registries:
 		request.Reply("", nil)
 	case slices.Contains(fleet.Kinds, to.Kind):
-		if release, ok := request.Message.(protocol.ReleaseSlot); ok && release.Claim.Epoch > c.nodes[to.Name].Epoch {
+		if release, ok := request.Message.(protocol.ReleaseSlot); ok && release.Claim.Epoch > c.nodes[to.Name].Slot(release.Claim.Slot).Epoch {
 			c.reach(futureRelease)
 		}
 		c.receive(to, request)
@@ -203,9 +204,10 @@ func (c *controller) store(entry eventlog.Entry) (uint64, error) {
 
 // A controller is its fleet's Observer, and holds each fold against the log's.
 
-func (c *controller) Pod(fold shell.Fold[pod.State])       { observe(c, c.oracle.pods, fold) }
-func (c *controller) Launch(fold shell.Fold[launch.State]) { observe(c, c.oracle.launches, fold) }
-func (c *controller) Values(fold shell.Fold[values.State]) { observe(c, c.oracle.values, fold) }
+func (c *controller) Pod(fold shell.Fold[pod.State])             { observe(c, c.oracle.pods, fold) }
+func (c *controller) Launch(fold shell.Fold[launch.State])       { observe(c, c.oracle.launches, fold) }
+func (c *controller) Values(fold shell.Fold[values.State])       { observe(c, c.oracle.values, fold) }
+func (c *controller) DaemonSet(fold shell.Fold[daemonset.State]) { observe(c, c.oracle.sets, fold) }
 func (c *controller) Node(fold shell.Fold[node.State]) {
 	c.nodes[fold.Key.Name] = fold.State.Summary()
 	observe(c, c.oracle.nodes, fold)

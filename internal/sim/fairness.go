@@ -22,7 +22,7 @@ func (c *controller) requireFairEviction(verdict protocol.EndNode) {
 	}
 	silenceOf := func(node string) time.Duration { return min(c.now.Sub(c.heard[node]), c.now.Sub(c.listeningSince)) }
 	patience := c.config.Health.LostAfter
-	if seconds := c.nodes[verdict.Node].PatienceSeconds; seconds != nil {
+	if seconds := c.nodes[verdict.Node].Slot(protocol.WorkloadSlot).PatienceSeconds; seconds != nil {
 		patience = time.Duration(*seconds) * time.Second
 	}
 	silence := silenceOf(verdict.Node)

@@ -77,7 +77,7 @@ var mutants = []struct{ rule, file, old, broken string }{
 	{"no more cells than the limit", "actors/dispenser/plan.go",
 		`case p.taken.cells >= p.config.MaxCells:`, `case p.taken.cells > p.config.MaxCells:`},
 	{"no more cost than the limit", "actors/dispenser/plan.go",
-		`case p.taken.cost+cost > p.budget():`, `case p.taken.cost > p.budget():`},
+		`case p.taken.cost+p.savedUp+cost > p.budget():`, `case p.taken.cost > p.budget():`},
 	{"an interrupted pod is never Succeeded", "actors/pod/attempt.go",
 		`over && c.Notice != "" &&`, `false &&`},
 	{"the agent records a notice before it stops a pod", "internal/agent/notice.go",

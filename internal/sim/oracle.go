@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/cellactor/cellactor/actors/daemonset"
 	"github.com/cellactor/cellactor/actors/launch"
 	"github.com/cellactor/cellactor/actors/node"
 	"github.com/cellactor/cellactor/actors/pod"
@@ -26,6 +27,7 @@ type oracle struct {
 	nodes    *replay[node.State]
 	launches *replay[launch.State]
 	values   *replay[values.State]
+	sets     *replay[daemonset.State]
 	length   uint64
 
 	// The rest is kept from the events and the acts alone, so that it does not
@@ -79,6 +81,7 @@ func newOracle(w *world) oracle {
 	return oracle{
 		world: w,
 		pods:  newReplay(w.config.Pod), nodes: newReplay(w.config.Node), launches: newReplay(w.config.Launch), values: newReplay(values.Rules{}),
+		sets:        newReplay(daemonset.Rules{}),
 		seenRunning: map[string]bool{},
 		slots:       map[string]*slotHistory{}, authorized: map[events.Claim]bool{}, fenced: map[events.Claim]bool{},
 		ran: map[string]events.Claim{}, created: map[string]bool{}, succeeded: map[string]bool{}, starts: map[string]int{},

@@ -100,7 +100,7 @@ func (w *world) unsettledRecords(cells []*machine) string {
 		}
 	}
 	for _, key := range w.oracle.nodes.keys {
-		if s := w.oracle.nodes.latest[key].State; w.cloud.byID[key.Name].terminated && (!s.Terminated || s.Slot.Holder != nil) {
+		if s := w.oracle.nodes.latest[key].State; w.cloud.byID[key.Name].terminated && (!s.Terminated || len(s.Holders()) > 0) {
 			return key.String() + " has outlived its machine"
 		}
 	}

@@ -1,7 +1,8 @@
 package view
 
 import (
-	"cmp"
+	"maps"
+	"slices"
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
@@ -15,24 +16,24 @@ import (
 // Node gives a node as a v1 Node.
 func Node(fold shell.Fold[node.State]) corev1.Node {
 	s, state := fold.State, NodeState(fold)
-	object := corev1.Node{
+	capacity := s.Info.Capacity
+	if len(capacity) == 0 {
+		capacity = s.Declared.Capacity
+	}
+	return corev1.Node{
 		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Node"},
 		ObjectMeta: metav1.ObjectMeta{
 			Name:              fold.Key.Name,
 			ResourceVersion:   strconv.FormatUint(fold.Seq, 10),
 			CreationTimestamp: metav1.NewTime(s.RegisteredAt),
-			Labels: map[string]string{
-				corev1.LabelHostname:           fold.Key.Name,
-				corev1.LabelOSStable:           "linux",
-				corev1.LabelInstanceTypeStable: s.Machine.InstanceType,
-				"cellactor/provider":           s.Machine.Provider,
-			},
-			Annotations: map[string]string{"cellactor/launch": s.Machine.Launch},
+			Labels:            s.Labels(),
+			Annotations:       nodeAnnotations(s, state),
 		},
-		Spec: corev1.NodeSpec{ProviderID: s.Machine.Provider + "://" + s.Machine.ID, Unschedulable: s.Ending != nil},
+		Spec: corev1.NodeSpec{ProviderID: s.Machine.Provider + "://" + s.Machine.ID, Unschedulable: s.Cordon != nil || s.Ending != nil, Taints: s.Taints()},
 		Status: corev1.NodeStatus{
-			Capacity:    s.Info.Capacity,
-			Allocatable: s.Info.Capacity,
+			Capacity:    capacity,
+			Allocatable: capacity,
+			Addresses:   nodeAddresses(s),
 			NodeInfo:    corev1.NodeSystemInfo{OperatingSystem: "linux", Architecture: s.Info.Architecture, KubeletVersion: s.Info.AgentVersion},
 			Conditions: []corev1.NodeCondition{
 				{Type: corev1.NodeReady, Status: state.Ready, Reason: state.Reason, Message: nodeMessage(fold), LastTransitionTime: metav1.NewTime(s.ReadinessAt)},
@@ -40,26 +41,25 @@ func Node(fold shell.Fold[node.State]) corev1.Node {
 			},
 		},
 	}
-	if s.Info.Architecture != "" {
-		object.Labels[corev1.LabelArchStable] = s.Info.Architecture
+}
+
+func nodeAnnotations(s node.State, state commands.NodeState) map[string]string {
+	annotations := map[string]string{
+		"cellactor/launch": s.Machine.Launch, "cellactor/pod": state.Pod, "cellactor/source": string(s.Declared.Source), "cellactor/instance": s.Declared.Instance,
+		"cellactor/agent-pid": strconv.Itoa(s.Info.AgentPID), "cellactor/slots": strconv.Itoa(s.Info.Slots),
+		"cellactor/hourly-price": strconv.FormatFloat(s.Machine.HourlyPrice, 'f', -1, 64),
 	}
-	if s.Machine.Zone != "" {
-		object.Labels[corev1.LabelTopologyZone] = s.Machine.Zone
-		object.Labels["cellactor/launch-type"] = string(cmp.Or(s.Machine.Market, "on-demand"))
+	maps.DeleteFunc(annotations, func(_, value string) bool { return value == "" || value == "0" })
+	return annotations
+}
+
+func nodeAddresses(s node.State) (addresses []corev1.NodeAddress) {
+	for _, text := range slices.Concat([]string{s.Declared.Address, s.Info.Address}, s.Info.Addresses) {
+		if address := (corev1.NodeAddress{Type: corev1.NodeInternalIP, Address: text}); text != "" && !slices.Contains(addresses, address) {
+			addresses = append(addresses, address)
+		}
 	}
-	if s.Machine.HourlyPrice > 0 {
-		object.Annotations["cellactor/hourly-price"] = strconv.FormatFloat(s.Machine.HourlyPrice, 'f', -1, 64)
-	}
-	if s.Info.AgentPID != 0 {
-		object.Annotations["cellactor/agent-pid"] = strconv.Itoa(s.Info.AgentPID)
-	}
-	if state.Pod != "" {
-		object.Annotations["cellactor/pod"] = state.Pod
-	}
-	if s.Info.Address != "" {
-		object.Status.Addresses = []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: s.Info.Address}}
-	}
-	return object
+	return addresses
 }
 
 // NodeState gives the state message of a node.
@@ -67,18 +67,23 @@ func NodeState(fold shell.Fold[node.State]) commands.NodeState {
 	s := fold.State
 	state := commands.NodeState{
 		Name: fold.Key.Name, Provider: s.Machine.Provider, Stage: s.Stage(),
-		Ready: s.Readiness.Ready, Reason: s.Readiness.Reason, Seq: fold.Seq, Time: fold.Time,
+		Ready: s.Readiness.Ready, Reason: s.Readiness.Reason, Unschedulable: s.Cordon != nil, Seq: fold.Seq, Time: fold.Time,
 	}
 	switch {
 	case fold.Quarantine != "":
 		state.Ready, state.Reason = corev1.ConditionUnknown, reasonQuarantined
 	case s.Ending != nil:
 		state.Ready, state.Reason = corev1.ConditionFalse, s.Ending.Reason
+	case state.Ready == "" && s.Machine.IsHost():
+		state.Ready, state.Reason = corev1.ConditionFalse, "AgentNotJoined"
 	case state.Ready == "":
 		state.Ready, state.Reason = corev1.ConditionUnknown, string(commands.StageBooting)
 	}
-	if holder := s.Slot.Holder; holder != nil {
-		state.Pod = holder.Namespace + "/" + holder.Pod
+	if workloads := s.Workloads(); len(workloads) > 0 {
+		state.Pod = workloads[0].Namespace + "/" + workloads[0].Pod
+		if s.Machine.IsHost() {
+			state.Workloads = len(workloads)
+		}
 	}
 	return state
 }

@@ -77,6 +77,8 @@ func podReason(fold shell.Fold[pod.State]) (reason, message string) {
 		return protocol.ReasonWaitingForCell, "a cell is being started for the pod"
 	case a.Contact != nil:
 		return a.Contact.Reason, a.Contact.Message
+	case a.Eviction != nil:
+		return "Evicting", a.Eviction.Message
 	case a.Failure != nil:
 		return "DispatchRetrying", fmt.Sprintf("attempt %d of the step %s failed: %s; the next try is at %s",
 			a.Failure.Failures, a.Failure.Step, a.Failure.Message, a.Failure.RetryAt.Format(time.RFC3339))

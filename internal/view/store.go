@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/cellactor/cellactor/actors/daemonset"
 	"github.com/cellactor/cellactor/actors/node"
 	"github.com/cellactor/cellactor/actors/pod"
 	"github.com/cellactor/cellactor/actors/values"
@@ -11,11 +12,12 @@ import (
 	"github.com/cellactor/cellactor/internal/shell"
 )
 
-// A Store has the latest fold of every pod, node, Secret and ConfigMap. Its zero value is empty.
+// A Store has the latest fold of every pod, node, DaemonSet, Secret and ConfigMap. Its zero value is empty.
 type Store struct {
-	Pods   Table[pod.State]
-	Nodes  Table[node.State]
-	Values Table[values.State]
+	Pods       Table[pod.State]
+	Nodes      Table[node.State]
+	Values     Table[values.State]
+	DaemonSets Table[daemonset.State]
 }
 
 // A Table holds the folds of one kind. It is safe for concurrent use.

@@ -93,9 +93,7 @@ func TestAWarmCellServesOnlyWhatItCan(t *testing.T) {
 		{"", "cpu: 2", false}, {"", "ephemeral-storage: 1Gi", false}, {"cellactor/launch-type: spot", "", false},
 		{`cellactor/private-ip-only: "true"`, "", false}, {"cellactor/instance-type: c6*", "", false},
 	} {
-		fit, err := catalog.Fit(catalog.NeedOf(podOf(t, c.annotations, asking(c.resources))))
-		testbed.Must(t, err)
-		equal(t, c.annotations+c.resources, catalog.Serves(warm.Kind, fit), c.serves)
+		equal(t, c.annotations+c.resources, catalog.Serves(warm.Kind, catalog.NeedOf(podOf(t, c.annotations, asking(c.resources)))), c.serves)
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/cellactor/cellactor/actors"
+	"github.com/cellactor/cellactor/actors/daemonset"
 	"github.com/cellactor/cellactor/actors/dispenser"
 	"github.com/cellactor/cellactor/actors/healthcheck"
 	"github.com/cellactor/cellactor/actors/launch"
@@ -50,6 +51,8 @@ func (c *cluster) Pod(fold shell.Fold[pod.State])   { c.store.Pods.Put(fold) }
 func (c *cluster) Node(fold shell.Fold[node.State]) { c.store.Nodes.Put(fold) }
 func (*cluster) Launch(shell.Fold[launch.State])    {}
 func (*cluster) Values(shell.Fold[values.State])    {}
+
+func (*cluster) DaemonSet(shell.Fold[daemonset.State]) {}
 
 func inCluster(t *testing.T, test func(*cluster)) {
 	inAccount(t, func(a *account) {

@@ -1,0 +1,162 @@
+// Package daemonset holds the rules of a DaemonSet, and the keeper, which puts its
+// pods on the nodes. The keeper only proposes: a pod's name derives from its set and
+// its node, so the pod's own subject is what keeps there from ever being two.
+package daemonset
+
+import (
+	"crypto/sha256"
+	"encoding/base32"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/protocol"
+	"github.com/cellactor/cellactor/internal/reactor"
+	"github.com/cellactor/cellactor/internal/shell"
+)
+
+// Rules are the pure functions of a DaemonSet.
+type Rules struct{}
+
+// State is the fold of one name's commits.
+type State struct {
+	// Set is nil if the name has never been used.
+	Set        *appsv1.DaemonSet
+	Status     appsv1.DaemonSetStatus
+	CreatedAt  time.Time
+	DeletingAt time.Time
+	Deleted    bool
+
+	revision string
+	applied  uint64
+}
+
+// What the keeper tells a set. Each is ignored unless it is about the manifest that stands.
+type (
+	counted struct {
+		about
+		status appsv1.DaemonSetStatus
+	}
+	emptied struct{ about }
+)
+
+type about struct {
+	key     events.Key
+	applied uint64
+}
+
+func (a about) To() reactor.Address { return a.key }
+
+// Exists reports whether the name is taken.
+func (s State) Exists() bool { return s.Set != nil && !s.Deleted }
+
+// UID is empty if the name has never been used.
+func (s State) UID() string {
+	if s.Set == nil {
+		return ""
+	}
+	return string(s.Set.UID)
+}
+
+func (s State) deleting() bool { return !s.DeletingAt.IsZero() }
+
+// Summary is what the other actors need to know of a set that has been applied.
+func (s State) Summary() protocol.DaemonSetSummary {
+	return protocol.DaemonSetSummary{
+		Key: events.DaemonSetKey(s.Set.Namespace, s.Set.Name), DaemonSetApplied: events.DaemonSetApplied{DaemonSet: s.Set, Revision: s.revision},
+		Applied: s.applied, Status: s.Status, Deleting: s.deleting(), Deleted: s.Deleted,
+	}
+}
+
+// Decide gives the events that a command leads to, or a refusal.
+func (Rules) Decide(s State, command reactor.Message, _ time.Time) (shell.Decision, error) {
+	decision := shell.Decision{UID: s.UID()}
+	switch c := command.(type) {
+	case protocol.ApplyDaemonSet:
+		return s.apply(c)
+	case protocol.DeleteDaemonSet:
+		switch {
+		case !s.Exists():
+			return decision, commands.Refuse(commands.NotFound, "daemonset %q not found", c.Key.Name)
+		case c.UID != "" && c.UID != s.UID():
+			return decision, commands.Refuse(commands.Conflict, "daemonset %q has the UID %s, not %s", c.Key.Name, s.UID(), c.UID)
+		case !s.deleting():
+			decision.Events = events.List{events.DaemonSetDeletionRequested{}}
+		}
+	case counted:
+		if c.applied == s.applied && !s.deleting() && !equality.Semantic.DeepEqual(c.status, s.Status) {
+			decision.Events = events.List{events.DaemonSetCounted{Status: c.status}}
+		}
+	case emptied:
+		if c.applied == s.applied && s.deleting() && !s.Deleted {
+			decision.Events = events.List{events.DaemonSetDeleted{}}
+		}
+	default:
+		return decision, fmt.Errorf("a daemonset does not take %T", command)
+	}
+	return decision, nil
+}
+
+func (s State) apply(c protocol.ApplyDaemonSet) (shell.Decision, error) {
+	next := *c.DaemonSet
+	next.UID, next.Generation = types.UID(c.UID), 1
+	revision := revisionOf(next.Spec.Template)
+	if s.Exists() {
+		next.UID, next.Generation = s.Set.UID, s.Set.Generation
+		switch {
+		case s.deleting():
+			return shell.Decision{}, commands.Refuse(commands.Unavailable, "daemonset %q is still terminating; try again when it is gone", next.Name)
+		case !equality.Semantic.DeepEqual(next.Spec.Selector, s.Set.Spec.Selector):
+			return shell.Decision{}, commands.RefuseField("spec.selector", "cannot change; delete the daemonset and apply it again")
+		case equality.Semantic.DeepEqual(&next, s.Set):
+			return shell.Decision{UID: s.UID()}, nil
+		case !equality.Semantic.DeepEqual(next.Spec, s.Set.Spec):
+			next.Generation++
+		}
+		// A later build may write the same template otherwise, and that must not roll the pods.
+		if equality.Semantic.DeepEqual(next.Spec.Template, s.Set.Spec.Template) {
+			revision = s.revision
+		}
+	}
+	return shell.Decision{UID: string(next.UID), Events: events.List{events.DaemonSetApplied{DaemonSet: &next, Revision: revision}}}, nil
+}
+
+func revisionOf(template corev1.PodTemplateSpec) string {
+	text, _ := json.Marshal(template) // It was read from JSON.
+	return digest(string(text))
+}
+
+func digest(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return strings.ToLower(base32.HexEncoding.EncodeToString(sum[:]))[:10]
+}
+
+// Evolve gives the state after an event.
+func (Rules) Evolve(s State, event events.Event, in events.Commit) State {
+	switch e := event.(type) {
+	case events.DaemonSetApplied:
+		if !s.Exists() {
+			s = State{CreatedAt: in.Time}
+		}
+		s.Set, s.revision, s.applied = e.DaemonSet, e.Revision, in.Seq
+	case events.DaemonSetCounted:
+		s.Status = e.Status
+	case events.DaemonSetDeletionRequested:
+		s.DeletingAt = in.Time
+	case events.DaemonSetDeleted:
+		s.Deleted = true
+	}
+	return s
+}
+
+// Effects lists what a set owes. That is nothing: its pods are the keeper's work,
+// which knows the nodes.
+func (Rules) Effects(State) []shell.Effect { return nil }

@@ -1,0 +1,171 @@
+package dispenser
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/placement"
+	"github.com/cellactor/cellactor/internal/protocol"
+)
+
+// A host is a node that is the user's own. It counts against no limit.
+type host struct {
+	protocol.NodeSummary
+	capacity placement.Footprint
+	// overhead is what the daemon pods take, or will.
+	overhead placement.Footprint
+}
+
+type hosts struct {
+	byName map[string]*host
+	// ordered has the smallest first, so that a small pod leaves a large host free.
+	ordered []*host
+}
+
+func compareHosts(a, b *host) int {
+	return cmp.Or(
+		cmp.Compare(a.capacity.GPUs, b.capacity.GPUs), cmp.Compare(a.capacity.MilliCPU, b.capacity.MilliCPU),
+		cmp.Compare(a.capacity.MemoryBytes, b.capacity.MemoryBytes), cmp.Compare(a.Node.Name, b.Node.Name))
+}
+
+func (hs *hosts) update(node protocol.NodeSummary, daemons []placement.Daemon) {
+	next := host{node, placement.Measure(node.Info.Capacity, nil), placement.Overhead(daemons, node.Node)}
+	h := hs.byName[node.Machine.ID]
+	if h != nil && node.Live() && compareHosts(h, &next) == 0 {
+		*h = next
+		return
+	}
+	if h != nil {
+		at, _ := slices.BinarySearchFunc(hs.ordered, h, compareHosts)
+		hs.ordered = slices.Delete(hs.ordered, at, at+1)
+		delete(hs.byName, node.Machine.ID)
+	}
+	if node.Live() {
+		at, _ := slices.BinarySearchFunc(hs.ordered, &next, compareHosts)
+		hs.byName[node.Machine.ID], hs.ordered = &next, slices.Insert(hs.ordered, at, &next)
+	}
+}
+
+// A vacancy is what one plan may still give out of a host.
+type vacancy struct {
+	*host
+	// closed says why that is nothing, if so.
+	closed string
+	free   []string
+	used   placement.Footprint
+}
+
+// vacancyOf counts the slots that are held, and those that pods have been offered or have chosen.
+func (p *plan) vacancyOf(h *host) *vacancy {
+	v := &vacancy{host: h, used: h.overhead}
+	switch {
+	case !ready(h.NodeSummary) || h.Quarantined:
+		v.closed = "is not ready"
+	case h.Cordoned:
+		v.closed = "is cordoned"
+	case h.Unscrubbed():
+		v.closed = "has yet to be scrubbed"
+	}
+	taken := map[string]bool{}
+	for _, slot := range h.Slots {
+		if slot.Holder != nil && !protocol.IsDaemonSlot(slot.Name) {
+			taken[slot.Name], v.used = true, v.used.Plus(slot.Footprint)
+		}
+	}
+	for _, interest := range p.queue.spokenFor[h.Node.Name] {
+		if !taken[interest.slot] {
+			taken[interest.slot], v.used = true, v.used.Plus(placement.FootprintOf(interest.pod))
+		}
+	}
+	slots := protocol.WorkloadSlots(h.Info.Slots)
+	room := max(len(slots)-len(taken), 0)
+	v.free = slices.DeleteFunc(slots, func(name string) bool { return taken[name] })[:room]
+	return v
+}
+
+// objection is in words that follow "the host".
+func (v *vacancy) objection(w *waiter) string {
+	if v.closed == "" && len(v.free) == 0 {
+		return cmp.Or(w.need.Constraints.Rejects(v.Node), "has no free slot")
+	}
+	architecture := v.Info.Architecture
+	if w.need.Architecture != "" && architecture != "" && architecture != w.need.Architecture {
+		return "is not of the architecture " + w.need.Architecture
+	}
+	return cmp.Or(w.need.Constraints.Rejects(v.Node), v.closed, w.footprint.Lacks(v.capacity, v.used))
+}
+
+// keepsHost renews an offer that still holds, and else withdraws it.
+func (p *plan) keepsHost(w *waiter) bool {
+	h, slot := p.hosts.byName[w.offered.node], w.offered.slot
+	if h == nil {
+		return false
+	}
+	p.queue.offer(w, "", "")
+	if v := p.vacancyOf(h); slices.Contains(v.free, slot) && v.objection(w) == "" {
+		p.offerHost(w, h, slot)
+		return true
+	}
+	return false
+}
+
+// takeHost is first fit. A host that the pod should shun comes last, and still before a cell.
+func (p *plan) takeHost(w *waiter) bool {
+	if w.onHosts != nil || len(p.hosts.ordered) == 0 {
+		return false
+	}
+	if p.vacancies == nil {
+		p.vacancies = []*vacancy{}
+		for _, h := range p.hosts.ordered {
+			if v := p.vacancyOf(h); v.closed == "" && len(v.free) > 0 {
+				p.vacancies = append(p.vacancies, v)
+			}
+		}
+	}
+	fits := func(v *vacancy) bool { return v.objection(w) == "" }
+	at := slices.IndexFunc(p.vacancies, func(v *vacancy) bool { return fits(v) && !w.need.Constraints.Shuns(v.Node) })
+	if at < 0 {
+		at = slices.IndexFunc(p.vacancies, fits)
+	}
+	if at < 0 {
+		return false
+	}
+	v := p.vacancies[at]
+	p.offerHost(w, v.host, v.free[0])
+	if v.free, v.used = v.free[1:], v.used.Plus(w.footprint); len(v.free) == 0 {
+		p.vacancies = slices.Delete(p.vacancies, at, at+1)
+	}
+	return true
+}
+
+func (p *plan) offerHost(w *waiter, h *host, slot string) {
+	p.queue.offer(w, h.Node.Name, slot)
+	w.answer(protocol.Offer{Node: h.Node.Name, Slot: slot, Epoch: h.Slot(slot).Epoch, Host: true})
+}
+
+// unschedulable says what stands against each host and against a new cell.
+func (p *plan) unschedulable(w *waiter) events.PodWaiting {
+	if len(p.hosts.ordered) == 0 && !w.need.Constraints.Picky() && len(p.menu.catalog.Types) > 0 {
+		return waiting(reasonNoInstanceType, "%v", w.options.unfit)
+	}
+	var parts []string
+	switch objections := map[string]int{}; {
+	case w.onHosts != nil:
+		parts = []string{"it may not run on a host: " + w.onHosts.Error()}
+	case len(p.hosts.ordered) == 0:
+		parts = []string{"there is no host"}
+	default:
+		for _, h := range p.hosts.ordered {
+			objections[p.vacancyOf(h).objection(w)]++
+		}
+		const maxListed = 8
+		for _, objection := range slices.Sorted(maps.Keys(objections))[:min(len(objections), maxListed)] {
+			parts = append(parts, fmt.Sprintf("%d of %d hosts %s", objections[objection], len(p.hosts.ordered), objection))
+		}
+	}
+	return waiting(reasonUnschedulable, "%s; %v", strings.Join(parts, "; "), w.options.unfit)
+}

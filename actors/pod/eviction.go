@@ -1,0 +1,78 @@
+package pod
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/placement"
+	"github.com/cellactor/cellactor/internal/protocol"
+	"github.com/cellactor/cellactor/internal/shell"
+)
+
+// How a pod leaves a node that is well, and wants it gone.
+
+func (s State) vacate(c protocol.Vacate, now time.Time) (shell.Decision, error) {
+	decision := shell.Decision{UID: s.UID()}
+	var err error
+	decision.Events, err = s.during(c.Claim, func() events.List {
+		why, later := s.reasonToLeave(c, now)
+		switch {
+		case s.stopping() != nil:
+		case why == "":
+			decision.Withhold = later
+		case !s.Attempt.authorized:
+			return s.move(reasonEvicted, why)
+		default:
+			return events.List{events.EvictionRequested{Message: why, GracePeriodSeconds: *s.Pod.Spec.TerminationGracePeriodSeconds}}
+		}
+		return nil
+	})
+	return decision, err
+}
+
+// reasonToLeave is empty if the pod may stay; later then says that it will not for
+// ever. A drain lets a job finish that could not be run again.
+func (s State) reasonToLeave(c protocol.Vacate, now time.Time) (why string, later bool) {
+	if c.Cordon.Drain && (c.Cordon.Force || !s.mayHaveRunOnce()) {
+		return s.Attempt.node() + " is being drained", false
+	}
+	for _, taint := range c.Taints {
+		tolerated, seconds := placement.Tolerance(s.Pod.Spec.Tolerations, taint)
+		if tolerated && seconds == nil {
+			continue
+		}
+		since := cmp.Or(s.Attempt.BoundAt, now)
+		if taint.TimeAdded != nil && taint.TimeAdded.After(since) {
+			since = taint.TimeAdded.Time
+		}
+		if !tolerated || now.Sub(since).Seconds() >= float64(*seconds) {
+			return fmt.Sprintf("%s has the taint %s", s.Attempt.node(), taint.ToString()), false
+		}
+		later = true
+	}
+	return "", later
+}
+
+// stopping gives the terms on which the containers are being stopped, if they are.
+func (s State) stopping() *Deletion {
+	if s.Deletion == nil && s.Attempt.Eviction != nil {
+		return &s.Attempt.Eviction.Deletion
+	}
+	return s.Deletion
+}
+
+func (s State) stopped(c stopped) events.List {
+	if s.Deletion == nil {
+		return s.evicted()
+	}
+	return s.fail(reasonDeleted, c.how)
+}
+
+func (s State) evicted() events.List {
+	if s.mayHaveRunOnce() {
+		return s.fail(reasonEvicted, s.Attempt.Eviction.Message+", and a pod with restartPolicy Never is not run twice")
+	}
+	return s.move(reasonEvicted, s.Attempt.Eviction.Message)
+}

@@ -1,0 +1,134 @@
+// Package registrar makes nodes of the hosts that are expected: those in the
+// configuration, and those of the provider's instances whose names match.
+package registrar
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/backoff"
+	"github.com/cellactor/cellactor/internal/protocol"
+	"github.com/cellactor/cellactor/internal/provider"
+	"github.com/cellactor/cellactor/internal/reactor"
+)
+
+// Config says which hosts to expect.
+type Config struct {
+	Static []protocol.Declare
+	// Discover, if set, matches the names of the provider's instances that are hosts.
+	Discover  *regexp.Regexp
+	ListEvery time.Duration
+}
+
+var declareBackoff = backoff.Policy{First: 100 * time.Millisecond, Cap: time.Minute}
+
+type registrar struct {
+	env reactor.Env
+	Config
+
+	// hosts has each one's declaration, and discovered each instance's host.
+	hosts      map[string]events.NodeDeclared
+	discovered map[string]string
+	// missed are the instances that the last complete listing lacked.
+	missed map[string]bool
+}
+
+// New makes the registrar.
+func New(env reactor.Env, config Config) reactor.Reactor {
+	return &registrar{env: env, Config: config, hosts: map[string]events.NodeDeclared{}, discovered: map[string]string{}}
+}
+
+func (r *registrar) Start() {
+	for _, host := range r.Static {
+		r.declare(host, 1)
+	}
+	if r.Discover != nil {
+		r.list()
+	}
+}
+
+func (r *registrar) Receive(request reactor.Request) {
+	node, isNode := request.Message.(protocol.NodeSummary)
+	if !isNode {
+		request.Reply(nil, fmt.Errorf("the registrar does not take %T", request.Message))
+		return
+	}
+	if name := node.Machine.ID; node.Machine.IsHost() {
+		delete(r.discovered, r.hosts[name].Instance)
+		delete(r.hosts, name)
+		if node.Live() {
+			r.hosts[name] = node.Declared
+		}
+		if node.Live() && node.Declared.Instance != "" {
+			r.discovered[node.Declared.Instance] = name
+		}
+	}
+}
+
+func (r *registrar) declare(host protocol.Declare, try int) {
+	r.env.Call(reactor.Call{Message: host}, func(_ reactor.Result, err error) {
+		switch {
+		case commands.CodeOf(err) == commands.Conflict:
+			r.env.Log().Error("a static node cannot be registered", "node", host.Node, "error", err)
+		case err != nil:
+			r.env.After(declareBackoff.Delay(try, host.Node), func() { r.declare(host, try+1) })
+		}
+	})
+}
+
+func (r *registrar) list() {
+	r.env.Call(reactor.Call{Message: protocol.Discover{}}, func(result reactor.Result, err error) {
+		r.env.After(r.ListEvery, r.list)
+		if err != nil {
+			r.env.Log().Warn("the provider's instances could not be listed, so no node is added or removed", "error", err)
+			return
+		}
+		r.review(result.([]provider.Instance))
+	})
+}
+
+// review never repeats a command: the next listing finds what is still to be done.
+func (r *registrar) review(listing []provider.Instance) {
+	listed, named := map[string]bool{}, map[string]bool{}
+	for _, instance := range listing {
+		if !r.Discover.MatchString(instance.Name) {
+			continue
+		}
+		listed[instance.ID] = true
+		name := cmp.Or(r.discovered[instance.ID], r.nameFor(instance, named))
+		named[name] = true
+		declared := events.NodeDeclared{
+			Source: events.FromDiscovery, Address: instance.Address, Instance: instance.ID, Labels: instance.Labels, Capacity: instance.Capacity,
+		}
+		if !equality.Semantic.DeepEqual(declared, r.hosts[name]) {
+			r.env.Call(reactor.Call{Message: protocol.Declare{Node: name, NodeDeclared: declared}}, reactor.NoReply)
+		}
+	}
+	missed := map[string]bool{}
+	for _, id := range slices.Sorted(maps.Keys(r.discovered)) {
+		if missed[id] = !listed[id]; missed[id] && r.missed[id] {
+			removal := protocol.DeleteNode{Node: r.discovered[id], Instance: id, Message: "two listings lacked its instance, " + id}
+			r.env.Call(reactor.Call{Message: removal}, reactor.NoReply)
+		}
+	}
+	r.missed = missed
+}
+
+// nameFor takes the instance's name if that can be a node's, and is free.
+func (r *registrar) nameFor(instance provider.Instance, taken map[string]bool) string {
+	name := strings.ToLower(instance.Name)
+	if _, exists := r.hosts[name]; exists || taken[name] || len(validation.IsValidLabelValue(name))+len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return instance.ID
+	}
+	return name
+}
