@@ -23,7 +23,7 @@ func (c *Client) Pod(ctx context.Context, target commands.Get) (*corev1.Pod, err
 	return request[corev1.Pod](ctx, c, commands.GetPod, nil, target)
 }
 
-// Outlook says how the search for a waiting pod's cell stands.
+// Outlook says how the search for a waiting pod's cell stands, or a dispatch step that a cloud holds up.
 func (c *Client) Outlook(ctx context.Context, target commands.Get) (*commands.Outlook, error) {
 	return request[commands.Outlook](ctx, c, commands.PodOutlook, nil, target)
 }

@@ -43,7 +43,7 @@ const (
 	GetPod = "cell.query.pod.get"
 	// ListPods takes a List and gives a v1 PodList.
 	ListPods = "cell.query.pod.list"
-	// PodOutlook takes a Get and gives an Outlook, which is empty unless the pod waits.
+	// PodOutlook takes a Get and gives an Outlook, which is empty unless the pod waits for a cell or a cloud.
 	PodOutlook = "cell.query.pod.outlook"
 	// TopPods takes a List and gives a page of PodMetrics, for the running pods.
 	TopPods = "cell.query.pod.top"

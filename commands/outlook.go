@@ -24,8 +24,8 @@ func (q Quote) String() string {
 	return fmt.Sprintf("%s, $%.4f an hour", cell, q.HourlyPrice)
 }
 
-// An Outlook is how the search for a waiting pod's cell stands. It changes with
-// each try, so it is not in the pod's commits.
+// An Outlook is how the search for a waiting pod's cell stands, or the dispatch
+// step that a cloud holds up. It changes with each try, so it is not in the pod's commits.
 type Outlook struct {
 	// Cell is what is being bought, or will be next.
 	Cell *Quote `json:"cell,omitempty"`

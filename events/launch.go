@@ -32,18 +32,22 @@ type LaunchRequested struct {
 	Deadline time.Time `json:"deadline,omitzero"`
 }
 
-// LaunchDelayed says that a try failed in a way that leaves the outcome open.
+// LaunchDelayed says that a try failed in a way that leaves the launch open.
 type LaunchDelayed struct {
 	Message string `json:"message"`
 	// Tries counts the failed tries, this one included.
 	Tries   int       `json:"tries,omitempty"`
 	RetryAt time.Time `json:"retryAt,omitzero"`
+	// BoughtNothing is set if that is certain of this try.
+	BoughtNothing bool `json:"boughtNothing,omitempty"`
 }
 
 // LaunchHalted stops the tries of a launch whose outcome is still unknown. From
 // SettledAt on, a listing shows whatever they have bought.
 type LaunchHalted struct {
 	SettledAt time.Time `json:"settledAt"`
+	// GoingDown says that a down is waiting for the outcome.
+	GoingDown bool `json:"goingDown,omitempty"`
 }
 
 // LaunchFilled lists the machines that came, which may be fewer than asked for.

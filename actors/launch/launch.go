@@ -18,10 +18,12 @@ import (
 	"github.com/cellactor/cellactor/internal/shell"
 )
 
-// launchTimeout is long, since a repeat cannot overtake the call that it repeats.
-const launchTimeout = 2 * time.Minute
+// haltMargin is the time that a halt has to be committed before the next try is due.
+const haltMargin = 500 * time.Millisecond
 
 var tryBackoff = backoff.Policy{First: time.Second, Cap: time.Minute}
+
+var errNothingLaunched = fault.New(fault.NoCapacity, "the provider launched nothing")
 
 // Rules are the pure functions of a launch.
 type Rules struct {
@@ -31,6 +33,11 @@ type Rules struct {
 	// overdue launch then stays open until a listing has told its outcome, so that
 	// nothing is bought in its place before that.
 	Settle time.Duration
+	// Since is when this controller started. The last one may have sent an older
+	// launch, and stopped before it could record anything of that.
+	Since time.Time
+	// OnlyDown halts those launches without another try.
+	OnlyDown bool
 }
 
 // State is the fold of one launch's commits.
@@ -44,6 +51,11 @@ type State struct {
 	tries    int
 	retryAt  time.Time
 	halted   bool
+
+	requestedAt time.Time
+	// inDoubt says that a recorded try may have bought something.
+	inDoubt   bool
+	goingDown bool
 }
 
 func (s State) filled() bool { return len(s.machines) > 0 }
@@ -53,7 +65,7 @@ func (s State) unknown() bool { return s.open && !s.filled() }
 // Summary is what the other actors need to know of the launch.
 func (s State) Summary() protocol.LaunchSummary {
 	summary := protocol.LaunchSummary{
-		ID: s.id, Shape: s.request.Shape, Count: s.request.Count, Open: s.open,
+		ID: s.id, Shape: s.request.Shape, Count: s.request.Count, Open: s.open, GoingDown: s.unknown() && s.goingDown,
 		Unanswered: s.unknown() && s.trouble == "" && !s.halted, Trouble: s.trouble, Class: s.class, Tries: s.tries, RetryAt: s.retryAt,
 	}
 	if s.filled() {
@@ -61,6 +73,13 @@ func (s State) Summary() protocol.LaunchSummary {
 	}
 	return summary
 }
+
+// Halt stops a launch's tries for a down. It does nothing while one is under way,
+// whose answer saves the wait for a listing, so it has to be repeated.
+type Halt struct{ Launch string }
+
+// To implements reactor.Message.
+func (h Halt) To() reactor.Address { return events.LaunchKey(h.Launch) }
 
 // The results of effects.
 type (
@@ -74,6 +93,8 @@ type (
 	listed struct {
 		about
 		machines []events.Machine
+		// early says that it may lack some of what was bought.
+		early bool
 	}
 	enrolled struct{ about }
 	overdue  struct{ about }
@@ -98,8 +119,12 @@ func (r Rules) Decide(s State, command reactor.Message, now time.Time) (shell.De
 		if s.unknown() && !s.halted {
 			return r.overdue(s, now), nil
 		}
+	case Halt:
+		if s.unknown() && !s.goingDown && r.Settle > 0 && (s.halted || r.OnlyDown || s.retryAt.Sub(now) > haltMargin) {
+			return r.halt(s, now), nil
+		}
 	case listed:
-		if s.unknown() {
+		if s.unknown() && (!c.early || len(s.bought(c.machines)) >= s.request.Count) {
 			return s.conclude(c.machines), nil
 		}
 	case enrolled:
@@ -119,22 +144,38 @@ func (r Rules) Decide(s State, command reactor.Message, now time.Time) (shell.De
 	return shell.Decision{}, nil
 }
 
+// mayHaveBought is about the tries before the present one.
+func (r Rules) mayHaveBought(s State) bool { return s.inDoubt || s.requestedAt.Before(r.Since) }
+
 func (r Rules) answered(s State, c answered, now time.Time) shell.Decision {
+	if c.err == nil && len(c.machines) > 0 {
+		return shell.Record(events.LaunchFilled{Machines: c.machines})
+	}
+	err := cmp.Or(c.err, errNothingLaunched)
+	class := fault.ClassOf(err)
+	refused := class == fault.NoCapacity || class == fault.OverQuota || class == fault.Permanent
+	switch {
 	// A cloud may refuse a request before it looks at the token, and so without
 	// saying what came of the earlier tries.
-	conclusive := s.tries == 0 || r.Settle == 0
-	switch class := fault.ClassOf(c.err); {
-	case c.err == nil && len(c.machines) > 0:
-		return shell.Record(events.LaunchFilled{Machines: c.machines})
-	case c.err == nil:
-		return shell.Record(events.LaunchClosed{Reason: string(fault.NoCapacity), Message: "the provider launched nothing"})
-	case class == fault.NoCapacity || class == fault.OverQuota || class == fault.Permanent && conclusive:
-		return shell.Record(events.LaunchClosed{Reason: string(class), Message: c.err.Error()})
+	case refused && (r.Settle == 0 || !r.mayHaveBought(s)):
+		return shell.Record(events.LaunchClosed{Reason: string(class), Message: err.Error()})
 	case c.tries != s.tries || s.halted:
 		return shell.Decision{}
 	}
 	tries := s.tries + 1
-	return shell.Record(events.LaunchDelayed{Message: c.err.Error(), Tries: tries, RetryAt: now.Add(tryBackoff.Delay(tries, s.id)).UTC()})
+	return shell.Record(events.LaunchDelayed{
+		Message: err.Error(), Tries: tries, RetryAt: now.Add(tryBackoff.Delay(tries, s.id)).UTC(), BoughtNothing: class == fault.Deferred,
+	})
+}
+
+func (r Rules) halt(s State, now time.Time) shell.Decision {
+	switch {
+	case s.halted:
+		return shell.Record(events.LaunchHalted{SettledAt: s.retryAt, GoingDown: true})
+	case r.mayHaveBought(s):
+		return shell.Record(events.LaunchHalted{SettledAt: now.Add(r.Settle).UTC(), GoingDown: true})
+	}
+	return shell.Record(events.LaunchClosed{Reason: "GoingDown", Message: s.trouble})
 }
 
 func (r Rules) overdue(s State, now time.Time) shell.Decision {
@@ -147,11 +188,14 @@ func (r Rules) overdue(s State, now time.Time) shell.Decision {
 // conclude gives a launch up unless it has bought something. A machine that comes
 // after all joins as a node, or is found as an orphan.
 func (s State) conclude(listing []events.Machine) shell.Decision {
-	bought := slices.DeleteFunc(slices.Clone(listing), func(m events.Machine) bool { return m.Launch != s.id })
-	if len(bought) > 0 {
+	if bought := s.bought(listing); len(bought) > 0 {
 		return shell.Record(events.LaunchFilled{Machines: bought})
 	}
 	return shell.Record(events.LaunchClosed{Reason: "Overdue", Message: cmp.Or(s.trouble, "the provider did not answer")})
+}
+
+func (s State) bought(listing []events.Machine) []events.Machine {
+	return slices.DeleteFunc(slices.Clone(listing), func(m events.Machine) bool { return m.Launch != s.id })
 }
 
 // Evolve gives the state after an event.
@@ -159,56 +203,16 @@ func (Rules) Evolve(s State, event events.Event, in events.Commit) State {
 	s.id = in.Name
 	switch e := event.(type) {
 	case events.LaunchRequested:
-		s.request, s.open = e, true
+		s.request, s.requestedAt, s.open = e, in.Time, true
 	case events.LaunchDelayed:
 		s.trouble, s.tries, s.retryAt = e.Message, e.Tries, e.RetryAt
+		s.inDoubt = s.inDoubt || !e.BoughtNothing
 	case events.LaunchHalted:
-		s.halted, s.retryAt = true, e.SettledAt
+		s.halted, s.retryAt, s.goingDown = true, e.SettledAt, e.GoingDown
 	case events.LaunchFilled:
 		s.machines, s.trouble = e.Machines, ""
 	case events.LaunchClosed:
 		s.open, s.trouble, s.class = false, e.Message, fault.Class(e.Reason)
 	}
 	return s
-}
-
-// Effects lists what the launch owes.
-func (r Rules) Effects(s State) []shell.Effect {
-	switch {
-	case !s.open:
-		return nil
-	case s.filled():
-		return []shell.Effect{{
-			ID:      "enroll",
-			Message: protocol.Enroll{Machines: s.machines},
-			Then:    shell.OnSuccess(enrolled{about{s.id}}),
-		}}
-	case s.halted:
-		return []shell.Effect{{
-			ID:        "list",
-			NotBefore: s.retryAt,
-			Message:   protocol.ListMachines{},
-			Then: func(result reactor.Result, err error) reactor.Message {
-				if err != nil {
-					return nil
-				}
-				return listed{about{s.id}, result.([]events.Machine)}
-			},
-		}}
-	}
-	return []shell.Effect{{
-		ID:        fmt.Sprint("launch/", s.tries),
-		NotBefore: s.retryAt,
-		Message:   protocol.LaunchMachines{Launch: s.id, Shape: s.request.Shape, Count: s.request.Count},
-		Timeout:   launchTimeout,
-		Then: func(result reactor.Result, err error) reactor.Message {
-			machines, _ := result.([]events.Machine)
-			return answered{about{s.id}, s.tries, machines, err}
-		},
-	}, {
-		ID:        "deadline",
-		NotBefore: s.request.Deadline,
-		Delay:     min(protocol.ReconnectAllowance, r.Deadline),
-		Then:      shell.OnSuccess(overdue{about{s.id}}),
-	}}
 }

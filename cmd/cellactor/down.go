@@ -21,7 +21,11 @@ import (
 	"github.com/cellactor/cellactor/internal/reactor"
 )
 
-const downPoll = 100 * time.Millisecond
+const (
+	downPoll = 100 * time.Millisecond
+	// troublePause keeps a trouble that changes from filling the screen.
+	troublePause = 10 * time.Second
+)
 
 func newDown(globals *cli.Globals) *cobra.Command {
 	return &cobra.Command{
@@ -107,8 +111,17 @@ func drain(cmd *cobra.Command, c *controller.Controller) error {
 func awaitEmpty(cmd *cobra.Command, down func() (commands.Remaining, error)) error {
 	progress := cli.NewProgress(cmd.ErrOrStderr())
 	defer progress.Clear()
+	var (
+		told   string
+		toldAt time.Time
+	)
 	return poll(cmd.Context(), func() (bool, error) {
 		remaining, err := down()
+		if trouble := remaining.Trouble; trouble != "" && trouble != told && time.Since(toldAt) >= troublePause {
+			told, toldAt = trouble, time.Now()
+			progress.Clear()
+			cmd.PrintErrln("still waiting:", trouble)
+		}
 		progress.Set("waiting for %s and %s to end", count(remaining.Pods, "pod"), count(remaining.Cells, "cell"))
 		if err == nil && remaining.None() && remaining.Quarantined > 0 {
 			err = fmt.Errorf("all is down but for %s, left alone with any cell; use the build that wrote the log", count(remaining.Quarantined, "quarantined object"))

@@ -52,14 +52,15 @@ func describePod(d *description, pod *corev1.Pod) {
 }
 
 func (d *description) outlook(ctx context.Context, c *client.Client, pod *corev1.Pod) error {
-	if client.PodStage(pod) != commands.StageWaiting {
+	heading := map[commands.Stage]string{commands.StageWaiting: "Launch", commands.StageDispatching: "Dispatch"}[client.PodStage(pod)]
+	if heading == "" {
 		return nil
 	}
 	outlook, err := c.Outlook(ctx, identify(pod))
 	if err != nil || *outlook == (commands.Outlook{}) {
 		return err
 	}
-	d.section("Launch", func() {
+	d.section(heading, func() {
 		if cell := outlook.Cell; cell != nil {
 			d.field("Cell", cell.String())
 			d.field("Zone", cell.Zone)

@@ -1,9 +1,13 @@
 package controller
 
 import (
+	"cmp"
+	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
+	"github.com/cellactor/cellactor/actors/launch"
 	"github.com/cellactor/cellactor/actors/node"
 	"github.com/cellactor/cellactor/actors/pod"
 	"github.com/cellactor/cellactor/commands"
@@ -36,8 +40,33 @@ func (c *Controller) Down(origin reactor.Origin) commands.Remaining {
 	remaining := c.remaining()
 	if remaining.None() {
 		c.shutdown.heard.Store(true)
+	} else {
+		remaining.Trouble = c.holdup()
 	}
 	return remaining
+}
+
+// holdup says what keeps a cloud's cells from ending, and is empty if it is only time.
+func (c *Controller) holdup() string {
+	if c.ec2 == nil {
+		return ""
+	}
+	var troubles []string
+	for _, fold := range c.store.Nodes.Select(func(fold shell.Fold[node.State]) bool { return fold.State.Ending != nil && !fold.State.Terminated }) {
+		if trouble := c.ec2.Trouble(fold.Key.Name); trouble.Error != "" {
+			troubles = append(troubles, fold.Key.Name+": "+trouble.Error)
+		}
+	}
+	if len(troubles) > 0 {
+		return slices.Min(troubles)
+	}
+	for _, open := range c.fleet.OpenLaunches() {
+		if open.GoingDown {
+			return fmt.Sprintf("a launch may have bought instances, which EC2 can take until %s to show: %s",
+				open.RetryAt.UTC().Format("15:04:05 MST"), cmp.Or(open.Trouble, "its answer was never recorded"))
+		}
+	}
+	return ""
 }
 
 // Drained is closed once a Down has left nothing. The controller should then be stopped.
@@ -73,6 +102,9 @@ func (c *Controller) drain(origin reactor.Origin) {
 	var emptyFor time.Duration
 	for {
 		c.system.Tell(protocol.Dispenser, protocol.Drain{})
+		for _, open := range c.fleet.OpenLaunches() {
+			c.system.Send(reactor.Request{Message: launch.Halt{Launch: open.ID}, Origin: origin, Reply: reactor.NoReply})
+		}
 		for _, fold := range c.existingPods() {
 			if fold.State.Deletion == nil {
 				message := protocol.DeletePod{Key: fold.Key, UID: fold.State.UID()}

@@ -134,7 +134,9 @@ func (c *Controller) saveSettings() error {
 	if c.OnlyDown {
 		return nil
 	}
-	text, err := json.Marshal(savedSettings{c.provider.Traits().Account, c.Listen, c.Config})
+	saved := savedSettings{c.provider.Traits().Account, c.Listen, c.Config}
+	saved.Config.EC2.Region = c.ec2.Region // It may have come from an environment that down does not have.
+	text, err := json.Marshal(saved)
 	if err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/nats-io/nats.go"
 
@@ -138,7 +139,7 @@ func (c *Controller) fleetConfig(ctx context.Context) (fleet.Config, error) {
 	}
 	launching := launch.Rules{Deadline: c.Config.Deadlines.Boot.Duration}
 	if c.ec2 != nil {
-		launching.Settle = ec2.Settle
+		launching.Settle, launching.Since, launching.OnlyDown = ec2.Settle, time.Now(), c.OnlyDown
 	}
 	health := c.Config.Health
 	return fleet.Config{

@@ -15,6 +15,8 @@ const (
 	Passing Class = "Passing"
 	// Unreachable got no answer, so the outcome is unknown: ask again.
 	Unreachable Class = "Unreachable"
+	// Deferred is a provider's certain answer that it did not take a launch up: ask again.
+	Deferred Class = "Deferred"
 	// Cell will not go away on this cell, but may on another.
 	Cell Class = "Cell"
 	// NoCapacity is a provider's certain answer that it launched nothing.

@@ -154,6 +154,19 @@ func (f *Fleet) Cells(except map[string]bool) int {
 	return cells
 }
 
+// OpenLaunches gives them in order of name.
+func (f *Fleet) OpenLaunches() (open []protocol.LaunchSummary) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, summary := range f.summaries {
+		if s, isLaunch := summary.(protocol.LaunchSummary); isLaunch {
+			open = append(open, s)
+		}
+	}
+	slices.SortFunc(open, func(a, b protocol.LaunchSummary) int { return a.To().Compare(b.To()) })
+	return open
+}
+
 // brief tells a new in-memory actor how things stand.
 func (f *Fleet) brief(address reactor.Address, r reactor.Reactor) reactor.Reactor {
 	f.mu.Lock()

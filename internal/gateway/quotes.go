@@ -52,6 +52,10 @@ func (u *Users) podOutlook(ctx context.Context) func(commands.Get) ([]byte, erro
 		if err != nil {
 			return nil, err
 		}
+		if u.Cloud != nil && fold.State.Stage() == commands.StageDispatching {
+			trouble := u.Cloud.Trouble(fold.State.Attempt.Claim.Node)
+			return encode(commands.Outlook{Error: trouble.Error, Attempt: trouble.Tries, NextTry: trouble.NextTry})
+		}
 		outlook, err := u.System.Ask(ctx, protocol.AskOutlook{Pod: fold.Key}, reactor.Origin{})()
 		if err != nil {
 			return nil, unavailable(err)

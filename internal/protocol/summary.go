@@ -120,6 +120,8 @@ type LaunchSummary struct {
 	Trouble string
 	// Unanswered says that nothing has come of the first try yet.
 	Unanswered bool `json:",omitempty"`
+	// GoingDown says that a down has halted it, and waits for a listing to tell its outcome.
+	GoingDown bool `json:",omitempty"`
 	// Class is that of the error which closed it.
 	Class fault.Class `json:",omitempty"`
 	// Tries counts the failed tries, and RetryAt is when it goes on while it is open.

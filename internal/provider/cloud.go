@@ -2,6 +2,7 @@ package provider
 
 import (
 	"context"
+	"time"
 
 	"github.com/google/go-containerregistry/pkg/authn"
 	corev1 "k8s.io/api/core/v1"
@@ -34,6 +35,17 @@ type Cloud interface {
 	Permit(wishes annotation.Settings) error
 	// Login gives the cloud's own current login for a registry, if that is one of its.
 	Login(ctx context.Context, host string) (login authn.Basic, found bool, err error)
+	// Trouble says what holds up a machine's Fit or its end, and is zero if nothing does.
+	Trouble(machineID string) Trouble
+}
+
+// A Trouble is a run of failed tries that count against nobody, so no commit has them.
+type Trouble struct {
+	// Error is the last one.
+	Error string
+	Tries int
+	// NextTry is zero while a try is under way.
+	NextTry time.Time
 }
 
 // A Fitter fits machines out for their pods. Its methods are safe to repeat.

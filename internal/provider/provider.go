@@ -15,7 +15,8 @@ type Provider interface {
 	// starts nothing that the first call started, even if that has been
 	// terminated since, and names the same machines. On a fault.NoCapacity,
 	// fault.OverQuota or fault.Permanent error the caller closes the launch, so
-	// nothing may have started; on any other it repeats the call.
+	// nothing may have started; on any other it repeats the call. A
+	// fault.Deferred says that this call started nothing either.
 	Launch(ctx context.Context, id string, shape events.Shape, count int) ([]events.Machine, error)
 	// List gives every machine that still needs a Terminate, or an error: the
 	// caller takes a listing to be complete. It may be stale.

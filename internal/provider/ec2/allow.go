@@ -11,6 +11,9 @@ import (
 	"github.com/cellactor/cellactor/internal/annotation"
 )
 
+// maxGroups is the most that AWS raises its quota for one interface to.
+const maxGroups = 16
+
 // Permit implements provider.Cloud. Without it any pod's author could take any
 // role, open any port and draw any traffic.
 func (p *Provider) Permit(wishes annotation.Settings) error {
@@ -24,6 +27,14 @@ func (p *Provider) Permit(wishes annotation.Settings) error {
 		if !slices.Contains(p.SecurityGroups, group) && !slices.Contains(p.Allow.SecurityGroups, group) {
 			return forbid("security-groups", group, "securityGroups")
 		}
+	}
+	count := len(union(p.SecurityGroups, wishes.SecurityGroups))
+	if len(p.SecurityGroups) == 0 {
+		count++ // The VPC's default one.
+	}
+	if count > maxGroups {
+		return commands.RefuseField("metadata.annotations[cellactor/security-groups]",
+			"with those of every cell that makes %d groups, and EC2 takes no more than %d", count, maxGroups)
 	}
 	for _, route := range wishes.CloudRoutes {
 		covers := func(text string) bool {

@@ -1,11 +1,8 @@
 package ec2
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -20,15 +17,10 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/servicequotas"
 	"github.com/aws/aws-sdk-go-v2/service/ssm"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
-	"github.com/aws/smithy-go/middleware"
-	"golang.org/x/time/rate"
 
 	"github.com/cellactor/cellactor/internal/backoff"
 	"github.com/cellactor/cellactor/internal/fault"
 )
-
-// callTimeout ends a request whose answer has been lost.
-const callTimeout = 30 * time.Second
 
 // api has the SDK's clients. Every request waits for its own action's bucket, so
 // that nothing queues ahead of a termination.
@@ -42,22 +34,6 @@ type api struct {
 	iam    *iam.Client
 	quotas *servicequotas.Client
 }
-
-// A bucket is a rate limit as EC2 states them.
-type bucket struct {
-	size      int
-	perSecond rate.Limit
-}
-
-func (b bucket) limiter() *rate.Limiter { return rate.NewLimiter(b.perSecond, b.size) }
-
-var (
-	// buckets holds the actions that differ from the usual.
-	buckets = map[string]bucket{"RunInstances": {5, 2}, "TerminateInstances": {100, 5}, "CreateTags": {100, 10}}
-	usual   = bucket{50, 5}
-	// instances counts what RunInstances launches, not its calls.
-	instances = bucket{1000, 2}
-)
 
 func newAPI(sdk aws.Config, pullRole string) api {
 	// The actors repeat all else themselves, and record it. The SDK would repeat a
@@ -82,38 +58,6 @@ func newAPI(sdk aws.Config, pullRole string) api {
 		}
 	})
 	return a
-}
-
-// A pacer has a limiter for each action.
-type pacer struct {
-	mu       sync.Mutex
-	limiters map[string]*rate.Limiter
-}
-
-// install goes inside the SDK's retries, so that those wait their turn too.
-func (p *pacer) install(stack *middleware.Stack) error {
-	return stack.Finalize.Insert(middleware.FinalizeMiddlewareFunc("Pace", p.pace), "Retry", middleware.After)
-}
-
-func (p *pacer) pace(ctx context.Context, in middleware.FinalizeInput, next middleware.FinalizeHandler) (middleware.FinalizeOutput, middleware.Metadata, error) {
-	if err := p.limiterOf(middleware.GetOperationName(ctx)).Wait(ctx); err != nil {
-		return middleware.FinalizeOutput{}, middleware.Metadata{}, errors.New("too many requests are waiting for AWS's rate limit")
-	}
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	return next.HandleFinalize(ctx, in)
-}
-
-func (p *pacer) limiterOf(action string) *rate.Limiter {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.limiters == nil {
-		p.limiters = map[string]*rate.Limiter{}
-	}
-	if p.limiters[action] == nil {
-		p.limiters[action] = cmp.Or(buckets[action], usual).limiter()
-	}
-	return p.limiters[action]
 }
 
 // A pager is any of the SDK's paginators.

@@ -133,6 +133,17 @@ func TestTypesAndPricesAreCached(t *testing.T) {
 	a.open()
 }
 
+func TestACacheWithoutPricesIsRefreshedAtTheStart(t *testing.T) {
+	a := newAccount(t)
+	a.options.CacheFile = filepath.Join(t.TempDir(), "cache.json")
+	allow := a.Deny("pricing:GetProducts")
+	equal(t, "the gaps at first", len(a.open().Gaps()), 1)
+	allow()
+	a.Cloud.Fail("ec2:DescribeSubnets", 1, "Unavailable")
+	equal(t, "the gaps after a refresh that failed", len(a.open().Gaps()), 1)
+	equal(t, "the gaps in the end", len(a.open().Gaps()), 0)
+}
+
 func TestAConfiguredImageIsTheOnlyOne(t *testing.T) {
 	a := newAccount(t)
 	a.options.Image = ec2test.GPUImageARM64

@@ -60,10 +60,17 @@ func (p *Provider) checkSubnets(ctx context.Context, maxCells int) provider.Chec
 		}
 	}
 	check.Found = fmt.Sprintf("in %s, with addresses for %d cells", strings.Join(s.zones(), ", "), room)
+	if !slices.ContainsFunc(tablesOf(tables, p.Subnets), servesPrivateCells) {
+		check.Found += "; with no NAT gateway, a private-ip-only pod needs VPC endpoints"
+	}
 	if room < maxCells {
 		check.Problem, check.Fatal = fmt.Sprintf("they have addresses for %d cells, at two each, and limits.maxCells is %d", room, maxCells), room == 0
 	}
 	return check
+}
+
+func servesPrivateCells(table types.RouteTable) bool {
+	return wayOut(subnet{GivesPublicIP: false}, []types.RouteTable{table}) == ""
 }
 
 func wayOut(s subnet, tables []types.RouteTable) (problem string) {

@@ -60,6 +60,8 @@ type Provider struct {
 	describes       batcher[*types.Instance]
 	terminations    batcher[types.InstanceStateName]
 	standardCredits batcher[struct{}]
+	associations    batcher[bool]
+	warnings        rate.Sometimes
 }
 
 var _ provider.Cloud = (*Provider)(nil)
@@ -73,11 +75,17 @@ func Open(ctx context.Context, options Options) (*Provider, error) {
 	if err := p.trustRegion(); err != nil {
 		return nil, err
 	}
-	if cached := p.cachedSurvey(); cached != nil {
-		p.survey.Store(cached)
-		return p, nil
+	cached := p.cachedSurvey()
+	if cached == nil {
+		return p, p.Refresh(ctx)
 	}
-	return p, p.Refresh(ctx)
+	// Whoever has just granted the permission for prices restarts to get them.
+	if p.survey.Store(cached); cached.lacksPrices() {
+		if err := p.Refresh(ctx); err != nil {
+			p.Log.Warn("the instance types and prices could not be refreshed, so the cached ones stand", "error", err)
+		}
+	}
+	return p, nil
 }
 
 func connect(ctx context.Context, options Options) (*Provider, error) {
@@ -90,6 +98,8 @@ func connect(ctx context.Context, options Options) (*Provider, error) {
 	p.describes = batcher[*types.Instance]{limit: maxFilterValues, call: p.describeAll}
 	p.terminations = batcher[types.InstanceStateName]{limit: maxBatch, call: p.terminateAll}
 	p.standardCredits = batcher[struct{}]{limit: maxBatch, call: p.setStandardCredits}
+	p.associations = batcher[bool]{limit: maxFilterValues, call: p.describeAssociations}
+	p.warnings.Interval = warnEvery
 
 	who, err := p.api.sts.GetCallerIdentity(ctx, &sts.GetCallerIdentityInput{})
 	if err != nil {
@@ -103,7 +113,11 @@ func sdkConfig(ctx context.Context, options Options) (aws.Config, error) {
 	if options.SDK != nil {
 		return options.SDK.Copy(), nil
 	}
-	return sdkconfig.LoadDefaultConfig(ctx, sdkconfig.WithRegion(options.Region), sdkconfig.WithEC2IMDSRegion(), sdkconfig.WithDefaultRegion(defaultRegion))
+	sdk, err := sdkconfig.LoadDefaultConfig(ctx, sdkconfig.WithRegion(options.Region), sdkconfig.WithEC2IMDSRegion(), sdkconfig.WithDefaultRegion(defaultRegion))
+	if err != nil { // The SDK takes a machine with no metadata service for an error. Any other comes again.
+		return sdkconfig.LoadDefaultConfig(ctx, sdkconfig.WithRegion(options.Region), sdkconfig.WithDefaultRegion(defaultRegion))
+	}
+	return sdk, nil
 }
 
 // Traits implements provider.Provider. The machine is the pod's own, so it may have all of it.

@@ -3,6 +3,7 @@ package ec2
 import (
 	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"strings"
 
@@ -23,6 +24,11 @@ var (
 	quotaCodes = []string{
 		"VcpuLimitExceeded", "MaxSpotInstanceCountExceeded", "InstanceLimitExceeded", "VolumeLimitExceeded", "NetworkInterfaceLimitExceeded",
 	}
+	// senderCodes are about the controller's credentials, clock or link, whatever it asks for.
+	senderCodes = []string{
+		"AuthFailure", "ExpiredToken", "ExpiredTokenException", "InvalidClientTokenId", "UnrecognizedClientException", "MissingAuthenticationToken",
+		"RequestExpired", "SignatureDoesNotMatch", "InvalidSignatureException", "IncompleteSignature", "RequestTimeout", "RequestTimeoutException",
+	}
 )
 
 // A plainError says what AWS said, without the SDK's framing.
@@ -33,6 +39,9 @@ type plainError struct {
 
 func (e plainError) Error() string { return e.text }
 func (e plainError) Unwrap() error { return e.cause }
+
+// An itemError is what a batch that has succeeded says of one instance.
+type itemError struct{ smithy.APIError }
 
 func plain(err error) error {
 	const maxMessage = 400
@@ -62,10 +71,21 @@ func isThrottle(err error) bool {
 	return is
 }
 
+// isClientError reports whether AWS has blamed the request, and so done none of it.
+func isClientError(err error) bool {
+	_, isItem := errors.AsType[itemError](err)
+	response, answered := errors.AsType[*smithyhttp.ResponseError](err)
+	return isItem || answered && response.HTTPStatusCode()/100 == 4 && codeOf(err) != ""
+}
+
 // isRefusal reports whether AWS has turned a request down, and would again.
 func isRefusal(err error) bool {
-	response, answered := errors.AsType[*smithyhttp.ResponseError](err)
-	return answered && response.HTTPStatusCode()/100 == 4 && codeOf(err) != "" && !isThrottle(err) && !isUnseen(err)
+	return isClientError(err) && !isThrottle(err) && !isUnseen(err) && !slices.Contains(senderCodes, codeOf(err))
+}
+
+func isUnsent(err error) bool {
+	network, failed := errors.AsType[*net.OpError](err)
+	return errors.Is(err, errQueueTooLong) || failed && network.Op == "dial"
 }
 
 // isUnseen reports whether EC2 denies something that it has only just made.
@@ -80,7 +100,9 @@ func launchClass(err error) fault.Class {
 		return fault.NoCapacity
 	case slices.Contains(quotaCodes, code):
 		return fault.OverQuota
-	case isRefusal(err):
+	case isThrottle(err) || isUnsent(err):
+		return fault.Deferred
+	case isClientError(err) && !isUnseen(err):
 		return fault.Permanent
 	}
 	return fault.Unreachable
@@ -92,8 +114,8 @@ func stepError(err error) error {
 		return err
 	}
 	// An agent can be ready before EC2 says that its instance runs.
-	if code := codeOf(err); code == "" || code == "IncorrectInstanceState" || isThrottle(err) || isUnseen(err) {
-		return fault.New(fault.Unreachable, "%v", plain(err))
+	if isRefusal(err) && codeOf(err) != "IncorrectInstanceState" {
+		return fault.New(fault.Passing, "%v", plain(err))
 	}
-	return fault.New(fault.Passing, "%v", plain(err))
+	return fault.New(fault.Unreachable, "%v", plain(err))
 }

@@ -4,10 +4,8 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/aws/arn"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	"github.com/aws/smithy-go"
@@ -20,43 +18,46 @@ import (
 	"github.com/cellactor/cellactor/internal/provider"
 )
 
-// newProfileTakes is how long a step sits out EC2's denial of a profile that may
-// only just have been made.
-const newProfileTakes = 15 * time.Second
-
 // Fit implements provider.Cloud.
 func (p *Provider) Fit(ctx context.Context, id string, fitting provider.Fitting, wishes annotation.Settings) error {
 	// The allow-lists may have changed since the pod was admitted.
 	if err := p.Permit(wishes); err != nil {
 		return fault.New(fault.Permanent, "%v", err)
 	}
+	return p.persist(ctx, id, func() error { return stepError(p.fit(ctx, id, fitting, wishes)) })
+}
+
+// fit looks at the instance first. A repeat then spends nothing of a small bucket on
+// what is done, and no change is asked of an instance that EC2 does not show yet,
+// which a policy that goes by tags would refuse, with the rest of its batch.
+func (p *Provider) fit(ctx context.Context, id string, fitting provider.Fitting, wishes annotation.Settings) error {
 	machine, err := p.machine(ctx, id)
+	if err != nil || fitting == provider.Credits && !p.needsStandardCredits(machine, wishes) {
+		return err
+	}
+	instance, err := p.visible(ctx, id)
 	if err != nil {
-		return stepError(err)
+		return err
 	}
 	switch fitting {
 	case provider.Credits:
-		err = p.fitCredits(ctx, machine, podspec.IsTrue(wishes.SustainedCPU))
+		_, err := p.standardCredits.ask(ctx, id)
+		return err
 	case provider.SecurityGroups:
-		err = p.fitGroups(ctx, id, wishes.SecurityGroups)
+		return p.fitGroups(ctx, instance, wishes.SecurityGroups)
 	case provider.Profile:
-		err = p.fitProfile(ctx, id, wishes.InstanceProfile)
+		return p.fitProfile(ctx, instance, wishes.InstanceProfile)
 	case provider.Routes:
-		err = p.fitRoutes(ctx, machine, wishes.CloudRoutes)
-	default:
-		err = fault.New(fault.Permanent, "there is no fitting %q", fitting)
+		return p.fitRoutes(ctx, instance, machine, wishes.CloudRoutes)
 	}
-	return stepError(err)
+	return fault.New(fault.Permanent, "there is no fitting %q", fitting)
 }
 
-// fitCredits ends the unlimited credits that a burstable instance boots with,
-// unless the pod pays for them.
-func (p *Provider) fitCredits(ctx context.Context, machine events.Machine, sustained bool) error {
-	if t, _ := p.survey.Load().instanceType(machine.InstanceType); !t.Burstable || sustained {
-		return nil
-	}
-	_, err := p.standardCredits.ask(ctx, machine.ID)
-	return err
+// needsStandardCredits reports whether the instance has booted with unlimited
+// credits that its pod does not pay for.
+func (p *Provider) needsStandardCredits(machine events.Machine, wishes annotation.Settings) bool {
+	t, _ := p.survey.Load().instanceType(machine.InstanceType)
+	return t.Burstable && !podspec.IsTrue(wishes.SustainedCPU)
 }
 
 func (p *Provider) setStandardCredits(ctx context.Context, ids []string) (map[string]answer[struct{}], error) {
@@ -72,56 +73,25 @@ func (p *Provider) setStandardCredits(ctx context.Context, ids []string) (map[st
 	answers := map[string]answer[struct{}]{}
 	for _, item := range result.UnsuccessfulInstanceCreditSpecifications {
 		cause := cmp.Or(item.Error, &types.UnsuccessfulInstanceCreditSpecificationItemError{})
-		answers[aws.ToString(item.InstanceId)] = answer[struct{}]{err: &smithy.GenericAPIError{Code: string(cause.Code), Message: aws.ToString(cause.Message)}}
+		answers[aws.ToString(item.InstanceId)] = answer[struct{}]{err: itemError{&smithy.GenericAPIError{Code: string(cause.Code), Message: aws.ToString(cause.Message)}}}
 	}
 	return answers, nil
 }
 
 // fitGroups names those that the instance has too, since EC2 replaces the whole list.
-func (p *Provider) fitGroups(ctx context.Context, id string, wanted []string) error {
-	instance, err := p.visible(ctx, id)
-	if err != nil {
-		return err
-	}
-	groups := slices.Clone(wanted)
+func (p *Provider) fitGroups(ctx context.Context, instance *types.Instance, wanted []string) error {
+	var has []string
 	for _, group := range instance.SecurityGroups {
-		groups = append(groups, aws.ToString(group.GroupId))
+		has = append(has, aws.ToString(group.GroupId))
 	}
-	slices.Sort(groups)
-	_, err = p.api.ec2.ModifyInstanceAttribute(ctx, &ec2.ModifyInstanceAttributeInput{InstanceId: &id, Groups: slices.Compact(groups)})
+	groups := union(has, wanted)
+	if len(groups) == len(has) {
+		return nil
+	}
+	_, err := p.api.ec2.ModifyInstanceAttribute(ctx, &ec2.ModifyInstanceAttributeInput{InstanceId: instance.InstanceId, Groups: groups})
 	return err
 }
 
-// fitProfile lets the pod, which is one hop further than the agent, reach the
-// profile's credentials. A cell has one pod, so any association is this one.
-func (p *Provider) fitProfile(ctx context.Context, id, profile string) error {
-	_, err := p.api.ec2.ModifyInstanceMetadataOptions(ctx, &ec2.ModifyInstanceMetadataOptionsInput{
-		InstanceId: &id, HttpTokens: types.HttpTokensStateRequired, HttpEndpoint: types.InstanceMetadataEndpointStateEnabled, HttpPutResponseHopLimit: new(int32(2)),
-	})
-	if err != nil {
-		return err
-	}
-	specification := &types.IamInstanceProfileSpecification{Name: &profile}
-	if arn.IsARN(profile) {
-		specification = &types.IamInstanceProfileSpecification{Arn: &profile}
-	}
-	patientUntil := time.Now().Add(newProfileTakes)
-	return await(ctx, id+" has its instance profile", func() (bool, error) {
-		found, err := p.api.ec2.DescribeIamInstanceProfileAssociations(ctx,
-			&ec2.DescribeIamInstanceProfileAssociationsInput{Filters: []types.Filter{filter("instance-id", id)}})
-		if err != nil {
-			return false, err
-		}
-		if len(found.IamInstanceProfileAssociations) > 0 {
-			instance, err := p.visible(ctx, id)
-			return err == nil && found.IamInstanceProfileAssociations[0].State == types.IamInstanceProfileAssociationStateAssociated &&
-				(instance.MetadataOptions == nil || instance.MetadataOptions.State != types.InstanceMetadataOptionsStatePending), err
-		}
-		_, err = p.api.ec2.AssociateIamInstanceProfile(ctx, &ec2.AssociateIamInstanceProfileInput{InstanceId: &id, IamInstanceProfile: specification})
-		// IncorrectState is for an association that the listing does not show yet.
-		if code := codeOf(err); (code == "IncorrectState" || code == "InvalidParameterValue") && time.Now().Before(patientUntil) {
-			return false, nil
-		}
-		return false, err
-	})
+func union(a, b []string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
 }

@@ -2,6 +2,7 @@ package ec2_test
 
 import (
 	"fmt"
+	"log/slog"
 	"maps"
 	"net/netip"
 	"strings"
@@ -68,8 +69,9 @@ func TestSomebodyElsesRouteIsNeitherTakenNorRemoved(t *testing.T) {
 
 func TestWhatIsNotThePodsFaultIsNotCountedAgainstIt(t *testing.T) {
 	for name, cause := range map[string]func(*account){
-		"hidden":  func(a *account) { a.HideNew(ec2test.UntilRevealed) },
-		"pending": func(a *account) { a.SetPendingTime(time.Hour) },
+		"hidden":                                 func(a *account) { a.HideNew(ec2test.UntilRevealed) },
+		"hidden from a policy that goes by tags": func(a *account) { a.HideNew(ec2test.UntilRevealed); a.AuthorizeByTags() },
+		"pending":                                func(a *account) { a.SetPendingTime(time.Hour) },
 		"throttled": func(a *account) {
 			a.Cloud.Fail("ec2:ModifyInstanceCreditSpecification", 100, "RequestLimitExceeded")
 			a.Cloud.Fail("ec2:ModifyInstanceMetadataOptions", 100, "RequestLimitExceeded")
@@ -85,6 +87,69 @@ func TestWhatIsNotThePodsFaultIsNotCountedAgainstIt(t *testing.T) {
 				}
 			})
 		})
+	}
+}
+
+func TestARepeatedFittingChangesNothingAgain(t *testing.T) {
+	inAccount(t, func(a *account) {
+		id := a.launch(a.open(), small, 1)[0].ID
+		for range 2 {
+			for _, fitting := range provider.Fittings {
+				testbed.Must(a, a.open().Fit(a.Context(), id, fitting, everything))
+			}
+		}
+		equal(a, "the changes", len(a.Calls("ec2:ModifyInstanceAttribute", "ec2:ModifyInstanceMetadataOptions", "ec2:AssociateIamInstanceProfile")), 4)
+	})
+}
+
+func TestAnUncountedErrorIsShownAndWarnedOf(t *testing.T) {
+	inAccount(t, func(a *account) {
+		var log strings.Builder
+		a.options.Log = slog.New(slog.NewTextHandler(&log, nil))
+		p := a.open()
+		id := a.launch(p, small, 1)[0].ID
+		a.Cloud.Fail("ec2:ModifyInstanceCreditSpecification", 5, "Unavailable")
+		for try := 1; try <= 5; try++ {
+			due := p.Trouble(id).NextTry
+			wantError(a, p.Fit(a.briefly(), id, provider.Credits, everything), fault.Unreachable, "Unavailable")
+			trouble := p.Trouble(id)
+			if trouble.Tries != try || !strings.Contains(trouble.Error, "Unavailable") || !trouble.NextTry.After(time.Now()) || try > 1 && !time.Now().Equal(due) {
+				a.Errorf("try %d was due at %s, and at %s left %+v", try, due, time.Now(), trouble)
+			}
+		}
+		equal(a, "the warnings", strings.Count(log.String(), "Unavailable"), 1)
+		testbed.Must(a, p.Fit(a.briefly(), id, provider.Credits, everything))
+		equal(a, "the trouble in the end", p.Trouble(id), provider.Trouble{})
+	})
+}
+
+func TestATagIsNotGivenUpForWhatWillPass(t *testing.T) {
+	inAccount(t, func(a *account) {
+		a.AuthorizeByTags()
+		a.HideNew(ec2test.UntilRevealed)
+		p := a.open()
+		id := a.launch(p, small, 1)[0].ID
+		wantError(a, p.Tag(a.Context(), id, &corev1.Pod{}), fault.Unreachable, "does not show")
+		a.Reveal()
+		a.Cloud.Fail("ec2:CreateTags", 1, "RequestExpired")
+		wantError(a, p.Tag(a.Context(), id, &corev1.Pod{}), fault.Passing, "RequestExpired")
+	})
+}
+
+func TestMoreGroupsThanEC2EverTakesAreRefused(t *testing.T) {
+	a := newAccount(t)
+	var groups []string
+	for i := range 17 {
+		groups = append(groups, fmt.Sprint("sg-", i))
+	}
+	a.options.Allow.SecurityGroups = groups
+	for configured, most := range map[int]int{0: 15, 2: 16} {
+		a.options.SecurityGroups = groups[:configured]
+		p := a.open()
+		testbed.Must(t, p.Permit(annotation.Settings{SecurityGroups: groups[:most]}))
+		if err := p.Permit(annotation.Settings{SecurityGroups: groups[:most+1]}); err == nil || !strings.Contains(err.Error(), "17 groups") {
+			t.Errorf("with %d configured: %v", configured, err)
+		}
 	}
 }
 

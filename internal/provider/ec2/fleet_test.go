@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"runtime/debug"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -37,8 +39,9 @@ import (
 // provider. Its cells are fake: they boot in a fixed time, and say yes to every step.
 type cluster struct {
 	*account
-	system *actors.System
-	store  view.Store
+	provider *ec2.Provider
+	system   *actors.System
+	store    view.Store
 }
 
 const (
@@ -54,7 +57,9 @@ func (*cluster) Values(shell.Fold[values.State])    {}
 
 func (*cluster) DaemonSet(shell.Fold[daemonset.State]) {}
 
-func inCluster(t *testing.T, test func(*cluster)) {
+func inCluster(t *testing.T, test func(*cluster)) { inClusterListing(t, 10*time.Second, test) }
+
+func inClusterListing(t *testing.T, every time.Duration, test func(*cluster)) {
 	inAccount(t, func(a *account) {
 		a.SetQuota(ec2test.StandardQuota, 10_000)
 		a.LimitRates(true)
@@ -67,8 +72,9 @@ func inCluster(t *testing.T, test func(*cluster)) {
 			Launch:    launch.Rules{Deadline: 5 * time.Minute, Settle: ec2.Settle},
 			Dispenser: dispenser.Config{Catalog: func() provider.Catalog { return catalog }, MaxCells: 2000},
 			Health:    healthcheck.Config{Heartbeat: 10 * time.Second, UnknownAfter: 30 * time.Second, LostAfter: time.Minute},
-			ListEvery: 10 * time.Second,
+			ListEvery: every,
 		}, c, a.options.Log)
+		c.provider = p
 		c.system = actors.New(actors.Config{Kinds: fleet.Kinds, New: f.New, Log: a.options.Log,
 			Outside: func(ctx context.Context, request reactor.Request) (reactor.Result, error) {
 				switch request.Message.To() {
@@ -114,8 +120,12 @@ func (c *cluster) ask(message reactor.Message) {
 
 // create sends the pods one after another, as apply does.
 func (c *cluster) create(count int, annotations string) {
+	c.createFrom(0, count, annotations)
+}
+
+func (c *cluster) createFrom(first, count int, annotations string) {
 	template := podOf(c, annotations, "restartPolicy: Never, "+asking(""))
-	for i := range count {
+	for i := first; i < first+count; i++ {
 		pod := *template
 		pod.Name, pod.UID = fmt.Sprint("p", i), types.UID(uuid.NewString())
 		c.ask(protocol.CreatePod{Pod: &pod})
@@ -154,25 +164,46 @@ func (c *cluster) wantOneEach(pods int, keep time.Duration) {
 }
 
 func TestAThousandAlikePodsAreLaunchedWithinThirtySimulatedSeconds(t *testing.T) {
-	inCluster(t, func(c *cluster) {
+	pods := 1000
+	// The race detector makes this ten times slower, and fewer pods still overrun every bucket.
+	if build, ok := debug.ReadBuildInfo(); ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		pods = 250
+	}
+	// Parsing the listings is what takes real time.
+	inClusterListing(t, 2*time.Minute, func(c *cluster) {
 		began := time.Now()
-		c.create(1000, "")
-		c.await("all are launched", func() bool { return len(c.Instances()) >= 1000 })
-		took := c.Instances()[999].LaunchedAt.Sub(began)
+		c.create(pods, "cellactor/security-groups: "+ec2test.WebGroup+", cellactor/instance-profile: "+ec2test.ReaderProfile)
+		c.await("all are launched", func() bool { return len(c.Instances()) >= pods })
+		took := c.Instances()[pods-1].LaunchedAt.Sub(began)
 		c.Logf("%s of simulated time, and %d calls of RunInstances", took, len(c.Calls("ec2:RunInstances")))
 		if took > 30*time.Second {
 			c.Errorf("the last instance was launched after %s", took)
 		}
-		c.wantOneEach(1000, 0)
+		c.await("every pod is started", func() bool { return c.podsAt(commands.StageStarting) == pods })
+		c.Logf("all are dispatched after %s", time.Since(began))
+		for _, i := range c.Instances() {
+			if i.Tags["cellactor/pod"] == "" || i.Profile != ec2test.ReaderProfile || !slices.Contains(i.Groups, ec2test.WebGroup) {
+				c.Fatalf("%s has the tags %v, the profile %q and the groups %v", i.ID, i.Tags, i.Profile, i.Groups)
+			}
+		}
+		for _, action := range []string{
+			"CreateTags", "ModifyInstanceAttribute", "ModifyInstanceMetadataOptions", "AssociateIamInstanceProfile", "DescribeIamInstanceProfileAssociations",
+		} {
+			if calls := len(c.Calls("ec2:" + action)); calls > pods+pods/20 {
+				c.Errorf("%d calls of %s, where one for each pod would do", calls, action)
+			}
+		}
+		c.wantOneEach(pods, 0)
 	})
 }
 
 func TestEC2sFaultsLeadToNoDuplicateNoLeakAndNoHealthyInstanceEnded(t *testing.T) {
 	faults := map[string]func(*cluster){
-		"a lost launch reply":  func(c *cluster) { c.LoseReplies("ec2:RunInstances", 3) },
-		"hidden for a minute":  func(c *cluster) { c.HideNew(time.Minute) },
-		"a failed second page": func(c *cluster) { c.SetPageSize(2); c.FailSecondPage("ec2:DescribeInstances", 10) },
-		"a zone that runs out": func(c *cluster) { c.LimitCapacity(ec2test.Pool{Zone: ec2test.ZoneA}, 3) },
+		"a lost launch reply":        func(c *cluster) { c.LoseReplies("ec2:RunInstances", 3) },
+		"hidden for a minute":        func(c *cluster) { c.HideNew(time.Minute) },
+		"a policy that goes by tags": func(c *cluster) { c.HideNew(time.Minute); c.AuthorizeByTags() },
+		"a failed second page":       func(c *cluster) { c.SetPageSize(2); c.FailSecondPage("ec2:DescribeInstances", 10) },
+		"a zone that runs out":       func(c *cluster) { c.LimitCapacity(ec2test.Pool{Zone: ec2test.ZoneA}, 3) },
 		"slow terminations": func(c *cluster) {
 			c.SetShutdownTime(2 * time.Minute)
 			c.Cloud.Fail("ec2:TerminateInstances", 3, "InternalError")
@@ -211,12 +242,63 @@ func TestFallbackGoesAcrossZonesThenTypesThenToOnDemand(t *testing.T) {
 }
 
 func TestARefusalAfterALostReplyBuysNothingInItsPlace(t *testing.T) {
+	for _, code := range []string{"AuthFailure", "InsufficientInstanceCapacity", "VcpuLimitExceeded"} {
+		t.Run(code, func(t *testing.T) {
+			inCluster(t, func(c *cluster) {
+				c.HideNew(2 * time.Minute)
+				c.LoseReplies("ec2:RunInstances", 1)
+				c.create(1, "")
+				c.await("the instance is launched", func() bool { return len(c.Instances()) == 1 })
+				c.Cloud.Fail("ec2:RunInstances", 3, code)
+				c.wantOneEach(1, time.Minute)
+			})
+		})
+	}
+}
+
+func TestAShortageAfterThrottlingFallsBackAtOnce(t *testing.T) {
 	inCluster(t, func(c *cluster) {
-		c.HideNew(2 * time.Minute)
-		c.LoseReplies("ec2:RunInstances", 1)
+		c.Cloud.Fail("ec2:RunInstances", 6, "RequestLimitExceeded")
+		c.LimitCapacity(ec2test.Pool{Zone: ec2test.ZoneA}, 0)
 		c.create(1, "")
-		c.await("the instance is launched", func() bool { return len(c.Instances()) == 1 })
-		c.Cloud.Fail("ec2:RunInstances", 3, "AuthFailure")
-		c.wantOneEach(1, time.Minute)
+		time.Sleep(time.Minute)
+		equal(c, "the instances", len(c.Instances()), 1)
+	})
+}
+
+func TestAnOutageOfADispatchStepFailsNoPod(t *testing.T) {
+	for _, code := range []string{"Unavailable", "InternalError", "RequestExpired", "ExpiredToken", "AuthFailure"} {
+		t.Run(code, func(t *testing.T) {
+			inCluster(t, func(c *cluster) {
+				c.Cloud.Fail("ec2:ModifyInstanceCreditSpecification", 10, code)
+				c.create(1, "")
+				c.wantOneEach(1, 0)
+			})
+		})
+	}
+}
+
+func TestARouteIsHandedFromADeletedPodToANewOne(t *testing.T) {
+	inCluster(t, func(c *cluster) {
+		const route = "cellactor/cloud-route: 10.200.0.0/24"
+		c.SetShutdownTime(90 * time.Second)
+		c.create(1, route)
+		c.await("the first pod is started", func() bool { return c.podsAt(commands.StageStarting) == 1 })
+		c.ask(protocol.DeletePod{Key: events.PodKey("default", "p0")})
+		c.createFrom(1, 1, route)
+		allow := c.Deny("ec2:DeleteRoute")
+		for _, wait := range []string{"has ended", "is removed"} {
+			time.Sleep(70 * time.Second)
+			if trouble := c.provider.Trouble(c.Instances()[1].ID); !strings.Contains(trouble.Error, wait) {
+				c.Errorf("want a wait until something %s, got %+v", wait, trouble)
+			}
+		}
+		allow()
+		time.Sleep(time.Minute)
+		equal(c, "the pods started", c.podsAt(commands.StageStarting), 1)
+		equal(c, "the routes", len(c.Routes()), 2)
+		for _, route := range c.Routes() {
+			equal(c, "the route's target", route.InstanceID, c.Instances()[1].ID)
+		}
 	})
 }

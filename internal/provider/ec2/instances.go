@@ -3,8 +3,6 @@ package ec2
 import (
 	"cmp"
 	"context"
-	"maps"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -69,71 +67,6 @@ func (p *Provider) Probe(ctx context.Context, id string) (provider.Fate, error) 
 		Gone: true, Reclaimed: strings.HasPrefix(aws.ToString(reason.Code), "Server.SpotInstance"),
 		Why: cmp.Or(aws.ToString(reason.Message), "the instance is "+string(stateOf(instance))),
 	}, nil
-}
-
-// Terminate implements provider.Provider. It asks once and then watches, since
-// asking again would draw on the bucket that the next termination needs.
-func (p *Provider) Terminate(ctx context.Context, id string) error {
-	_, ours := p.roster.machine(id)
-	state := types.InstanceStateNameRunning
-	if !ours || p.roster.isEnding(id) {
-		state = ""
-	}
-	return await(ctx, id+" is terminated", func() (done bool, err error) {
-		if state == "" {
-			state, err = p.stateOfOurs(ctx, id)
-		}
-		if err == nil && state != "" && state != types.InstanceStateNameShuttingDown && state != types.InstanceStateNameTerminated {
-			state, err = p.terminations.ask(ctx, id)
-		}
-		switch {
-		case err != nil:
-			return false, err
-		case state == types.InstanceStateNameTerminated, state == "" && p.roster.absent(id):
-			p.roster.forget(id)
-			return true, nil
-		case state != "":
-			p.roster.setEnding(id)
-		}
-		state = ""
-		return false, nil
-	})
-}
-
-// stateOfOurs is empty for an instance that EC2 does not show.
-func (p *Provider) stateOfOurs(ctx context.Context, id string) (types.InstanceStateName, error) {
-	instance, err := p.describes.ask(ctx, id)
-	if err != nil || instance == nil {
-		return "", err
-	}
-	// Whoever takes our tag off an instance has not saved it from its termination.
-	_, known := p.roster.machine(id)
-	if cluster := tagOf(*instance, tagCluster); !known && cluster != "" && cluster != p.ClusterID {
-		return "", fault.New(fault.Permanent, "%s belongs to the cluster %s", id, cluster)
-	}
-	return stateOf(instance), nil
-}
-
-// terminateAll halves a batch that is refused, since one bad ID fails all of it.
-func (p *Provider) terminateAll(ctx context.Context, ids []string) (map[string]answer[types.InstanceStateName], error) {
-	answers := map[string]answer[types.InstanceStateName]{}
-	result, err := p.api.ec2.TerminateInstances(ctx, &ec2.TerminateInstancesInput{InstanceIds: ids})
-	switch {
-	case err == nil:
-		for _, change := range result.TerminatingInstances {
-			answers[aws.ToString(change.InstanceId)] = answer[types.InstanceStateName]{value: change.CurrentState.Name}
-		}
-	case len(ids) > 1 && (isUnseen(err) || isRefusal(err)):
-		for half := range slices.Chunk(ids, (len(ids)+1)/2) {
-			part, _ := p.terminateAll(ctx, half)
-			maps.Copy(answers, part)
-		}
-	case !isUnseen(err):
-		for _, id := range ids {
-			answers[id] = answer[types.InstanceStateName]{err: plain(err)}
-		}
-	}
-	return answers, nil
 }
 
 func stateOf(instance *types.Instance) types.InstanceStateName {

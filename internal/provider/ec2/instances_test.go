@@ -59,7 +59,7 @@ func TestOnlyACertainAnswerClosesALaunch(t *testing.T) {
 	for code, class := range map[string]fault.Class{
 		"InsufficientInstanceCapacity": fault.NoCapacity, "InsufficientFreeAddressesInSubnet": fault.NoCapacity, "Unsupported": fault.NoCapacity,
 		"VcpuLimitExceeded": fault.OverQuota, "MaxSpotInstanceCountExceeded": fault.OverQuota,
-		"UnauthorizedOperation": fault.Permanent, "InternalError": fault.Unreachable, "RequestLimitExceeded": fault.Unreachable,
+		"UnauthorizedOperation": fault.Permanent, "InternalError": fault.Unreachable, "RequestLimitExceeded": fault.Deferred,
 	} {
 		inAccount(t, func(a *account) {
 			a.Cloud.Fail("ec2:RunInstances", 100, code)
@@ -132,6 +132,29 @@ func TestAnInstanceThatEC2HasForgottenCountsAsTerminatedInTime(t *testing.T) {
 		if waited := time.Since(began); waited < ec2.Settle {
 			a.Errorf("%s of absence passed for proof", waited)
 		}
+	})
+}
+
+func TestARefusedTerminationEndsWithItsInstance(t *testing.T) {
+	inAccount(t, func(a *account) {
+		a.AuthorizeByTags()
+		p := a.open()
+		machines := a.launch(p, small, 2)
+		forgotten, denied := machines[0].ID, machines[1].ID
+		a.ShutDown(forgotten)
+		time.Sleep(2 * time.Hour)
+		wantError(a, p.Terminate(a.briefly(), forgotten), fault.Unreachable, "is terminated")
+		time.Sleep(ec2.Settle)
+		testbed.Must(a, p.Terminate(a.briefly(), forgotten))
+
+		a.Deny("ec2:TerminateInstances")
+		for range 2 {
+			wantError(a, p.Terminate(a.briefly(), denied), fault.Passing, "UnauthorizedOperation")
+			time.Sleep(2 * ec2.Settle)
+		}
+		equal(a, "the tries in trouble", p.Trouble(denied).Tries, 2)
+		a.ShutDown(denied)
+		testbed.Must(a, p.Terminate(a.briefly(), denied))
 	})
 }
 

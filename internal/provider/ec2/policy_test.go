@@ -56,6 +56,7 @@ func (a *account) useEverything() {
 	a.options.PullRole = "arn:aws:iam::" + ec2test.Account + ":role/pull"
 	for _, check := range ec2.Doctor(a.Context(), a.options, 10) {
 		equal(a, "the problem of "+check.Name, check.Problem, "")
+		equal(a, check.Name+" speaks of private-ip-only", strings.Contains(check.Found, "private-ip-only"), check.Name == "subnets")
 	}
 	equal(a, "the instances that the doctor bought", len(a.Instances()), 0)
 	p := a.open()

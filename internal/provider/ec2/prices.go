@@ -42,6 +42,12 @@ func (s *survey) price(instanceType string, market events.Market, zone string) f
 	return s.Prices[priceList(market, zone)][instanceType]
 }
 
+func (s *survey) lacksPrices() bool {
+	return slices.ContainsFunc([]events.Market{events.OnDemand, events.Dedicated, events.Spot}, func(market events.Market) bool {
+		return len(s.Prices[priceList(market, s.Subnets[0].Zone)]) == 0
+	})
+}
+
 // surveyPrices cannot fail: a list that AWS does not give stays as it was, or empty.
 func (p *Provider) surveyPrices(ctx context.Context, s *survey) error {
 	s.Prices = map[string]map[string]float64{}

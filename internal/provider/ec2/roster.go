@@ -5,10 +5,11 @@ import (
 	"time"
 
 	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/provider"
 )
 
-// A roster is what this process has seen of instances. It only saves calls, and
-// tells a new instance from one that is long gone; nothing in it must survive.
+// A roster is what this process has seen of instances. It only saves calls, explains
+// waits, and tells a new instance from one that is long gone; nothing in it must survive.
 type roster struct {
 	mu      sync.Mutex
 	entries map[string]entry
@@ -20,6 +21,7 @@ type entry struct {
 	// ending says that EC2 has accepted its termination.
 	ending      bool
 	absentSince time.Time
+	trouble     provider.Trouble
 }
 
 func (r *roster) with(id string, change func(*entry)) entry {
@@ -48,7 +50,7 @@ func (r *roster) machine(id string) (events.Machine, bool) {
 
 func (r *roster) isEnding(id string) bool { return r.with(id, func(*entry) {}).ending }
 func (r *roster) setEnding(id string) {
-	r.with(id, func(e *entry) { e.ending, e.absentSince = true, time.Time{} })
+	r.with(id, func(e *entry) { e.ending, e.absentSince, e.trouble = true, time.Time{}, provider.Trouble{} })
 }
 func (r *roster) present(id string) { r.with(id, func(e *entry) { e.absentSince = time.Time{} }) }
 func (r *roster) forget(id string)  { r.with(id, func(e *entry) { *e = entry{} }) }

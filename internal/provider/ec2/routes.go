@@ -10,14 +10,17 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/fault"
 )
 
 // fitRoutes makes the routes hold for every subnet that cells are in.
-func (p *Provider) fitRoutes(ctx context.Context, machine events.Machine, routes []netip.Prefix) error {
-	_, err := p.api.ec2.ModifyInstanceAttribute(ctx,
-		&ec2.ModifyInstanceAttributeInput{InstanceId: &machine.ID, SourceDestCheck: &types.AttributeBooleanValue{Value: new(false)}})
-	if err != nil {
-		return err
+func (p *Provider) fitRoutes(ctx context.Context, instance *types.Instance, machine events.Machine, routes []netip.Prefix) error {
+	if checks := instance.SourceDestCheck; checks == nil || *checks {
+		_, err := p.api.ec2.ModifyInstanceAttribute(ctx,
+			&ec2.ModifyInstanceAttributeInput{InstanceId: &machine.ID, SourceDestCheck: &types.AttributeBooleanValue{Value: new(false)}})
+		if err != nil {
+			return err
+		}
 	}
 	tables, err := p.routeTables(ctx, filter("vpc-id", p.survey.Load().VPC))
 	if err != nil {
@@ -25,13 +28,7 @@ func (p *Provider) fitRoutes(ctx context.Context, machine events.Machine, routes
 	}
 	for _, table := range tablesOf(tables, p.Subnets) {
 		for _, route := range routes {
-			if pointsAt(table, route, machine) {
-				continue
-			}
-			_, err := p.api.ec2.CreateRoute(ctx, &ec2.CreateRouteInput{
-				RouteTableId: table.RouteTableId, DestinationCidrBlock: new(route.String()), NetworkInterfaceId: &machine.Interface,
-			})
-			if err != nil {
+			if err := p.addRoute(ctx, table, route, machine); err != nil {
 				return err
 			}
 		}
@@ -39,9 +36,56 @@ func (p *Provider) fitRoutes(ctx context.Context, machine events.Machine, routes
 	return nil
 }
 
+func (p *Provider) addRoute(ctx context.Context, table types.RouteTable, destination netip.Prefix, machine events.Machine) error {
+	if pointsAt(table, destination, machine) {
+		return nil
+	}
+	at := slices.IndexFunc(table.Routes, func(route types.Route) bool { return aws.ToString(route.DestinationCidrBlock) == destination.String() })
+	if at >= 0 {
+		if err := p.checkHandover(ctx, table.Routes[at]); err != nil {
+			return err
+		}
+	}
+	_, err := p.api.ec2.CreateRoute(ctx, &ec2.CreateRouteInput{
+		RouteTableId: table.RouteTableId, DestinationCidrBlock: new(destination.String()), NetworkInterfaceId: &machine.Interface,
+	})
+	if at < 0 && codeOf(err) == "RouteAlreadyExists" { // The next reading will tell whose it is.
+		return fault.New(fault.Unreachable, "%v", plain(err))
+	}
+	return err
+}
+
+// checkHandover is fault.Unreachable for a route that goes when another cell has
+// ended. EC2 does not tell a cell whose pod is stopping from one whose pod stays,
+// nor whose an interface was once it is gone.
+func (p *Provider) checkHandover(ctx context.Context, route types.Route) error {
+	destination := aws.ToString(route.DestinationCidrBlock)
+	if route.State == types.RouteStateBlackhole && route.NetworkInterfaceId != nil {
+		return fault.New(fault.Unreachable, "waiting until the route of %s to %s, which is gone, is removed", destination, *route.NetworkInterfaceId)
+	}
+	if route.InstanceId == nil {
+		return nil
+	}
+	holder, err := p.describes.ask(ctx, *route.InstanceId)
+	if holder != nil && tagOf(*holder, tagCluster) == p.ClusterID {
+		return fault.New(fault.Unreachable, "waiting until the cell %s, which has the route of %s, has ended", *route.InstanceId, destination)
+	}
+	return err
+}
+
 // RemoveRoutes implements provider.Cloud. It looks in every table, since the
 // configuration may have changed since the routes were added.
 func (p *Provider) RemoveRoutes(ctx context.Context, machine events.Machine, routes []netip.Prefix) error {
+	err := p.removeRoutes(ctx, machine, routes)
+	if err != nil {
+		p.noteTrouble(machine.ID, err)
+	} else {
+		p.clearTrouble(machine.ID)
+	}
+	return err
+}
+
+func (p *Provider) removeRoutes(ctx context.Context, machine events.Machine, routes []netip.Prefix) error {
 	tables, err := p.routeTables(ctx)
 	if err != nil {
 		return err

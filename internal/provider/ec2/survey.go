@@ -82,7 +82,7 @@ func (p *Provider) surveyKey() string {
 // cachedSurvey is nil unless there is one for this very configuration.
 func (p *Provider) cachedSurvey() *survey {
 	var s survey
-	if text, err := os.ReadFile(p.CacheFile); err != nil || json.Unmarshal(text, &s) != nil || s.Of != p.surveyKey() {
+	if text, err := os.ReadFile(p.CacheFile); err != nil || json.Unmarshal(text, &s) != nil || s.Of != p.surveyKey() || len(s.Subnets) == 0 {
 		return nil
 	}
 	return &s

@@ -53,6 +53,10 @@ func (p *Provider) launchTags(id string, shape events.Shape) (specifications []t
 
 // Tag implements provider.Cloud.
 func (p *Provider) Tag(ctx context.Context, id string, pod *corev1.Pod) error {
+	// A policy that goes by tags would refuse an instance that EC2 does not show yet.
+	if _, err := p.visible(ctx, id); err != nil {
+		return err
+	}
 	_, err := p.api.ec2.CreateTags(ctx, &ec2.CreateTagsInput{Resources: []string{id}, Tags: asTags(podTags(pod))})
 	if isRefusal(err) {
 		p.Log.Warn("an instance could not be tagged with its pod", "instance", id, "error", plain(err))

@@ -127,6 +127,9 @@ func (c *Cloud) admit(r request) error {
 	if err := c.authorize(r, r.Action); err != nil {
 		return err
 	}
+	if err := c.authorizeTargets(r); err != nil {
+		return err
+	}
 	if err := c.faultsOf(r.Action).strike(r); err != nil {
 		return err
 	}

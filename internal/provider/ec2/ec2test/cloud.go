@@ -34,9 +34,10 @@ type Cloud struct {
 	sessions       map[string]session
 	registryTokens map[string]session
 
-	faults    map[string]*faults
-	shortages []*shortage
-	quotas    map[string]int
+	faults     map[string]*faults
+	goesByTags bool
+	shortages  []*shortage
+	quotas     map[string]int
 	// buckets is nil while there are no rate limits.
 	buckets  map[string]*rate.Limiter
 	pageSize int

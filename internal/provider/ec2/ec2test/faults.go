@@ -3,6 +3,7 @@ package ec2test
 import (
 	"math"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -69,6 +70,25 @@ func (c *Cloud) Deny(action string) (allow func()) {
 	}
 	set(true)
 	return func() { set(false) }
+}
+
+// AuthorizeByTags acts as a policy that allows changes only to tagged instances.
+// One that is hidden or forgotten has no tags, so the whole request is refused.
+func (c *Cloud) AuthorizeByTags() {
+	defer c.lock()()
+	c.goesByTags = true
+}
+
+func (c *Cloud) authorizeTargets(r request) error {
+	if !c.goesByTags || strings.HasPrefix(r.Action, "ec2:Describe") {
+		return nil
+	}
+	for _, values := range r.Parameters {
+		if i := c.byID[values[0]]; i != nil && !i.visible(r.Time) {
+			return refuse("UnauthorizedOperation", "User: %s is not authorized to perform: %s on resource: %s", r.Identity, r.Action, i.ID)
+		}
+	}
+	return nil
 }
 
 func (c *Cloud) authorize(r request, action string) error {
