@@ -1,6 +1,7 @@
 package pod
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -112,6 +113,7 @@ func (s State) update(c protocol.UpdatePod) (events.List, error) {
 	}
 	next := c.Pod.DeepCopy()
 	next.UID, next.GenerateName = s.Pod.UID, s.Pod.GenerateName
+	next.Spec.NodeName = cmp.Or(next.Spec.NodeName, s.Pod.Spec.NodeName) // An export has lost it.
 	if err := manifest.CheckUpdate(s.Pod, next); err != nil {
 		return nil, err
 	}

@@ -92,6 +92,16 @@ func Ineffective(annotations map[string]string, choosesType, cloud bool) []strin
 	return keys
 }
 
+// ForCells lists, in order, the keys that say something of the cell to be bought,
+// on a provider that heeds them.
+func ForCells(annotations map[string]string, choosesType, cloud bool) []string {
+	ineffective := Ineffective(annotations, choosesType, cloud)
+	return slices.DeleteFunc(Ineffective(annotations, false, false), func(key string) bool {
+		name, _ := nameOf(key)
+		return name == retryOnInterruption || slices.Contains(ineffective, key)
+	})
+}
+
 func nameOf(key string) (name string, reserved bool) {
 	if name, reserved = strings.CutPrefix(key, prefix); reserved {
 		return name, true

@@ -13,7 +13,10 @@ import (
 	"github.com/cellactor/cellactor/internal/manifest/quantity"
 )
 
-const instanceType = "instance-type"
+const (
+	instanceType        = "instance-type"
+	retryOnInterruption = "retry-on-interruption"
+)
 
 // MaxVolumeGiB is the largest disk that can be bought.
 const MaxVolumeGiB = 64 << 10
@@ -30,7 +33,7 @@ type option struct {
 
 var options = map[string]option{
 	instanceType:                  {parse: parseInstanceType},
-	"retry-on-interruption":       {parse: parseRetries, cloudOnly: true},
+	retryOnInterruption:           {parse: parseRetries, cloudOnly: true},
 	"healthcheck-healthy-timeout": {parse: parseHealthyTimeout},
 	"launch-type":                 {parse: parseLaunchType, cloudOnly: true},
 	"volume-size":                 {parse: parseVolumeSize, cloudOnly: true},

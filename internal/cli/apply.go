@@ -61,10 +61,10 @@ func newApply(globals *Globals) *cobra.Command {
 	var dry dryRun
 	cmd := &cobra.Command{
 		Use:   "apply -f FILE|DIR|-",
-		Short: "Create pods, secrets and config maps from manifests, or update them",
+		Short: "Create pods, daemon sets, secrets and config maps from manifests, or update them",
 		Long: `Create each object, or update it if it exists. Of a pod, only what Kubernetes lets
 change can. All the objects are checked first; if one is refused, none is sent.
-Secrets and config maps go before the pods, which may need them.`,
+Secrets and config maps go first, then daemon sets, then pods.`,
 		Example: `  cellactor apply -f pod.yaml
   cellactor apply -f jobs/ --dry-run
   kubectl get pod web -o yaml | cellactor apply -f -`,
@@ -89,8 +89,8 @@ Secrets and config maps go before the pods, which may need them.`,
 type sender func(input) (verb string, reply commands.Reply, err error)
 
 func apply(cmd *cobra.Command, globals *Globals, inputs []input, dry dryRun) error {
-	isPod := func(in input) bool { return in.pod != nil }
-	inputs = slices.Concat(slices.DeleteFunc(slices.Clone(inputs), isPod), slices.DeleteFunc(inputs, func(in input) bool { return !isPod(in) }))
+	order := map[events.Kind]int{events.KindDaemonSet: 1, events.KindPod: 2}
+	slices.SortStableFunc(inputs, func(a, b input) int { return cmp.Compare(order[a.kind], order[b.kind]) })
 	progress := NewProgress(cmd.ErrOrStderr())
 	announce := func(in input, verb string, reply commands.Reply) {
 		progress.Clear()
@@ -149,10 +149,13 @@ func localCheck() sender {
 			return "", commands.Reply{}, commands.RefuseField("metadata.name", "an earlier manifest has the same name")
 		}
 		seen[key] = true
-		if in.pod == nil { // Decoding has checked it.
-			return "created", commands.Reply{}, nil
+		var warnings []string
+		var err error
+		if in.pod != nil {
+			warnings, err = manifest.Check(in.pod)
+		} else if in.set != nil { // Decoding has checked the other kinds.
+			warnings, err = manifest.CheckDaemonSet(in.set)
 		}
-		warnings, err := manifest.Check(in.pod)
 		return "created", commands.Reply{Warnings: warnings}, err
 	}
 }
@@ -164,6 +167,8 @@ func createOrUpdate(ctx context.Context, c *client.Client, options client.WriteO
 		switch in.kind {
 		case events.KindSecret:
 			reply, err = c.ApplySecret(ctx, in.values.Secret(), options)
+		case events.KindDaemonSet:
+			reply, err = c.ApplyDaemonSet(ctx, in.set, options)
 		case events.KindConfigMap:
 			reply, err = c.ApplyConfigMap(ctx, in.values.ConfigMap(), options)
 		default:

@@ -28,12 +28,14 @@ func newDelete(globals *Globals) *cobra.Command {
 	var o deleteOptions
 	cmd := &cobra.Command{
 		Use:   "delete (TYPE NAME... | TYPE -l SELECTOR | TYPE --all | -f FILE)",
-		Short: "Delete pods, secrets or config maps",
-		Long:  "Delete pods, secrets or config maps. A pod's containers get TERM, the grace period, then KILL. It returns when the names are free.",
+		Short: "Delete pods, nodes, daemon sets, secrets or config maps",
+		Long: `Delete objects, and return when their names are free. A pod's containers get TERM,
+the grace period, then KILL. A node's pods get no grace, so drain it first: a cell
+is terminated, and a host's agent is cut off.`,
 		Example: `  cellactor delete pod web
   cellactor delete pods -l batch=7 --wait=false
   cellactor delete -f pod.yaml --grace-period 0`,
-		ValidArgsFunction: completeTarget(globals, &o.target, "pods", "secrets", "configmaps"),
+		ValidArgsFunction: completeTarget(globals, &o.target, "pods", "nodes", "daemonsets", "secrets", "configmaps"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args)+len(o.paths) == 0 {
 				args = []string{"pods"}
@@ -76,9 +78,6 @@ func newDelete(globals *Globals) *cobra.Command {
 
 func (o *deleteOptions) check(cmd *cobra.Command, targets []target) error {
 	for _, t := range targets {
-		if kindsByName[t.kind].remove == nil {
-			return usageError(cmd, "delete works on pods, secrets and configmaps")
-		}
 		if err := t.requireChoice(cmd); err != nil {
 			return err
 		}
@@ -156,7 +155,7 @@ func (o *deleteOptions) delete(cmd *cobra.Command, c *client.Client, k kind[meta
 		}
 	}
 	failed := report(cmd.ErrOrStderr(), failures)
-	if !o.wait || k.name != events.KindPod {
+	if !o.wait {
 		return failed
 	}
 	ctx := cmd.Context()
@@ -165,7 +164,13 @@ func (o *deleteOptions) delete(cmd *cobra.Command, c *client.Client, k kind[meta
 		ctx, cancel = context.WithTimeout(ctx, o.timeout)
 		defer cancel()
 	}
-	return cmp.Or(awaitDeletion(ctx, cmd, c, deleted), failed)
+	switch k.name {
+	case events.KindPod:
+		return cmp.Or(awaitDeletion(ctx, cmd, c, deleted), failed)
+	case events.KindDaemonSet:
+		return cmp.Or(awaitDaemonSets(ctx, cmd, c, deleted), failed)
+	}
+	return failed
 }
 
 func awaitDeletion(ctx context.Context, cmd *cobra.Command, c *client.Client, pods []commands.Get) error {

@@ -14,7 +14,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cellactor/cellactor/client"
-	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/history"
 )
@@ -25,11 +24,11 @@ const maxHistory = 50
 func newDescribe(globals *Globals) *cobra.Command {
 	var t target
 	cmd := &cobra.Command{
-		Use:   "describe (pods|nodes|secrets|configmaps) [NAME...]",
+		Use:   "describe (pods|nodes|daemonsets|secrets|configmaps) [NAME...]",
 		Short: "Show objects in detail, with their history",
 		Example: `  cellactor describe pod web
   cellactor describe nodes`,
-		ValidArgsFunction: completeTarget(globals, &t, "pods", "nodes", "secrets", "configmaps"),
+		ValidArgsFunction: completeTarget(globals, &t, "pods", "nodes", "daemonsets", "secrets", "configmaps"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			targets, err := t.parseEach(cmd, args)
 			if err != nil {
@@ -68,10 +67,14 @@ func describe(cmd *cobra.Command, c *client.Client, k kind[metav1.Object], t *ta
 			d.text.WriteString("\n")
 		}
 		k.describe(&d, object)
-		if pod, isPod := object.(*corev1.Pod); isPod {
-			if err := d.outlook(cmd.Context(), c, pod); err != nil {
-				return err
-			}
+		switch object := object.(type) {
+		case *corev1.Pod:
+			err = d.outlook(cmd.Context(), c, object)
+		case *corev1.Node:
+			err = d.podsOn(cmd.Context(), c, object)
+		}
+		if err != nil {
+			return err
 		}
 		if err := d.history(cmd.Context(), c, k.name, object); err != nil {
 			return err
@@ -156,23 +159,6 @@ func (d *description) history(ctx context.Context, c *client.Client, kind events
 	}
 	d.table("Events", []string{"Seq", "Age", "By", "Message"}, rows)
 	return nil
-}
-
-func describeNode(d *description, node *corev1.Node) {
-	d.metadata(node.ObjectMeta)
-	d.field("Stage", string(client.NodeStage(node)))
-	d.field("Provider ID", node.Spec.ProviderID)
-	d.field("Internal IP", nodeAddress(node))
-	d.field("Architecture", node.Status.NodeInfo.Architecture)
-	d.field("Agent Version", node.Status.NodeInfo.KubeletVersion)
-	d.field("Capacity", amounts(node.Status.Capacity)...)
-	var conditions [][]string
-	for _, c := range node.Status.Conditions {
-		if c.Type != commands.StageCondition {
-			conditions = append(conditions, []string{string(c.Type), string(c.Status), joinDetails(c.Reason, c.Message)})
-		}
-	}
-	d.table("Conditions", []string{"Type", "Status", "Reason"}, conditions)
 }
 
 func pairs(entries map[string]string) []string {

@@ -21,6 +21,9 @@ func describePod(d *description, pod *corev1.Pod) {
 	d.field("Reason", pod.Status.Reason)
 	d.field("Message", pod.Status.Message)
 	d.field("Node", orNone(pod.Spec.NodeName))
+	if owner := metav1.GetControllerOf(pod); owner != nil {
+		d.field("Controlled By", owner.Kind+"/"+owner.Name)
+	}
 	d.field("IP", pod.Status.PodIP)
 	d.field("Restart Policy", string(pod.Spec.RestartPolicy))
 	d.field("QoS Class", string(pod.Status.QOSClass))

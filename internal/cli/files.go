@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -26,9 +27,10 @@ var manifestExtensions = []string{".yaml", ".yml", ".json"}
 // An input is an object to send, with its namespace settled.
 type input struct {
 	kind events.Kind
-	// One of pod and values is set, and meta is its own.
+	// One of pod, values and set is set, and meta is its own.
 	pod      *corev1.Pod
 	values   *manifest.Values
+	set      *appsv1.DaemonSet
 	meta     *metav1.ObjectMeta
 	warnings []string
 	// origin says where it was written, in messages.
@@ -139,13 +141,20 @@ func decodeInputs(file string, data []byte, namespace string) (inputs []input, f
 }
 
 func (in *input) decode(object manifest.Object, namespace string) error {
-	if in.kind = manifest.KindOf(object); in.kind != "" {
+	switch in.kind = manifest.KindOf(object); in.kind {
+	case events.KindDaemonSet:
+		decoded, err := object.DaemonSet()
+		if err != nil {
+			return err
+		}
+		in.set, in.meta, in.warnings = decoded.Set, &decoded.Set.ObjectMeta, decoded.Warnings
+	case events.KindSecret, events.KindConfigMap:
 		values, err := object.Values()
 		if err != nil {
 			return err
 		}
 		in.values, in.meta, in.warnings = &values, &values.Meta, values.Warnings
-	} else {
+	default:
 		decoded, err := object.Pod()
 		if err != nil {
 			return err

@@ -25,14 +25,14 @@ func newGet(globals *Globals) *cobra.Command {
 	var t target
 	var output, sortBy string
 	cmd := &cobra.Command{
-		Use:   "get (pods|nodes|secrets|configmaps)[,...] [NAME...]",
-		Short: "List pods, nodes, secrets or config maps",
+		Use:   "get (pods|nodes|daemonsets|secrets|configmaps)[,...] [NAME...]",
+		Short: "List pods, nodes, daemon sets, secrets or config maps",
 		Example: `  cellactor get pods
   cellactor get pods -l app=web -o wide --watch
   cellactor get pod/web -o jsonpath='{.status.podIP}'
   cellactor get pods --field-selector status.phase=Failed --sort-by .metadata.creationTimestamp
   cellactor get pods,nodes`,
-		ValidArgsFunction: completeTarget(globals, &t, "pods", "nodes", "secrets", "configmaps"),
+		ValidArgsFunction: completeTarget(globals, &t, "pods", "nodes", "daemonsets", "secrets", "configmaps"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			err := o.parseTargets(cmd, t, args)
 			if err != nil {

@@ -17,7 +17,7 @@ type kind[T metav1.Object] struct {
 	name events.Kind
 	get  func(*client.Client, context.Context, commands.Get) (T, error)
 	list func(*client.Client, context.Context, client.Selection) ([]T, error)
-	// watch and remove are nil where the kind lacks them.
+	// watch is nil where the kind lacks it.
 	watch  func(*client.Client, context.Context, client.Selection) iter.Seq2[[]T, error]
 	remove func(*client.Client, context.Context, commands.Delete) (commands.Reply, error)
 	// row gives a cell for each of columns, then for each of wideColumns.
@@ -43,8 +43,11 @@ var nodeKind = kind[*corev1.Node]{
 	get: func(c *client.Client, ctx context.Context, target commands.Get) (*corev1.Node, error) {
 		return c.Node(ctx, target.Name)
 	},
-	list:        (*client.Client).Nodes,
-	watch:       (*client.Client).WatchNodes,
+	list:  (*client.Client).Nodes,
+	watch: (*client.Client).WatchNodes,
+	remove: func(c *client.Client, ctx context.Context, target commands.Delete) (commands.Reply, error) {
+		return c.DeleteNode(ctx, target.Name)
+	},
 	columns:     []string{"NAME", "STATUS", "STAGE", "AGE", "VERSION"},
 	wideColumns: []string{"INTERNAL-IP", "INSTANCE-TYPE", "PROVIDER-ID"},
 	row:         nodeRow,
@@ -52,7 +55,7 @@ var nodeKind = kind[*corev1.Node]{
 }
 
 var kindsByName = map[events.Kind]kind[metav1.Object]{
-	events.KindPod: general(podKind), events.KindNode: general(nodeKind),
+	events.KindPod: general(podKind), events.KindNode: general(nodeKind), events.KindDaemonSet: general(daemonSetKind),
 	events.KindSecret: general(secretKind), events.KindConfigMap: general(configMapKind),
 }
 
@@ -92,6 +95,9 @@ func nodeRow(node *corev1.Node) []string {
 		if condition.Type == corev1.NodeReady && condition.Status == corev1.ConditionTrue {
 			status = "Ready"
 		}
+	}
+	if node.Spec.Unschedulable && client.NodeStage(node) != commands.StageTerminating && client.NodeStage(node) != commands.StageTerminated {
+		status += ",SchedulingDisabled"
 	}
 	return []string{
 		node.Name, status, string(client.NodeStage(node)), age(node.CreationTimestamp.Time), orNone(node.Status.NodeInfo.KubeletVersion),

@@ -22,6 +22,8 @@ import (
 var kindsByAlias = map[string]events.Kind{
 	"pod": events.KindPod, "pods": events.KindPod, "po": events.KindPod,
 	"node": events.KindNode, "nodes": events.KindNode, "no": events.KindNode,
+	"daemonset": events.KindDaemonSet, "daemonsets": events.KindDaemonSet, "ds": events.KindDaemonSet,
+	"daemonset.apps": events.KindDaemonSet, "daemonsets.apps": events.KindDaemonSet,
 	"secret": events.KindSecret, "secrets": events.KindSecret,
 	"configmap": events.KindConfigMap, "configmaps": events.KindConfigMap, "cm": events.KindConfigMap,
 }
@@ -88,7 +90,7 @@ func (t *target) parse(cmd *cobra.Command, args []string) error {
 		return nil
 	}
 	if len(args) == 0 {
-		return usageError(cmd, "say which type: pods, nodes, secrets or configmaps")
+		return usageError(cmd, "say which type: pods, nodes, daemonsets, secrets or configmaps")
 	}
 	typed := strings.Contains(args[0], "/")
 	for i, arg := range args {
@@ -100,7 +102,7 @@ func (t *target) parse(cmd *cobra.Command, args []string) error {
 		case !typed && i > 0:
 			name, kind = arg, t.kind
 		case !known:
-			return usageError(cmd, "unknown type %q: there are pods, nodes, secrets and configmaps, as in pod/NAME", alias)
+			return usageError(cmd, "unknown type %q: there are pods, nodes, daemonsets, secrets and configmaps, as in pod/NAME", alias)
 		case i > 0 && kind != t.kind:
 			return usageError(cmd, "name objects of one type at a time")
 		}

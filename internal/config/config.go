@@ -23,7 +23,7 @@ import (
 )
 
 // Providers are the names that Config.Provider may have.
-var Providers = []string{"local", "ec2", "fake"}
+var Providers = []string{"local", "ec2", "fake", provider.None}
 
 const (
 	minDuration    = 10 * time.Millisecond
@@ -45,6 +45,8 @@ type Config struct {
 	Output    Output     `json:"output"`
 	Pods      Pods       `json:"pods"`
 	Secrets   Secrets    `json:"secrets"`
+	Nodes     Nodes      `json:"nodes"`
+	Cells     Cells      `json:"cells"`
 	EC2       EC2        `json:"ec2"`
 	TLS       TLS        `json:"tls"`
 }
@@ -158,7 +160,7 @@ func (c Config) Check() error {
 	if file := c.Secrets.KeyFile; file != "" && !filepath.IsAbs(file) {
 		return commands.RefuseField("secrets.keyFile", "must be an absolute path")
 	}
-	return cmp.Or(c.checkTimes(), c.checkPools(), c.Pods.check(), c.EC2.check(c.Provider == "ec2"), c.TLS.check())
+	return cmp.Or(c.checkTimes(), c.checkPools(), c.Pods.check(), c.EC2.check(c.Provider == "ec2"), c.TLS.check(), c.Nodes.check(), c.Cells.check())
 }
 
 // Ineffective names what is set, and does nothing with this provider.
@@ -166,9 +168,9 @@ func (c Config) Ineffective() (fields []string) {
 	isEC2, defaults := c.Provider == "ec2", Default()
 	for field, unused := range map[string]bool{
 		"ec2":                   !isEC2 && !equality.Semantic.DeepEqual(c.EC2, defaults.EC2),
-		"tls":                   !isEC2 && c.TLS != TLS{},
 		"limits.maxCostPerHour": !isEC2 && c.Limits.MaxCostPerHour != nil,
-		"pods.allow":            c.Provider != "local" && !slices.Equal(c.Pods.Allow, defaults.Pods.Allow),
+		"nodes.discover":        !isEC2 && c.Nodes.Discover != "",
+		"cells":                 c.Provider == provider.None && len(c.Cells.Labels)+len(c.Cells.Taints) > 0,
 	} {
 		if unused {
 			fields = append(fields, field)
@@ -224,6 +226,8 @@ func (c Config) checkPools() error {
 	for i, pool := range c.WarmPools {
 		field := fmt.Sprintf("warmPools[%d]", i)
 		switch {
+		case c.Provider == provider.None:
+			return commands.RefuseField(field, "the provider none has no cells to keep warm")
 		case pool.Count < 0:
 			return commands.RefuseField(field+".count", "must not be negative")
 		case c.Provider == "local" && pool.InstanceType != "" && pool.InstanceType != "local":

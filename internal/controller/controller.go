@@ -273,7 +273,7 @@ func (c *Controller) serve(context.Context) error {
 	c.cells.DiskLow = func() bool { return c.diskLow(outputReserve) }
 	c.users.Conn, c.users.System, c.users.Store, c.users.Log = c.conn, c.system, &c.store, c.Log
 	c.users.Output, c.users.Vault, c.cells.Output, c.cells.Vault = c.output, c.vault, c.output, c.vault
-	c.users.Traits, c.users.Sender, c.users.Closed, c.users.Down = c.traits(), c.bus.Sender, c.closed, c.Down
+	c.users.Sites, c.users.Sender, c.users.Closed, c.users.Down = c.sites(), c.bus.Sender, c.closed, c.Down
 	if err := errors.Join(c.cells.Serve(), c.bus.GuardReplay(c.conn), c.users.Serve(), c.conn.Flush()); err != nil {
 		return fmt.Errorf("subscribe: %w", err)
 	}

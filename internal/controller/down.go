@@ -105,8 +105,9 @@ func (c *Controller) drain(origin reactor.Origin) {
 		for _, open := range c.fleet.OpenLaunches() {
 			c.system.Send(reactor.Request{Message: launch.Halt{Launch: open.ID}, Origin: origin, Reply: reactor.NoReply})
 		}
+		c.system.Tell(protocol.Daemons, protocol.Drain{})
 		for _, fold := range c.existingPods() {
-			if fold.State.Deletion == nil {
+			if fold.State.Deletion == nil && fold.State.Daemon == nil { // Those go after their nodes' workloads.
 				message := protocol.DeletePod{Key: fold.Key, UID: fold.State.UID()}
 				c.system.Send(reactor.Request{Message: message, Origin: origin, Reply: reactor.NoReply})
 			}

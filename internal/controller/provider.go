@@ -16,10 +16,12 @@ import (
 	"github.com/cellactor/cellactor/actors/node"
 	"github.com/cellactor/cellactor/actors/pod"
 	"github.com/cellactor/cellactor/actors/pod/dispatch"
+	"github.com/cellactor/cellactor/actors/registrar"
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/agent/uplink"
 	"github.com/cellactor/cellactor/internal/fleet"
+	"github.com/cellactor/cellactor/internal/manifest"
 	"github.com/cellactor/cellactor/internal/protocol"
 	"github.com/cellactor/cellactor/internal/provider"
 	"github.com/cellactor/cellactor/internal/provider/ec2"
@@ -37,6 +39,9 @@ func (c *Controller) openProvider(ctx context.Context) (err error) {
 		return c.openFake()
 	case ec2.Name:
 		return c.openEC2(ctx)
+	case provider.None:
+		c.provider = provider.NoCells{}
+		return nil
 	}
 	c.provider, err = local.New(local.Options{
 		Dir: c.Dir.Cells(), Images: c.Dir.Images(), ClusterID: c.events.ClusterID(),
@@ -66,18 +71,28 @@ func (c *Controller) agentSettings(machine events.Machine) ([]byte, error) {
 	})
 }
 
-// traits adds to the provider's own limits what the configuration does not allow
-// on a machine that is somebody's computer.
-func (c *Controller) traits() provider.Traits {
-	traits, refused := c.provider.Traits(), map[provider.Privilege]string{}
-	for _, privilege := range provider.Privileges {
-		if traits.Name == local.Name && !slices.Contains(c.Config.Pods.Allow, privilege) {
-			refused[privilege] = fmt.Sprintf("a local cell is somebody's computer; to allow it, add %s to pods.allow in the controller's configuration", privilege)
+// sites adds to the provider's own limits what the configuration does not allow on
+// a machine that is somebody's computer.
+func (c *Controller) sites() manifest.Sites {
+	restrict := func(traits provider.Traits, machine string) provider.Traits {
+		refused := map[provider.Privilege]string{}
+		for _, privilege := range provider.Privileges {
+			if !slices.Contains(c.Config.Pods.Allow, privilege) {
+				refused[privilege] = fmt.Sprintf("%s is somebody's computer; to allow it, add %s to pods.allow in the controller's configuration", machine, privilege)
+			}
 		}
+		maps.Copy(refused, traits.Refused)
+		traits.Refused = refused
+		return traits
 	}
-	maps.Copy(refused, traits.Refused)
-	traits.Refused = refused
-	return traits
+	sites := manifest.Sites{
+		Cells: c.provider.Traits(),
+		Hosts: restrict(provider.Traits{Name: events.HostProvider, NoMountsToHost: provider.KeeperHasOwnMounts}, "a host"),
+	}
+	if sites.Cells.Name == local.Name {
+		sites.Cells = restrict(sites.Cells, "a local cell")
+	}
+	return sites
 }
 
 // checkProvider keeps one provider from calling another's cells gone, which
@@ -118,6 +133,7 @@ func (c *Controller) foreignCells(ownedBy func(provider string) bool) []*shell.F
 func (c *Controller) loadCatalog(ctx context.Context) error {
 	catalog, err := provider.CatalogOf(ctx, c.provider)
 	if err == nil {
+		catalog.Labels, catalog.Taints = c.Config.Cells.Labels, c.Config.Cells.Taints
 		c.catalog.Store(&catalog)
 	}
 	return err
@@ -127,7 +143,7 @@ func (c *Controller) fleetConfig(ctx context.Context) (fleet.Config, error) {
 	if err := c.loadCatalog(ctx); err != nil {
 		return fleet.Config{}, err
 	}
-	buying := dispenser.Config{Catalog: func() provider.Catalog { return *c.catalog.Load() }, MaxCells: c.Config.Limits.MaxCells}
+	buying := dispenser.Config{Catalog: func() provider.Catalog { return *c.catalog.Load() }, Admit: c.sites().Where, MaxCells: c.Config.Limits.MaxCells}
 	for i, pool := range c.Config.WarmPools {
 		if _, err := buying.Catalog().Warm(pool.InstanceType); err != nil {
 			return fleet.Config{}, commands.RefuseField(fmt.Sprintf("warmPools[%d].instanceType", i), "on the provider %s, %v", c.Config.Provider, err)
@@ -142,13 +158,24 @@ func (c *Controller) fleetConfig(ctx context.Context) (fleet.Config, error) {
 		launching.Settle, launching.Since, launching.OnlyDown = ec2.Settle, time.Now(), c.OnlyDown
 	}
 	health := c.Config.Health
+	expected := registrar.Config{ListEvery: health.ListEvery.Duration}
+	for _, host := range c.Config.Nodes.Declared() {
+		expected.Static = append(expected.Static, protocol.Declaration(host, events.FromConfiguration))
+	}
+	if _, finds := c.provider.(provider.Finder); finds {
+		expected.Discover = c.Config.Nodes.Pattern()
+	}
 	return fleet.Config{
 		Pod: pod.Rules{
 			Preparation: []string{dispatch.Sandbox}, StartDeadline: c.Config.Deadlines.Start.Duration, LostAfter: health.LostAfter.Duration,
 			DNS:   workload.DNS{Servers: c.Config.Pods.ClusterDNS, Domain: c.Config.Pods.ClusterDomain},
 			Cloud: c.ec2 != nil, DefaultProfile: c.Config.EC2.InstanceProfile,
 		},
-		Node:      node.Rules{BootDeadline: c.Config.Deadlines.Boot.Duration, Heartbeat: health.Heartbeat.Duration},
+		Node: node.Rules{
+			BootDeadline: c.Config.Deadlines.Boot.Duration, Heartbeat: health.Heartbeat.Duration,
+			CellLabels: c.Config.Cells.Labels, CellTaints: c.Config.Cells.Taints,
+		},
+		Registrar: expected,
 		Launch:    launching,
 		Dispenser: buying,
 		Health:    healthcheck.Config{Heartbeat: health.Heartbeat.Duration, UnknownAfter: health.UnknownAfter.Duration, LostAfter: health.LostAfter.Duration},

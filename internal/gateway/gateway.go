@@ -20,6 +20,7 @@ import (
 	"github.com/cellactor/cellactor/actors"
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/manifest"
 	"github.com/cellactor/cellactor/internal/output"
 	"github.com/cellactor/cellactor/internal/provider"
 	"github.com/cellactor/cellactor/internal/reactor"
@@ -49,7 +50,7 @@ type Users struct {
 	Output  *output.Store
 	Vault   *vault.Vault
 	Catalog func() provider.Catalog
-	Traits  provider.Traits
+	Sites   manifest.Sites
 	// Cloud is nil unless cells are bought. Architecture then answers as to a
 	// protocol.AskArchitecture.
 	Cloud        provider.Cloud
@@ -127,6 +128,12 @@ func (u *Users) begin(ctx context.Context, msg *nats.Msg) (_ pending, err error)
 		return u.deleteValues(c, events.KindSecret)
 	case commands.DeleteConfigMap:
 		return u.deleteValues(c, events.KindConfigMap)
+	case commands.ApplyDaemonSet:
+		return u.applyDaemonSet(c)
+	case commands.DeleteDaemonSet:
+		return u.deleteDaemonSet(c)
+	case commands.RegisterNode, commands.LabelNode, commands.TaintNode, commands.CordonNode, commands.UncordonNode, commands.DrainNode, commands.DeleteNode:
+		return u.commandNode(c, msg.Subject)
 	case commands.Down:
 		return u.down(c)
 	}

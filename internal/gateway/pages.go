@@ -62,7 +62,11 @@ func list[S any](table *view.Table[S], kind string, query commands.List, show fu
 	if err != nil {
 		return nil, err
 	}
-	result := page[json.RawMessage]{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: kind}, Items: []json.RawMessage{}}
+	apiVersion := "v1"
+	if kind == daemonSetList {
+		apiVersion = "apps/v1"
+	}
+	result := page[json.RawMessage]{TypeMeta: metav1.TypeMeta{APIVersion: apiVersion, Kind: kind}, Items: []json.RawMessage{}}
 	size := 0
 	for _, fold := range folds {
 		if size > maxPageBytes {

@@ -37,7 +37,7 @@ func (u *Users) applyPods(c command, step podStep) (pending, error) {
 	sends := make([]func(command) pending, len(pods))
 	named := map[events.Key]bool{}
 	for i, p := range pods {
-		warnings, err := manifest.Admit(p.Pod, u.Traits)
+		warnings, err := u.Sites.Admit(p.Pod, func() bool { return u.expectsHost(p.Pod) })
 		key := events.PodKey(p.Pod.Namespace, p.Pod.Name)
 		if err == nil && key.Name != "" && named[key] {
 			err = commands.RefuseField("metadata.name", "the manifest has the pod %q twice", key.Name)
@@ -58,7 +58,7 @@ func (u *Users) applyPods(c command, step podStep) (pending, error) {
 		replies := make([]commands.Reply, len(pods))
 		for i, wait := range waits {
 			replies[i] = wait()
-			replies[i].Warnings = pods[i].Warnings
+			replies[i].Warnings = slices.Concat(pods[i].Warnings, replies[i].Warnings)
 		}
 		return combine(replies)
 	}, nil

@@ -42,6 +42,10 @@ func (u *Users) query(ctx context.Context, msg *nats.Msg) ([]byte, error) {
 		return answer(msg.Data, u.getNode)
 	case commands.ListNodes:
 		return answer(msg.Data, u.listNodes)
+	case commands.GetDaemonSet:
+		return answer(msg.Data, u.getDaemonSet)
+	case commands.ListDaemonSets:
+		return answer(msg.Data, u.listDaemonSets)
 	case commands.GetSecret:
 		return answer(msg.Data, u.getValues(ctx, events.KindSecret))
 	case commands.ListSecrets:

@@ -5,10 +5,15 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/cellactor/cellactor/actors/daemonset"
+	"github.com/cellactor/cellactor/actors/node"
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/internal/annotation"
+	"github.com/cellactor/cellactor/internal/placement"
 	"github.com/cellactor/cellactor/internal/protocol"
+	"github.com/cellactor/cellactor/internal/provider"
 	"github.com/cellactor/cellactor/internal/reactor"
+	"github.com/cellactor/cellactor/internal/shell"
 )
 
 // checkCell refuses a pod whose cell may not, or could never, be had.
@@ -20,8 +25,19 @@ func (u *Users) checkCell(pod *corev1.Pod) error {
 		}
 	}
 	catalog := u.Catalog()
-	_, err := catalog.Fit(catalog.NeedOf(pod))
-	return err
+	if _, err := catalog.Fit(catalog.NeedOf(pod)); err != nil && !u.expectsHost(pod) {
+		return err
+	}
+	return nil
+}
+
+// expectsHost reports whether a pod that no cell can run has a reason to wait.
+func (u *Users) expectsHost(pod *corev1.Pod) bool {
+	if _, onHosts := u.Sites.Where(pod); onHosts != nil {
+		return false
+	}
+	isHost := func(fold shell.Fold[node.State]) bool { return fold.State.Machine.IsHost() && !fold.State.Terminated }
+	return u.Sites.Cells.Name == provider.None || placement.Of(&pod.Spec).Picky() || len(u.Store.Nodes.Select(isHost)) > 0
 }
 
 // withQuote adds to a dry run the cell that the dispenser would order first.
@@ -32,13 +48,17 @@ func (u *Users) withQuote(ctx context.Context, pod *corev1.Pod, wait pending) pe
 			return reply
 		}
 		catalog := u.Catalog()
+		for _, set := range u.Store.DaemonSets.Select(func(fold shell.Fold[daemonset.State]) bool { return fold.State.Exists() }) {
+			catalog.Daemons = append(catalog.Daemons, placement.DaemonOf(set.State.Summary().Template(), u.Sites.Where))
+		}
 		need := catalog.NeedOf(pod)
 		if need.Architecture == "" {
 			need.Architecture = u.Architecture(ctx, pod)
 		}
 		fit, err := catalog.Fit(need)
 		if err != nil {
-			return refusal(err)
+			reply.Warnings = append(reply.Warnings, "no cell can be bought for it, so it would wait: "+err.Error())
+			return reply
 		}
 		place := fit.Choices[0].Places[0]
 		reply.Cell = &commands.Quote{Shape: place.Shape, HourlyPrice: place.HourlyPrice}

@@ -30,14 +30,11 @@ func (u *Users) applyValues(c command, kind events.Kind) (pending, error) {
 		return nil, err
 	}
 	key := events.Key{Kind: kind, Namespace: cmp.Or(v.Meta.Namespace, commands.DefaultNamespace), Name: v.Meta.Name}
-	apply := protocol.ApplyValues{Key: key, UID: uuid.NewString(), Values: events.ValuesApplied{
+	apply := protocol.ApplyValues{Key: key, UID: c.newUID(key), Values: events.ValuesApplied{
 		Labels: v.Meta.Labels, Type: v.Type, Immutable: v.Immutable, Keys: v.Keys(),
 		DataDigest:        u.Vault.Digest(key, vault.Contents{Data: v.Data, BinaryData: v.BinaryData}),
 		AnnotationsDigest: u.Vault.Digest(key, vault.Contents{Annotations: v.Meta.Annotations}),
 	}}
-	if c.origin.Request != "" { // A repeat, too, must be able to tell whether it created the object.
-		apply.UID = uuid.NewSHA1(uuid.Nil, []byte(c.origin.Request+key.String())).String()
-	}
 
 	// A rehearsal keeps what would be refused, or change nothing, out of the vault.
 	rehearsal, trial := c, apply
@@ -59,6 +56,14 @@ func (u *Users) applyValues(c command, kind events.Kind) (pending, error) {
 	}, nil
 }
 
+// newUID is for an apply. A repeat, too, must be able to tell whether it created the object.
+func (c command) newUID(key events.Key) string {
+	if c.origin.Request == "" {
+		return uuid.NewString()
+	}
+	return uuid.NewSHA1(uuid.Nil, []byte(c.origin.Request+key.String())).String()
+}
+
 func (u *Users) seal(ctx context.Context, key events.Key, v manifest.Values) (uint64, error) {
 	if err := u.Closed(); err != nil {
 		return 0, err
@@ -67,17 +72,22 @@ func (u *Users) seal(ctx context.Context, key events.Key, v manifest.Values) (ui
 	return sealed, unavailable(err)
 }
 
-func (u *Users) deleteValues(c command, kind events.Kind) (pending, error) {
-	var request commands.Delete
+// deletionOf reads the command to delete something other than a pod.
+func deletionOf(c command, kind events.Kind) (key events.Key, request commands.Delete, err error) {
 	if err := manifest.Document(c.body, &request); err != nil {
-		return nil, err
-	}
-	key, err := keyOf(kind, request.Namespace, request.Name)
-	if err != nil {
-		return nil, err
+		return key, request, err
 	}
 	if request.GracePeriodSeconds != nil {
-		return nil, commands.RefuseField("gracePeriodSeconds", "a %s has none", kind)
+		return key, request, commands.RefuseField("gracePeriodSeconds", "a %s has none", kind)
+	}
+	key, err = keyOf(kind, request.Namespace, request.Name)
+	return key, request, err
+}
+
+func (u *Users) deleteValues(c command, kind events.Kind) (pending, error) {
+	key, request, err := deletionOf(c, kind)
+	if err != nil {
+		return nil, err
 	}
 	end, err := u.Vault.End(c.ctx)
 	if err != nil {

@@ -23,7 +23,7 @@ var (
 // would, or if it would not run here as it does on a kubelet. The warnings
 // name what is accepted but has no effect.
 func Admit(pod *corev1.Pod, traits provider.Traits) (warnings []string, err error) {
-	if warnings, err = admit(pod, traits); err != nil {
+	if warnings, err = admit(pod, traits, ""); err != nil {
 		return nil, err
 	}
 	for _, key := range annotation.Ineffective(pod.Annotations, traits.ChoosesType, traits.Cloud) {
@@ -34,21 +34,31 @@ func Admit(pod *corev1.Pod, traits provider.Traits) (warnings []string, err erro
 
 // Check says what Admit would on any provider, and leaves the pod as it is.
 func Check(pod *corev1.Pod) (warnings []string, err error) {
-	warnings, err = admit(pod.DeepCopy(), provider.Traits{})
+	warnings, err = admit(pod.DeepCopy(), provider.Traits{}, "")
 	return capped(warnings), err
 }
 
-func admit(pod *corev1.Pod, traits provider.Traits) ([]string, error) {
+// admit puts a prefix before each path, for a pod that is part of another object.
+func admit(pod *corev1.Pod, traits provider.Traits, prefix string) ([]string, error) {
+	refuse := func(errs field.ErrorList) error {
+		for _, err := range errs {
+			err.Field = prefix + err.Field
+		}
+		return refuseAll(errs)
+	}
 	if count := len(pod.Spec.InitContainers) + len(pod.Spec.Containers); count > maxContainers {
-		return nil, refuseAll(field.ErrorList{field.TooMany(specPath.Child("containers"), count, maxContainers)})
+		return nil, refuse(field.ErrorList{field.TooMany(specPath.Child("containers"), count, maxContainers)})
 	}
 	setDefaults(pod)
 	if errs := validate(pod); len(errs) > 0 {
-		return nil, refuseAll(errs)
+		return nil, refuse(errs)
 	}
 	warnings, errs := checkSupport(pod, traits)
 	if len(errs) > 0 {
-		return nil, refuseAll(errs)
+		return nil, refuse(errs)
+	}
+	for i := range warnings {
+		warnings[i] = prefix + warnings[i]
 	}
 	// Defaults and escapes make a pod grow, and its commit must fit one message.
 	stored, err := json.Marshal(pod)

@@ -31,6 +31,12 @@ func (s sketch) admitted(t *testing.T) *corev1.Pod {
 	return pod
 }
 
+const terms = "spec.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms"
+
+func required(term string) string {
+	return "affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [" + term + "]}}}"
+}
+
 func TestDefaults(t *testing.T) {
 	got := sketch{
 		spec:      "volumes: [{name: work}]",
@@ -95,7 +101,13 @@ func TestRefusals(t *testing.T) {
 		{sketch{container: "resources: {requests: {memory: 64Mi}, limits: {memory: 100m}}"}, main + "resources.limits[memory]", "did you mean 100Mi?"},
 		{sketch{container: "resources: {limits: {memory: 512}}"}, main + "resources.limits[memory]", "at least 1Mi"},
 
-		{sketch{spec: "nodeName: a"}, "spec.nodeName", "cell of its own"},
+		{sketch{spec: "nodeName: A"}, "spec.nodeName", "RFC 1123"},
+		{sketch{spec: "nodeSelector: {a: -b}"}, "spec.nodeSelector", "a valid label"},
+		{sketch{spec: "affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: a}]}}"}, "spec.affinity.podAntiAffinity", "placed by itself"},
+		{sketch{spec: required("")}, terms, "at least one"},
+		{sketch{spec: required("{matchExpressions: [{key: a, operator: Is}]}")}, terms + "[0].matchExpressions[0].operator", `"Is"`},
+		{sketch{spec: required("{matchExpressions: [{key: a, operator: In}]}")}, terms + "[0].matchExpressions[0].values", "can't be empty"},
+		{sketch{spec: required("{matchFields: [{key: spec.x, operator: In, values: [a]}]}")}, terms + "[0].matchFields[0].key", "metadata.name"},
 		{sketch{spec: "serviceAccountName: admin"}, "spec.serviceAccountName", "no service accounts"},
 		{sketch{spec: "volumes: [{name: a, persistentVolumeClaim: {claimName: a}}]"}, "spec.volumes[0].persistentVolumeClaim", "storage"},
 		{sketch{spec: "volumes: [{name: a, emptyDir: {medium: HugePages}}]"}, "spec.volumes[0].emptyDir.medium", "Memory"},

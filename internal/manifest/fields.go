@@ -11,7 +11,7 @@ import (
 var (
 	alpha        = refused("it is alpha in Kubernetes, and off by default there")
 	serverOwned  = noEffect("the controller sets it")
-	noScheduler  = refused("a pod gets a cell of its own, so there are no nodes to choose from")
+	noScheduler  = refused("each pod is placed by itself, on the first host that fits or on a cell of its own")
 	noPreemption = noEffect("pods are served in order, and none is preempted")
 	noAPIServer  = refused("there is no Kubernetes API server, so there are no service accounts or tokens")
 	noStorage    = refused("a cell's disk ends with the pod, and no persistent or network storage can be attached")
@@ -82,9 +82,9 @@ var podRules = ruleTable{
 		"shareProcessNamespace":         supported,
 		"imagePullSecrets":              supported,
 		"resources":                     refused("containers share no budget here; set resources on each of them").unless(`{}`),
-		"nodeName":                      noScheduler,
+		"nodeName":                      supported,
 		"nodeSelector":                  supported,
-		"affinity":                      noScheduler.unless(`{}`),
+		"affinity":                      supported,
 		"topologySpreadConstraints":     noScheduler,
 		"schedulerName":                 noScheduler.unless(`"default-scheduler"`),
 		"schedulingGates":               refused("a pod cannot be held back; create it when it may run"),
@@ -103,10 +103,21 @@ var podRules = ruleTable{
 		"priorityClassName":             noPreemption,
 		"preemptionPolicy":              noPreemption.unless(`"PreemptLowerPriority"`, `"Never"`),
 		"enableServiceLinks":            noEffect("there are no Services").unless(`true`, `false`),
-		"tolerations": noEffect("cells have no taints").unless(
-			`{"key":"node.kubernetes.io/not-ready","operator":"Exists","effect":"NoExecute","tolerationSeconds":300}`,
-			`{"key":"node.kubernetes.io/unreachable","operator":"Exists","effect":"NoExecute","tolerationSeconds":300}`),
+		"tolerations":                   supported,
 	},
+	reflect.TypeFor[corev1.Toleration](): {"key": supported, "operator": supported, "value": supported, "effect": supported, "tolerationSeconds": supported},
+	reflect.TypeFor[corev1.Affinity](): {
+		"nodeAffinity":    supported,
+		"podAffinity":     noScheduler.unless(`{}`),
+		"podAntiAffinity": noScheduler.unless(`{}`),
+	},
+	reflect.TypeFor[corev1.NodeAffinity](): {
+		"requiredDuringSchedulingIgnoredDuringExecution":  supported,
+		"preferredDuringSchedulingIgnoredDuringExecution": noEffect("a pod gets the smallest host that fits, or else the cheapest cell"),
+	},
+	reflect.TypeFor[corev1.NodeSelector]():            {"nodeSelectorTerms": supported},
+	reflect.TypeFor[corev1.NodeSelectorTerm]():        {"matchExpressions": supported, "matchFields": supported},
+	reflect.TypeFor[corev1.NodeSelectorRequirement](): {"key": supported, "operator": supported, "values": supported},
 	reflect.TypeFor[corev1.PodSecurityContext](): {
 		"runAsUser":                supported,
 		"runAsGroup":               supported,

@@ -69,16 +69,16 @@ func adviceFor(kind string) string {
 	switch {
 	case strings.EqualFold(kind, "Pod"):
 		return `write "Pod"`
-	case slices.Contains([]string{"Deployment", "ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet", "Job"}, kind):
+	case slices.Contains([]string{"Deployment", "ReplicaSet", "ReplicationController", "StatefulSet", "Job"}, kind):
 		return "only Pods can be created; make one of its spec.template"
 	case kind == "CronJob":
 		return "only Pods can be created; make one of its spec.jobTemplate.spec.template"
-	case kind == "Secret", kind == "ConfigMap":
+	case kind == "Secret", kind == "ConfigMap", kind == "DaemonSet":
 		return "this command is for Pods; use cell.cmd." + strings.ToLower(kind) + ".apply, or cellactor apply"
 	case kind == "Namespace":
 		return "a namespace needs no creating; name it in the pod's metadata.namespace"
 	}
-	return "only Pods, Secrets and ConfigMaps can be created"
+	return "only Pods, DaemonSets, Secrets and ConfigMaps can be created"
 }
 
 // A dropList holds the paths of what was taken out of a pod.

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/podspec"
 	"github.com/cellactor/cellactor/internal/provider"
 )
@@ -68,24 +69,29 @@ type supportCheck struct {
 func checkSupport(pod *corev1.Pod, traits provider.Traits) ([]string, field.ErrorList) {
 	s := supportCheck{pod: &pod.Spec, traits: traits}
 	s.walk(reflect.ValueOf(pod), nil)
-	for c, path := range containers(&pod.Spec) {
+	s.values()
+	return s.warnings, s.errs
+}
+
+// values checks what the fields' classes cannot, and all that depends on the traits.
+func (s *supportCheck) values() {
+	for c, path := range containers(s.pod) {
 		s.resources(path.Child("resources"), c.Resources)
 		s.containerPrivileges(path, c)
 	}
 	s.nodeSelector()
 	s.podPrivileges()
 	s.hostPorts()
-	for i, secret := range pod.Spec.ImagePullSecrets {
+	for i, secret := range s.pod.ImagePullSecrets {
 		if secret.Name == "" {
 			s.warn(specPath.Child("imagePullSecrets").Index(i), "it names no Secret")
 		}
 	}
-	for i, volume := range pod.Spec.Volumes {
+	for i, volume := range s.pod.Volumes {
 		if volume.EmptyDir != nil {
 			s.emptyDir(specPath.Child("volumes").Index(i).Child("emptyDir"), volume.EmptyDir)
 		}
 	}
-	return s.warnings, s.errs
 }
 
 func (s *supportCheck) refuse(path *field.Path, reason string) {
@@ -146,7 +152,7 @@ func (s *supportCheck) resources(path *field.Path, resources corev1.ResourceRequ
 			s.refuse(blamed, "the only resources are cpu, memory, ephemeral-storage and nvidia.com/gpu")
 		} else if reason != "" && !limit.IsZero() {
 			s.refuse(blamed, reason)
-		} else if name == corev1.ResourceEphemeralStorage && !limited && s.traits.Name != "" && !s.traits.Cloud {
+		} else if name == corev1.ResourceEphemeralStorage && !limited && s.traits.Name != "" && !s.traits.Cloud && s.traits.Name != events.HostProvider {
 			s.warn(blamed, "no disk space is set aside; only a limit is enforced")
 		}
 	}
@@ -155,11 +161,8 @@ func (s *supportCheck) resources(path *field.Path, resources corev1.ResourceRequ
 func (s *supportCheck) nodeSelector() {
 	known := map[string][]string{corev1.LabelOSStable: {"linux"}, corev1.LabelArchStable: {"amd64", "arm64"}}
 	for _, key := range slices.Sorted(maps.Keys(s.pod.NodeSelector)) {
-		switch path, values := specPath.Child("nodeSelector").Key(key), known[key]; {
-		case values == nil:
-			s.refuse(path, "a cell is chosen only by "+corev1.LabelOSStable+" and "+corev1.LabelArchStable)
-		case !slices.Contains(values, s.pod.NodeSelector[key]):
-			s.refuse(path, "cells have only "+strings.Join(values, " or "))
+		if values := known[key]; values != nil && !slices.Contains(values, s.pod.NodeSelector[key]) {
+			s.refuse(specPath.Child("nodeSelector").Key(key), "nodes have only "+strings.Join(values, " or "))
 		}
 	}
 }

@@ -119,14 +119,11 @@ func (v *validator) metadata(pod *corev1.Pod) {
 	if meta.Name == "" && meta.GenerateName != "" {
 		meta.Name = "generated"
 	}
-	errs := apivalidation.ValidateObjectMeta(&meta, true, apivalidation.NameIsDNSSubdomain, metadataPath)
-	// Labels and annotations are checked in the order of a map.
-	slices.SortStableFunc(errs, func(a, b *field.Error) int { return cmp.Compare(a.Error(), b.Error()) })
-	v.add(errs...)
+	v.add(sorted(apivalidation.ValidateObjectMeta(&meta, true, apivalidation.NameIsDNSSubdomain, metadataPath))...)
 	if pod.UID != "" && !uidPattern.MatchString(string(pod.UID)) {
 		v.add(field.Invalid(metadataPath.Child("uid"), pod.UID, "must be up to 64 letters, digits, '-' and '_', and start with a letter or digit"))
 	}
-	_, errs = annotation.Parse(pod.Annotations)
+	_, errs := annotation.Parse(pod.Annotations)
 	v.add(errs...)
 }
 
@@ -163,6 +160,7 @@ func (v *validator) spec(spec *corev1.PodSpec) {
 	for i, toleration := range spec.Tolerations {
 		v.toleration(specPath.Child("tolerations").Index(i), toleration)
 	}
+	v.nodeChoice()
 }
 
 func (v *validator) toleration(path *field.Path, t corev1.Toleration) {

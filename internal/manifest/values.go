@@ -31,29 +31,37 @@ type Values struct {
 	Warnings []string
 }
 
-// KindOf gives the kind of an object that Values can decode, and "" for any other.
+// KindOf gives the kind of a Secret, a ConfigMap or a DaemonSet, and "" for any other.
 func KindOf(o Object) events.Kind {
-	return map[string]events.Kind{"Secret": events.KindSecret, "ConfigMap": events.KindConfigMap}[o.Kind]
+	return map[string]events.Kind{"Secret": events.KindSecret, "ConfigMap": events.KindConfigMap, "DaemonSet": events.KindDaemonSet}[o.Kind]
 }
 
 // OneValues decodes the body of a command, which is one object of a kind.
 func OneValues(data []byte, kind events.Kind) (Values, error) {
+	object, err := only(data, kind)
+	if err != nil {
+		return Values{}, err
+	}
+	return object.Values()
+}
+
+func only(data []byte, kind events.Kind) (Object, error) {
 	if len(data) > MaxBytes {
-		return Values{}, tooLarge("the manifest", len(data))
+		return Object{}, tooLarge("the manifest", len(data))
 	}
 	objects, err := Split(data)
 	switch {
 	case err != nil:
-		return Values{}, err
+		return Object{}, err
 	case len(objects) != 1:
-		return Values{}, commands.Refuse(commands.Invalid, "the manifest holds %d objects, and this command takes one; cellactor apply takes any number", len(objects))
+		return Object{}, commands.Refuse(commands.Invalid, "the manifest holds %d objects, and this command takes one; cellactor apply takes any number", len(objects))
 	case KindOf(objects[0]) != kind:
-		return Values{}, refuseField(field.NewPath("kind"), objects[0].root.line, "is %q, and this command is for a %s", objects[0].Kind, kind)
+		return Object{}, refuseField(field.NewPath("kind"), objects[0].root.line, "is %q, and this command is for a %s", objects[0].Kind, kind)
 	}
-	return objects[0].Values()
+	return objects[0], nil
 }
 
-// Values decodes an object for which KindOf gives a kind.
+// Values decodes a Secret or a ConfigMap.
 func (o Object) Values() (Values, error) {
 	if o.APIVersion != "v1" {
 		return Values{}, refuseField(field.NewPath("apiVersion"), o.root.line, "a %s's is v1, not %q", o.Kind, o.APIVersion)
@@ -66,7 +74,9 @@ func (o Object) Values() (Values, error) {
 	if err := decodeKind(o.root); err != nil {
 		return Values{}, err
 	}
-	v.dropServerMetadata()
+	var dropped dropList
+	v.Meta = dropped.withoutServerMetadata(v.Meta)
+	v.Warnings = dropped.warnings()
 	return v, refuseAll(v.validate())
 }
 
@@ -97,19 +107,18 @@ func (v *Values) addText(entries map[string]string) {
 	}
 }
 
-func (v *Values) dropServerMetadata() {
+func (d *dropList) withoutServerMetadata(meta metav1.ObjectMeta) metav1.ObjectMeta {
 	// A pod stands in, as the rules for metadata are the same.
-	carrier := &corev1.Pod{ObjectMeta: v.Meta}
-	var dropped dropList
+	carrier := &corev1.Pod{ObjectMeta: meta}
 	if carrier.ResourceVersion != "" {
-		dropped.fromExport(carrier)
+		d.fromExport(carrier)
 	}
-	dropped.serverMetadata(carrier)
-	v.Meta, v.Warnings = carrier.ObjectMeta, dropped.warnings()
+	d.serverMetadata(carrier)
+	return carrier.ObjectMeta
 }
 
-func (v *Values) validate() field.ErrorList {
-	meta := v.Meta
+// plainMetadata checks that of an object that is applied by its name.
+func plainMetadata(meta metav1.ObjectMeta, kind events.Kind) field.ErrorList {
 	meta.Namespace = cmp.Or(meta.Namespace, commands.DefaultNamespace)
 	errs := apivalidation.ValidateObjectMeta(&meta, true, apivalidation.NameIsDNSSubdomain, metadataPath)
 	for name, isSet := range map[string]bool{
@@ -117,9 +126,14 @@ func (v *Values) validate() field.ErrorList {
 		"ownerReferences": len(meta.OwnerReferences) > 0, "finalizers": len(meta.Finalizers) > 0,
 	} {
 		if isSet {
-			errs = append(errs, field.Forbidden(metadataPath.Child(name), "not supported on a "+string(v.Kind)))
+			errs = append(errs, field.Forbidden(metadataPath.Child(name), "not supported on a "+string(kind)))
 		}
 	}
+	return sorted(errs)
+}
+
+func (v *Values) validate() field.ErrorList {
+	meta, errs := v.Meta, plainMetadata(v.Meta, v.Kind)
 	if _, listed := meta.Annotations[commands.KeysAnnotation]; listed {
 		errs = append(errs, field.Forbidden(metadataPath.Child("annotations").Key(commands.KeysAnnotation),
 			"this is what get printed, which has no values; applying it would empty the secret"))

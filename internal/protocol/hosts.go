@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/reactor"
 )
@@ -17,6 +18,11 @@ func Host(name string) events.Machine { return events.Machine{ID: name, Provider
 type Declare struct {
 	Node string
 	events.NodeDeclared
+}
+
+// Declaration is the Declare of a host that has been checked, and has its name.
+func Declaration(host commands.Host, source events.Source) Declare {
+	return Declare{host.Name, events.NodeDeclared{Source: source, Address: host.Address, Labels: host.Labels, Taints: host.Taints, Capacity: host.Capacity}}
 }
 
 // Readmit is accepted if the key is that of a host that has joined, and has not

@@ -102,3 +102,6 @@ type Traits struct {
 	// Refused holds the reason for each privilege that pods cannot have.
 	Refused map[Privilege]string
 }
+
+// KeeperHasOwnMounts is the NoMountsToHost of a machine whose agent can be restarted.
+const KeeperHasOwnMounts = "the containers' keeper has mounts of its own, and none of them reaches the machine"

@@ -1,0 +1,69 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/cellactor/cellactor/client"
+	"github.com/cellactor/cellactor/commands"
+)
+
+func newDrain(globals *Globals) *cobra.Command {
+	var o nodeOptions
+	var force, wait bool
+	var timeout time.Duration
+	cmd := &cobra.Command{
+		Use:   "drain NODE...",
+		Short: "Cordon nodes, and move their pods off them",
+		Long: `Cordon nodes, and stop their pods gracefully so that they move. A pod with
+restartPolicy Never cannot move: drain waits for it to finish, or with --force stops
+and fails it. Daemon pods stay. The drain goes on if this command is interrupted;
+uncordon ends it.`,
+		Example: `  cellactor drain gpu-box
+  cellactor drain -l rack=a --force --timeout 5m`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			c, nodes, failed := o.each(cmd, globals, args, "cordoned", func(c *client.Client, ctx context.Context, name string, options client.WriteOptions) (commands.Reply, error) {
+				return c.DrainNode(ctx, commands.Drain{Name: name, Force: force}, options)
+			})
+			if !wait || o.dry != dryRunNone {
+				return failed
+			}
+			ctx := cmd.Context()
+			if timeout > 0 {
+				var cancel context.CancelFunc
+				ctx, cancel = context.WithTimeout(ctx, timeout)
+				defer cancel()
+			}
+			for _, name := range nodes {
+				if err := pollUntil(ctx, cmd, func() (string, error) { return lastOn(ctx, c, name) }); err != nil {
+					return err
+				}
+				fmt.Fprintf(cmd.OutOrStdout(), "node/%s drained\n", name)
+			}
+			return failed
+		},
+	}
+	o.addFlags(cmd, globals)
+	flags := cmd.Flags()
+	flags.BoolVar(&force, "force", false, "stop and fail the pods that cannot move, rather than wait for them")
+	flags.BoolVar(&wait, "wait", true, "wait until the pods are gone")
+	flags.DurationVar(&timeout, "timeout", 0, "how long to wait; 0 means without limit")
+	flags.Bool("ignore-daemonsets", true, "leave daemon pods where they are, as is done anyway")
+	flags.Bool("delete-emptydir-data", true, "move pods though their emptyDirs are lost, as is done anyway")
+	return cmd
+}
+
+// lastOn says what a drain still waits for.
+func lastOn(ctx context.Context, c *client.Client, name string) (string, error) {
+	node, err := c.Node(ctx, name)
+	switch {
+	case err != nil || node.Annotations["cellactor/pod"] == "":
+		return "", err
+	case !node.Spec.Unschedulable:
+		return "", fmt.Errorf("node/%s has been uncordoned", name)
+	}
+	return fmt.Sprintf("the pod %s to leave node/%s", node.Annotations["cellactor/pod"], name), nil
+}
