@@ -70,12 +70,12 @@ func diagnose(cmd *cobra.Command, globals *cli.Globals, options controller.Optio
 		}, provider.Required("running controller", ping(cmd, globals)))
 	} else {
 		checks = append(checks,
-			provider.Required("data directory", checkWritable(dir)), provider.Required("port", bus.CheckListen(options.Listen, name == ec2.Name)))
+			provider.Required("data directory", checkWritable(dir)), provider.Required("port", bus.CheckListen(options.Listen, true)))
 	}
 	switch {
 	case name == ec2.Name && invalid == nil:
 		checks = append(checks, options.CheckEC2(cmd.Context(), running)...)
-	case name != ec2.Name && name != fake.Name:
+	case name != ec2.Name && name != fake.Name && name != provider.None:
 		checks = append(checks, local.Checks()...)
 	}
 	return checks

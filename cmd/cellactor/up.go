@@ -25,7 +25,7 @@ type upFlags struct{ config, provider, listen string }
 func (f *upFlags) register(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.config, "config", "", "a configuration file, in YAML")
 	cmd.Flags().StringVar(&f.provider, "provider", "", "where cells come from: local (the default), ec2, or fake, which runs no containers")
-	cmd.Flags().StringVar(&f.listen, "listen", "", "the address of the NATS server; port 0 takes a free one (default "+defaultListen+", and with ec2 the port of ec2.controllerURL on every address)")
+	cmd.Flags().StringVar(&f.listen, "listen", "", "the address of the NATS server, which requires TLS beyond loopback; port 0 takes a free one (default "+defaultListen+", and with ec2 the port of ec2.controllerURL on every address)")
 }
 
 const defaultListen = "127.0.0.1:4222"
@@ -85,7 +85,7 @@ over. To end them, run down.`,
 func controllerOptions(globals *cli.Globals, settings config.Config, listen string, log *slog.Logger) (controller.Options, error) {
 	dir, dirErr := globals.DataDir()
 	self, selfErr := os.Executable()
-	return controller.Options{Dir: dir, Listen: listen, Config: settings, AgentCommand: []string{self, "agent"}, Log: log},
+	return controller.Options{Dir: dir, Listen: listen, Config: settings, AgentCommand: []string{self, "agent", "--local"}, Log: log},
 		errors.Join(dirErr, selfErr)
 }
 

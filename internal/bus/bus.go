@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"net/netip"
 	"strconv"
 	"strings"
 	"text/template"
@@ -59,6 +60,9 @@ type Bus struct {
 	log    *slog.Logger
 	// The controller's own keys never leave this process, so they are not stored.
 	controller, issuer nkeys.KeyPair
+
+	lobby  lobby
+	logins logins
 }
 
 // Start starts the server, which syncs every write before it acknowledges it.
@@ -68,6 +72,7 @@ func Start(options Options) (*Bus, error) {
 		return nil, err
 	}
 	b := &Bus{admin: options.AdminKey, log: options.Log}
+	b.lobby.seats, b.logins.connections = map[uint64]*seat{}, map[string][]uint64{}
 	settings, err := b.accounts()
 	if err != nil {
 		return nil, fmt.Errorf("configure NATS: %w", err)
@@ -153,6 +158,12 @@ func (b *Bus) accounts() (*server.Options, error) {
 	}
 	settings := &server.Options{}
 	return settings, settings.ProcessConfigString(text.String())
+}
+
+// Address is where the server listens.
+func (b *Bus) Address() netip.AddrPort {
+	address := b.server.Addr().(*net.TCPAddr).AddrPort()
+	return netip.AddrPortFrom(address.Addr().Unmap(), address.Port())
 }
 
 // URL is where clients on this machine connect.

@@ -68,16 +68,33 @@ func (b *Bus) admit(request *jwt.AuthorizationRequestClaims, join JoinFunc) (str
 	if !signedNonce(login.Nkey, login.SignedNonce, request.ClientInformation.Nonce) {
 		return "", errors.New("the connection has no key, or has not signed with it")
 	}
-	node, err := join(login.Token, login.Nkey)
+	user := jwt.NewUserClaims(request.UserNkey)
+	user.Audience = "CTL"
+	var err error
+	if login.Token == wire.LobbyLogin {
+		err = b.enterLobby(request.ClientInformation, login.Nkey, user)
+	} else {
+		err = b.enterAsNode(request, join, user)
+	}
 	if err != nil {
 		return "", err
 	}
-	user := jwt.NewUserClaims(request.UserNkey)
-	user.Name, user.Audience = node, "CTL"
+	return user.Encode(b.issuer)
+}
+
+func (b *Bus) enterAsNode(request *jwt.AuthorizationRequestClaims, join JoinFunc, user *jwt.UserClaims) error {
+	key, connection := request.ConnectOptions.Nkey, request.ClientInformation.ID
+	b.noteLogin(key, connection)
+	node, err := join(request.ConnectOptions.Token, key)
+	if err != nil {
+		b.forgetLogin(key, connection)
+		return err
+	}
+	user.Name = node
 	user.Pub.Allow.Add(wire.Subject(node, wire.FromAgent, "*"))
 	user.Sub.Allow.Add(wire.Subject(node, wire.ToAgent, "*"), wire.Inbox(node)+".>")
 	user.Resp = &jwt.ResponsePermission{MaxMsgs: 1, Expires: answerWithin}
-	return user.Encode(b.issuer)
+	return nil
 }
 
 // signedNonce does the check that the server leaves to a callout.

@@ -5,7 +5,6 @@ package controller
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -29,6 +28,7 @@ import (
 	"github.com/cellactor/cellactor/internal/fleet"
 	"github.com/cellactor/cellactor/internal/gateway"
 	"github.com/cellactor/cellactor/internal/keys"
+	"github.com/cellactor/cellactor/internal/lobby"
 	"github.com/cellactor/cellactor/internal/output"
 	"github.com/cellactor/cellactor/internal/protocol"
 	"github.com/cellactor/cellactor/internal/provider"
@@ -73,6 +73,8 @@ type Controller struct {
 	output     *output.Store
 	vault      *vault.Vault
 	joinSecret keys.JoinSecret
+	trust      trust
+	desk       *lobby.Desk
 	provider   provider.Provider
 	catalog    atomic.Pointer[provider.Catalog]
 	store      view.Store
@@ -86,8 +88,6 @@ type Controller struct {
 
 	// These are set only with EC2.
 	ec2         *ec2.Provider
-	tls         *tls.Config
-	ca          []byte
 	inspections inspections
 
 	// life ends when Stop is called, and resumed once the replay is over.
@@ -167,12 +167,10 @@ func (c *Controller) startBus(context.Context) error {
 	if c.joinSecret, err = keys.Join(c.Dir.JoinKey()); err != nil {
 		return err
 	}
-	if c.Config.Provider == ec2.Name {
-		if c.tls, c.ca, err = c.secure(); err != nil {
-			return err
-		}
+	if c.trust, err = c.secure(); err != nil {
+		return err
 	}
-	if c.bus, err = bus.Start(bus.Options{Listen: c.Listen, TLS: c.tls, StoreDir: c.Dir.Store(), AdminKey: adminKey, Log: c.Log}); err != nil {
+	if c.bus, err = bus.Start(bus.Options{Listen: c.Listen, TLS: c.trust.server, StoreDir: c.Dir.Store(), AdminKey: adminKey, Log: c.Log}); err != nil {
 		return err
 	}
 	c.undo = append(c.undo, c.bus.Stop)
@@ -234,6 +232,7 @@ func (c *Controller) resume(ctx context.Context) error {
 	}
 	c.system = actors.New(actors.Config{Kinds: fleet.Kinds, New: c.fleet.New, Outside: outside, Log: c.Log})
 	c.undo = append(c.undo, c.system.Stop)
+	c.desk = &lobby.Desk{System: c.system, Store: &c.store, Events: c.events, Secret: c.joinSecret, Log: c.Log}
 	close(c.resumed)
 	for _, address := range owing {
 		c.system.Spawn(address)
@@ -274,7 +273,8 @@ func (c *Controller) serve(context.Context) error {
 	c.users.Conn, c.users.System, c.users.Store, c.users.Log = c.conn, c.system, &c.store, c.Log
 	c.users.Output, c.users.Vault, c.cells.Output, c.cells.Vault = c.output, c.vault, c.output, c.vault
 	c.users.Sites, c.users.Sender, c.users.Closed, c.users.Down = c.sites(), c.bus.Sender, c.closed, c.Down
-	if err := errors.Join(c.cells.Serve(), c.bus.GuardReplay(c.conn), c.users.Serve(), c.conn.Flush()); err != nil {
+	c.users.Invite = c.invite
+	if err := errors.Join(c.cells.Serve(), c.bus.ServeLobby(c.conn, c.desk.Answer), c.bus.GuardReplay(c.conn), c.users.Serve(), c.conn.Flush()); err != nil {
 		return fmt.Errorf("subscribe: %w", err)
 	}
 	return durable.WriteFile(c.Dir.URL(), []byte(c.URL()+"\n"))
@@ -294,22 +294,4 @@ func (c *Controller) carry(ctx context.Context, request reactor.Request) (reacto
 	default:
 		return wire.Request(ctx, c.conn, to.Name, wire.ToAgent, request.Message)
 	}
-}
-
-// join lets the node decide whether a key may speak for it.
-func (c *Controller) join(token, key string) (string, error) {
-	ctx, cancel := context.WithTimeout(c.life, 2*time.Second)
-	defer cancel()
-	select {
-	case <-c.resumed:
-	case <-ctx.Done():
-		return "", errors.New("the controller is still starting")
-	}
-	machine, err := c.identify(ctx, token)
-	if err != nil {
-		return "", err
-	}
-	origin := reactor.Origin{By: protocol.Agent(machine.ID).String(), Cause: "agent:" + machine.ID}
-	_, err = c.system.Ask(ctx, protocol.Join{Machine: machine, Key: key}, origin)()
-	return machine.ID, err
 }

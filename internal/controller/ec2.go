@@ -39,7 +39,7 @@ func (o Options) ec2Options(clusterID string, ca []byte) (ec2.Options, error) {
 }
 
 func (c *Controller) openEC2(ctx context.Context) error {
-	options, err := c.ec2Options(c.events.ClusterID(), c.ca)
+	options, err := c.ec2Options(c.events.ClusterID(), c.trust.ca)
 	if err != nil {
 		return err
 	}
@@ -78,7 +78,7 @@ func (c *Controller) serveAgents(agents ec2.Agents) error {
 		return err
 	}
 	server := &http.Server{
-		Handler: agents, TLSConfig: c.tls.Clone(), ErrorLog: slog.NewLogLogger(c.Log.Handler(), slog.LevelDebug),
+		Handler: agents, TLSConfig: c.trust.server.Clone(), ErrorLog: slog.NewLogLogger(c.Log.Handler(), slog.LevelDebug),
 		ReadTimeout: 10 * time.Second, WriteTimeout: downloadTimeout,
 	}
 	go func() { _ = server.ServeTLS(listener, "", "") }() // It ends only when it is closed.
@@ -190,7 +190,7 @@ func (o Options) CheckEC2(ctx context.Context, running bool) []provider.Check {
 	}
 	defer os.RemoveAll(scratch)
 	o.Dir = datadir.Dir(scratch)
-	_, ca, err := o.secure()
+	trust, err := o.secure()
 	checks := []provider.Check{provider.Required("certificate", err)}
 	if !running && o.Config.EC2.AgentURL == "" {
 		listener, err := listenForAgents(o.Listen)
@@ -201,7 +201,7 @@ func (o Options) CheckEC2(ctx context.Context, running bool) []provider.Check {
 	if problem := o.Unreachable(); problem != "" && !running {
 		checks = append(checks, provider.Check{Name: "controllerURL", Problem: problem})
 	}
-	options, agentErr := o.ec2Options("doctor", ca)
+	options, agentErr := o.ec2Options("doctor", trust.ca)
 	if agentErr != nil || err != nil {
 		return append(checks, provider.Required("agents", agentErr))
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/cellactor/cellactor/actors/values"
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/protocol"
 	"github.com/cellactor/cellactor/internal/shell"
 	"github.com/cellactor/cellactor/internal/view"
 )
@@ -49,8 +50,14 @@ func (o observer) Node(fold shell.Fold[node.State]) {
 	if !o.running() {
 		return
 	}
-	if fold.State.Terminated {
-		o.cells.Forget(fold.Key.Name)
+	o.cells.Follow(fold.State)
+	// The node refuses the key by now, so its agent cannot come back.
+	if s := fold.State; s.Terminated || s.Ending != nil && s.Ending.Reason == protocol.EndDeleted {
+		o.bus.CutOff(s.Key)
+	}
+	// A removal and a new join may have come in one piece, from another controller.
+	if key := before.State.Key; key != "" && key != fold.State.Key {
+		o.bus.CutOff(key)
 	}
 	old, state := view.NodeState(before), view.NodeState(fold)
 	if old.Seq, old.Time = state.Seq, state.Time; old != state {

@@ -67,7 +67,7 @@ func (c *Controller) agentSettings(machine events.Machine) ([]byte, error) {
 	}
 	size, _ := c.catalog.Load().Type(machine.InstanceType)
 	return json.Marshal(uplink.Settings{
-		Node: machine.ID, Token: token, URLFile: c.Dir.URL(), Heartbeat: c.Config.Health.Heartbeat, Capacity: size.Capacity(),
+		Node: machine.ID, Token: token, URLFile: c.Dir.URL(), CA: c.trust.ca, Heartbeat: c.Config.Health.Heartbeat, Capacity: size.Capacity(),
 	})
 }
 

@@ -7,39 +7,60 @@ import (
 	"net/url"
 	"os"
 	"slices"
+	"strings"
+	"unicode"
 
 	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/internal/cell/network"
 	"github.com/cellactor/cellactor/internal/durable"
 	"github.com/cellactor/cellactor/internal/keys"
 )
 
-// secure gives the server's side of TLS, and the PEM by which cells verify it.
-// Clients on this machine know the controller as localhost, for which it always
-// has a certificate of its own.
-func (o Options) secure() (server *tls.Config, ca []byte, err error) {
+// A trust is how the controller proves who it is.
+type trust struct {
+	server *tls.Config
+	// ca is the PEM by which cells and clients verify it, and own the DER of its own
+	// authority, which is all that hosts need.
+	ca, own []byte
+}
+
+// secure always gives the server a certificate of its own. Hosts know it by
+// keys.ControllerName, and clients by whatever leads to this machine.
+func (o Options) secure() (trust, error) {
 	if err := os.MkdirAll(o.Dir.Keys(), 0o700); err != nil {
-		return nil, nil, err
+		return trust{}, err
 	}
 	authority, err := keys.LoadAuthority(o.Dir.AuthorityKey())
 	if err != nil {
-		return nil, nil, err
+		return trust{}, err
 	}
-	public, _ := url.Parse(o.Config.EC2.ControllerURL) // The configuration has been checked.
-	hosts := []string{public.Hostname(), "localhost", "127.0.0.1", "::1"}
-	listening, _, _ := net.SplitHostPort(o.Listen)
-	own, err := authority.Issue(slices.DeleteFunc(append(hosts, listening), func(host string) bool { return host == "" })...)
+	var public string
+	if address, err := url.Parse(o.Config.EC2.ControllerURL); err == nil {
+		public = address.Hostname()
+	}
+	own, err := authority.Issue(o.ownNames(public)...)
 	if err != nil {
-		return nil, nil, err
+		return trust{}, err
 	}
-	server, ca = &tls.Config{MinVersion: tls.VersionTLS12, Certificates: []tls.Certificate{own}}, authority.PEM()
+	t := trust{server: &tls.Config{MinVersion: tls.VersionTLS12, Certificates: []tls.Certificate{own}}, ca: authority.PEM(), own: authority.DER()}
 	if o.Config.TLS.CertFile != "" {
-		given, givenCA, err := o.givenCertificate(public.Hostname())
+		given, givenCA, err := o.givenCertificate(public)
 		if err != nil {
-			return nil, nil, commands.RefuseField("tls", "%v", err)
+			return trust{}, commands.RefuseField("tls", "%v", err)
 		}
-		server.Certificates, ca = []tls.Certificate{given, own}, slices.Concat(ca, givenCA)
+		t.server.Certificates, t.ca = []tls.Certificate{given, own}, slices.Concat(t.ca, givenCA)
 	}
-	return server, ca, durable.WriteFile(o.Dir.CA(), ca)
+	return t, durable.WriteFile(o.Dir.CA(), t.ca)
+}
+
+func (o Options) ownNames(public string) []string {
+	listening, _, _ := net.SplitHostPort(o.Listen)
+	hostname, _ := os.Hostname() // A machine that cannot say has none.
+	names := append([]string{keys.ControllerName, public, listening, hostname, "localhost", "127.0.0.1", "::1"}, network.HostAddresses()...)
+	// A certificate can hold only ASCII.
+	return slices.DeleteFunc(names, func(name string) bool {
+		return name == "" || strings.ContainsFunc(name, func(r rune) bool { return r > unicode.MaxASCII })
+	})
 }
 
 // givenCertificate refuses one that no cell would accept.

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cellactor/cellactor/internal/cell/network"
 	"github.com/cellactor/cellactor/internal/config"
 	"github.com/cellactor/cellactor/internal/datadir"
 	"github.com/cellactor/cellactor/internal/keys"
@@ -37,13 +38,16 @@ func handshake(server *tls.Config, ca []byte, name string) error {
 
 func TestCellsGoOnTrustingARestartedController(t *testing.T) {
 	options := tlsOptions(t, "tls://10.0.0.5:4222")
-	_, ca, err := options.secure()
+	first, err := options.secure()
 	testbed.Must(t, err)
-	restarted, _, err := options.secure()
+	restarted, err := options.secure()
 	testbed.Must(t, err)
-	testbed.Must(t, handshake(restarted, ca, "10.0.0.5"))
-	testbed.Must(t, handshake(restarted, ca, "localhost"))
-	if strings.Contains(string(ca), "PRIVATE") {
+	hostname, err := os.Hostname()
+	testbed.Must(t, err)
+	for _, name := range append(network.HostAddresses(), "10.0.0.5", "localhost", keys.ControllerName, hostname) {
+		testbed.Must(t, handshake(restarted.server, first.ca, name))
+	}
+	if strings.Contains(string(first.ca), "PRIVATE") {
 		t.Error("the key would go into the user data")
 	}
 }
@@ -65,13 +69,14 @@ func TestAGivenCertificateIsUsedOnlyIfCellsWouldAcceptIt(t *testing.T) {
 		CertFile: write("cert", pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: pair.Certificate[0]})),
 		KeyFile:  write("key", pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})), CAFile: write("ca", authority.PEM()),
 	}
-	server, ca, err := options.secure()
+	trust, err := options.secure()
 	testbed.Must(t, err)
-	testbed.Must(t, handshake(server, authority.PEM(), "cells.example"))
-	testbed.Must(t, handshake(server, ca, "localhost"))
+	testbed.Must(t, handshake(trust.server, authority.PEM(), "cells.example"))
+	testbed.Must(t, handshake(trust.server, trust.ca, "localhost"))
+	testbed.Must(t, handshake(trust.server, keys.CertificatePEM(trust.own), keys.ControllerName))
 
 	options.Config.EC2.ControllerURL = "tls://other.example:4222"
-	if _, _, err := options.secure(); err == nil || !strings.Contains(err.Error(), "not other.example") {
+	if _, err := options.secure(); err == nil || !strings.Contains(err.Error(), "not other.example") {
 		t.Errorf("got %v", err)
 	}
 }

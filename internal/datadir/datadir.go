@@ -72,6 +72,9 @@ func (d Dir) Trial() Dir { return Dir(d.join("doctor")) }
 // Store holds JetStream's files: the log and the output.
 func (d Dir) Store() string { return d.join("store") }
 
+// Agent is the directory of this machine's agent, if it is a host.
+func (d Dir) Agent() string { return d.join("agent") }
+
 // Images is the cache that all local cells share.
 func (d Dir) Images() string { return d.join("images") }
 

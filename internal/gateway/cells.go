@@ -7,11 +7,9 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
-	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/actors"
@@ -29,10 +27,6 @@ import (
 )
 
 const (
-	// A cell's reports become commits, so their rate is bounded here, whatever
-	// the cell does. Its agent sends only the newest once it is let through.
-	reportBurst, reportEvery = 30, time.Second
-	heartbeatBurst           = 30
 	// maxChunksInFlight bounds the memory that output on its way takes.
 	maxChunksInFlight = 64
 	cellTimeout       = 10 * time.Second
@@ -67,14 +61,6 @@ type Cells struct {
 	peers  map[string]*peer
 }
 
-// A peer is what is kept for one node.
-type peer struct {
-	reports, heartbeats, logins *rate.Limiter
-	fetches                     atomic.Int32
-	// writers are guarded by the mutex of Cells.
-	writers map[output.Source]*output.Writer
-}
-
 // Serve subscribes once for each verb, so that output cannot delay a heartbeat.
 func (c *Cells) Serve() error {
 	c.chunks = make(chan struct{}, maxChunksInFlight)
@@ -84,13 +70,6 @@ func (c *Cells) Serve() error {
 		}
 	}
 	return nil
-}
-
-// Forget drops what is kept for a node that has been terminated.
-func (c *Cells) Forget(node string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	delete(c.peers, node)
 }
 
 func (c *Cells) onMessage(msg *nats.Msg) {
@@ -106,6 +85,9 @@ func (c *Cells) onMessage(msg *nats.Msg) {
 
 func (c *Cells) handle(node string, msg *nats.Msg) (err error) {
 	defer survive(c.Log, msg, &err)
+	if err := checkAmounts(node, msg); err != nil {
+		return err
+	}
 	message, err := wire.Decode(msg)
 	if err != nil {
 		return err
@@ -119,21 +101,20 @@ func (c *Cells) handle(node string, msg *nats.Msg) (err error) {
 		if !from.heartbeats.Allow() {
 			return errTooFast
 		}
-		m.Problem, m.Notice = wire.Clip(m.Problem), wire.Clip(m.Notice)
-		c.forward(node, m, reply)
+		c.forward(node, c.vet(m, from), reply)
 	case protocol.Report:
-		if !from.reports.Allow() {
+		if !c.tenantOf(from, m.Claim).reports.Allow() {
 			return errTooFast
 		}
 		m.Notice = wire.Clip(m.Notice)
 		return c.report(m, reply)
 	case wire.Output:
-		return c.store(m, from, reply)
+		return c.store(m, c.tenantOf(from, m.Claim), reply)
 	case wire.Fetch:
 		if m.Kind == workload.KindRegistry {
 			return c.login(m, from, reply)
 		}
-		return c.fetch(m, from, reply)
+		return c.fetch(m, c.tenantOf(from, m.Claim), reply)
 	}
 	return nil
 }
@@ -188,26 +169,9 @@ func hasContainer(pod *corev1.Pod, name string) bool {
 	return slices.ContainsFunc(podspec.Containers(pod), func(spec corev1.Container) bool { return spec.Name == name })
 }
 
-func (c *Cells) peerOf(node string) *peer {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.peers == nil {
-		c.peers = map[string]*peer{}
-	}
-	if c.peers[node] == nil {
-		c.peers[node] = &peer{
-			reports:    rate.NewLimiter(rate.Every(reportEvery), reportBurst),
-			heartbeats: rate.NewLimiter(rate.Every(c.Heartbeat/2), heartbeatBurst),
-			logins:     rate.NewLimiter(rate.Every(loginEvery), loginBurst),
-			writers:    map[output.Source]*output.Writer{},
-		}
-	}
-	return c.peers[node]
-}
-
 // store acknowledges what it will never keep too, so that the agent moves on.
 // A reader sees the gap.
-func (c *Cells) store(m wire.Output, from *peer, reply reactor.Reply) error {
+func (c *Cells) store(m wire.Output, from *tenant, reply reactor.Reply) error {
 	s, held := c.holder(m.Claim)
 	if !held || !m.Chunk.Valid() || m.Chunk.Run.Attempt != m.Claim.Attempt || !hasContainer(s.Pod, m.Chunk.Container) || c.DiskLow() {
 		reply(nil, nil)

@@ -17,7 +17,7 @@ var errNotNeeded = errors.New("no pod on this node needs that")
 
 // fetch answers a cell's wish for a Secret or a ConfigMap. The answer is held
 // until there is news, which is how a change reaches a running pod.
-func (c *Cells) fetch(m wire.Fetch, from *peer, reply reactor.Reply) error {
+func (c *Cells) fetch(m wire.Fetch, from *tenant, reply reactor.Reply) error {
 	references := c.mayRead(m)
 	if references == 0 {
 		return errNotNeeded

@@ -57,6 +57,7 @@ type Users struct {
 	Architecture func(context.Context, *corev1.Pod) string
 	// Sender names who NATS authenticated, and reports false for anybody else.
 	Sender func(*nats.Msg) (string, bool)
+	Invite Inviter
 	// Closed says why no pod can be created now, if that is so.
 	Closed func() error
 	// Down starts the shutdown on a user's behalf, and gives what remains.
@@ -134,6 +135,8 @@ func (u *Users) begin(ctx context.Context, msg *nats.Msg) (_ pending, err error)
 		return u.deleteDaemonSet(c)
 	case commands.RegisterNode, commands.LabelNode, commands.TaintNode, commands.CordonNode, commands.UncordonNode, commands.DrainNode, commands.DeleteNode:
 		return u.commandNode(c, msg.Subject)
+	case commands.CreateToken:
+		return u.createToken(c)
 	case commands.Down:
 		return u.down(c)
 	}

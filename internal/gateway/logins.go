@@ -47,10 +47,10 @@ func (c *Cells) login(m wire.Fetch, from *peer, reply reactor.Reply) error {
 	return nil
 }
 
-// imagesOf gives the warm pools' images only to a cell that no pod's code has been on.
+// imagesOf gives the warm pools' images only to a cell that no workload has been on.
 func (c *Cells) imagesOf(claim events.Claim) (images []string) {
-	if node := c.Store.Nodes.Get(events.NodeKey(claim.Node)).State; node.Stage() == commands.StageIdle {
-		return c.WarmImages
+	if node := c.Store.Nodes.Get(events.NodeKey(claim.Node)).State; node.Stage() == commands.StageIdle && !node.Machine.IsHost() {
+		images = slices.Clone(c.WarmImages)
 	}
 	if s, held := c.holder(claim); held && s.Attempt.Ended == nil {
 		for _, container := range podspec.Containers(s.Pod) {

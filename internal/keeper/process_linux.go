@@ -42,7 +42,7 @@ type record struct {
 // launch starts the very program that runs now, even if its file has been replaced.
 func launch(h home, o Options) (<-chan error, error) {
 	if os.Geteuid() != 0 {
-		return nil, errors.New("a standalone agent needs root")
+		return nil, errors.New("an agent needs root")
 	}
 	log, err := os.OpenFile(h.file(logFile), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
@@ -72,7 +72,7 @@ func launch(h home, o Options) (<-chan error, error) {
 // other options from machine.
 func Main(ctx context.Context, o Options, machine cell.Options) error {
 	if os.Getenv(launchedVar) == "" {
-		return errors.New("a keeper can only be started by a standalone agent")
+		return errors.New("a keeper can only be started by an agent")
 	}
 	unix.Umask(0o022)
 	// The host's unmounts still reach the keeper, and none of its mounts the host.

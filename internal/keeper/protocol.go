@@ -1,4 +1,4 @@
-// Package keeper lets a standalone agent restart under its running pods. A keeper
+// Package keeper lets the agent of a host or an instance restart under its running pods. A keeper
 // is a process that holds the runtime and outlives agents. It takes their calls
 // on one unix socket, and makes its observer's calls on another.
 //
@@ -49,6 +49,7 @@ const (
 	opAttach  operation = "attach"
 	opDial    operation = "dial"
 	opUsage   operation = "usage"
+	opRetire  operation = "retire"
 )
 
 // What a keeper asks of an agent.

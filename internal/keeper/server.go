@@ -37,8 +37,8 @@ type server struct {
 	claims map[events.Claim]bool
 }
 
-// keep serves agents until ctx ends or an agent of another build finds it idle,
-// and then removes the pods. The caller holds the keeper's lock.
+// keep serves agents until ctx ends, one dismisses it or one of another build finds
+// it idle, and then removes the pods. The caller holds the keeper's lock.
 func keep(ctx context.Context, h home, build string, newRuntime func(workload.Observer) (keptRuntime, error)) (err error) {
 	s := &server{observer: newObserver(h), build: build, claims: map[events.Claim]bool{}}
 	if s.runtime, err = newRuntime(s.observer); err != nil {
@@ -59,7 +59,7 @@ func keep(ctx context.Context, h home, build string, newRuntime func(workload.Ob
 
 func (s *server) handle(ctx context.Context, l *line, c call) {
 	switch {
-	case c.Op == opGreet && (c.Version != version || c.Build != s.build) && len(s.held()) == 0:
+	case c.Op == opRetire, c.Op == opGreet && (c.Version != version || c.Build != s.build) && len(s.held()) == 0:
 		l.reply(answer{Retiring: true})
 		s.retire()
 	case c.Version != version:

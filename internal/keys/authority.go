@@ -22,6 +22,10 @@ const (
 	clockSkew = 24 * time.Hour
 )
 
+// ControllerName is in every controller's own certificate. Hosts verify it rather
+// than the name that they dial, so any way to the controller will do.
+const ControllerName = "cellactor.internal"
+
 // An Authority vouches for the controller to its cells and clients.
 type Authority struct{ pair tls.Certificate }
 
@@ -52,15 +56,19 @@ func newAuthority() ([]byte, error) {
 		return nil, err
 	}
 	private, err := x509.MarshalPKCS8PrivateKey(key)
-	return append(encodeCertificate(certificate), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})...), err
+	return append(CertificatePEM(certificate), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})...), err
 }
 
-func encodeCertificate(der []byte) []byte {
+// CertificatePEM encodes one.
+func CertificatePEM(der []byte) []byte {
 	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
 }
 
 // PEM is the certificate, without the key.
-func (a Authority) PEM() []byte { return encodeCertificate(a.pair.Certificate[0]) }
+func (a Authority) PEM() []byte { return CertificatePEM(a.DER()) }
+
+// DER is the same, and shorter.
+func (a Authority) DER() []byte { return a.pair.Certificate[0] }
 
 // Issue makes a server's certificate for some names and addresses. Its key never
 // leaves the process.

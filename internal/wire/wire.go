@@ -43,6 +43,9 @@ func Inbox(node string) string { return "_CELL." + events.Token(node) }
 // No node can have this name, so no cell can listen here.
 const SharedInbox = "_CELL.SHARED"
 
+// MaxAddresses is the most that a host may say it has.
+const MaxAddresses = 64
+
 // Output is a chunk on its way to the store.
 type Output struct {
 	Claim events.Claim `json:"claim"`

@@ -29,7 +29,9 @@ type Settings struct {
 	// Token lets one key join as Node.
 	Token string `json:"token"`
 	// URLFile holds the controller's address, which may change when it restarts.
-	URLFile   string              `json:"urlFile"`
+	URLFile string `json:"urlFile"`
+	// CA is the PEM that verifies a controller which insists on TLS.
+	CA        []byte              `json:"ca"`
 	Heartbeat metav1.Duration     `json:"heartbeat"`
 	Capacity  corev1.ResourceList `json:"capacity"`
 }
@@ -50,7 +52,16 @@ func ReadSettings(path string) (Settings, error) {
 // Dial connects with the cell's own key, made on first use. It returns at once,
 // and the connection keeps trying for as long as the cell lives.
 func Dial(keyFile string, settings Settings, log *slog.Logger) (*nats.Conn, error) {
-	return dial(keyFile, nats.DefaultURL, settings.Node, settings.Token, log, nats.SetCustomDialer(fileDialer(settings.URLFile)))
+	config, err := verifying(settings.CA, keys.ControllerName)
+	if err != nil {
+		return nil, err
+	}
+	// This turns TLS on only if the server requires it, as it does beyond loopback.
+	whenRequired := func(o *nats.Options) error {
+		o.TLSConfig = config
+		return nil
+	}
+	return dial(keyFile, nats.DefaultURL, settings.Node, settings.Token, log, nats.SetCustomDialer(fileDialer(settings.URLFile)), whenRequired)
 }
 
 func dial(keyFile, url, node, token string, log *slog.Logger, more ...nats.Option) (*nats.Conn, error) {
@@ -78,11 +89,13 @@ func dial(keyFile, url, node, token string, log *slog.Logger, more ...nats.Optio
 		// Whoever sends also repeats, and an old heartbeat is worse than none.
 		nats.ReconnectBufSize(-1),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
-			refused.Store(errors.Is(err, nats.ErrAuthorization))
+			refused.Store(isRefusal(err))
 			log.Warn("NATS reports an error", "error", err)
 		}),
 	)...)
 }
+
+func isRefusal(err error) bool { return errors.Is(err, nats.ErrAuthorization) }
 
 // A fileDialer dials the URL that a file holds now, whatever it is asked for.
 type fileDialer string

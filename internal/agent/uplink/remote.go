@@ -21,23 +21,46 @@ const (
 type Remote struct {
 	URL string
 	// CA is the PEM of the only roots that verify the controller.
-	CA          []byte
+	CA []byte
+	// ServerName, if set, is verified in place of the URL's host.
+	ServerName  string
 	Node, Token string
+	// Refusals, if set, hears of each login that is refused, as far as it has room.
+	Refusals chan<- struct{}
 }
 
-// DialRemote is Dial over verified TLS. What a server says before the handshake
-// can be forged, so neither plaintext nor another address is ever tried.
+// DialRemote is Dial over verified TLS.
 func DialRemote(keyFile string, remote Remote, log *slog.Logger) (*nats.Conn, error) {
-	roots := x509.NewCertPool()
-	if !roots.AppendCertsFromPEM(remote.CA) {
-		return nil, errors.New("the controller's CA holds no certificate in PEM")
+	options, err := remote.secure()
+	if err != nil {
+		return nil, err
 	}
 	seldom := rate.Sometimes{First: 1, Interval: time.Minute}
-	return dial(keyFile, remote.URL, remote.Node, remote.Token, log,
-		nats.Secure(&tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}), nats.IgnoreDiscoveredServers(),
-		nats.Timeout(remoteTimeout), nats.PingInterval(pingEvery),
+	return dial(keyFile, remote.URL, remote.Node, remote.Token, log, append(options,
+		nats.PingInterval(pingEvery),
 		nats.ReconnectErrHandler(func(_ *nats.Conn, err error) {
 			seldom.Do(func() { log.Warn("cannot reach the controller", "url", remote.URL, "error", err) })
+			if isRefusal(err) {
+				select {
+				case remote.Refusals <- struct{}{}:
+				default:
+				}
+			}
 		}),
-	)
+	)...)
+}
+
+// secure tries neither plaintext nor another address, since what a server says
+// before the handshake can be forged.
+func (r Remote) secure() ([]nats.Option, error) {
+	config, err := verifying(r.CA, r.ServerName)
+	return []nats.Option{nats.Secure(config), nats.IgnoreDiscoveredServers(), nats.Timeout(remoteTimeout)}, err
+}
+
+func verifying(ca []byte, serverName string) (*tls.Config, error) {
+	roots := x509.NewCertPool()
+	if !roots.AppendCertsFromPEM(ca) {
+		return nil, errors.New("the controller's CA holds no certificate in PEM")
+	}
+	return &tls.Config{RootCAs: roots, ServerName: serverName, MinVersion: tls.VersionTLS12}, nil
 }

@@ -19,7 +19,6 @@ import (
 // Each pod has a veth pair. The host's end is named after the pod's address, so
 // the kernel's refusal of a second link of that name is all the allocation that
 // cells need, whichever data directory they belong to. Its alias names its owner.
-const linkPrefix = "cellactor"
 
 // lockHost guards what cells share in the host's network namespace, by locking
 // the namespace itself.

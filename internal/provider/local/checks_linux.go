@@ -105,7 +105,11 @@ func checkOverlay() provider.Check {
 	return fatal("overlayfs", err, "load it with `modprobe overlay`")
 }
 
-func checkHoldsOverlays(dir string) error {
+// PrepareDir makes a directory for containers' files, or says why it cannot hold them.
+func PrepareDir(dir string) error {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
 	var disk unix.Statfs_t
 	if err := unix.Statfs(dir, &disk); err != nil {
 		return &os.PathError{Op: "statfs", Path: dir, Err: err}

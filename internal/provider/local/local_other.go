@@ -27,3 +27,6 @@ func Enter(string) (Inside, error) { return Inside{}, errNeedsLinux }
 
 // Checks says how to get Linux.
 func Checks() []provider.Check { return []provider.Check{needsLinux} }
+
+// PrepareDir fails.
+func PrepareDir(string) error { return errNeedsLinux }

@@ -43,7 +43,7 @@ func New(o Options) (*Provider, error) {
 		if *dir, err = filepath.Abs(*dir); err != nil {
 			return nil, err
 		}
-		if err := errors.Join(os.MkdirAll(*dir, 0o700), checkHoldsOverlays(*dir)); err != nil {
+		if err := PrepareDir(*dir); err != nil {
 			return nil, err
 		}
 	}

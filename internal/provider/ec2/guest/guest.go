@@ -8,8 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/resource"
-
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/agent"
 	"github.com/cellactor/cellactor/internal/agent/uplink"
@@ -17,7 +15,6 @@ import (
 	"github.com/cellactor/cellactor/internal/cell/gpu"
 	"github.com/cellactor/cellactor/internal/cell/network"
 	"github.com/cellactor/cellactor/internal/keeper"
-	"github.com/cellactor/cellactor/internal/podspec"
 	"github.com/cellactor/cellactor/internal/provider/ec2/boot"
 )
 
@@ -88,12 +85,6 @@ func Keep(ctx context.Context, o keeper.Options) error {
 }
 
 func nodeInfo(self instance, o keeper.Options) (events.NodeInfo, error) {
-	capacity, err := cell.Capacity(o.Dir)
-	if err != nil {
-		return events.NodeInfo{}, err
-	}
-	if count := gpu.Count(gpu.SpecDirs); count > 0 {
-		capacity[podspec.GPU] = *resource.NewQuantity(int64(count), resource.DecimalSI)
-	}
-	return events.NodeInfo{Address: self.site.Host.String(), Architecture: runtime.GOARCH, AgentVersion: o.Build, Capacity: capacity}, nil
+	capacity, err := cell.CapacityWithGPUs(o.Dir, gpu.SpecDirs)
+	return events.NodeInfo{Address: self.site.Host.String(), Architecture: runtime.GOARCH, AgentVersion: o.Build, Capacity: capacity}, err
 }

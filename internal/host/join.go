@@ -1,0 +1,121 @@
+package host
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/internal/agent/uplink"
+	"github.com/cellactor/cellactor/internal/backoff"
+	"github.com/cellactor/cellactor/internal/keys"
+	"github.com/cellactor/cellactor/internal/wire"
+)
+
+// How long a host that wants to join keeps trying.
+const (
+	reachWithin = 5 * time.Second
+	admitWithin = 2 * time.Minute
+)
+
+var lobbyBackoff = backoff.Policy{First: 250 * time.Millisecond, Cap: 5 * time.Second}
+
+// enter gives the host's identity. One that has joined needs no controller for that.
+func (h *host) enter(ctx context.Context) (identity, error) {
+	self, err := h.home.load()
+	if err != nil {
+		return self, err
+	}
+	if self.Node != "" && h.Invitation != nil && h.Invitation.ID != self.TokenID {
+		if self, err = h.reconsider(ctx, self); err != nil {
+			return self, err
+		}
+	}
+	switch {
+	case self.Node == "" && h.Invitation == nil:
+		return self, fmt.Errorf("this host has not joined, as far as %s tells; pass --token with what cellactor token prints on the controller's machine", h.home)
+	case self.Node == "":
+		if self, err = h.join(ctx, *h.Invitation); err != nil {
+			return self, err
+		}
+	case h.Name != "" && h.Name != self.Node:
+		return self, fmt.Errorf("this host has joined as %s; for another name, delete that node and join with a new token", self.Node)
+	}
+	self.URL, self.Slots = cmp.Or(h.URL, self.URL), cmp.Or(h.Slots, self.Slots, 1)
+	return self, h.home.save(self)
+}
+
+// reconsider is for a member that is given a new token. It gives the zero identity
+// if the node has been deleted meanwhile, so that the token is to be spent.
+func (h *host) reconsider(ctx context.Context, self identity) (identity, error) {
+	const advice = "to stop its pods and join afresh, run cellactor agent --leave first"
+	if !bytes.Equal(self.CA, h.Invitation.CA) {
+		return self, fmt.Errorf("this host is the node %s of another controller than the token's; %s", self.Node, advice)
+	}
+	asked := self
+	asked.URL = cmp.Or(h.URL, h.Invitation.URL)
+	switch answer, _ := h.askStanding(ctx, asked); {
+	case answer.Deleted:
+		h.Log.Warn("this host's node was deleted, so it removes its pods and joins afresh", "node", self.Node)
+		return identity{}, h.leave(ctx)
+	case answer.Error != nil && answer.Error.Code == commands.NotFound:
+		return self, fmt.Errorf("this host is the node %s of a log that the controller no longer has; %s", self.Node, advice)
+	}
+	h.Log.Warn("this host has joined already, so the token is not spent", "node", self.Node)
+	return self, nil
+}
+
+func (h *host) askStanding(ctx context.Context, self identity) (wire.Answer, error) {
+	return uplink.AskLobby(ctx, h.home.keyFile(), self.remote(), wire.Question{Node: self.Node})
+}
+
+func (h *host) join(ctx context.Context, invitation keys.Invitation) (identity, error) {
+	self := identity{URL: cmp.Or(h.URL, invitation.URL), CA: invitation.CA, TokenID: invitation.ID}
+	hostname, _ := os.Hostname() // If it comes to that, the controller asks for --name.
+	question := wire.Question{Ticket: invitation.Ticket, Node: h.Name, Hostname: hostname, Addresses: h.info.Addresses}
+	answer, err := h.insist(ctx, self.remote(), question)
+	if answer.Deleted {
+		if err = h.leave(ctx); err == nil {
+			answer, err = h.insist(ctx, self.remote(), question)
+		}
+	}
+	if err != nil {
+		return self, err
+	}
+	self.Node, self.Heartbeat = answer.Node, answer.Heartbeat
+	h.Log.Info("this host has joined", "node", self.Node, "url", self.URL)
+	return self, nil
+}
+
+// insist asks until the answer is final, or it has waited long enough.
+func (h *host) insist(ctx context.Context, remote uplink.Remote, question wire.Question) (wire.Answer, error) {
+	began := time.Now()
+	for try, reached := 1, began; ; try++ {
+		answer, err := uplink.AskLobby(ctx, h.home.keyFile(), remote, question)
+		_, unverified := errors.AsType[*tls.CertificateVerificationError](err)
+		switch {
+		case unverified:
+			return answer, fmt.Errorf("the token is another controller's: the server at %s is not the one that made it (%w)", remote.URL, err)
+		case err != nil && time.Since(reached) > reachWithin:
+			return answer, fmt.Errorf("no controller can be reached at %s; check that it runs, its --listen and the firewall, or pass --url: %w", remote.URL, err)
+		case err != nil:
+		case answer.Error == nil:
+			return answer, nil
+		case answer.Error.Code != commands.Unavailable || time.Since(began) > admitWithin:
+			return answer, answer.Error
+		default:
+			reached = time.Now()
+			h.Log.Info("this host cannot join yet, and will ask again", "reason", answer.Error)
+		}
+		select {
+		case <-time.After(lobbyBackoff.Delay(try, question.Ticket.ID)):
+		case <-ctx.Done():
+			return answer, ctx.Err()
+		}
+	}
+}

@@ -1,0 +1,73 @@
+package wire
+
+import (
+	"fmt"
+	"net"
+	"net/url"
+	"strconv"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/internal/keys"
+)
+
+// What a host gives as the token of a NATS login. A refused login carries no
+// reason, so any key may enter the lobby, and ask one Question there.
+const (
+	LobbyLogin = "lobby"
+	// HostLogin is followed by the name of a node that the key has joined as.
+	HostLogin = "host:"
+)
+
+// LobbySubject is where the holder of a key asks. It takes a wildcard too.
+func LobbySubject(key string) string { return "cell.lobby." + key }
+
+// LobbyInbox is where that one hears the Answer.
+func LobbyInbox(key string) string { return "_LOBBY." + key }
+
+// A Question asks to join or, without a ticket, whether the key is still Node's.
+type Question struct {
+	Ticket keys.Ticket `json:"ticket,omitzero"`
+	// Node may be left to the controller, which then goes by the token, or by the rest.
+	Node      string   `json:"node,omitempty"`
+	Hostname  string   `json:"hostname,omitempty"`
+	Addresses []string `json:"addresses,omitempty"`
+}
+
+// An Answer says which node the key may speak for, or why it may not.
+type Answer struct {
+	Node      string          `json:"node,omitempty"`
+	Heartbeat metav1.Duration `json:"heartbeat,omitzero"`
+	Error     *commands.Error `json:"error,omitempty"`
+	// Deleted is set only on the log's word that the key's node was deleted.
+	Deleted bool `json:"deleted,omitempty"`
+}
+
+// CheckHostName requires a name that can also be the value of the host name label.
+func CheckHostName(name string) error {
+	if len(validation.IsDNS1123Subdomain(name))+len(validation.IsValidLabelValue(name)) > 0 {
+		return fmt.Errorf("%.80q cannot be a node's name, which has at most 63 lower-case letters, digits, '-' and '.', with a letter or digit at each end", name)
+	}
+	return nil
+}
+
+// ControllerURL reads HOST, HOST:PORT or a NATS URL, and gives tls://HOST:PORT.
+func ControllerURL(text string) (string, error) {
+	const defaultPort = "4222"
+	address := strings.TrimSuffix(strings.TrimPrefix(strings.TrimPrefix(text, "tls://"), "nats://"), "/")
+	if parsed, err := url.Parse("tls://" + address); err == nil && parsed.Host == address {
+		host, port := parsed.Hostname(), parsed.Port()
+		if port == "" {
+			port = defaultPort
+		}
+		ip := net.ParseIP(host)
+		named := ip == nil && len(validation.IsDNS1123Subdomain(strings.ToLower(host))) == 0
+		if number, err := strconv.ParseUint(port, 10, 16); err == nil && number > 0 && (named || ip != nil && !ip.IsUnspecified()) {
+			return "tls://" + net.JoinHostPort(host, port), nil
+		}
+	}
+	return "", fmt.Errorf("%.80q is not the address of a controller, such as tls://10.0.0.5:4222", text)
+}
