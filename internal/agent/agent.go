@@ -16,7 +16,7 @@ import (
 	"github.com/cellactor/cellactor/internal/workload"
 )
 
-// maxQueue bounds the orders that wait for the runtime.
+// maxQueue bounds the orders that wait for one slot.
 const maxQueue = 64
 
 // Config is one cell as its agent sees it.
@@ -35,15 +35,15 @@ type agent struct {
 	ledger Ledger
 	// broken is set if the ledger could not be opened. Nothing is obeyed then.
 	broken error
-	// orders are carried out one at a time, so that a stop cannot overtake the
-	// start that it is meant to stop. The first is under way.
-	orders []reactor.Request
+	// orders are carried out one at a time for each slot, so that a stop cannot
+	// overtake the start that it is meant to stop. Each slot's first is under way.
+	orders map[string][]reactor.Request
 	outbox outbox
 }
 
 // New makes the agent of a cell.
 func New(env reactor.Env, config Config) reactor.Reactor {
-	return &agent{env: env, Config: config, outbox: outbox{env: env}}
+	return &agent{env: env, Config: config, orders: map[string][]reactor.Request{}, outbox: newOutbox(env)}
 }
 
 func (a *agent) Start() {
@@ -60,28 +60,49 @@ func (a *agent) Start() {
 func (a *agent) Receive(request reactor.Request) {
 	switch m := request.Message.(type) {
 	case StatusChanged:
-		a.outbox.add(m, a.ledger.Notice)
+		a.outbox.add(m, a.noticeFor(m.Claim.Slot))
 	case protocol.Pull:
 		a.env.Call(reactor.Call{Message: pullAll(m.Images), Timeout: pullTimeout}, func(_ reactor.Result, err error) {
 			request.Reply(protocol.AgentAnswer{}, err)
 		})
 	default:
-		if len(a.orders) >= maxQueue {
+		slot := slotOf(m)
+		if len(a.orders[slot]) >= maxQueue {
 			request.Reply(nil, fault.New(fault.Unreachable, "the agent is busy"))
 			return
 		}
-		if a.orders = append(a.orders, request); len(a.orders) == 1 {
-			a.obeyFirst()
+		if a.orders[slot] = append(a.orders[slot], request); len(a.orders[slot]) == 1 {
+			a.obeyFirst(slot)
 		}
 	}
 }
 
-func (a *agent) obeyFirst() {
-	request := a.orders[0]
+func slotOf(order reactor.Message) string {
+	switch m := order.(type) {
+	case protocol.Prepare:
+		return m.Claim.Slot
+	case protocol.Start:
+		return m.Claim.Slot
+	case protocol.Update:
+		return m.Claim.Slot
+	case protocol.Stop:
+		return m.Claim.Slot
+	case protocol.Scrub:
+		return m.Claim.Slot
+	case protocol.Inspect:
+		return m.Claim.Slot
+	}
+	return protocol.WorkloadSlot // A notice is for a cell's one workload.
+}
+
+func (a *agent) obeyFirst(slot string) {
+	request := a.orders[slot][0]
 	a.obey(request.Message, func(claim events.Claim, err error) {
 		request.Reply(protocol.AgentAnswer{Has: a.has(claim)}, err)
-		if a.orders = slices.Delete(a.orders, 0, 1); len(a.orders) > 0 {
-			a.obeyFirst()
+		if a.orders[slot] = slices.Delete(a.orders[slot], 0, 1); len(a.orders[slot]) > 0 {
+			a.obeyFirst(slot)
+		} else {
+			delete(a.orders, slot)
 		}
 	})
 }
@@ -129,7 +150,8 @@ func (a *agent) beat(failures int) {
 		beat.Problem = err.Error()
 	}
 	for _, name := range slices.Sorted(maps.Keys(a.ledger.Slots)) {
-		if claim := a.ledger.Slots[name].Claim; a.has(claim) {
+		// A runtime in trouble may be slow to answer for each slot, and nobody would read the answers.
+		if claim := a.ledger.Slots[name].Claim; beat.Problem == "" && a.has(claim) {
 			beat.Claims = append(beat.Claims, claim)
 		}
 	}

@@ -24,7 +24,16 @@ type Notice struct {
 // To implements reactor.Message.
 func (m Notice) To() reactor.Address { return protocol.Agent(m.Node) }
 
-// heed stops the pods without asking the controller, which may be away.
+// noticeFor spares the daemon pods. The controller stops those after the workload,
+// so that a log shipper can finish.
+func (a *agent) noticeFor(slot string) string {
+	if protocol.IsDaemonSlot(slot) {
+		return ""
+	}
+	return a.ledger.Notice
+}
+
+// heed stops the workloads without asking the controller, which may be away.
 func (a *agent) heed(notice Notice) error {
 	if a.ledger.Notice == "" {
 		next := a.ledger
@@ -35,7 +44,7 @@ func (a *agent) heed(notice Notice) error {
 	}
 	left := max(notice.Deadline.Sub(a.env.Now())-handover, 0)
 	for _, name := range slices.Sorted(maps.Keys(a.ledger.Slots)) {
-		if slot := a.ledger.Slots[name]; slot.Started {
+		if slot := a.ledger.Slots[name]; slot.Started && a.noticeFor(name) != "" {
 			a.Runtime.Stop(slot.Claim, time.Duration(min(float64(slot.GraceSeconds), left.Seconds())*float64(time.Second)))
 		}
 	}

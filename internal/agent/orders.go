@@ -28,7 +28,7 @@ func (a *agent) admit(claim events.Claim) (Slot, error) {
 		return slot, fault.New(fault.Cell, "the slot still holds the pod %s", slot.Claim.Pod)
 	case slot.Stopped:
 		return slot, fault.New(fault.Cell, "the pod has been stopped")
-	case a.ledger.Notice != "" && !slot.Started:
+	case a.noticeFor(claim.Slot) != "" && !slot.Started:
 		return slot, fault.New(fault.Reclaimed, "%s", a.ledger.Notice)
 	}
 	slot.Floor = claim.Epoch

@@ -29,30 +29,38 @@ func (m StatusChanged) To() reactor.Address { return protocol.Agent(m.Claim.Node
 type outbox struct {
 	env      reactor.Env
 	revision uint64
-	reports  []protocol.Report
+	// reports wait by slot, so that a pod whose reports are held back delays no other's.
+	reports map[string][]protocol.Report
+}
+
+func newOutbox(env reactor.Env) outbox {
+	return outbox{env: env, reports: map[string][]protocol.Report{}}
 }
 
 func (o *outbox) add(change StatusChanged, notice string) {
-	idle := len(o.reports) == 0
+	slot := change.Claim.Slot
+	idle := len(o.reports[slot]) == 0
 	o.revision++
-	o.reports = append(slices.DeleteFunc(o.reports, func(old protocol.Report) bool {
+	o.reports[slot] = append(slices.DeleteFunc(o.reports[slot], func(old protocol.Report) bool {
 		return old.Claim == change.Claim && old.Status.Phase == change.Status.Phase
 	}), protocol.Report{Claim: change.Claim, Revision: o.revision, Status: change.Status, Notice: notice})
 	if idle {
-		o.send(1)
+		o.send(slot, 1)
 	}
 }
 
-func (o *outbox) send(try int) {
-	report := o.reports[0]
+func (o *outbox) send(slot string, try int) {
+	report := o.reports[slot][0]
 	o.env.Call(reactor.Call{Message: report, Timeout: reportTimeout}, func(_ reactor.Result, err error) {
 		if err != nil {
-			o.env.After(backoff.Quick.Delay(try, report.Claim.Node), func() { o.send(try + 1) })
+			o.env.After(backoff.Quick.Delay(try, report.Claim.Node), func() { o.send(slot, try+1) })
 			return
 		}
-		o.reports = slices.DeleteFunc(o.reports, func(r protocol.Report) bool { return r.Revision == report.Revision })
-		if len(o.reports) > 0 {
-			o.send(1)
+		o.reports[slot] = slices.DeleteFunc(o.reports[slot], func(r protocol.Report) bool { return r.Revision == report.Revision })
+		if len(o.reports[slot]) > 0 {
+			o.send(slot, 1)
+		} else {
+			delete(o.reports, slot)
 		}
 	})
 }

@@ -127,6 +127,10 @@ func (r *Runtime) Usage(ctx context.Context, claim events.Claim) ([]workload.Usa
 	if err != nil {
 		return nil, err
 	}
+	return p.usage(ctx)
+}
+
+func (p *pod) usage(ctx context.Context) ([]workload.Usage, error) {
 	runs, began := p.runs(), time.Now()
 	before, err := p.measure(runs)
 	if err != nil {

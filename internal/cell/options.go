@@ -22,7 +22,7 @@ type Options struct {
 	// be, and leaves it to its owner to remove.
 	Cgroup  cgroup.Group
 	Network network.Mode
-	// Site is for network.Direct.
+	// Site is for network.Direct, which only a workload gets. Daemon pods are then Routed.
 	Site network.Site
 	// DeviceSpecs are the directories of the CDI specs that name the machine's GPUs.
 	DeviceSpecs []string
@@ -49,4 +49,5 @@ type CloudLogins struct {
 var (
 	_ workload.Runtime = (*Runtime)(nil)
 	_ workload.Access  = (*Runtime)(nil)
+	_ workload.Meter   = (*Runtime)(nil)
 )

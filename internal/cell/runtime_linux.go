@@ -15,11 +15,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/cell/gpu"
 	"github.com/cellactor/cellactor/internal/cell/idmap"
 	"github.com/cellactor/cellactor/internal/cell/image"
 	"github.com/cellactor/cellactor/internal/cell/kubelet"
 	"github.com/cellactor/cellactor/internal/cell/runc"
 	"github.com/cellactor/cellactor/internal/fault"
+	"github.com/cellactor/cellactor/internal/protocol"
 	"github.com/cellactor/cellactor/internal/workload"
 )
 
@@ -32,6 +34,7 @@ type Runtime struct {
 	options Options
 	ids     idmap.Map
 	images  *image.Cache
+	gpus    *gpu.Pool
 
 	mu   sync.Mutex
 	pods map[events.Claim]*pod
@@ -67,7 +70,7 @@ func New(o Options) (*Runtime, error) {
 		return nil, err
 	}
 	return &Runtime{
-		options: o, ids: ids, images: images,
+		options: o, ids: ids, images: images, gpus: gpu.NewPool(o.DeviceSpecs),
 		pods: map[events.Claim]*pod{}, stopped: map[string]events.Claim{}, removed: map[string]events.Claim{},
 	}, nil
 }
@@ -143,13 +146,13 @@ func (r *Runtime) Has(claim events.Claim) bool {
 	return p != nil && p.hasStarted()
 }
 
-// Busy reports whether any pod has been started and has yet to finish. A status
+// Busy reports whether any workload has been started and has yet to finish. A status
 // is no guide to that, since it waits until the controller has the pod's output.
 func (r *Runtime) Busy() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, p := range r.pods {
-		if p.isBusy() {
+		if !protocol.IsDaemonSlot(p.Claim.Slot) && p.isBusy() {
 			return true
 		}
 	}

@@ -14,6 +14,7 @@ import (
 type Runtime struct {
 	workload.Runtime
 	workload.Access
+	workload.Meter
 }
 
 var errNotLinux = errors.New("containers need Linux")

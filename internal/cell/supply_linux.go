@@ -17,10 +17,12 @@ import (
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/cell/gpu"
 	"github.com/cellactor/cellactor/internal/cell/kubelet"
+	"github.com/cellactor/cellactor/internal/cell/network"
 	"github.com/cellactor/cellactor/internal/cell/pullsecret"
 	"github.com/cellactor/cellactor/internal/cell/runc"
 	"github.com/cellactor/cellactor/internal/cell/sandbox"
 	"github.com/cellactor/cellactor/internal/podspec"
+	"github.com/cellactor/cellactor/internal/protocol"
 	"github.com/cellactor/cellactor/internal/workload"
 )
 
@@ -40,14 +42,22 @@ type supply struct {
 }
 
 // makeSandbox makes what the pod's containers share. If it fails, it leaves nothing.
-func (p *pod) makeSandbox(ctx context.Context) (*sandbox.Sandbox, error) {
+func (p *pod) makeSandbox(ctx context.Context) (_ *sandbox.Sandbox, err error) {
 	o, s := p.runtime.options, &p.supply
 	capacity, err := Capacity(o.Dir)
 	if err != nil {
 		return nil, err
 	}
-	if s.gpus, err = gpu.Assign(p.Pod, o.DeviceSpecs); err != nil {
+	if s.gpus, err = p.runtime.gpus.Assign(p.name, p.Pod); err != nil {
 		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			p.runtime.gpus.Release(p.name)
+		}
+	}()
+	if o.Network == network.Direct && protocol.IsDaemonSlot(p.Claim.Slot) {
+		o.Network = network.Routed // The machine has one address to spare.
 	}
 	box, err := sandbox.New(ctx, p.Pod, sandbox.Options{
 		Dir: p.dir, Network: o.Network, Site: o.Site, DNS: p.DNS, Owner: o.Name + "/" + p.name, Log: p.log,
@@ -87,6 +97,7 @@ func (p *pod) removeSandbox(ctx context.Context) error {
 	}
 	s.stop()
 	s.followers.Wait()
+	p.runtime.gpus.Release(p.name)
 	if s.pause != nil {
 		if err := s.pause.End(); err != nil {
 			return err

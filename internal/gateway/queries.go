@@ -46,6 +46,8 @@ func (u *Users) query(ctx context.Context, msg *nats.Msg) ([]byte, error) {
 		return answer(msg.Data, u.getDaemonSet)
 	case commands.ListDaemonSets:
 		return answer(msg.Data, u.listDaemonSets)
+	case commands.TopNodes:
+		return answer(msg.Data, u.topNodes(ctx))
 	case commands.GetSecret:
 		return answer(msg.Data, u.getValues(ctx, events.KindSecret))
 	case commands.ListSecrets:

@@ -41,7 +41,10 @@ type Client struct {
 	launch func() (ended <-chan error, err error)
 }
 
-var _ Runtime = (*Client)(nil)
+var (
+	_ Runtime        = (*Client)(nil)
+	_ workload.Meter = (*Client)(nil)
+)
 
 // Open finds the cell's keeper, or starts one. A cell has one Client at a time.
 func Open(ctx context.Context, o Options) (*Client, error) { return open(ctx, o, launch) }
@@ -173,7 +176,7 @@ func (c *Client) Has(claim events.Claim) bool {
 	return a.Has || errors.Is(err, errSlow)
 }
 
-// Busy reports whether any pod has been started and has yet to finish.
+// Busy reports whether any workload has been started and has yet to finish.
 func (c *Client) Busy() (bool, error) {
 	a, err := c.quickly(call{Op: opBusy})
 	return a.Busy, err

@@ -2,6 +2,7 @@ package wire
 
 import (
 	"context"
+	"errors"
 	"strings"
 
 	"github.com/nats-io/nats.go"
@@ -34,6 +35,12 @@ type Measure struct {
 	Claim events.Claim `json:"claim"`
 }
 
+// MeasureNode asks what a node uses in all.
+type MeasureNode struct {
+	Node string `json:"node"`
+}
+
+func (m MeasureNode) To() reactor.Address { return protocol.Agent(m.Node) }
 func (m OpenSession) To() reactor.Address { return protocol.Agent(m.Claim.Node) }
 func (m Measure) To() reactor.Address     { return protocol.Agent(m.Claim.Node) }
 
@@ -41,4 +48,16 @@ func (m Measure) To() reactor.Address     { return protocol.Agent(m.Claim.Node) 
 func RequestUsage(ctx context.Context, conn *nats.Conn, claim events.Claim) ([]workload.Usage, error) {
 	r, err := request(ctx, conn, claim.Node, ToAgent, Measure{Claim: claim})
 	return r.Usage, err
+}
+
+// RequestNodeUsage is Request for a MeasureNode.
+func RequestNodeUsage(ctx context.Context, conn *nats.Conn, node string) (workload.Usage, error) {
+	r, err := request(ctx, conn, node, ToAgent, MeasureNode{Node: node})
+	if err != nil {
+		return workload.Usage{}, err
+	}
+	if len(r.Usage) != 1 {
+		return workload.Usage{}, errors.New("the agent's answer has no figures")
+	}
+	return r.Usage[0], nil
 }

@@ -76,7 +76,7 @@ var verbs = map[Direction]map[string]reactor.Message{
 	ToAgent: {
 		"prepare": protocol.Prepare{}, "start": protocol.Start{}, "stop": protocol.Stop{},
 		"scrub": protocol.Scrub{}, "inspect": protocol.Inspect{}, "pull": protocol.Pull{},
-		"update": protocol.Update{}, "session": OpenSession{}, "measure": Measure{},
+		"update": protocol.Update{}, "session": OpenSession{}, "measure": Measure{}, "measure-node": MeasureNode{},
 	},
 	FromAgent: {"heartbeat": protocol.Heartbeat{}, "report": protocol.Report{}, "output": Output{}, "fetch": Fetch{}},
 }

@@ -26,6 +26,12 @@ type Access interface {
 	Usage(ctx context.Context, claim events.Claim) ([]Usage, error)
 }
 
+// A Meter is a runtime that can say what its node uses.
+type Meter interface {
+	// NodeUsage names no container, and takes well under a second.
+	NodeUsage(ctx context.Context) (Usage, error)
+}
+
 // Stdio connects a process to a user. Writes block while the user is slow.
 type Stdio struct {
 	// Stdin is nil if the user sends none. A Read ends when the call's ctx does.
@@ -44,7 +50,7 @@ type WindowSize struct {
 	Height uint16 `json:"height"`
 }
 
-// Usage is what one container uses.
+// Usage is what one container uses, or a node.
 type Usage struct {
 	Container string `json:"container"`
 	// NanoCPU is the mean over Window, in billionths of a core.

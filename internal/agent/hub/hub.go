@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -148,14 +149,14 @@ func (h *Hub) close(id string) {
 	}
 }
 
-// Linger waits, while ctx lasts, until users have read what their streams still
-// hold. A pod's end would otherwise cut off the last words of an attach.
-func (h *Hub) Linger(ctx context.Context) {
+// Linger waits, while ctx lasts, until users have read what their streams to a pod
+// still hold. Its end would otherwise cut off the last words of an attach.
+func (h *Hub) Linger(ctx context.Context, claim events.Claim) {
 	var streams []*stream
 	h.mu.Lock()
 	for _, v := range h.sessions {
-		for _, s := range v.streams {
-			streams = append(streams, s)
+		if v.claim == claim {
+			streams = slices.AppendSeq(streams, maps.Values(v.streams))
 		}
 	}
 	h.mu.Unlock()

@@ -53,9 +53,19 @@ func (u *Uplink) onMessage(c *cell, msg *nats.Msg) {
 			return
 		}
 		go within(usageTimeout, func(ctx context.Context) { reply(access.Usage(ctx, m.Claim)) })
+	case wire.MeasureNode:
+		meter, hasMeter := c.config.Runtime.(workload.Meter)
+		if !hasMeter {
+			reply(nil, errNoAccess)
+			return
+		}
+		go within(usageTimeout, func(ctx context.Context) {
+			usage, err := meter.NodeUsage(ctx)
+			reply([]workload.Usage{usage}, err)
+		})
 	case protocol.Scrub:
 		go within(lingerFor, func(ctx context.Context) {
-			c.hub.Linger(ctx)
+			c.hub.Linger(ctx, m.Claim)
 			toAgent()
 		})
 	default:

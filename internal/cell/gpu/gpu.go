@@ -1,11 +1,12 @@
-// Package gpu shares a machine's NVIDIA GPUs among a pod's containers, as the
-// specs of the Container Device Interface (CDI) describe them.
+// Package gpu shares a machine's NVIDIA GPUs among pods and their containers, as
+// the specs of the Container Device Interface (CDI) describe them.
 package gpu
 
 import (
 	"fmt"
 	"regexp"
 	"slices"
+	"sync"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 	corev1 "k8s.io/api/core/v1"
@@ -53,14 +54,33 @@ func Count(dirs []string) int {
 	return len(all.names)
 }
 
+// A Pool lends a machine's GPUs to its pods. It is safe for concurrent use.
+type Pool struct {
+	dirs []string
+
+	mu sync.Mutex
+	// lent has the names of each owner's GPUs.
+	lent map[string][]string
+}
+
+// NewPool makes the pool of the GPUs that the specs in dirs describe.
+func NewPool(dirs []string) *Pool { return &Pool{dirs: dirs, lent: map[string][]string{}} }
+
+// Release takes an owner's GPUs back, once its containers have ended.
+func (p *Pool) Release(owner string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	delete(p.lent, owner)
+}
+
 // Assign gives a share to each container that has a limit, by its name. No two
-// that run at the same time have a GPU in common.
-func Assign(pod *corev1.Pod, dirs []string) (map[string]Share, error) {
+// that run at the same time, in whichever pods, have a GPU in common.
+func (p *Pool) Assign(owner string, pod *corev1.Pod) (map[string]Share, error) {
 	needed := podspec.Limit(pod, podspec.GPU)
 	if needed.IsZero() {
 		return nil, nil
 	}
-	all, broken := find(dirs)
+	all, broken := find(p.dirs)
 	if needed.CmpInt64(int64(len(all.names))) > 0 {
 		why := "the machine's image needs NVIDIA's driver and Container Toolkit (nvidia-ctk)"
 		if broken != nil {
@@ -68,6 +88,24 @@ func Assign(pod *corev1.Pod, dirs []string) (map[string]Share, error) {
 		}
 		return nil, fault.New(fault.Permanent, "resources.limits[%s]: the pod needs %s, and this cell has drivers for %d: %s", podspec.GPU, &needed, len(all.names), why)
 	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	free := slices.Clone(all.names)
+	for _, names := range p.lent {
+		free = slices.DeleteFunc(free, func(name string) bool { return slices.Contains(names, name) })
+	}
+	if needed.CmpInt64(int64(len(free))) > 0 {
+		return nil, fault.New(fault.Cell, "resources.limits[%s]: the pod needs %s, and other pods have all but %d of this node's", podspec.GPU, &needed, len(free))
+	}
+	own := free[:needed.Value()]
+	shares, err := divide(Share{all.specs, own}, pod)
+	if err == nil {
+		p.lent[owner] = own
+	}
+	return shares, err
+}
+
+func divide(all Share, pod *corev1.Pod) (map[string]Share, error) {
 	shares, free := map[string]Share{}, all.names
 	for i, c := range podspec.Containers(pod) {
 		count := c.Resources.Limits.Name(podspec.GPU, "").Value()

@@ -27,9 +27,10 @@ var (
 // Options say what to connect, and how.
 type Options struct {
 	Mode Mode
-	// Site and Routes are for Direct. Routes are further networks that are
-	// delivered to the machine, and that the pod may send from.
-	Site   Site
+	// Site is set on a machine that is ours alone, and Direct needs it.
+	Site Site
+	// Routes are for Direct: further networks that are delivered to the machine,
+	// and that the pod may send from.
 	Routes []netip.Prefix
 	// Namespace is the path of a new network namespace.
 	Namespace string

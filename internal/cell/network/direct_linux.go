@@ -85,7 +85,7 @@ func addDirectLink(ctx context.Context, o Options, mtu int) (netlink.Link, error
 	if err != nil {
 		return nil, fmt.Errorf("make the pod's veth pair: %w", err)
 	}
-	if err := errors.Join(openHost(o.directRules), passDroppingChains()); err != nil {
+	if err := openHost(o); err != nil {
 		return nil, fmt.Errorf("set up the firewall for the pod: %w", err)
 	}
 	return link, nil
@@ -121,6 +121,9 @@ func giveUp(address netip.Addr) error {
 }
 
 func addDetour(uplink, link netlink.Link, o Options) error {
+	if err := netlink.RouteReplace(bypass()); err != nil {
+		return err
+	}
 	for _, prefix := range o.delivered() {
 		err := netlink.RouteReplace(&netlink.Route{
 			Table: detour, Dst: ipNet(prefix), LinkIndex: link.Attrs().Index, Gw: o.Site.Pod.AsSlice(), Flags: int(netlink.FLAG_ONLINK),
@@ -138,14 +141,20 @@ func addDetour(uplink, link netlink.Link, o Options) error {
 	return nil
 }
 
+// bypass keeps the replies to Routed pods from following a wide route into the Direct one.
+func bypass() *netlink.Route {
+	return &netlink.Route{Table: detour, Dst: ipNet(Subnet), Type: unix.RTN_THROW}
+}
+
 func detourRule() *netlink.Rule {
 	rule := netlink.NewRule()
 	rule.Family, rule.Table, rule.Priority = netlink.FAMILY_V4, detour, detour
 	return rule
 }
 
-// removeDetour leaves the routes to go with their link.
+// removeDetour leaves the pod's routes to go with their link.
 func removeDetour() error {
+	_ = netlink.RouteDel(bypass()) // Most machines never had it, and it is harmless without the rule.
 	// A kernel without policy routing has no rule to remove.
 	if err := netlink.RuleDel(detourRule()); !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.EAFNOSUPPORT) && !errors.Is(err, unix.EOPNOTSUPP) {
 		return err

@@ -17,7 +17,7 @@ import (
 // The interfaces that had to be opened are kept in a set in the firewall's table,
 // where whichever cell goes last finds them. The caller holds the host's lock.
 
-func openHost(rules func(firewall)) error {
+func openHost(o Options) error {
 	links, err := listLinks()
 	if err != nil {
 		return err
@@ -37,9 +37,12 @@ func openHost(rules func(firewall)) error {
 	}
 	opened := openedSet()
 	if !installed {
-		if err := addFirewall(conn, opened, rules); err != nil {
+		if err := addFirewall(conn, opened); err != nil {
 			return err
 		}
+	}
+	if o.Mode == Direct {
+		o.directRules(directChains(conn))
 	}
 	for _, name := range closed {
 		key := make([]byte, unix.IFNAMSIZ)
@@ -56,7 +59,10 @@ func openHost(rules func(firewall)) error {
 			return err
 		}
 	}
-	return nil
+	if !o.Site.Host.IsValid() {
+		return nil // The machine's firewall is somebody else's.
+	}
+	return passDroppingChains()
 }
 
 func closeHost() error {

@@ -14,7 +14,7 @@ const (
 	// UserMode carries a pod's connections through pasta or slirp4netns, and
 	// leaves it with loopback where neither works.
 	UserMode Mode = "user"
-	// Direct puts the machine's one pod on the machine's own network, at the
+	// Direct puts one pod on the machine's own network, at the
 	// address that a Site names and one hop behind the host. It needs root.
 	Direct Mode = "direct"
 )

@@ -77,7 +77,7 @@ func addLink(ctx context.Context, o Options) (netlink.Link, netip.Addr, error) {
 		return nil, netip.Addr{}, err
 	}
 	defer unlock()
-	if err := openHost(routedRules); err != nil {
+	if err := openHost(o); err != nil {
 		return nil, netip.Addr{}, fmt.Errorf("set up NAT for pods: %w", err)
 	}
 

@@ -69,7 +69,7 @@ type Sandbox struct {
 // New makes a sandbox, which then needs a Supply. If it fails, it leaves nothing behind.
 func New(ctx context.Context, pod *corev1.Pod, o Options) (*Sandbox, error) {
 	host := o.Site.Host
-	if o.Network != network.Direct {
+	if !host.IsValid() {
 		host = network.HostAddress()
 	}
 	s := &Sandbox{

@@ -82,7 +82,7 @@ func (p *Provider) boot(machine events.Machine, size provider.InstanceType) erro
 	return p.uplink.Add(agent.Config{
 		Node:      machine.ID,
 		Heartbeat: p.heartbeat,
-		Runtime:   &pretendRuntime{life: ctx, observer: p.uplink},
+		Runtime:   NewRuntime(ctx, p.uplink),
 		Disk:      &agent.Memory{},
 		Info:      events.NodeInfo{Architecture: runtime.GOARCH, AgentVersion: Name, Capacity: size.Capacity()},
 	})

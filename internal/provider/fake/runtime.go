@@ -23,9 +23,14 @@ type pretendRuntime struct {
 	life     context.Context
 	observer workload.Observer
 
-	mu    sync.Mutex
-	claim events.Claim
-	stop  context.CancelFunc
+	mu sync.Mutex
+	// pods has what stops each one.
+	pods map[events.Claim]context.CancelFunc
+}
+
+// NewRuntime makes the runtime of a fake cell, whose pods all stop when life ends.
+func NewRuntime(life context.Context, observer workload.Observer) workload.Runtime {
+	return &pretendRuntime{life: life, observer: observer, pods: map[events.Claim]context.CancelFunc{}}
 }
 
 func (*pretendRuntime) Prepare(context.Context, workload.Workload) error { return nil }
@@ -36,10 +41,9 @@ func (*pretendRuntime) Check() error                                     { retur
 func (r *pretendRuntime) Start(_ context.Context, w workload.Workload) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.claim != w.Claim {
-		var running context.Context
-		running, r.stop = context.WithCancel(r.life)
-		r.claim = w.Claim
+	if r.pods[w.Claim] == nil {
+		running, stop := context.WithCancel(r.life)
+		r.pods[w.Claim] = stop
 		go r.run(running, w)
 	}
 	return nil
@@ -48,8 +52,8 @@ func (r *pretendRuntime) Start(_ context.Context, w workload.Workload) error {
 func (r *pretendRuntime) Stop(claim events.Claim, _ time.Duration) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.claim == claim {
-		r.stop()
+	if stop := r.pods[claim]; stop != nil {
+		stop()
 	}
 }
 
@@ -57,14 +61,14 @@ func (r *pretendRuntime) Remove(_ context.Context, claim events.Claim) error {
 	r.Stop(claim, 0)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.claim = events.Claim{}
+	delete(r.pods, claim)
 	return nil
 }
 
 func (r *pretendRuntime) Has(claim events.Claim) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.claim == claim
+	return r.pods[claim] != nil
 }
 
 func (r *pretendRuntime) run(running context.Context, w workload.Workload) {
