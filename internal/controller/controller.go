@@ -170,7 +170,7 @@ func (c *Controller) startBus(context.Context) error {
 	if c.trust, err = c.secure(); err != nil {
 		return err
 	}
-	if c.bus, err = bus.Start(bus.Options{Listen: c.Listen, TLS: c.trust.server, StoreDir: c.Dir.Store(), AdminKey: adminKey, Log: c.Log}); err != nil {
+	if c.bus, err = bus.Start(bus.Options{Listen: c.listenAddress(), TLS: c.trust.server, StoreDir: c.Dir.Store(), AdminKey: adminKey, Log: c.Log}); err != nil {
 		return err
 	}
 	c.undo = append(c.undo, c.bus.Stop)
@@ -277,7 +277,7 @@ func (c *Controller) serve(context.Context) error {
 	if err := errors.Join(c.cells.Serve(), c.bus.ServeLobby(c.conn, c.desk.Answer), c.bus.GuardReplay(c.conn), c.users.Serve(), c.conn.Flush()); err != nil {
 		return fmt.Errorf("subscribe: %w", err)
 	}
-	return durable.WriteFile(c.Dir.URL(), []byte(c.URL()+"\n"))
+	return errors.Join(c.noteAddress(), durable.WriteFile(c.Dir.URL(), []byte(c.URL()+"\n")))
 }
 
 func (c *Controller) carry(ctx context.Context, request reactor.Request) (reactor.Result, error) {

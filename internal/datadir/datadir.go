@@ -38,6 +38,10 @@ func Find(flag string) (Dir, error) {
 // URL holds the NATS URL at which the controller last listened, on one line.
 func (d Dir) URL() string { return d.join("url") }
 
+// Listen holds the address at which the controller last listened. A down with no
+// controller listens there too, so that hosts find it.
+func (d Dir) Listen() string { return d.join("listen") }
+
 // Lock is held by the running controller.
 func (d Dir) Lock() string { return d.join("lock") }
 
