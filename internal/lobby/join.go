@@ -3,7 +3,6 @@ package lobby
 import (
 	"cmp"
 	"context"
-	"net/netip"
 	"slices"
 	"strings"
 
@@ -50,7 +49,9 @@ func (d *Desk) nameFor(ctx context.Context, question wire.Question, key string) 
 	if ticket.Used != nil && ticket.Used.Key == key {
 		earlier = cmp.Or(earlier, ticket.Used.Node)
 	}
-	expected := d.findHost(func(s node.State) bool { return s.Key == "" && hasAddress(question.Addresses, s.Declared.Address) })
+	expected := d.findHost(func(s node.State) bool {
+		return s.Key == "" && s.Declared.Address != "" && slices.Contains(question.Addresses, s.Declared.Address)
+	})
 	name := cmp.Or(question.Node, earlier, cmp.Or(ticket.Issued, &events.TokenIssued{}).Node, expected, strings.ToLower(question.Hostname))
 	if err := wire.CheckHostName(name); err != nil {
 		return "", commands.Refuse(commands.Invalid, "%v; choose one with --name", err)
@@ -77,10 +78,4 @@ func (d *Desk) findHost(matches func(node.State) bool) string {
 		return ""
 	}
 	return found[0].Key.Name
-}
-
-// hasAddress sees through the spellings of an IPv6 address.
-func hasAddress(addresses []string, declared string) bool {
-	wanted, err := netip.ParseAddr(declared)
-	return err == nil && slices.Contains(addresses, wanted.Unmap().String())
 }

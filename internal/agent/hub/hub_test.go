@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/agent/hub"
@@ -107,5 +108,19 @@ func TestASessionAllowsOnlyWhatWasRecorded(t *testing.T) {
 		if len(response) != 1 || response[0].Kind != session.Failure {
 			t.Errorf("%s got %v", name, response)
 		}
+	}
+}
+
+func TestAScrubLingersOnlyForItsOwnPod(t *testing.T) {
+	u := open(t, &fakeAccess{process: func(context.Context, workload.Stdio) int { return 0 }}, exec)
+	u.ask(session.Start, 0, "")
+	lingers := func(claim events.Claim, patience time.Duration) bool {
+		ctx, cancel := context.WithTimeout(t.Context(), patience)
+		defer cancel()
+		u.Linger(ctx, claim)
+		return ctx.Err() != nil
+	}
+	if lingers(events.Claim{Slot: "another"}, testbed.Patience/10) || !lingers(events.Claim{}, 10*time.Millisecond) {
+		t.Error("it waits for another pod's session, or not for its own")
 	}
 }

@@ -161,3 +161,51 @@ func TestADirectPodHasTheUplinksMTUAndPutsTheHostBack(t *testing.T) {
 		}
 	}
 }
+
+func TestARoutedPodRunsBesideTheDirectOne(t *testing.T) {
+	for _, routedFirst := range []bool{true, false} {
+		t.Run(fmt.Sprint("routed first ", routedFirst), func(t *testing.T) {
+			outside := newSite(t)
+			dropForwarded(t)
+			daemon := pod{Namespace: testbed.NewNamespace(t)}
+			attachDaemon := func() {
+				var err error
+				daemon.Attachment, err = Attach(t.Context(), Options{Mode: Routed, Site: site, Namespace: string(daemon.Namespace), Owner: "daemon"})
+				testbed.Must(t, err)
+				t.Cleanup(func() { testbed.Must(t, daemon.Detach(context.Background())) })
+			}
+			if routedFirst {
+				attachDaemon()
+				wantSeenAs(t, daemon.Namespace, farAddress+":80", testbed.HostAddress)
+			}
+			p := attachDirectly(t, netip.MustParsePrefix("0.0.0.0/0"))
+			if !routedFirst {
+				attachDaemon()
+			}
+			server := serveIn(t, p)
+			wantSeenAs(t, outside, server, testbed.OutsideAddress)
+			wantSeenAs(t, p.Namespace, testbed.OutsideAddress+":80", podAddress)
+			wantSeenAs(t, daemon.Namespace, server, daemon.Address.String())
+			wantSeenAs(t, daemon.Namespace, testbed.OutsideAddress+":80", testbed.HostAddress)
+
+			testbed.Must(t, daemon.Do(func() error {
+				return netlink.RouteDel(&netlink.Route{Dst: ipNet(linkLocal), Type: unix.RTN_UNREACHABLE})
+			}))
+			wantBlocked(t, daemon.Namespace, testbed.OutsideLinkLocal+":80")
+			wantSeenAs(t, p.Namespace, testbed.OutsideLinkLocal+":80", testbed.HostAddress)
+			testbed.Must(t, outside.Do(func() error { return netlink.RouteAdd(&netlink.Route{Gw: site.Host.AsSlice()}) }))
+			wantBlocked(t, outside, serveIn(t, daemon))
+
+			testbed.Must(t, p.Detach(t.Context()))
+			wantSeenAs(t, daemon.Namespace, testbed.OutsideAddress+":80", testbed.HostAddress)
+		})
+	}
+}
+
+func TestTheHostsAddressesIgnorePods(t *testing.T) {
+	testbed.NewOutside(t)
+	attach(t, "a")
+	if got := HostAddresses(); len(got) != 1 || got[0] != testbed.HostAddress {
+		t.Errorf("got %v", got)
+	}
+}
