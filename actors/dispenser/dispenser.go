@@ -118,7 +118,7 @@ func (d *dispenser) replan() {
 		h.overhead = placement.Overhead(catalog.Daemons, h.Node)
 	}
 	for _, w := range d.queue.ordered {
-		if w.options != nil && w.onCells == nil {
+		if w.hostless = false; w.options != nil && w.onCells == nil {
 			w.options = d.menu.optionsFor(w.need)
 		}
 	}
@@ -132,7 +132,11 @@ func (d *dispenser) podChanged(pod protocol.PodSummary) {
 	if cell := d.stock.cells[pod.Claim.Node]; cell != nil && pod.Refused {
 		cell.refused = true
 	}
+	held := d.queue.interestOf(pod.Key)
 	arrived, changed := d.queue.update(pod)
+	if held != d.queue.interestOf(pod.Key) {
+		d.reconsider(held.node)
+	}
 	if arrived != nil {
 		d.measure(arrived)
 	}
@@ -144,7 +148,7 @@ func (d *dispenser) podChanged(pod protocol.PodSummary) {
 // measure finds what a waiter could run on. Where there is a choice of
 // architectures and the pod has not made it, its images do.
 func (d *dispenser) measure(w *waiter) {
-	w.need, w.footprint = d.menu.catalog.NeedOf(w.pod.Pod), placement.FootprintOf(w.pod.Pod)
+	w.need, w.footprint, w.hostless = d.menu.catalog.NeedOf(w.pod.Pod), placement.FootprintOf(w.pod.Pod), false
 	if w.onCells, w.onHosts = d.config.Admit(w.pod.Pod); w.onCells != nil {
 		w.options = &options{unfit: w.onCells}
 		return
@@ -172,9 +176,7 @@ func (d *dispenser) asked(ask protocol.AskForSlot, request reactor.Request) {
 
 func (d *dispenser) nodeChanged(node protocol.NodeSummary) {
 	if node.Machine.IsHost() {
-		if d.hosts.update(node, d.menu.catalog.Daemons); len(d.queue.ordered) > 0 {
-			d.planSoon()
-		}
+		d.hostChanged(node)
 		return
 	}
 	before, machine := d.stock.update(node, d.menu.catalog), node.Machine
@@ -187,7 +189,7 @@ func (d *dispenser) nodeChanged(node protocol.NodeSummary) {
 		d.forgive(machine.Shape)
 	case node.Terminated:
 		d.freeQuota(machine.Market)
-	case before != nil && len(d.queue.ordered) == 0 && standing(before.node) == standing(node):
+	case before != nil && (len(d.queue.ordered) == 0 || !unused(node)) && standing(before.node) == standing(node):
 		return // Only its labels or its daemon pods have changed.
 	}
 	d.planSoon()

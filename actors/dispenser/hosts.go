@@ -50,6 +50,35 @@ func (hs *hosts) update(node protocol.NodeSummary, daemons []placement.Daemon) {
 	}
 }
 
+func (d *dispenser) hostChanged(node protocol.NodeSummary) {
+	name := node.Machine.ID
+	d.hosts.update(node, d.menu.catalog.Daemons)
+	d.reconsider(name)
+	// Whether there is any host decides what a pod that fits nowhere is told.
+	if slices.ContainsFunc(d.queue.ordered, func(w *waiter) bool { return w.offered.node == name || len(d.hosts.ordered) <= 1 }) {
+		d.planSoon()
+	}
+}
+
+// reconsider must follow whatever may give a host room. It spares the plans from
+// searching all hosts again for the pods that found none.
+func (d *dispenser) reconsider(node string) {
+	h := d.hosts.byName[node]
+	if h == nil || len(d.queue.ordered) == 0 {
+		return
+	}
+	v := d.vacancyOf(h)
+	if v.closed != "" || len(v.free) == 0 {
+		return
+	}
+	for _, w := range d.queue.ordered {
+		if w.hostless && v.objection(w) == "" {
+			w.hostless = false
+			d.planSoon()
+		}
+	}
+}
+
 // A vacancy is what one plan may still give out of a host.
 type vacancy struct {
 	*host
@@ -60,7 +89,7 @@ type vacancy struct {
 }
 
 // vacancyOf counts the slots that are held, and those that pods have been offered or have chosen.
-func (p *plan) vacancyOf(h *host) *vacancy {
+func (d *dispenser) vacancyOf(h *host) *vacancy {
 	v := &vacancy{host: h, used: h.overhead}
 	switch {
 	case !ready(h.NodeSummary) || h.Quarantined:
@@ -76,7 +105,7 @@ func (p *plan) vacancyOf(h *host) *vacancy {
 			taken[slot.Name], v.used = true, v.used.Plus(slot.Footprint)
 		}
 	}
-	for _, interest := range p.queue.spokenFor[h.Node.Name] {
+	for _, interest := range d.queue.spokenFor[h.Node.Name] {
 		if !taken[interest.slot] {
 			taken[interest.slot], v.used = true, v.used.Plus(placement.FootprintOf(interest.pod))
 		}
@@ -110,12 +139,25 @@ func (p *plan) keepsHost(w *waiter) bool {
 		p.offerHost(w, h, slot)
 		return true
 	}
+	p.recount(h)
+	p.reconsider(h.Node.Name)
 	return false
+}
+
+// recount is for a host that may have been counted with an offer since withdrawn.
+func (p *plan) recount(h *host) {
+	at, listed := slices.BinarySearchFunc(p.vacancies, h, func(v *vacancy, h *host) int { return compareHosts(v.host, h) })
+	switch v := p.vacancyOf(h); {
+	case listed:
+		p.vacancies[at] = v
+	case p.vacancies != nil && v.closed == "" && len(v.free) > 0:
+		p.vacancies = slices.Insert(p.vacancies, at, v)
+	}
 }
 
 // takeHost is first fit. A host that the pod should shun comes last, and still before a cell.
 func (p *plan) takeHost(w *waiter) bool {
-	if w.onHosts != nil || len(p.hosts.ordered) == 0 {
+	if w.onHosts != nil || w.hostless {
 		return false
 	}
 	if p.vacancies == nil {
@@ -131,7 +173,7 @@ func (p *plan) takeHost(w *waiter) bool {
 	if at < 0 {
 		at = slices.IndexFunc(p.vacancies, fits)
 	}
-	if at < 0 {
+	if w.hostless = at < 0; w.hostless {
 		return false
 	}
 	v := p.vacancies[at]

@@ -23,6 +23,8 @@ type waiter struct {
 	footprint placement.Footprint
 	// onCells and onHosts say why it may not run there at all, if so.
 	onCells, onHosts error
+	// hostless says that no host had room for it, and none has gained any since.
+	hostless bool
 	// options is nil while the pod's images are being looked at.
 	options *options
 	// prospect is that of the last plan.
@@ -100,6 +102,14 @@ func (q *queue) update(pod protocol.PodSummary) (arrived *waiter, changed bool) 
 		delete(q.claims, pod.Key)
 	}
 	return arrived, changed
+}
+
+// interestOf gives the slot that a pod has been offered or has claimed, if any.
+func (q *queue) interestOf(pod events.Key) interest {
+	if w := q.waiters[pod]; w != nil && w.offered.node != "" {
+		return w.offered
+	}
+	return q.claims[pod]
 }
 
 func (q *queue) outlookOf(pod events.Key) (outlook commands.Outlook) {

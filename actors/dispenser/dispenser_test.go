@@ -1,0 +1,160 @@
+package dispenser
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/placement"
+	"github.com/cellactor/cellactor/internal/protocol"
+	"github.com/cellactor/cellactor/internal/provider"
+	"github.com/cellactor/cellactor/internal/reactor"
+	"github.com/cellactor/cellactor/internal/reactor/reactortest"
+)
+
+type story = []reactor.Message
+
+// play gives, in order, what pods were told and which cells were ordered. A pod asks until it has an offer.
+func play(t *testing.T, types []provider.InstanceType, messages story) (outcome []string) {
+	var env reactortest.Env
+	catalog := provider.Catalog{Provider: "test", Types: types}
+	d := New(&env, Config{Catalog: func() provider.Catalog { return catalog }, Admit: placement.Anywhere, MaxCells: 10})
+	d.Start()
+	var ask func(pod protocol.PodSummary)
+	ask = func(pod protocol.PodSummary) {
+		d.Receive(reactor.Request{Message: protocol.AskForSlot{Pod: pod.Key, Attempt: pod.Wants}, Reply: func(answer reactor.Result, err error) {
+			switch a := answer.(type) {
+			case protocol.Offer:
+				outcome = append(outcome, pod.Key.Name+" gets "+a.Node)
+			case events.PodWaiting:
+				outcome, pod.Waiting = append(outcome, pod.Key.Name+" is "+a.Reason), a
+				env.After(0, func() { reactortest.Tell(d, pod); ask(pod) })
+			default:
+				t.Errorf("%s was told %v, %v", pod.Key, answer, err)
+			}
+		}})
+	}
+	for _, message := range messages {
+		reactortest.Tell(d, message)
+		if pod, isPod := message.(protocol.PodSummary); isPod && pod.Wants > 0 {
+			ask(pod)
+		}
+		env.Advance(0)
+		for _, sent := range env.Take() {
+			order := sent.Message.(protocol.OrderCells)
+			outcome = append(outcome, fmt.Sprint("buy ", order.Count, " ", order.Shape.InstanceType))
+		}
+	}
+	return outcome
+}
+
+func cpus(amount string) corev1.ResourceList {
+	return corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(amount)}
+}
+
+func needing(cpu string) corev1.PodSpec {
+	return corev1.PodSpec{Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: cpus(cpu)}}}}
+}
+
+// waits takes a name of one letter, which gives the pod its place in the queue.
+func waits(name, cpu string) protocol.PodSummary {
+	return protocol.PodSummary{Key: events.PodKey("default", name), Pod: &corev1.Pod{Spec: needing(cpu)}, Order: uint64(name[0]), Wants: 1}
+}
+
+func gone(name string) protocol.PodSummary {
+	return protocol.PodSummary{Key: events.PodKey("default", name), Pod: &corev1.Pod{}}
+}
+
+func claims(name, cpu, node string) protocol.PodSummary {
+	pod := waits(name, cpu)
+	pod.Wants, pod.Claim = 0, events.Claim{Pod: name, Node: node, Slot: protocol.WorkloadSlot}
+	return pod
+}
+
+func daemons(name, cpu string, selector map[string]string) protocol.DaemonSetSummary {
+	set := &appsv1.DaemonSet{}
+	set.Spec.Template.Spec = needing(cpu)
+	set.Spec.Template.Spec.NodeSelector = selector
+	return protocol.DaemonSetSummary{Key: events.DaemonSetKey("default", name), DaemonSetApplied: events.DaemonSetApplied{DaemonSet: set}, Applied: 1}
+}
+
+func deleting(name string) protocol.DaemonSetSummary {
+	set := daemons(name, "0", nil)
+	set.Deleting = true
+	return set
+}
+
+func hostWith(name, cpu string) protocol.NodeSummary {
+	machine := protocol.Host(name)
+	return protocol.NodeSummary{
+		Machine: machine, Ready: corev1.ConditionTrue, Info: events.NodeInfo{Capacity: cpus(cpu)},
+		Node: placement.Node{Name: name, Labels: placement.Labels(machine, "amd64")},
+	}
+}
+
+func TestDaemonPodsCountWhenACellIsSized(t *testing.T) {
+	types := []provider.InstanceType{{Name: "small", Architecture: "amd64", MilliCPU: 1000}, {Name: "large", Architecture: "amd64", MilliCPU: 4000}}
+	for name, c := range map[string]struct {
+		story story
+		want  []string
+	}{
+		"no set":                   {story{waits("a", "800m")}, []string{"buy 1 small"}},
+		"a set that just fits":     {story{daemons("logs", "200m", nil), waits("a", "800m")}, []string{"buy 1 small"}},
+		"a set that does not":      {story{daemons("logs", "201m", nil), waits("a", "800m")}, []string{"buy 1 large"}},
+		"two sets together":        {story{daemons("logs", "150m", nil), daemons("metrics", "150m", nil), waits("a", "800m")}, []string{"buy 1 large"}},
+		"a set for other nodes":    {story{daemons("logs", "1", map[string]string{"rack": "a"}), waits("a", "800m")}, []string{"buy 1 small"}},
+		"a set for another type":   {story{daemons("logs", "1", map[string]string{corev1.LabelInstanceTypeStable: "large"}), waits("a", "800m")}, []string{"buy 1 small"}},
+		"a deleted set":            {story{daemons("logs", "1", nil), deleting("logs"), waits("a", "800m")}, []string{"buy 1 small"}},
+		"a set alone":              {story{daemons("logs", "1", nil)}, nil},
+		"no room until a set ends": {story{daemons("logs", "1", nil), waits("a", "4"), deleting("logs")}, []string{"a is NoInstanceType", "a is WaitingForCell", "buy 1 large"}},
+		"room on a host":           {story{daemons("logs", "200m", nil), hostWith("h", "1"), waits("a", "800m")}, []string{"a gets h"}},
+		"no room on a host":        {story{daemons("logs", "201m", nil), hostWith("h", "1"), waits("a", "800m")}, []string{"buy 1 large"}},
+	} {
+		if diff := cmp.Diff(c.want, play(t, types, c.story)); diff != "" {
+			t.Errorf("%s: %s", name, diff)
+		}
+	}
+}
+
+func TestAPodThatFoundNoHostGetsOneThatGainsRoom(t *testing.T) {
+	cordoned, busy, tainted := hostWith("h", "2"), hostWith("h", "2"), hostWith("h", "2")
+	cordoned.Cordoned = true
+	busy.Slots = []protocol.Slot{{Name: protocol.WorkloadSlot, Holder: &events.Claim{}}}
+	tainted.Node.Taints = []corev1.Taint{{Key: "k", Effect: corev1.TaintEffectNoSchedule}}
+	tolerant := waits("b", "2")
+	tolerant.Pod.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
+	const unplaced, placed = "b is Unschedulable", "b gets h"
+	b, h := waits("b", "2"), hostWith("h", "2")
+	for name, c := range map[string]struct {
+		story story
+		want  []string
+	}{
+		"it joins":                     {story{b, h}, []string{unplaced, placed}},
+		"it grows":                     {story{hostWith("h", "1"), b, h}, []string{unplaced, placed}},
+		"it is uncordoned":             {story{cordoned, b, h}, []string{unplaced, placed}},
+		"its slot is cleared":          {story{busy, b, h}, []string{unplaced, placed}},
+		"it loses a taint":             {story{tainted, b, h}, []string{unplaced, placed}},
+		"the pod comes to tolerate it": {story{tainted, b, tolerant}, []string{unplaced, placed}},
+		"a set is deleted":             {story{h, daemons("logs", "1", nil), b, deleting("logs")}, []string{unplaced, placed}},
+		"a claim is given up":          {story{h, claims("a", "1", "h"), b, gone("a")}, []string{unplaced, placed}},
+		"an offer is not taken":        {story{h, waits("a", "1"), b, gone("a")}, []string{"a gets h", unplaced, placed}},
+		"an offer is taken":            {story{h, waits("a", "1"), b, claims("a", "1", "h")}, []string{"a gets h", unplaced}},
+		"an offer is withdrawn in mid-plan": {
+			story{hostWith("h", "3"), waits("c", "3"), waits("d", "2"), waits("a", "9"), daemons("logs", "1", nil)},
+			[]string{"c gets h", "d is Unschedulable", "a is Unschedulable", "d gets h"},
+		},
+		"an offer no longer holds":        {story{hostWith("h", "3"), waits("c", "3"), b, h}, []string{"c gets h", unplaced, placed}},
+		"another that is too small joins": {story{b, hostWith("h", "1")}, []string{unplaced}},
+	} {
+		// The two that suit nobody keep the case from being that of a first host.
+		messages := append(story{hostWith("tiny-1", "1m"), hostWith("tiny-2", "1m")}, c.story...)
+		if diff := cmp.Diff(c.want, play(t, nil, messages)); diff != "" {
+			t.Errorf("%s: %s", name, diff)
+		}
+	}
+}
