@@ -2,6 +2,7 @@
 package placement
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"strconv"
@@ -72,7 +73,9 @@ func (c Constraints) Expels(node Node) string {
 		return "is not the pod's nodeName"
 	}
 	if c.Key != "" {
-		if matches, _ := c.affinity.Match(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node.Name, Labels: node.Labels}}); !matches {
+		// Kubernetes skips matchFields for a node without a name, so that any would match.
+		name := cmp.Or(node.Name, "(not launched)")
+		if matches, _ := c.affinity.Match(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: node.Labels}}); !matches {
 			return "does not match the pod's node selector or affinity"
 		}
 	}
