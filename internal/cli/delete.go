@@ -117,8 +117,8 @@ func (o *deleteOptions) rehearse(cmd *cobra.Command, c *client.Client, k kind[me
 	var failures []error
 	for _, object := range objects {
 		found, err := k.get(c, cmd.Context(), object)
-		if pod, isPod := found.(*corev1.Pod); err == nil && isPod && client.PodStage(pod) == commands.StageDeleted {
-			err = commands.Refuse(commands.NotFound, "pod %q not found", pod.Name)
+		if err == nil && isGone(found) {
+			err = commands.Refuse(commands.NotFound, "%s %q not found", k.name, object.Name)
 		}
 		switch {
 		case err == nil:
@@ -130,6 +130,17 @@ func (o *deleteOptions) rehearse(cmd *cobra.Command, c *client.Client, k kind[me
 		}
 	}
 	return report(cmd.ErrOrStderr(), failures)
+}
+
+// isGone is for what get still shows after its end.
+func isGone(object metav1.Object) bool {
+	switch o := object.(type) {
+	case *corev1.Pod:
+		return client.PodStage(o) == commands.StageDeleted
+	case *corev1.Node:
+		return client.NodeStage(o) == commands.StageTerminated
+	}
+	return false
 }
 
 func (o *deleteOptions) delete(cmd *cobra.Command, c *client.Client, k kind[metav1.Object], objects []commands.Get) error {

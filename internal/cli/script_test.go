@@ -2,13 +2,16 @@ package cli
 
 import (
 	"os"
+	"regexp"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"github.com/cellactor/cellactor/internal/config"
 	"github.com/cellactor/cellactor/internal/controller"
 	"github.com/cellactor/cellactor/internal/controller/controllertest"
 	"github.com/cellactor/cellactor/internal/datadir"
+	"github.com/cellactor/cellactor/internal/testbed"
 )
 
 func TestMain(m *testing.M) {
@@ -17,6 +20,8 @@ func TestMain(m *testing.M) {
 
 // In a script, "controller" starts a real controller whose cells are fake, and
 // points CELLACTOR_DATA_DIR at it. Given again it restarts it, which loses the cells.
+// It may name a configuration file. "eventually REGEXP ARGS" runs cellactor until
+// its output matches, for what no command waits for.
 func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir:                 "testdata",
@@ -28,15 +33,26 @@ func TestScripts(t *testing.T) {
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"controller": func(ts *testscript.TestScript, _ bool, _ []string) {
+			"controller": func(ts *testscript.TestScript, _ bool, args []string) {
 				s := ts.Value(testKey{}).(*script)
 				options := controllertest.Options(s.t)
+				if len(args) > 0 {
+					var err error
+					options.Config, err = config.Load(ts.MkAbs(args[0]))
+					ts.Check(err)
+				}
 				if s.controller != nil {
 					s.controller.Stop()
 					options.Dir = s.controller.Dir
 				}
 				s.controller = controllertest.Run(s.t, options)
 				ts.Setenv(datadir.EnvVar, string(options.Dir))
+			},
+			"eventually": func(ts *testscript.TestScript, _ bool, args []string) {
+				want := regexp.MustCompile("(?m)" + args[0])
+				testbed.Eventually(ts.Value(testKey{}).(*script).t, "the output matches "+args[0], func() bool {
+					return ts.Exec("cellactor", args[1:]...) == nil && want.MatchString(ts.ReadFile("stdout"))
+				})
 			},
 		},
 	})

@@ -46,19 +46,20 @@ func (n Nodes) Pattern() *regexp.Regexp {
 }
 
 func (n Nodes) check() error {
-	path, seen := field.NewPath("nodes"), map[string]bool{}
+	path, names, addresses := field.NewPath("nodes"), map[string]bool{}, map[string]bool{}
 	for i, host := range n.Static {
 		path := path.Child("static").Index(i)
 		name, err := manifest.Host(host, path)
 		if err != nil {
 			return err
 		}
-		for part, value := range map[string]string{"name": name, "address": host.Address} {
-			if value != "" && seen[part+value] {
-				return commands.RefuseField(path.String(), "an earlier node has the %s %s", part, value)
-			}
-			seen[part+value] = true
+		switch {
+		case host.Address != "" && addresses[host.Address]:
+			return commands.RefuseField(path.String(), "an earlier node has the address %s", host.Address)
+		case names[name]:
+			return commands.RefuseField(path.String(), "an earlier node has the name %s", name)
 		}
+		names[name], addresses[host.Address] = true, true
 	}
 	for _, expression := range []string{n.Discover, "(?:" + n.Discover + ")"} {
 		if _, err := regexp.Compile(expression); err != nil {

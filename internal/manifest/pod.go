@@ -66,9 +66,12 @@ func (o Object) Pod() (Pod, error) {
 }
 
 func adviceFor(kind string) string {
+	for _, known := range []string{"Pod", "DaemonSet", "Secret", "ConfigMap"} {
+		if kind != known && strings.EqualFold(kind, known) {
+			return `write "` + known + `"`
+		}
+	}
 	switch {
-	case strings.EqualFold(kind, "Pod"):
-		return `write "Pod"`
 	case slices.Contains([]string{"Deployment", "ReplicaSet", "ReplicationController", "StatefulSet", "Job"}, kind):
 		return "only Pods can be created; make one of its spec.template"
 	case kind == "CronJob":
