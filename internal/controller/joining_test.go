@@ -209,7 +209,8 @@ func TestWhatAHostSaysOfItselfIsCheckedAndBounded(t *testing.T) {
 	}
 	awaitReady := func(want corev1.ConditionStatus) (last events.ReadinessChanged) {
 		testbed.Eventually(t, "Ready is "+string(want), func() bool {
-			for _, last = range eventsOf[events.ReadinessChanged](r, "box") {
+			if changes := eventsOf[events.ReadinessChanged](r, "box"); len(changes) > 0 {
+				last = changes[len(changes)-1]
 			}
 			return last.Ready == want
 		})
