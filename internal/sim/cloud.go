@@ -49,6 +49,8 @@ type cloud struct {
 	listings [][]events.Machine
 	// routes has the machine that each points at.
 	routes map[netip.Prefix]string
+	// instances are the machines that it did not launch.
+	instances []*instance
 }
 
 func newCloud(w *world) cloud {

@@ -75,8 +75,11 @@ func (c *controller) crash(when string) {
 }
 
 func (c *controller) send(request reactor.Request) {
-	if verdict, ok := request.Message.(protocol.EndNode); ok {
-		c.requireFairEviction(verdict)
+	if verdict, ok := request.Message.(protocol.EndNode); ok && verdict.Reason == protocol.EndSilent {
+		c.requireFairEviction(verdict.Node, protocol.WorkloadSlot)
+	}
+	if verdict, ok := request.Message.(protocol.WriteOff); ok {
+		c.requireFairEviction(verdict.Claim.Node, verdict.Claim.Slot)
 	}
 	point := reflect.TypeOf(request.Message).Name()
 	if c.strikesAt(crashBefore, point) {
@@ -115,6 +118,7 @@ func (c *controller) hear(request reactor.Request) {
 var crashPoints = []string{
 	"Append", "AskForSlot", "ClaimSlot", "Prepare", "Start", "Stop", "ReleaseSlot",
 	"NodeReadiness", "Evict", "Scrub", "TerminateMachine", "LaunchMachines", "Enroll", "FitMachine", "Update", "EraseValues",
+	"WriteOff", "Vacate", "CreateDaemonPod", "DeletePod", "Declare",
 }
 
 // deliver goes on when the controller has died: what has left it still arrives.
@@ -147,7 +151,7 @@ func (c *controller) toAgent(to reactor.Address, request reactor.Request) {
 	switch m := c.cloud.byID[to.Name]; {
 	case (isPrepare || isStart) && c.strikes(dispatchPanic):
 		request.Reply(nil, fault.New(fault.Passing, "panic: injected"))
-	case m == nil || m.agent == nil || m.agent.dead || c.weather.cellsCutOff:
+	case m == nil || m.agent == nil || m.agent.dead || m.unreachable():
 		request.Reply(nil, errNoResponders)
 	default:
 		m.agent.receive(to, c.oracle.overhear(request))

@@ -46,6 +46,7 @@ const (
 	repeatAnswered    branch = "a repeated command is answered"
 	slotFenced        branch = "a release raises the epoch of a free slot"
 	manyOrphans       branch = "many orphans are reported, not ended"
+	overlap           branch = "a pod runs beside its written-off copy"
 )
 
 // rareEvents are in the words of the transcript.
@@ -60,6 +61,8 @@ var rareEvents = []string{
 	"NodeEnding MachineGone", "NodeEnding Orphaned",
 	"PodWaiting MaxCostPerHour", "PodWaiting QuotaExceeded", "AttemptEnded SpotInterrupted", "PodFinished SpotInterrupted", "NodeEnding SpotReclaimed",
 	"LaunchHalted", "LaunchDelayed", "LaunchClosed NoCapacity", "LaunchClosed Unrecorded", "LaunchClosed Overdue", "ValuesErased",
+	"SlotWrittenOff", "HostRemoved", "NodeEnding Deleted", "EvictionRequested", "AttemptEnded Evicted", "PodFinished Evicted",
+	"PodWaiting Unschedulable", "DaemonSetDeleted",
 }
 
 // rareRefusals are a message's type, and how its refusal ends.
@@ -69,6 +72,8 @@ var rareRefusals = [][2]string{
 	{"Start", "has been scrubbed"}, {"Start", "has been stopped"},
 	{"EndNode", "as Surplus now"}, {"EndNode", "as Silent now"},
 	{"ApplyValues", "on its way; try again"}, {"Join", "has been ended"}, {"Disown", "is open"}, {"Condemn", "accounts for the machine"},
+	{"ClaimSlot", "is cordoned"}, {"ClaimSlot", "has yet to be scrubbed"}, {"WriteOff", "is not a silent host"},
+	{"CreateDaemonPod", "already exists"}, {"UseToken", "makes another"},
 }
 
 func refusalName(refusal [2]string) string { return refusal[0] + " refused: … " + refusal[1] }
@@ -77,7 +82,7 @@ func refusalName(refusal [2]string) string { return refusal[0] + " refused: … 
 func Branches() []string {
 	var names []string
 	for _, b := range []branch{
-		conflictWithSelf, conflictWithOther, appendOfTheDead, futureRelease, launchRepeated, repeatAnswered, slotFenced, manyOrphans,
+		conflictWithSelf, conflictWithOther, appendOfTheDead, futureRelease, launchRepeated, repeatAnswered, slotFenced, manyOrphans, overlap,
 	} {
 		names = append(names, string(b))
 	}
@@ -118,7 +123,7 @@ func (w *world) sawLogLine(line string) {
 	w.reach(manyOrphans)
 	for _, m := range w.cloud.existing() {
 		open := w.oracle.launches.latest[events.LaunchKey(m.Launch)].State.Summary().Open
-		if w.oracle.slots[m.ID] == nil && !open && w.dice.loaded == nil {
+		if w.oracle.history[m.ID] == nil && !open && w.dice.loaded == nil {
 			m.terminate()
 		}
 	}

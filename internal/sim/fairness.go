@@ -16,30 +16,28 @@ import (
 
 // requireFairEviction holds a verdict against what its controller has heard, at
 // the moment that it is made.
-func (c *controller) requireFairEviction(verdict protocol.EndNode) {
-	if verdict.Reason != protocol.EndSilent {
-		return
-	}
+func (c *controller) requireFairEviction(victim, slotName string) {
 	silenceOf := func(node string) time.Duration { return min(c.now.Sub(c.heard[node]), c.now.Sub(c.listeningSince)) }
 	patience := c.config.Health.LostAfter
-	if seconds := c.nodes[verdict.Node].Slot(protocol.WorkloadSlot).PatienceSeconds; seconds != nil {
-		patience = time.Duration(*seconds) * time.Second
+	if slot := c.nodes[victim].Slot(slotName); slot.PatienceSeconds != nil && !(slot.Released && c.nodes[victim].Machine.IsHost()) {
+		patience = time.Duration(*slot.PatienceSeconds) * time.Second
 	}
-	silence := silenceOf(verdict.Node)
-	c.require(patience > 0 && silence >= patience, "%s is evicted after %s of silence, and its patience is %s", verdict.Node, silence, patience)
-	c.require(c.heard[verdict.Node].After(c.listeningSince) || silence >= protocol.ReconnectAllowance,
-		"%s is evicted before it has had time to reconnect", verdict.Node)
+	silence := silenceOf(victim)
+	c.require(patience > 0 && silence >= patience, "%s is evicted after %s of silence, and its patience is %s", victim, silence, patience)
+	c.require(c.heard[victim].After(c.listeningSince) || silence >= protocol.ReconnectAllowance,
+		"%s is evicted before it has had time to reconnect", victim)
 
 	fleet, silent := 0, 0
 	for name, node := range c.nodes {
 		if node.Ready != "" && node.Ending == nil {
 			fleet++
-			if !c.heard[name].IsZero() && silenceOf(name) > 2*c.config.Health.Heartbeat {
+			givenUp := node.Machine.IsHost() && node.Ready == corev1.ConditionUnknown
+			if !givenUp && !c.heard[name].IsZero() && silenceOf(name) > 2*c.config.Health.Heartbeat {
 				silent++
 			}
 		}
 	}
-	c.require(silent < 5 || 2*silent <= fleet, "%s is evicted while %d of %d nodes are silent", verdict.Node, silent, fleet)
+	c.require(silent < 5 || 2*silent <= fleet, "%s is evicted while %d of %d nodes are silent", victim, silent, fleet)
 }
 
 // requireFairFailure spares a service that has run from the limits on dispatches.

@@ -13,6 +13,7 @@ import (
 	"github.com/cellactor/cellactor/internal/agent"
 	"github.com/cellactor/cellactor/internal/annotation"
 	"github.com/cellactor/cellactor/internal/fault"
+	"github.com/cellactor/cellactor/internal/manifest"
 	"github.com/cellactor/cellactor/internal/protocol"
 	"github.com/cellactor/cellactor/internal/provider"
 )
@@ -29,6 +30,7 @@ var _ provider.Fitter = (*cloud)(nil)
 // sellMachines makes the run's provider a cloud.
 func (w *world) sellMachines() {
 	w.config.Dispenser.Catalog = func() provider.Catalog { return provider.Catalog{Types: cloudTypes, ChoosesType: true, Cloud: true} }
+	w.config.Dispenser.Admit = manifest.Sites{Cells: provider.Traits{ChoosesType: true, Cloud: true}}.Where
 	w.config.Pod.Cloud, w.config.Launch.Settle = true, time.Minute
 }
 
@@ -92,10 +94,14 @@ func (m *machine) giveNotice() {
 
 // requireFitted holds a machine against what its pod asked for, as that starts.
 func (o *oracle) requireFitted(m *machine, pod *corev1.Pod) {
-	if !o.config.Pod.Cloud {
+	if !o.config.Pod.Cloud || setOf(pod) != "" {
 		return
 	}
 	wishes, _ := annotation.Parse(pod.Annotations)
+	if m.IsHost() {
+		o.require(len(wishes.CloudRoutes) == 0 && wishes.LaunchType != annotation.Spot, "%s is on a host, which cannot grant its wishes", pod.UID)
+		return
+	}
 	o.require(slices.Contains(m.fittings, provider.Credits), "%s starts before its machine is fitted out", pod.UID)
 	for _, route := range wishes.CloudRoutes {
 		o.require(o.cloud.routes[route] == m.ID, "%s starts without its route %s", pod.UID, route)
@@ -109,9 +115,8 @@ func (o *oracle) requireMayRunAgain(pod *corev1.Pod) {
 	wishes, _ := annotation.Parse(pod.Annotations)
 	uid := string(pod.UID)
 	o.require(o.starts[uid] <= wishes.RetryOnInterruption, "the Never pod %s is started %d times", uid, o.starts[uid]+1)
-	for _, m := range o.cloud.machines {
-		o.require(o.ran[m.ID].UID != uid || m.doomed && m.terminated, "the Never pod %s is started again, and %s was not reclaimed and ended", uid, m.ID)
-	}
+	m := o.lastRanOn[uid]
+	o.require(m.doomed && m.terminated, "the Never pod %s is started again, and %s was not reclaimed and ended", uid, m.ID)
 }
 
 func (o *oracle) deleted(claim events.Claim) bool {

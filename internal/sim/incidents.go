@@ -13,10 +13,10 @@ import (
 // take the time that they are given.
 type incident struct {
 	fault Fault
-	// One of these is set: for a fault of the world, of a cell, or of a controller.
-	world      func(*world, time.Duration)
-	cell       func(*machine, time.Duration)
-	controller func(*controller, time.Duration)
+	// One of these is set: for a fault of the world, of a cell, of a host, of either, or of a controller.
+	world            func(*world, time.Duration)
+	cell, host, node func(*machine, time.Duration)
+	controller       func(*controller, time.Duration)
 }
 
 var incidents = []incident{
@@ -33,12 +33,14 @@ var incidents = []incident{
 	}},
 
 	{fault: "dead cell", cell: func(m *machine, _ time.Duration) { m.stop() }},
-	{fault: "frozen cell", cell: func(m *machine, d time.Duration) { m.agent.freeze(d) }},
-	{fault: "unwell cell", cell: func(m *machine, d time.Duration) { m.during(d, &m.unwell) }},
-	{fault: "restarted agent", cell: func(m *machine, _ time.Duration) { m.restartAgent(false) }},
+	{fault: "frozen cell", node: func(m *machine, d time.Duration) { m.agent.freeze(d) }},
+	{fault: "unwell cell", node: func(m *machine, d time.Duration) { m.during(d, &m.unwell) }},
+	{fault: "restarted agent", node: func(m *machine, _ time.Duration) { m.restartAgent(false) }},
 	{fault: "spot notice", cell: func(m *machine, _ time.Duration) { m.giveNotice() }},
 	{fault: "reclaimed cell", cell: func(m *machine, _ time.Duration) { m.reclaim() }},
-	{fault: "rebooted cell", cell: func(m *machine, _ time.Duration) { m.restartAgent(true) }},
+	{fault: "rebooted cell", node: func(m *machine, _ time.Duration) { m.restartAgent(true) }},
+	{fault: "host cut off", host: func(m *machine, d time.Duration) { m.during(d, &m.cutOff) }},
+	{fault: "host switched off", host: (*machine).powerOff},
 
 	{fault: "frozen controller", controller: (*controller).freeze},
 	{fault: "killed controller", controller: func(c *controller, d time.Duration) {
@@ -48,19 +50,33 @@ var incidents = []incident{
 	{fault: "restarted actor", controller: (*controller).restartAnActor},
 }
 
-// happen picks the victim itself, unless target names a cell.
+// victims gives what an incident does to a machine, and those that it can befall.
+func (w *world) victims(i incident) (func(*machine, time.Duration), []*machine) {
+	switch {
+	case i.cell != nil:
+		return i.cell, w.cloud.existing()
+	case i.host != nil:
+		return i.host, slices.Clone(w.hosts)
+	case i.node != nil:
+		return i.node, slices.Concat(w.cloud.existing(), w.hosts)
+	}
+	return nil, nil
+}
+
+// happen picks the victim itself, unless target names a node.
 func (w *world) happen(i incident, target string, d time.Duration) {
-	booted := slices.DeleteFunc(w.cloud.existing(), func(m *machine) bool {
-		return m.agent == nil || m.stopped || (target != "" && m.ID != target)
+	befall, machines := w.victims(i)
+	booted := slices.DeleteFunc(machines, func(m *machine) bool {
+		return m.agent == nil || m.stopped || m.banned || (target != "" && m.ID != target)
 	})
 	switch {
 	case i.world != nil:
 		w.note("fault", "%s", i.fault)
 		i.world(w, d)
-	case i.cell != nil && len(booted) > 0:
+	case len(booted) > 0:
 		m := pick(w, booted...)
 		w.note("fault", "%s: %s", i.fault, m.ID)
-		i.cell(m, d)
+		befall(m, d)
 	case i.controller != nil && len(w.controllers) > 0:
 		w.note("fault", "%s", i.fault)
 		i.controller(pick(w, w.controllers...), d)

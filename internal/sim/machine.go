@@ -19,10 +19,15 @@ type machine struct {
 	heartbeat time.Duration
 	agent     *process
 	ledger    agent.Ledger
-	// container is nil while the runtime has no pod.
-	container *container
-	unwell    bool
-	pulled    []string
+	// containers has one for each pod that the runtime has.
+	containers []*container
+	unwell     bool
+	pulled     []string
+	info       events.NodeInfo
+	// cutOff keeps it from being heard, and banned does so for a host that has been deleted.
+	cutOff, banned bool
+	// lives counts the times that a host has set out to join.
+	lives int
 
 	fittings []provider.Fitting
 
@@ -33,13 +38,15 @@ type machine struct {
 
 func (m *machine) address() reactor.Address { return protocol.Agent(m.ID) }
 
+func (m *machine) unreachable() bool { return m.weather.cellsCutOff || m.cutOff || m.banned }
+
 // join repeats the login until it succeeds, as the agent's connection does.
 func (m *machine) join() {
 	if m.stopped || m.agent != nil {
 		return
 	}
 	m.after(time.Second, m.join)
-	if !m.weather.cellsCutOff {
+	if !m.unreachable() {
 		m.toControllers(reactor.Request{
 			Message: protocol.Join{Machine: m.Machine, Key: "key-of-" + m.ID},
 			Origin:  reactor.Origin{By: m.address().String()},
@@ -53,17 +60,17 @@ func (m *machine) join() {
 }
 
 func (m *machine) startAgent() {
-	if m.stopped {
+	if m.stopped || m.agent != nil && !m.agent.dead {
 		return
 	}
 	p := &process{world: m.world, name: m.ID, send: m.send}
 	p.newReactor = func(_ reactor.Address, env reactor.Env) reactor.Reactor {
-		return agent.New(env, agent.Config{Node: m.ID, Heartbeat: m.heartbeat, Runtime: m, Disk: disk{m, p}})
+		return agent.New(env, agent.Config{Node: m.ID, Info: m.info, Heartbeat: m.heartbeat, Runtime: m, Disk: disk{m, p}})
 	}
 	m.agent = p
 	p.actorAt(m.address())
-	if m.container != nil {
-		m.container.announce()
+	for _, c := range m.containers {
+		c.announce()
 	}
 }
 
@@ -75,7 +82,7 @@ func (m *machine) restartAgent(reboot bool) {
 	m.agent.dead = true
 	if reboot {
 		m.note("fault", "%s reboots", m.ID)
-		m.dropContainer()
+		m.containers = nil
 	} else {
 		m.note("fault", "the agent of %s restarts", m.ID)
 	}
@@ -84,7 +91,7 @@ func (m *machine) restartAgent(reboot bool) {
 
 func (m *machine) stop() {
 	m.stopped = true
-	m.dropContainer()
+	m.containers = nil
 	if m.agent != nil {
 		m.agent.dead = true
 	}
@@ -97,7 +104,7 @@ func (m *machine) terminate() {
 
 func (m *machine) send(request reactor.Request) {
 	if request.Message.To() != agent.RuntimeAddress {
-		if m.weather.cellsCutOff {
+		if m.unreachable() {
 			return
 		}
 		m.toControllers(request)

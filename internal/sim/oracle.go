@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -32,25 +31,24 @@ type oracle struct {
 
 	// The rest is kept from the events and the acts alone, so that it does not
 	// rest on the rules that it checks.
-	slots      map[string]*slotHistory
+	history    map[string]*nodeHistory
 	authorized map[events.Claim]bool
-	// fenced are the claims that an agent has said will not start.
-	fenced map[events.Claim]bool
-	// ran has the claim under which a machine was first given a pod.
-	ran map[string]events.Claim
+	// fenced are the claims that an agent has said will not start, and ran those that a runtime has taken.
+	fenced, ran map[events.Claim]bool
+	// abandoned are the claims on hosts that were written off or deleted, and may run on.
+	abandoned map[events.Claim]bool
+	// daemons has the UID of the pod that exists for each set and node.
+	daemons map[[2]string]string
+	// spent has the key for which each token was used.
+	spent map[string]string
 	// By UID.
 	created, succeeded, seenRunning map[string]bool
 	starts                          map[string]int
 	finalPhases                     map[string]corev1.PodPhase
+	lastRanOn                       map[string]*machine
 
 	requests map[string]shell.Accepted
 	uids     map[string]int
-}
-
-type slotHistory struct {
-	holder                         events.Claim
-	epoch                          uint64
-	ready, used, ending, confirmed bool
 }
 
 // A replay is the fold of the log as it really is, at every sequence.
@@ -83,8 +81,9 @@ func newOracle(w *world) oracle {
 		pods:  newReplay(w.config.Pod), nodes: newReplay(w.config.Node), launches: newReplay(w.config.Launch), values: newReplay(values.Rules{}),
 		sets:        newReplay(daemonset.Rules{}),
 		seenRunning: map[string]bool{},
-		slots:       map[string]*slotHistory{}, authorized: map[events.Claim]bool{}, fenced: map[events.Claim]bool{},
-		ran: map[string]events.Claim{}, created: map[string]bool{}, succeeded: map[string]bool{}, starts: map[string]int{},
+		history:     map[string]*nodeHistory{}, authorized: map[events.Claim]bool{}, fenced: map[events.Claim]bool{},
+		ran: map[events.Claim]bool{}, abandoned: map[events.Claim]bool{}, daemons: map[[2]string]string{}, spent: map[string]string{},
+		created: map[string]bool{}, succeeded: map[string]bool{}, starts: map[string]int{}, lastRanOn: map[string]*machine{},
 		finalPhases: map[string]corev1.PodPhase{}, requests: map[string]shell.Accepted{}, uids: map[string]int{},
 	}
 }
@@ -115,6 +114,10 @@ func (o *oracle) stored(record eventlog.Record) {
 		o.nodeCommitted(commit)
 	case events.KindLaunch:
 		o.launches.apply(record)
+	case events.KindDaemonSet:
+		o.sets.apply(record)
+	case events.KindToken:
+		o.tokenCommitted(commit)
 	case events.KindSecret:
 		o.values.apply(record)
 		o.requireCurrentValues()
@@ -130,12 +133,16 @@ func (o *oracle) podCommitted(commit events.Commit, before pod.State) {
 			o.require(!o.created[uid], "the UID %s is created twice", uid)
 			o.require(!before.Attempt.Holds(), "%s is created while the last pod of that name holds a claim", uid)
 			o.created[uid] = true
+			o.daemonCreated(e.Pod)
+		case events.PodDeleted:
+			delete(o.daemons, spotOf(s.Pod))
 		case events.Bound:
-			o.require(o.slots[claim.Node].holder == claim, "%s is bound to %s without its grant", uid, claim.Node)
+			o.require(o.history[claim.Node].slot(claim.Slot).holder == claim, "%s is bound to %s without its grant", uid, claim.Node)
+			o.requireSelected(s.Pod, claim.Node)
 		case events.StartAuthorized:
 			o.authorized[claim] = true
 		case events.StatusReported:
-			o.require(o.ran[claim.Node] == claim, "%s takes a report that is not from its own attempt", uid)
+			o.require(o.ran[claim], "%s takes a report that is not from its own attempt", uid)
 			o.seenRunning[uid] = o.seenRunning[uid] || e.Status.Phase == corev1.PodRunning
 		case events.PodFinished:
 			o.require(o.finalPhases[uid] == "", "%s finishes twice", uid)
@@ -144,7 +151,7 @@ func (o *oracle) podCommitted(commit events.Commit, before pod.State) {
 			o.finalPhases[uid] = e.Phase
 		case events.Unbound:
 			m := o.cloud.byID[claim.Node]
-			o.require(!m.Has(claim), "%s is unbound while %s still has it", uid, claim.Node)
+			o.require(!m.Has(claim) || o.abandoned[claim], "%s is unbound while %s still has it", uid, claim.Node)
 		}
 	}
 	if final := o.finalPhases[uid]; final != "" {
@@ -153,45 +160,12 @@ func (o *oracle) podCommitted(commit events.Commit, before pod.State) {
 	o.requireHolderNamesSlot(before.Attempt.Claim.Node)
 }
 
-func (o *oracle) nodeCommitted(commit events.Commit) {
-	name := commit.Name
+func (o *oracle) tokenCommitted(commit events.Commit) {
 	for _, event := range commit.Events {
-		slot := o.slots[name]
-		switch e := event.(type) {
-		case events.NodeRegistered:
-			o.require(slot == nil, "%s is registered twice", name)
-			o.slots[name] = &slotHistory{}
-		case events.ReadinessChanged:
-			slot.ready = e.Ready == corev1.ConditionTrue
-		case events.SlotClaimed:
-			o.require(slot.holder == events.Claim{}, "%s has two holders: %s and %s", name, slot.holder.UID, e.Claim.UID)
-			o.require(slot.ready && !slot.ending, "%s grants its slot while it is not ready", name)
-			o.require(!slot.used, "%s takes a second workload", name)
-			slot.holder, slot.used = e.Claim, true
-		case events.SlotCleared:
-			o.require(e.Epoch >= slot.epoch, "the epoch of %s falls", name)
-			o.require(slot.holder == events.Claim{} || slot.confirmed, "%s is cleared while its machine may run", name)
-			o.require(slot.holder == events.Claim{} || o.pods.latest[protocol.PodOf(slot.holder)].State.Attempt.Ended != nil,
-				"%s is cleared, and its holder has not released it", name)
-			slot.holder, slot.epoch = events.Claim{}, e.Epoch+1
-		case events.NodeEnding:
-			launch := o.launches.latest[events.LaunchKey(o.cloud.byID[name].Launch)].State.Summary()
-			o.require(e.Reason != protocol.EndOrphaned || slot.confirmed || (!launch.Open && commit.Version == 1),
-				"%s is called an orphan, though its launch or its node accounts for it", name)
-			slot.ending = true
-		case events.NodeTerminated:
-			o.require(o.cloud.byID[name].terminated, "%s is recorded as terminated, and is not", name)
-			o.require(!slices.Contains(slices.Collect(maps.Values(o.cloud.routes)), name), "%s is recorded as terminated, and a route points at it", name)
-			slot.confirmed = true
+		if use, isUse := event.(events.TokenUsed); isUse {
+			o.require(o.spent[commit.Name] == "", "the token %s is used twice", commit.Name)
+			o.spent[commit.Name] = use.Key
 		}
-	}
-	o.requireHolderNamesSlot(name)
-}
-
-func (o *oracle) requireHolderNamesSlot(node string) {
-	if slot := o.slots[node]; slot != nil && slot.holder != (events.Claim{}) {
-		s := o.pods.latest[protocol.PodOf(slot.holder)].State
-		o.require(s.Exists() && s.Attempt.Holds() && s.Attempt.Claim == slot.holder, "%s is held by %s, which does not name it", node, slot.holder.UID)
 	}
 }
 
@@ -208,7 +182,8 @@ func (o *oracle) launching(id string) {
 }
 
 func (o *oracle) terminating(id string) {
-	o.require(o.slots[id] != nil && o.slots[id].ending, "%s is terminated without a recorded decision", id)
+	o.require(!o.cloud.byID[id].IsHost(), "the host %s is terminated", id)
+	o.require(o.history[id] != nil && o.history[id].ending, "%s is terminated without a recorded decision", id)
 }
 
 // overhear notes the answers by which an agent promises that a claim will not start.
@@ -232,22 +207,28 @@ func (o *oracle) overhear(request reactor.Request) reactor.Request {
 
 // taking is told when a runtime takes charge of a pod.
 func (o *oracle) taking(m *machine, w workload.Workload) {
-	first, used := o.ran[m.ID]
 	o.require(o.authorized[w.Claim], "%s is started, and has not committed that it may be", w.Claim.UID)
 	o.require(!o.fenced[w.Claim], "%s is started after its stop or its scrub", w.Claim.UID)
-	o.require(!used || first == w.Claim, "%s runs a second pod", m.ID)
+	for _, c := range m.containers {
+		o.require(setOf(w.Pod) == "" || setOf(c.Pod) != setOf(w.Pod), "%s runs two pods of the set %s", m.ID, setOf(w.Pod))
+		o.require(c.Claim.Slot != w.Claim.Slot, "%s runs two pods in the slot %s", m.ID, w.Claim.Slot)
+	}
 	o.requireFitted(m, w.Pod)
 	if o.starts[w.Claim.UID] > 0 && w.Pod.Spec.RestartPolicy == corev1.RestartPolicyNever {
 		o.requireMayRunAgain(w.Pod)
 	}
-	o.ran[m.ID] = w.Claim
+	o.ran[w.Claim], o.lastRanOn[w.Claim.UID] = true, m
 	o.starts[w.Claim.UID]++
 }
 
 // starting is told when a container is about to run.
 func (o *oracle) starting(c *container) {
-	uid := c.Claim.UID
-	for _, m := range o.cloud.machines {
-		o.require(m.container == nil || m.container.Claim.UID != uid || !m.container.running(), "%s runs on two cells at once", uid)
+	for _, m := range slices.Concat(o.cloud.machines, o.hosts) {
+		for _, other := range m.containers {
+			if other.Claim.UID == c.Claim.UID && other.running() {
+				o.require(o.abandoned[other.Claim] || o.abandoned[c.Claim], "%s runs on two nodes at once", c.Claim.UID)
+				o.reach(overlap)
+			}
+		}
 	}
 }

@@ -43,6 +43,15 @@ func Run(seed uint64) Result {
 			w.scheduleUser(string(rune('a'+i)), storm)
 		}
 		w.scheduleSecret(storm)
+		if w.ownsHosts {
+			w.scheduleHosts(storm)
+		}
+		if w.config.Registrar.Discover != nil {
+			w.scheduleInstances(storm)
+		}
+		for i := range pick(w, 0, 0, 0, 1, 2) {
+			w.scheduleSet(fmt.Sprint("set", i+1), storm)
+		}
 		w.scheduleIncidents()
 		w.advance(storm)
 
@@ -102,6 +111,9 @@ func (w *world) chooseConfig() {
 	if w.random.IntN(2) == 0 {
 		c.Dispenser.Pools = []dispenser.Pool{{InstanceType: pick(w, instanceTypes...).Name, Count: pick(w, 1, 2), Images: []string{"app"}}}
 	}
+	if w.ownsHosts = w.random.IntN(3) == 0; w.ownsHosts && w.random.IntN(2) == 0 {
+		w.expectHosts()
+	}
 }
 
 // longestIncident outlasts a Never pod's patience.
@@ -112,6 +124,9 @@ func (w *world) scheduleIncidents() {
 	kinds := []incident{pick(w, incidents...), pick(w, incidents...), incidentNamed(pick[Fault](w, "dead cell", "frozen cell"))}
 	if w.config.Pod.Cloud {
 		kinds = append(kinds, incidentNamed("spot notice"), incidentNamed(pick[Fault](w, "spot notice", "reclaimed cell")))
+	}
+	if w.ownsHosts {
+		kinds = append(kinds, incidentNamed("host cut off"), incidentNamed(pick[Fault](w, "host cut off", "host switched off")))
 	}
 	for range w.random.IntN(12) {
 		kind, lasts := pick(w, kinds...), w.between(time.Second, longestIncident)

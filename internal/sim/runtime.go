@@ -35,9 +35,10 @@ func (m *machine) Start(_ context.Context, w workload.Workload) error {
 		return err
 	}
 	m.oracle.taking(m, w)
-	m.container = &container{machine: m, Workload: w}
-	m.container.wait("ContainerCreating", "")
-	m.after(pullTime, m.container.start)
+	c := &container{machine: m, Workload: w}
+	m.containers = append(m.containers, c)
+	c.wait("ContainerCreating", "")
+	m.after(pullTime, c.start)
 	return nil
 }
 
@@ -54,27 +55,32 @@ func (m *machine) stepError() error {
 }
 
 func (m *machine) Update(w workload.Workload) {
-	if m.Has(w.Claim) && w.Revision > m.container.Revision {
-		m.container.Workload = w
+	if c := m.containerOf(w.Claim); c != nil && w.Revision > c.Revision {
+		c.Workload = w
 	}
 }
 
 func (m *machine) Stop(claim events.Claim, grace time.Duration) {
-	if c := m.container; m.Has(claim) {
+	if c := m.containerOf(claim); c != nil {
 		c.stopping, c.interrupted = true, c.interrupted || m.doomed && !m.oracle.deleted(claim)
 		m.after(min(grace, m.pause(time.Minute)), func() { c.exit(0) })
 	}
 }
 
 func (m *machine) Remove(_ context.Context, claim events.Claim) error {
-	if m.Has(claim) {
-		m.dropContainer()
-	}
+	m.containers = slices.DeleteFunc(m.containers, func(c *container) bool { return c.Claim == claim })
 	return nil
 }
 
-func (m *machine) Has(claim events.Claim) bool {
-	return m.container != nil && m.container.Claim == claim
+func (m *machine) Has(claim events.Claim) bool { return m.containerOf(claim) != nil }
+
+func (m *machine) containerOf(claim events.Claim) *container {
+	for _, c := range m.containers {
+		if c.Claim == claim {
+			return c
+		}
+	}
+	return nil
 }
 
 func (m *machine) Pull(_ context.Context, image string) error {
@@ -93,8 +99,6 @@ func (m *machine) Check() error {
 	return nil
 }
 
-func (m *machine) dropContainer() { m.container = nil }
-
 type container struct {
 	machine *machine
 	workload.Workload
@@ -105,7 +109,7 @@ type container struct {
 	interrupted bool
 }
 
-func (c *container) current() bool { return c.machine.container == c }
+func (c *container) current() bool { return slices.Contains(c.machine.containers, c) }
 func (c *container) running() bool { return c.state.Running != nil }
 
 func (c *container) wait(reason, message string) {
@@ -153,8 +157,13 @@ func (c *container) become(phase corev1.PodPhase, state corev1.ContainerState) {
 
 func (c *container) announce() {
 	name := c.Pod.Spec.Containers[0].Name
+	var conditions []corev1.PodCondition
+	if c.running() {
+		conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
+	}
 	c.machine.agent.tell(c.machine.address(), agent.StatusChanged{Claim: c.Claim, Status: corev1.PodStatus{
 		Phase:             c.phase,
+		Conditions:        conditions,
 		ContainerStatuses: []corev1.ContainerStatus{{Name: name, State: c.state, RestartCount: c.Restarts[name]}},
 	}})
 }

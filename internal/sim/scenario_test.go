@@ -96,6 +96,18 @@ func (s *scene) do(words []string) {
 		}
 	case "delete":
 		s.delete(args[0], nil)
+	case "host": // host SLOTS CPUS
+		s.addHost(s.number(args[0]), s.number(args[1]))
+	case "instance":
+		s.cloud.toggleInstance(args[0])
+	case "node": // node ORDER NAME [VALUE]
+		s.require(orders[args[0]] != nil, "there is no order %q", args[0])
+		s.order(args[0], args[1], strings.Join(args[2:], ""))
+	case "set":
+		pod := s.podOf(args[0], slices.Concat([]string{"Always"}, args[1:]))
+		s.applySet(setSpec{name: pod.name, pool: pod.pool, image: pod.image})
+	case "unset":
+		s.deleteSet(args[0])
 	case "inject": // inject COUNT FAULT
 		s.require(slices.Contains(Faults(), strings.Join(args[1:], " ")), "there is no fault %q", args[1:])
 		s.dice.loaded[Fault(strings.Join(args[1:], " "))] = s.number(args[0])
@@ -143,6 +155,8 @@ func (s *scene) configure(settings []string) {
 			s.config.Node.Heartbeat = s.config.Health.Heartbeat
 		case "cloud":
 			s.sellMachines()
+		case "expect":
+			s.expectHosts()
 		case "maxCents":
 			s.config.Dispenser.MaxCostPerHour = float64(s.number(value)) / 100
 		case "pool":
@@ -163,6 +177,8 @@ func (s *scene) podOf(name string, args []string) podSpec {
 			spec.exitCode = s.number(value)
 		case "image":
 			spec.image = value
+		case "pool":
+			spec.pool = value
 		case "patience":
 			spec.wishes["healthcheck-healthy-timeout"] = value
 		case "launch-type", "retry-on-interruption", "cloud-route":

@@ -10,6 +10,7 @@ import (
 
 	"github.com/cellactor/cellactor/actors/pod"
 	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/protocol"
 )
 
@@ -32,10 +33,13 @@ func (w *world) settle() {
 
 // empty deletes what is left, as cellactor down does.
 func (w *world) empty() {
-	w.config.Dispenser.Pools = nil
+	w.config.Dispenser.Pools, w.goingDown = nil, true
 	w.controllers[0].tell(protocol.Dispenser, protocol.Drain{})
+	w.controllers[0].tell(protocol.Daemons, protocol.Drain{})
 	for _, key := range w.oracle.pods.keys {
-		w.delete(key.Name, nil)
+		if w.oracle.pods.latest[key].State.Daemon == nil {
+			w.delete(key.Name, nil)
+		}
 	}
 	w.settle()
 	w.require(len(w.cloud.existing()) == 0, "a machine is left over")
@@ -46,13 +50,21 @@ func (w *world) unsettled() string {
 	if w.commands > 0 {
 		return "a user has no answer"
 	}
+	if problem := cmp.Or(w.unsettledHosts(), w.unsettledInstances()); problem != "" {
+		return problem
+	}
 	var serving []*machine
 	cells, starved, cheapestHeld := w.cloud.existing(), 0, math.Inf(1)
 	for _, key := range w.oracle.pods.keys {
 		switch s := w.oracle.pods.latest[key].State; {
-		case s.Deleted || s.Stage() == commands.StageFinished:
+		case s.Deleted || s.Stage() == commands.StageFinished && s.Daemon == nil:
 		case w.serves(s):
-			serving = append(serving, w.cloud.byID[s.Attempt.Claim.Node])
+			if m := w.cloud.byID[s.Attempt.Claim.Node]; !m.IsHost() && s.Daemon == nil {
+				serving = append(serving, m)
+			}
+		case s.Stage() == commands.StageWaiting && w.roomOnHost(s.Pod):
+			return fmt.Sprintf("%s waits though a host has room", key)
+		case s.Stage() == commands.StageWaiting && s.Waiting.Reason == "Unschedulable" && len(s.Pod.Spec.NodeSelector) > 0:
 		case s.Stage() == commands.StageWaiting && s.Waiting.Reason == "MaxCells":
 			starved++
 			cheapestHeld = min(cheapestHeld, w.priceOf(s))
@@ -86,21 +98,25 @@ func (w *world) priceOf(s pod.State) float64 {
 }
 
 // serves reports whether a pod that runs for ever really does, from its
-// latest manifest, and is known to.
+// latest manifest, is known to, and may stay where it is.
 func (w *world) serves(s pod.State) bool {
-	m := w.cloud.byID[s.Attempt.Claim.Node]
-	return s.Stage() == commands.StageRunning && s.Phase() == corev1.PodRunning && len(s.Pod.Spec.Containers[0].Command) == 0 &&
-		m.Has(s.Attempt.Claim) && m.container.running() && m.container.Revision == s.Revision
+	if s.Stage() != commands.StageRunning || s.Phase() != corev1.PodRunning || len(s.Pod.Spec.Containers[0].Command) > 0 {
+		return false
+	}
+	claim := s.Attempt.Claim
+	c, node := w.cloud.byID[claim.Node].containerOf(claim), w.oracle.nodes.latest[events.NodeKey(claim.Node)].State
+	drained := s.Daemon == nil && node.Cordon != nil && node.Cordon.Drain
+	return c != nil && c.running() && c.Revision == s.Revision && !drained && !expels(node)
 }
 
 func (w *world) unsettledRecords(cells []*machine) string {
 	for _, m := range cells {
-		if slot := w.oracle.slots[m.ID]; slot == nil || !slot.ready || slot.ending || m.stopped {
+		if node := w.oracle.history[m.ID]; node == nil || !node.ready || node.ending || m.stopped {
 			return m.ID + " is not a ready node"
 		}
 	}
 	for _, key := range w.oracle.nodes.keys {
-		if s := w.oracle.nodes.latest[key].State; w.cloud.byID[key.Name].terminated && (!s.Terminated || len(s.Holders()) > 0) {
+		if s := w.oracle.nodes.latest[key].State; !s.Machine.IsHost() && w.cloud.byID[key.Name].terminated && (!s.Terminated || len(s.Holders()) > 0) {
 			return key.String() + " has outlived its machine"
 		}
 	}
@@ -109,8 +125,13 @@ func (w *world) unsettledRecords(cells []*machine) string {
 			return key.String() + " is open"
 		}
 	}
+	for _, key := range w.oracle.sets.keys {
+		if problem := w.unsettledSet(w.oracle.sets.latest[key].State); problem != "" {
+			return problem
+		}
+	}
 	c := w.controllers[0]
-	return cmp.Or(w.unerased(), behind(c, w.oracle.pods), behind(c, w.oracle.nodes), behind(c, w.oracle.launches), behind(c, w.oracle.values))
+	return cmp.Or(w.unerased(), behind(c, w.oracle.sets), behind(c, w.oracle.pods), behind(c, w.oracle.nodes), behind(c, w.oracle.launches), behind(c, w.oracle.values))
 }
 
 func behind[S any](c *controller, truth *replay[S]) string {

@@ -34,8 +34,8 @@ func (w *world) noteCommit(commit events.Commit) {
 	switch commit.Kind {
 	case events.KindPod:
 		who = commit.UID
-	case events.KindLaunch:
-		who = "launch"
+	case events.KindLaunch, events.KindToken:
+		who = string(commit.Kind)
 	}
 	w.transcript = append(w.transcript, line{w.now.Sub(epoch), who, func() string {
 		texts := make([]string, len(commit.Events))
@@ -76,7 +76,14 @@ func gist(event events.Event) string {
 func detail(event events.Event) string {
 	switch e := event.(type) {
 	case events.PodCreated:
+		if e.Daemon != nil {
+			return fmt.Sprintf("for %s, with %s", e.Daemon.Set, e.Pod.Spec.Containers[0].Image)
+		}
 		return string(e.Pod.Spec.RestartPolicy)
+	case events.DaemonSetCounted:
+		s := e.Status
+		return fmt.Sprintf("desired %d, current %d, ready %d, updated %d, misscheduled %d",
+			s.DesiredNumberScheduled, s.CurrentNumberScheduled, s.NumberReady, s.UpdatedNumberScheduled, s.NumberMisscheduled)
 	case events.NodeChosen:
 		return fmt.Sprintf("%s@%d", e.Claim.Node, e.Claim.Epoch)
 	case events.StepCompleted:

@@ -31,6 +31,8 @@ type podSpec struct {
 	runFor   time.Duration
 	exitCode int
 	large    bool
+	// pool, if set, is the label that its node must have.
+	pool string
 	// wishes are its annotations, without their prefix.
 	wishes map[string]string
 }
@@ -45,7 +47,12 @@ func (s podSpec) manifest() *corev1.Pod {
 	}
 	pod := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: s.name},
-		Spec:       corev1.PodSpec{RestartPolicy: s.policy, TerminationGracePeriodSeconds: new(int64(30)), Containers: []corev1.Container{container}},
+		Spec: corev1.PodSpec{
+			RestartPolicy: s.policy, TerminationGracePeriodSeconds: new(int64(30)), SecurityContext: &corev1.PodSecurityContext{}, Containers: []corev1.Container{container},
+		},
+	}
+	if s.pool != "" {
+		pod.Spec.NodeSelector = map[string]string{poolLabel: s.pool}
 	}
 	for name, value := range s.wishes {
 		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, "cellactor/"+name, value)
@@ -119,7 +126,10 @@ func (w *world) randomPod(name string) podSpec {
 	if w.random.IntN(6) == 0 {
 		spec.wishes["healthcheck-healthy-timeout"] = pick(w, "0", "6", "60")
 	}
-	if w.config.Pod.Cloud {
+	if w.ownsHosts && w.random.IntN(4) == 0 {
+		spec.pool = "a"
+	}
+	if w.config.Pod.Cloud && (!w.ownsHosts || w.random.IntN(2) == 0) {
 		spec.wishes["launch-type"], spec.wishes["retry-on-interruption"] = pick(w, "on-demand", "spot", "spot", "spot-preferred"), pick(w, "0", "1")
 		if w.random.IntN(2) == 0 { // Each name has its own, which its pods take in turn.
 			spec.wishes["cloud-route"] = fmt.Sprintf("10.%d.0.0/24 10.%[1]d.1.0/24", name[0])

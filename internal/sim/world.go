@@ -30,11 +30,14 @@ type world struct {
 	log         eventlog.Memory
 	controllers []*controller
 	cloud       cloud
+	hosts       []*machine
 	vault       vault
 	weather     weather
 	oracle      oracle
 	// commands counts the users' commands that have no final answer yet.
 	commands int
+	// ownsHosts is set for a run with hosts, and goingDown for the end of any.
+	ownsHosts, goingDown bool
 
 	dice       dice
 	reached    Coverage

@@ -1,0 +1,85 @@
+package sim
+
+import (
+	"context"
+	"regexp"
+	"time"
+
+	"github.com/cellactor/cellactor/actors/registrar"
+	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/protocol"
+	"github.com/cellactor/cellactor/internal/provider"
+)
+
+// The provider's other instances, which no agent ever joins from.
+
+var _ provider.Finder = (*cloud)(nil)
+
+type instance struct {
+	provider.Instance
+	exists bool
+	// missed counts the complete listings that have lacked it.
+	missed int
+}
+
+// expectHosts configures a static node, and the discovery of racks.
+func (w *world) expectHosts() {
+	w.config.Registrar = registrar.Config{
+		Static:   []protocol.Declare{protocol.Declaration(commands.Host{Name: "host-1", Labels: map[string]string{poolLabel: "a"}}, events.FromConfiguration)},
+		Discover: regexp.MustCompile("^rack-"), ListEvery: w.config.ListEvery,
+	}
+}
+
+func (c *cloud) toggleInstance(name string) {
+	if i := c.instanceNamed(name); i != nil {
+		i.exists = !i.exists
+	} else {
+		c.instances = append(c.instances, &instance{Instance: provider.Instance{ID: "i-" + name, Name: name}, exists: true})
+	}
+}
+
+func (c *cloud) instanceNamed(name string) *instance {
+	for _, i := range c.instances {
+		if i.Name == name {
+			return i
+		}
+	}
+	return nil
+}
+
+func (c *cloud) Find(context.Context) (listing []provider.Instance, _ error) {
+	if c.strikes(listingFails) {
+		return nil, errCloud
+	}
+	for _, i := range c.instances {
+		if i.exists {
+			listing = append(listing, i.Instance)
+		} else {
+			i.missed++
+		}
+	}
+	return listing, nil
+}
+
+func (w *world) scheduleInstances(within time.Duration) {
+	for range w.random.IntN(5) {
+		name := pick(w, "rack-1", "rack-1", "database")
+		w.after(w.between(time.Second, within), func() { w.cloud.toggleInstance(name) })
+	}
+}
+
+func (o *oracle) requireInstanceWasGone(node string) {
+	i := o.cloud.instanceNamed(node)
+	o.require(i == nil || i.missed >= 2, "%s is removed before two complete listings have lacked it", node)
+}
+
+func (w *world) unsettledInstances() string {
+	for _, i := range w.cloud.instances {
+		node := w.oracle.history[i.Name]
+		if isNode := node != nil && !node.ending; isNode != (i.exists && w.config.Registrar.Discover.MatchString(i.Name)) {
+			return i.Name + " is not in step with its instance"
+		}
+	}
+	return ""
+}
