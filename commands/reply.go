@@ -38,6 +38,8 @@ type Remaining struct {
 	// Quarantined counts the pods and nodes that this build has to leave alone.
 	// They and their cells are in neither of the other counts.
 	Quarantined int `json:"quarantined,omitempty"`
+	// Unreached names the hosts that may still run pods which were written off.
+	Unreached []string `json:"unreached,omitempty"`
 	// Trouble is one reason why the wait is long, if any is known.
 	Trouble string `json:"trouble,omitempty"`
 }

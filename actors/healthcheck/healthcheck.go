@@ -35,6 +35,8 @@ type healthcheck struct {
 	watches map[string]*watch
 	// dispatched holds, by node, the claims whose pods the agent should have.
 	dispatched map[string][]events.Claim
+	// nodeOf has the node under which each of those pods stands.
+	nodeOf map[events.Key]string
 	// booted and overdue count the watches that are so, and not dormant.
 	booted, overdue int
 
@@ -48,7 +50,10 @@ type healthcheck struct {
 
 // New makes the healthcheck.
 func New(env reactor.Env, config Config) reactor.Reactor {
-	return &healthcheck{env: env, config: config, listeningSince: env.Now(), watches: map[string]*watch{}, dispatched: map[string][]events.Claim{}}
+	return &healthcheck{
+		env: env, config: config, listeningSince: env.Now(),
+		watches: map[string]*watch{}, dispatched: map[string][]events.Claim{}, nodeOf: map[events.Key]string{},
+	}
 }
 
 func (h *healthcheck) Start() {}
@@ -68,14 +73,17 @@ func (h *healthcheck) Receive(request reactor.Request) {
 	}
 }
 
+// podChanged goes by the pod, since one summary may skip a whole attempt.
 func (h *healthcheck) podChanged(pod protocol.PodSummary) {
-	node := pod.Claim.Node
-	claims := slices.DeleteFunc(h.dispatched[node], func(claim events.Claim) bool { return claim == pod.Claim })
-	if pod.Dispatched {
-		claims = append(claims, pod.Claim)
+	if node, was := h.nodeOf[pod.Key]; was {
+		delete(h.nodeOf, pod.Key)
+		h.dispatched[node] = slices.DeleteFunc(h.dispatched[node], func(claim events.Claim) bool { return protocol.PodOf(claim) == pod.Key })
+		if len(h.dispatched[node]) == 0 {
+			delete(h.dispatched, node)
+		}
 	}
-	if h.dispatched[node] = claims; len(claims) == 0 {
-		delete(h.dispatched, node)
+	if node := pod.Claim.Node; pod.Dispatched {
+		h.nodeOf[pod.Key], h.dispatched[node] = node, append(h.dispatched[node], pod.Claim)
 	}
 }
 
@@ -127,21 +135,23 @@ func (h *healthcheck) heartbeat(beat protocol.Heartbeat) error {
 	h.recount(w)
 	h.setOverdue(w, false)
 	h.judge(w)
-	for _, claim := range h.dispatched[w.name] {
-		if beat.Problem == "" && !slices.Contains(beat.Claims, claim) {
-			h.inspect(w, claim)
-		}
+	if beat.Problem == "" && !w.inspecting {
+		h.inspect(w, slices.DeleteFunc(slices.Clone(h.dispatched[w.name]), func(claim events.Claim) bool { return slices.Contains(beat.Claims, claim) }))
 	}
 	return nil
 }
 
-// inspect asks about a pod that a heartbeat left out. The heartbeat may be older
-// than the dispatch; the answer cannot be.
-func (h *healthcheck) inspect(w *watch, claim events.Claim) {
-	h.callOnce(&w.inspecting, protocol.Inspect{Claim: claim}, func(answer reactor.Result) {
+// inspect asks in turn about the pods that a heartbeat left out. The heartbeat may
+// be older than the dispatch; the answer cannot be.
+func (h *healthcheck) inspect(w *watch, claims []events.Claim) {
+	if len(claims) == 0 {
+		return
+	}
+	h.callOnce(&w.inspecting, protocol.Inspect{Claim: claims[0]}, func(answer reactor.Result) {
 		if !answer.(protocol.AgentAnswer).Has {
-			h.env.Call(reactor.Call{Message: protocol.Missing{Claim: claim}, Cause: "agent:" + w.name}, reactor.NoReply)
+			h.env.Call(reactor.Call{Message: protocol.Missing{Claim: claims[0]}, Cause: "agent:" + w.name}, reactor.NoReply)
 		}
+		h.inspect(w, claims[1:])
 	})
 }
 

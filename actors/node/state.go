@@ -97,9 +97,12 @@ func (s State) Holders() (claims []events.Claim) {
 	return claims
 }
 
-// Workloads gives those that are not daemons'.
+// Workloads gives those that are not daemons', and have not left a slot that is written off.
 func (s State) Workloads() []events.Claim {
-	return slices.DeleteFunc(s.Holders(), func(claim events.Claim) bool { return protocol.IsDaemonSlot(claim.Slot) })
+	return slices.DeleteFunc(s.Holders(), func(claim events.Claim) bool {
+		slot := s.slot(claim.Slot)
+		return protocol.IsDaemonSlot(slot.Name) || slot.Released && slot.WrittenOff != nil
+	})
 }
 
 // Exists reports whether the node has ever been registered.

@@ -124,10 +124,11 @@ func (r *registrar) review(listing []provider.Instance) {
 	r.missed = missed
 }
 
-// nameFor takes the instance's name if that can be a node's, and is free.
+// nameFor takes the instance's name if that can be a node's, and no other source has
+// declared it. A host that has joined under it by itself is taken to be the instance.
 func (r *registrar) nameFor(instance provider.Instance, taken map[string]bool) string {
 	name := strings.ToLower(instance.Name)
-	if _, exists := r.hosts[name]; exists || taken[name] || len(validation.IsValidLabelValue(name))+len(validation.IsDNS1123Subdomain(name)) > 0 {
+	if r.hosts[name].Source != "" || taken[name] || len(validation.IsValidLabelValue(name))+len(validation.IsDNS1123Subdomain(name)) > 0 {
 		return instance.ID
 	}
 	return name

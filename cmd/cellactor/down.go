@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"log/slog"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -125,6 +126,10 @@ func awaitEmpty(cmd *cobra.Command, down func() (commands.Remaining, error)) err
 		progress.Set("waiting for %s and %s to end", count(remaining.Pods, "pod"), count(remaining.Cells, "cell"))
 		if err == nil && remaining.None() && remaining.Quarantined > 0 {
 			err = fmt.Errorf("all is down but for %s, left alone with any cell; use the build that wrote the log", count(remaining.Quarantined, "quarantined object"))
+		}
+		if err == nil && remaining.None() && len(remaining.Unreached) > 0 {
+			err = fmt.Errorf("all is down, but pods may still run on the hosts that could not be reached: %s; they are stopped when those next reach a controller, or by cellactor agent --leave",
+				strings.Join(remaining.Unreached, ", "))
 		}
 		return remaining.None(), err
 	})

@@ -24,7 +24,7 @@ type upFlags struct{ config, provider, listen string }
 
 func (f *upFlags) register(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.config, "config", "", "a configuration file, in YAML")
-	cmd.Flags().StringVar(&f.provider, "provider", "", "where cells come from: local (the default), ec2, or fake, which runs no containers")
+	cmd.Flags().StringVar(&f.provider, "provider", "", "where cells come from: local (the default), ec2, none for hosts alone, or fake, which runs no containers")
 	cmd.Flags().StringVar(&f.listen, "listen", "", "the address of the NATS server, which requires TLS beyond loopback; port 0 takes a free one (default "+defaultListen+", and with ec2 the port of ec2.controllerURL on every address)")
 }
 

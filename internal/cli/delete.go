@@ -30,8 +30,8 @@ func newDelete(globals *Globals) *cobra.Command {
 		Use:   "delete (TYPE NAME... | TYPE -l SELECTOR | TYPE --all | -f FILE)",
 		Short: "Delete pods, nodes, daemon sets, secrets or config maps",
 		Long: `Delete objects, and return when their names are free. A pod's containers get TERM,
-the grace period, then KILL. A node's pods get no grace, so drain it first: a cell
-is terminated, and a host's agent is cut off.`,
+the grace period, then KILL. A node goes at once, so drain it first: a cell is
+terminated, and a host is cut off and gives its pods 30 seconds at most.`,
 		Example: `  cellactor delete pod web
   cellactor delete pods -l batch=7 --wait=false
   cellactor delete -f pod.yaml --grace-period 0`,

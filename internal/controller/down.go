@@ -88,6 +88,11 @@ func (c *Controller) remaining() commands.Remaining {
 		leftAlone[fold.Key.Name] = true
 	}
 	remaining := commands.Remaining{Cells: c.fleet.Cells(leftAlone), Quarantined: len(pods) + len(nodes)}
+	for _, fold := range c.store.Nodes.Select(func(fold shell.Fold[node.State]) bool {
+		return fold.State.Machine.IsHost() && !fold.State.Terminated && fold.State.Summary().Unscrubbed()
+	}) {
+		remaining.Unreached = append(remaining.Unreached, fold.Key.Name)
+	}
 	for _, fold := range c.existingPods() {
 		if attempt := fold.State.Attempt; !attempt.Holds() || !leftAlone[attempt.Claim.Node] {
 			remaining.Pods++

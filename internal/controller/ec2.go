@@ -12,7 +12,6 @@ import (
 	"os"
 	"time"
 
-	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/config"
 	"github.com/cellactor/cellactor/internal/datadir"
@@ -127,7 +126,7 @@ func (c *Controller) saveSettings() error {
 		return os.RemoveAll(path)
 	}
 	c.undo = append(c.undo, func() {
-		if c.shutdown.begun.Load() && c.remaining() == (commands.Remaining{}) {
+		if left := c.remaining(); c.shutdown.begun.Load() && left.None() && left.Quarantined == 0 {
 			_ = os.Remove(path) // If it stays, the next down only does more work.
 		}
 	})

@@ -19,16 +19,18 @@ import (
 // A cell asks before each pull, and may have many containers.
 const loginBurst, loginEvery = 100, 100 * time.Millisecond
 
-// login gives a cell the cloud's login for a registry that it has to pull from.
+// login gives a cell the cloud's login for a registry that it has to pull from. It is
+// good for all of the account's images, so a host never gets it.
 func (c *Cells) login(m wire.Fetch, from *peer, reply reactor.Reply) error {
-	onHost := func(image string) bool {
+	inRegistry := func(image string) bool {
 		named, err := reference.ParseDockerRef(image)
 		return err == nil && reference.Domain(named) == m.Name
 	}
+	isHost := c.Store.Nodes.Get(events.NodeKey(m.Claim.Node)).State.Machine.IsHost()
 	switch {
 	case !from.logins.Allow():
 		return errTooFast
-	case c.Cloud == nil || !slices.ContainsFunc(c.imagesOf(m.Claim), onHost):
+	case c.Cloud == nil || isHost || !slices.ContainsFunc(c.imagesOf(m.Claim), inRegistry):
 		reply(workload.Values{Revision: 1}, nil)
 		return nil
 	}

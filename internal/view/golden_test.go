@@ -13,9 +13,11 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/cellactor/cellactor/actors/daemonset"
 	"github.com/cellactor/cellactor/actors/launch"
 	"github.com/cellactor/cellactor/actors/node"
 	"github.com/cellactor/cellactor/actors/pod"
+	"github.com/cellactor/cellactor/actors/token"
 	"github.com/cellactor/cellactor/eventlog"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/shell"
@@ -40,7 +42,7 @@ func TestGoldenLogs(t *testing.T) {
 			data, err := os.ReadFile(path)
 			testbed.Must(t, err)
 			var states bytes.Buffer
-			f := folds{map[events.Key]shell.Fold[pod.State]{}, map[events.Key]shell.Fold[node.State]{}, map[events.Key]shell.Fold[launch.State]{}}
+			f := folds{table[pod.State]{}, table[node.State]{}, table[launch.State]{}, table[daemonset.State]{}, table[token.State]{}}
 			for line := range bytes.Lines(data) {
 				commit := readWhole(t, line)
 				for _, event := range commit.Events {
@@ -79,10 +81,14 @@ func readWhole(t *testing.T, line []byte) events.Commit {
 	return commit
 }
 
+type table[S any] map[events.Key]shell.Fold[S]
+
 type folds struct {
-	pods     map[events.Key]shell.Fold[pod.State]
-	nodes    map[events.Key]shell.Fold[node.State]
-	launches map[events.Key]shell.Fold[launch.State]
+	pods     table[pod.State]
+	nodes    table[node.State]
+	launches table[launch.State]
+	sets     table[daemonset.State]
+	tokens   table[token.State]
 }
 
 func (f folds) apply(t *testing.T, record eventlog.Record) any {
@@ -91,12 +97,16 @@ func (f folds) apply(t *testing.T, record eventlog.Record) any {
 		return view.PodState(apply(t, f.pods, pod.Rules{}, record))
 	case events.KindNode:
 		return view.NodeState(apply(t, f.nodes, node.Rules{}, record))
+	case events.KindDaemonSet:
+		return view.DaemonSet(apply(t, f.sets, daemonset.Rules{}, record))
+	case events.KindToken:
+		return apply(t, f.tokens, token.Rules{}, record).State
 	default:
 		return apply(t, f.launches, launch.Rules{}, record).State.Summary()
 	}
 }
 
-func apply[S any](t *testing.T, table map[events.Key]shell.Fold[S], rules shell.Rules[S], record eventlog.Record) shell.Fold[S] {
+func apply[S any](t *testing.T, table table[S], rules shell.Rules[S], record eventlog.Record) shell.Fold[S] {
 	fold := table[record.Key]
 	fold.Key = record.Key
 	if fold = fold.Apply(rules, record); fold.Quarantine != "" {
