@@ -74,9 +74,11 @@ func (h *healthcheck) earliestVerdict(w *watch) time.Time {
 // nowhere else to go, so it waits only to be released.
 func (w *watch) waiting() []protocol.Slot {
 	return slices.DeleteFunc(slices.Clone(w.node.Slots), func(slot protocol.Slot) bool {
-		return slot.Holder == nil || slot.WrittenOff != nil || protocol.IsDaemonSlot(slot.Name) && !(slot.Released && w.node.Machine.IsHost())
+		return slot.Holder == nil || slot.WrittenOff != nil || protocol.IsDaemonSlot(slot.Name) && !w.awaitsScrub(slot)
 	})
 }
+
+func (w *watch) awaitsScrub(slot protocol.Slot) bool { return slot.Released && w.node.Machine.IsHost() }
 
 // leastPatient gives the waiting slot whose patience ends first. With none, that
 // is the controller's own; and 0 is for ever.
@@ -85,7 +87,7 @@ func (h *healthcheck) leastPatient(w *watch) (least protocol.Slot, patience time
 	patience = usual
 	for i, slot := range w.waiting() {
 		own := usual
-		if seconds := slot.PatienceSeconds; seconds != nil && !(slot.Released && w.node.Machine.IsHost()) {
+		if seconds := slot.PatienceSeconds; seconds != nil && !w.awaitsScrub(slot) {
 			own = time.Duration(min(*seconds, math.MaxInt32)) * time.Second
 		}
 		if i == 0 || own > 0 && (patience == 0 || own < patience) {

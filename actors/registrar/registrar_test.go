@@ -52,6 +52,7 @@ func TestDiscoveredNodesFollowTheListings(t *testing.T) {
 		"renamed out of the pattern":       {known, []round{{listed: all{but("i-1", "web", "")}}, {listed: all{but("i-1", "web", "")}, want: removal}}},
 		"a static node is never removed":   {static, []round{{}, {}, {}}},
 		"the name of a static node":        {static, []round{{listed: all{box}, want: []string{"declare i-1 as i-1 at 10.0.0.1"}}}},
+		"a host that has joined by itself": {[]protocol.NodeSummary{{Machine: protocol.Host("gpu-a")}}, []round{added}},
 		"names that need care": {nil, []round{{
 			listed: all{but("i-1", "gpu-A", "::1"), but("i-2", "gpu-a", "::2"), but("i-3", "gpu-my box", "::3"), but("i-4", "gpu-"+strings.Repeat("x", 60), "::4")},
 			want:   []string{"declare gpu-a as i-1 at ::1", "declare i-2 as i-2 at ::2", "declare i-3 as i-3 at ::3", "declare i-4 as i-4 at ::4"},

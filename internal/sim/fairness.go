@@ -19,7 +19,7 @@ import (
 func (c *controller) requireFairEviction(victim, slotName string) {
 	silenceOf := func(node string) time.Duration { return min(c.now.Sub(c.heard[node]), c.now.Sub(c.listeningSince)) }
 	patience := c.config.Health.LostAfter
-	if slot := c.nodes[victim].Slot(slotName); slot.PatienceSeconds != nil && !(slot.Released && c.nodes[victim].Machine.IsHost()) {
+	if slot := c.nodes[victim].Slot(slotName); slot.PatienceSeconds != nil && (!slot.Released || !c.nodes[victim].Machine.IsHost()) {
 		patience = time.Duration(*slot.PatienceSeconds) * time.Second
 	}
 	silence := silenceOf(victim)
