@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -9,13 +8,11 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/nats-io/nats.go"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/manifest/quantity"
 	"github.com/cellactor/cellactor/internal/podspec"
 	"github.com/cellactor/cellactor/internal/protocol"
 	"github.com/cellactor/cellactor/internal/wire"
@@ -67,23 +64,4 @@ func checkInfo(info events.NodeInfo) error {
 func isNoAddress(text string) bool {
 	address, err := netip.ParseAddr(text)
 	return err != nil || address.Zone() != ""
-}
-
-// checkAmounts comes before a heartbeat is decoded, since a quantity with a huge
-// exponent would take minutes.
-func checkAmounts(node string, msg *nats.Msg) error {
-	if msg.Subject != wire.Subject(node, wire.FromAgent, "heartbeat") {
-		return nil
-	}
-	var beat struct {
-		Info struct{ Capacity map[string]modestAmount }
-	}
-	return json.Unmarshal(msg.Data, &beat)
-}
-
-type modestAmount struct{}
-
-func (*modestAmount) UnmarshalJSON(text []byte) error {
-	_, err := quantity.Parse(strings.Trim(string(text), `"`))
-	return err
 }
