@@ -128,6 +128,9 @@ func TestAPodThatFoundNoHostGetsOneThatGainsRoom(t *testing.T) {
 	tainted.Node.Taints = []corev1.Taint{{Key: "k", Effect: corev1.TaintEffectNoSchedule}}
 	tolerant := waits("b", "2")
 	tolerant.Pod.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
+	expelling, brief := hostWith("h", "2"), waits("b", "2")
+	expelling.Node.Taints = []corev1.Taint{{Key: "k", Effect: corev1.TaintEffectNoExecute}}
+	brief.Pod.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists, TolerationSeconds: new(int64(5))}}
 	const unplaced, placed = "b is Unschedulable", "b gets h"
 	b, h := waits("b", "2"), hostWith("h", "2")
 	for name, c := range map[string]struct {
@@ -140,6 +143,7 @@ func TestAPodThatFoundNoHostGetsOneThatGainsRoom(t *testing.T) {
 		"its slot is cleared":          {story{busy, b, h}, []string{unplaced, placed}},
 		"it loses a taint":             {story{tainted, b, h}, []string{unplaced, placed}},
 		"the pod comes to tolerate it": {story{tainted, b, tolerant}, []string{unplaced, placed}},
+		"its toleration loses its end": {story{expelling, brief, tolerant}, []string{unplaced, placed}},
 		"a set is deleted":             {story{h, daemons("logs", "1", nil), b, deleting("logs")}, []string{unplaced, placed}},
 		"a claim is given up":          {story{h, claims("a", "1", "h"), b, gone("a")}, []string{unplaced, placed}},
 		"an offer is not taken":        {story{h, waits("a", "1"), b, gone("a")}, []string{"a gets h", unplaced, placed}},

@@ -148,7 +148,7 @@ func (p *plan) settle(w *waiter) bool {
 	case p.keepsHost(w):
 		return true
 	}
-	if c := p.stock.cells[w.offered.node]; c != nil && c.offerable() {
+	if c := p.stock.cells[w.offered.node]; c != nil && c.offerable() && w.need.Constraints.Rejects(c.node.Node) == "" {
 		p.offer(w, c)
 		return true
 	}

@@ -2,6 +2,7 @@ package dispenser
 
 import (
 	"cmp"
+	"reflect"
 	"slices"
 	"time"
 
@@ -77,8 +78,8 @@ func newQueue() queue {
 func (q *queue) update(pod protocol.PodSummary) (arrived *waiter, changed bool) {
 	w := q.waiters[pod.Key]
 	if w != nil && w.pod.Order == pod.Order && w.pod.Wants == pod.Wants {
-		// An update may bring tolerations.
-		tolerates := len(pod.Pod.Spec.Tolerations) > len(w.pod.Pod.Spec.Tolerations)
+		// An update may bring tolerations, or change their seconds.
+		tolerates := !reflect.DeepEqual(pod.Pod.Spec.Tolerations, w.pod.Pod.Spec.Tolerations)
 		if w.pod = pod; tolerates {
 			return w, true
 		}

@@ -66,7 +66,7 @@ func (s State) stepEnded(c stepEnded, now time.Time) events.List {
 	return s.dispatchFailed(c.step, c.err, now)
 }
 
-func (s State) report(c protocol.Report) events.List {
+func (s State) report(c protocol.Report, now time.Time) events.List {
 	if c.Revision <= s.Attempt.statusRevision {
 		return nil
 	}
@@ -87,7 +87,7 @@ func (s State) report(c protocol.Report) events.List {
 	case interrupted:
 		return append(facts, s.interrupt(c.Notice)...)
 	case evicted:
-		return append(facts, s.evicted()...)
+		return append(facts, s.evicted(now)...)
 	case over:
 		return append(facts,
 			events.PodFinished{Phase: status.Phase, Reason: status.Reason, Message: status.Message},

@@ -47,7 +47,7 @@ func (r Rules) decide(s State, command reactor.Message, now time.Time) (events.L
 		if s.Attempt.active() && s.Attempt.Claim == c.Claim && !s.Attempt.authorized {
 			return nil, errBehind
 		}
-		return s.during(c.Claim, func() events.List { return s.report(c) })
+		return s.during(c.Claim, func() events.List { return s.report(c, now) })
 	case protocol.NodeReadiness:
 		return s.during(c.Claim, func() events.List { return s.nodeReadiness(c, now) })
 	case protocol.Evict:
@@ -63,7 +63,7 @@ func (r Rules) decide(s State, command reactor.Message, now time.Time) (events.L
 	case startOverdue:
 		return s.during(c.claim, func() events.List { return s.startOverdue(now) })
 	case stopped:
-		return s.during(c.claim, func() events.List { return s.stopped(c) })
+		return s.during(c.claim, func() events.List { return s.stopped(c, now) })
 	case released:
 		return s.released(c), nil
 	}

@@ -23,7 +23,7 @@ func (s State) vacate(c protocol.Vacate, now time.Time) (shell.Decision, error) 
 		case why == "":
 			decision.Withhold = later
 		case !s.Attempt.authorized:
-			return s.move(reasonEvicted, why)
+			return s.moveOn(reasonEvicted, why, now)
 		default:
 			return events.List{events.EvictionRequested{Message: why, GracePeriodSeconds: *s.Pod.Spec.TerminationGracePeriodSeconds}}
 		}
@@ -63,16 +63,16 @@ func (s State) stopping() *Deletion {
 	return s.Deletion
 }
 
-func (s State) stopped(c stopped) events.List {
+func (s State) stopped(c stopped, now time.Time) events.List {
 	if s.Deletion == nil {
-		return s.evicted()
+		return s.evicted(now)
 	}
 	return s.fail(reasonDeleted, c.how)
 }
 
-func (s State) evicted() events.List {
+func (s State) evicted(now time.Time) events.List {
 	if s.mayHaveRunOnce() {
 		return s.fail(reasonEvicted, s.Attempt.Eviction.Message+", and a pod with restartPolicy Never is not run twice")
 	}
-	return s.move(reasonEvicted, s.Attempt.Eviction.Message)
+	return s.moveOn(reasonEvicted, s.Attempt.Eviction.Message, now)
 }

@@ -63,7 +63,7 @@ type State struct {
 	failures int
 	// setbacks counts the cells in a row that were given back to wait and retry.
 	setbacks int
-	// shortStays counts the cells in a row that were lost soon after the pod got them.
+	// shortStays counts the nodes in a row that were lost, or evicted the pod, soon after it got them.
 	shortStays int
 	// interruptions counts the attempts that may have run when their cell was reclaimed.
 	interruptions int
@@ -263,7 +263,7 @@ func (s State) evolve(event events.Event, in events.Commit) State {
 		s.Final, s.Attempt.WasLast, s.endedAt = &e, s.Attempt.Holds(), in.Time
 	case events.AttemptEnded:
 		s.Attempt.Ended, s.Attempt.Status = &e, abandon(s.Attempt.Status, in.Time)
-		if e.Reason == reasonCellLost {
+		if e.Reason == reasonCellLost || e.Reason == reasonEvicted {
 			s.shortStays = s.shortStaysAt(in.Time)
 		}
 		if e.Reason == reasonInterrupted && s.Attempt.authorized {

@@ -30,8 +30,8 @@ const (
 // maxFailures is how many failed dispatches in a row a pod gets.
 const maxFailures = 3
 
-// A pod moves at once, unless it has lost more than maxShortStays cells in a row,
-// each within shortStay.
+// A pod moves at once, unless it has lost or been evicted from more than
+// maxShortStays nodes in a row, each within shortStay.
 const (
 	maxShortStays = 5
 	shortStay     = 10 * time.Minute
@@ -89,11 +89,16 @@ func (s State) evict(c protocol.Evict, now time.Time) events.List {
 	if !s.Attempt.started && s.stopping() == nil {
 		return s.dispatchFailed("", fault.New(fault.Cell, "%s", message), now)
 	}
-	// A pod that takes its own machine down must not buy one after another.
+	return s.moveOn(reasonCellLost, message, now)
+}
+
+// moveOn is move with a back-off: a pod that takes its own machine down, or is
+// evicted wherever it goes, must not buy one after another.
+func (s State) moveOn(reason, message string, now time.Time) events.List {
 	if excess := s.shortStaysAt(now) - maxShortStays; excess > 0 && s.Deletion == nil && !s.mayHaveRunOnce() {
-		return s.retryLater(reasonCellLost, message, excess, now)
+		return s.retryLater(reason, message, excess, now)
 	}
-	return s.move(reasonCellLost, message)
+	return s.move(reason, message)
 }
 
 // interrupt is for a cell that the cloud takes back, which is nobody's failure. As
@@ -109,9 +114,9 @@ func (s State) interrupt(cause string) events.List {
 	return s.again(events.AttemptEnded{Reason: reasonInterrupted, Message: message})
 }
 
-// shortStaysAt gives the count if the cell is lost at that moment.
-func (s State) shortStaysAt(lost time.Time) int {
-	if lost.Sub(s.Attempt.BoundAt) >= shortStay {
+// shortStaysAt gives the count if the node is left at that moment.
+func (s State) shortStaysAt(left time.Time) int {
+	if s.Attempt.bound() && left.Sub(s.Attempt.BoundAt) >= shortStay {
 		return 0
 	}
 	return s.shortStays + 1

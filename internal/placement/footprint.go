@@ -100,7 +100,12 @@ type Daemon struct {
 // DaemonOf reads the pod that an admitted set's template gives.
 func DaemonOf(template *corev1.Pod, admit Admission) Daemon {
 	onCells, onHosts := admit(template)
-	return Daemon{Of(&template.Spec), FootprintOf(template), onCells == nil, onHosts == nil}
+	spec := template.Spec
+	spec.Tolerations = slices.Clone(spec.Tolerations)
+	for i := range spec.Tolerations {
+		spec.Tolerations[i].TolerationSeconds = nil // A daemon's pod has nowhere else to go.
+	}
+	return Daemon{Of(&spec), FootprintOf(template), onCells == nil, onHosts == nil}
 }
 
 // MayBeOn reports whether the set's privileges are allowed on that kind of node.

@@ -61,7 +61,7 @@ func (c Constraints) Mentions(label string) bool {
 // Rejects says why the pod may not be put on a node, in words that follow "the
 // node". As on Kubernetes, a pod that names its node gets past NoSchedule.
 func (c Constraints) Rejects(node Node) string {
-	if why := c.Expels(node); why != "" || c.nodeName != "" {
+	if why := cmp.Or(c.Expels(node), c.toleratedForAWhile(node)); why != "" || c.nodeName != "" {
 		return why
 	}
 	return c.untolerated(node, corev1.TaintEffectNoSchedule)
@@ -91,6 +91,17 @@ func (c Constraints) untolerated(node Node, effect corev1.TaintEffect) string {
 	for _, taint := range node.Taints {
 		if tolerated, _ := Tolerance(c.tolerations, taint); taint.Effect == effect && !tolerated {
 			return "has the taint " + taint.ToString()
+		}
+	}
+	return ""
+}
+
+// toleratedForAWhile departs from Kubernetes, where an evicted pod is gone. Ours
+// moves, and would be put on such a node and evicted from it for ever.
+func (c Constraints) toleratedForAWhile(node Node) string {
+	for _, taint := range node.Taints {
+		if _, seconds := Tolerance(c.tolerations, taint); taint.Effect == corev1.TaintEffectNoExecute && seconds != nil {
+			return "has the taint " + taint.ToString() + ", which the pod tolerates only for its tolerationSeconds"
 		}
 	}
 	return ""

@@ -83,6 +83,9 @@ func TestWhatATaintDoes(t *testing.T) {
 		{"NoSchedule", "nodeName: box", verdict{}},
 		{"NoExecute", "nodeName: box", verdict{rejects: true, expels: true}},
 		{"NoExecute", "tolerations: [{operator: Exists}]", verdict{}},
+		{"NoExecute", "tolerations: [{operator: Exists, tolerationSeconds: 60}]", verdict{rejects: true}},
+		{"NoExecute", "nodeName: box, tolerations: [{operator: Exists, tolerationSeconds: 0}]", verdict{rejects: true}},
+		{"NoExecute", "tolerations: [{key: node.kubernetes.io/not-ready, operator: Exists, tolerationSeconds: 300}, {key: team, value: ml}]", verdict{}},
 		{"NoSchedule", "tolerations: [{key: team, value: ml}]", verdict{}},
 		{"NoSchedule", "tolerations: [{key: team, value: web}]", verdict{rejects: true}},
 		{"NoSchedule", "tolerations: [{key: team, operator: Exists, effect: NoExecute}]", verdict{rejects: true}},
@@ -93,6 +96,14 @@ func TestWhatATaintDoes(t *testing.T) {
 		if got := (verdict{pod.Rejects(node) != "", pod.Expels(node) != "", pod.Shuns(node)}); got != c.want {
 			t.Errorf("%s and %q: got %+v, want %+v", c.effect, c.spec, got, c.want)
 		}
+	}
+}
+
+func TestADaemonsTolerationHoldsForEver(t *testing.T) {
+	template := podOf(t, "tolerations: [{operator: Exists, tolerationSeconds: 5}]")
+	node := placement.Node{Taints: []corev1.Taint{{Key: "team", Effect: corev1.TaintEffectNoExecute}}}
+	if why := placement.DaemonOf(template, placement.Anywhere).Rejects(node); why != "" || template.Spec.Tolerations[0].TolerationSeconds == nil {
+		t.Errorf("got %q, and the template has %v", why, template.Spec.Tolerations)
 	}
 }
 

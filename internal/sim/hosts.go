@@ -21,7 +21,9 @@ import (
 const (
 	// poolLabel is the one label by which pods and sets choose nodes.
 	poolLabel = "pool"
-	tokenTTL  = 15 * time.Minute
+	// taintKey is that of the one taint.
+	taintKey = "repair"
+	tokenTTL = 15 * time.Minute
 )
 
 func (w *world) addHost(slots, cpus int) {
@@ -96,10 +98,10 @@ var orders = map[string]func(node, value string) reactor.Message{
 		return protocol.Label{Node: node, Labels: map[string]*string{poolLabel: &pool}, Overwrite: true}
 	},
 	"taint": func(node, effect string) reactor.Message {
-		return protocol.Taint{Node: node, Add: []corev1.Taint{{Key: "repair", Effect: corev1.TaintEffect(effect)}}}
+		return protocol.Taint{Node: node, Add: []corev1.Taint{{Key: taintKey, Effect: corev1.TaintEffect(effect)}}}
 	},
 	"untaint": func(node, _ string) reactor.Message {
-		return protocol.Taint{Node: node, Remove: []corev1.Taint{{Key: "repair"}}}
+		return protocol.Taint{Node: node, Remove: []corev1.Taint{{Key: taintKey}}}
 	},
 	"cordon": func(node, _ string) reactor.Message { return protocol.Cordon{Node: node} },
 	"drain": func(node, force string) reactor.Message {

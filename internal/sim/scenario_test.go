@@ -179,6 +179,8 @@ func (s *scene) podOf(name string, args []string) podSpec {
 			spec.image = value
 		case "pool":
 			spec.pool = value
+		case "tolerates":
+			spec.tolerates = value
 		case "patience":
 			spec.wishes["healthcheck-healthy-timeout"] = value
 		case "launch-type", "retry-on-interruption", "cloud-route":

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"fmt"
+	"strconv"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -33,6 +34,8 @@ type podSpec struct {
 	large    bool
 	// pool, if set, is the label that its node must have.
 	pool string
+	// tolerates is how long it bears the operator's taint: "ever", a number of seconds, or "" for not at all.
+	tolerates string
 	// wishes are its annotations, without their prefix.
 	wishes map[string]string
 }
@@ -53,6 +56,11 @@ func (s podSpec) manifest() *corev1.Pod {
 	}
 	if s.pool != "" {
 		pod.Spec.NodeSelector = map[string]string{poolLabel: s.pool}
+	}
+	if seconds, err := strconv.ParseInt(s.tolerates, 10, 64); err == nil {
+		pod.Spec.Tolerations = []corev1.Toleration{{Key: taintKey, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute, TolerationSeconds: &seconds}}
+	} else if s.tolerates != "" {
+		pod.Spec.Tolerations = []corev1.Toleration{{Key: taintKey, Operator: corev1.TolerationOpExists}}
 	}
 	for name, value := range s.wishes {
 		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, "cellactor/"+name, value)
