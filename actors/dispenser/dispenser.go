@@ -187,6 +187,9 @@ func (d *dispenser) nodeChanged(node protocol.NodeSummary) {
 		d.bootFailed(machine, "cell "+machine.ID+" booted unwell")
 	case wasBooting && ready(node):
 		d.forgive(machine.Shape)
+		if c := d.stock.cells[machine.ID]; c != nil {
+			c.fresh = true
+		}
 	case node.Terminated:
 		d.freeQuota(machine.Market)
 	case before != nil && (len(d.queue.ordered) == 0 || !unused(node)) && standing(before.node) == standing(node):

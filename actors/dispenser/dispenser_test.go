@@ -162,3 +162,17 @@ func TestAPodThatFoundNoHostGetsOneThatGainsRoom(t *testing.T) {
 		}
 	}
 }
+
+func TestACellThatCouldBeLaunchedHasAHostname(t *testing.T) {
+	for operator, want := range map[corev1.NodeSelectorOperator]string{
+		corev1.NodeSelectorOpExists: "buy 1 small", corev1.NodeSelectorOpDoesNotExist: "a is Unschedulable",
+	} {
+		pod := waits("a", "1")
+		pod.Pod.Spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{
+			NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: []corev1.NodeSelectorRequirement{{Key: corev1.LabelHostname, Operator: operator}}}},
+		}}}
+		if diff := cmp.Diff([]string{want}, play(t, []provider.InstanceType{{Name: "small", MilliCPU: 1000}}, story{pod})); diff != "" {
+			t.Errorf("%s: %s", operator, diff)
+		}
+	}
+}

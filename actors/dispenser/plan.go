@@ -98,6 +98,9 @@ func (d *dispenser) plan() {
 		d.order(wanted.place, wanted.count)
 	}
 	p.retireSurplus()
+	for _, c := range d.stock.unused {
+		c.fresh = false
+	}
 }
 
 func (p *plan) shelf(kind events.Shape) *shelf {
@@ -182,6 +185,8 @@ func (p *plan) takeIdle(w *waiter, kind events.Shape) bool {
 	c, found := takeFirst(&s.idle, func(c *cell) bool { return w.need.Constraints.Rejects(c.node.Node) == "" })
 	if found {
 		p.offer(w, c)
+	} else {
+		p.noteMisfit(w, s.idle)
 	}
 	return found
 }
@@ -206,7 +211,7 @@ func (p *plan) offer(w *waiter, c *cell) {
 
 func (p *plan) takeComing(w *waiter, choice provider.Choice) bool {
 	s := p.byKind[choice.Kind]
-	if s == nil {
+	if s == nil || p.sitsOut(w) {
 		return false
 	}
 	next, found := s.await(choice)
@@ -217,12 +222,13 @@ func (p *plan) takeComing(w *waiter, choice provider.Choice) bool {
 	if w.prospect.setback == nil {
 		w.prospect.setback = p.setbackAt(w.options.Choices[0].Places[0].Shape)
 	}
+	w.prospect = p.withMisfits(w, w.prospect)
 	w.explainProspect()
 	return true
 }
 
 func (p *plan) buy(w *waiter) {
-	w.prospect = p.prospectOf(w.options.Choices)
+	w.prospect = p.withMisfits(w, p.prospectOf(w.options.Choices))
 	cost := dollars(w.prospect.place.Cost)
 	switch {
 	case p.taken.cells >= p.config.MaxCells:

@@ -30,6 +30,8 @@ type waiter struct {
 	options *options
 	// prospect is that of the last plan.
 	prospect prospect
+	// misfits counts the new cells that it could not be on after all.
+	misfits setback
 	// heldSince is when it first had to wait for money.
 	heldSince time.Time
 	asked     bool

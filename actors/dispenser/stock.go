@@ -26,6 +26,8 @@ type cell struct {
 	cost money
 	// refused says that it turned down an offer, so it gets no other.
 	refused bool
+	// fresh says that it has booted since the last plan.
+	fresh bool
 	// retiring and pulling are set while that call is in flight or has succeeded.
 	retiring, pulling bool
 	failedPulls       int

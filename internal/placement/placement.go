@@ -21,6 +21,9 @@ type Node struct {
 	Taints []corev1.Taint
 }
 
+// Unnamed stands in for the name of such a cell. No pod can ask for it.
+const Unnamed = "(not launched)"
+
 // Constraints are what a pod asks of its node. The zero value tolerates nothing,
 // and asks for nothing.
 type Constraints struct {
@@ -74,7 +77,7 @@ func (c Constraints) Expels(node Node) string {
 	}
 	if c.Key != "" {
 		// Kubernetes skips matchFields for a node without a name, so that any would match.
-		name := cmp.Or(node.Name, "(not launched)")
+		name := cmp.Or(node.Name, Unnamed)
 		if matches, _ := c.affinity.Match(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: node.Labels}}); !matches {
 			return "does not match the pod's node selector or affinity"
 		}

@@ -53,7 +53,7 @@ func (c Catalog) Type(name string) (InstanceType, bool) {
 
 // nodeOf is what a cell of that shape would be.
 func (c Catalog) nodeOf(shape events.Shape, t InstanceType) placement.Node {
-	machine := events.Machine{Provider: c.Provider, Account: c.Account, Shape: shape}
+	machine := events.Machine{ID: placement.Unnamed, Provider: c.Provider, Account: c.Account, Shape: shape}
 	return placement.Node{Labels: placement.Labels(machine, t.Architecture, c.Labels), Taints: c.Taints}
 }
 

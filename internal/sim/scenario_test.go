@@ -16,6 +16,7 @@ import (
 
 	"github.com/cellactor/cellactor/actors/dispenser"
 	"github.com/cellactor/cellactor/actors/healthcheck"
+	"github.com/cellactor/cellactor/internal/provider"
 	"github.com/cellactor/cellactor/internal/view"
 )
 
@@ -157,6 +158,10 @@ func (s *scene) configure(settings []string) {
 			s.sellMachines()
 		case "expect":
 			s.expectHosts()
+		case "promise": // a pool that the catalog's cells are in, and the real ones are not
+			catalog := s.config.Dispenser.Catalog()
+			catalog.Labels = map[string]string{poolLabel: value}
+			s.config.Dispenser.Catalog = func() provider.Catalog { return catalog }
 		case "maxCents":
 			s.config.Dispenser.MaxCostPerHour = float64(s.number(value)) / 100
 		case "pool":
