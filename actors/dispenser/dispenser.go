@@ -93,6 +93,7 @@ func (d *dispenser) Receive(request reactor.Request) {
 
 type daemonSet struct {
 	placement.Daemon
+	slot    string
 	applied uint64
 }
 
@@ -103,7 +104,7 @@ func (d *dispenser) daemonSetChanged(set protocol.DaemonSetSummary) {
 	case set.Deleting:
 		delete(d.daemons, set.Key)
 	default:
-		d.daemons[set.Key] = daemonSet{placement.DaemonOf(set.Template(), d.config.Admit), set.Applied}
+		d.daemons[set.Key] = daemonSet{placement.DaemonOf(set.Template(), d.config.Admit), protocol.DaemonSlot(set.Key), set.Applied}
 	}
 	d.replan()
 }
@@ -115,7 +116,7 @@ func (d *dispenser) replan() {
 	}
 	d.menu = newMenu(catalog, d.config.Pools)
 	for _, h := range d.hosts.ordered {
-		h.overhead = placement.Overhead(catalog.Daemons, h.Node)
+		h.overhead = d.overheadOf(h.NodeSummary)
 	}
 	for _, w := range d.queue.ordered {
 		if w.hostless = false; w.options != nil && w.onCells == nil {

@@ -176,3 +176,33 @@ func TestACellThatCouldBeLaunchedHasAHostname(t *testing.T) {
 		}
 	}
 }
+
+func TestADaemonPodTakesRoomOnAHostForAsLongAsItIsThere(t *testing.T) {
+	running := hostWith("h", "2")
+	running.Slots = []protocol.Slot{{
+		Name: protocol.DaemonSlot(events.DaemonSetKey("default", "logs")), Holder: &events.Claim{},
+		Footprint: placement.Footprint{MilliCPU: 1000, Ports: []string{"80/TCP"}},
+	}}
+	tainted, tolerant, listening := running, waits("a", "1001m"), waits("a", "1m")
+	tainted.Node.Taints = []corev1.Taint{{Key: "k", Effect: corev1.TaintEffectNoSchedule}}
+	tolerant.Pod.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
+	listening.Pod.Spec.Containers[0].Ports = []corev1.ContainerPort{{HostPort: 80, Protocol: corev1.ProtocolTCP}}
+	const unplaced, placed = "a is Unschedulable", "a gets h"
+	logs, a := daemons("logs", "1", nil), waits("a", "1001m")
+	for name, c := range map[string]struct {
+		story story
+		want  []string
+	}{
+		"it counts once":          {story{logs, running, waits("a", "1")}, []string{placed}},
+		"it is misscheduled":      {story{logs, tainted, tolerant}, []string{unplaced}},
+		"its set is deleted":      {story{logs, running, deleting("logs"), a}, []string{unplaced}},
+		"the template is smaller": {story{running, daemons("logs", "1m", nil), a}, []string{unplaced}},
+		"the template is larger":  {story{running, daemons("logs", "1500m", nil), waits("a", "501m")}, []string{unplaced}},
+		"only it has the port":    {story{logs, running, listening}, []string{unplaced}},
+		"it goes":                 {story{running, a, hostWith("h", "2")}, []string{unplaced, placed}},
+	} {
+		if diff := cmp.Diff(c.want, play(t, nil, c.story)); diff != "" {
+			t.Errorf("%s: %s", name, diff)
+		}
+	}
+}

@@ -32,8 +32,8 @@ func compareHosts(a, b *host) int {
 		cmp.Compare(a.capacity.MemoryBytes, b.capacity.MemoryBytes), cmp.Compare(a.Node.Name, b.Node.Name))
 }
 
-func (hs *hosts) update(node protocol.NodeSummary, daemons []placement.Daemon) {
-	next := host{node, placement.Measure(node.Info.Capacity, nil), placement.Overhead(daemons, node.Node)}
+func (hs *hosts) update(node protocol.NodeSummary, overhead placement.Footprint) {
+	next := host{node, placement.Measure(node.Info.Capacity, nil), overhead}
 	h := hs.byName[node.Machine.ID]
 	if h != nil && node.Live() && compareHosts(h, &next) == 0 {
 		*h = next
@@ -50,9 +50,25 @@ func (hs *hosts) update(node protocol.NodeSummary, daemons []placement.Daemon) {
 	}
 }
 
+// overheadOf counts, for each set, the larger of the pod that a host has and the one
+// that it should have. It may have one that no template accounts for any more.
+func (d *dispenser) overheadOf(node protocol.NodeSummary) (total placement.Footprint) {
+	for _, slot := range node.Slots {
+		if protocol.IsDaemonSlot(slot.Name) {
+			total = total.Plus(slot.Footprint)
+		}
+	}
+	for _, set := range d.daemons {
+		if set.BelongsOn(node.Node) {
+			total = total.Plus(set.Beyond(node.Slot(set.slot).Footprint))
+		}
+	}
+	return total
+}
+
 func (d *dispenser) hostChanged(node protocol.NodeSummary) {
 	name := node.Machine.ID
-	d.hosts.update(node, d.menu.catalog.Daemons)
+	d.hosts.update(node, d.overheadOf(node))
 	d.reconsider(name)
 	// Whether there is any host decides what a pod that fits nowhere is told.
 	if slices.ContainsFunc(d.queue.ordered, func(w *waiter) bool { return w.offered.node == name || len(d.hosts.ordered) <= 1 }) {

@@ -71,6 +71,14 @@ func (f Footprint) Plus(other Footprint) Footprint {
 	}
 }
 
+// Beyond gives what f takes on top of other, if it comes in its place.
+func (f Footprint) Beyond(other Footprint) Footprint {
+	return Footprint{
+		max(f.MilliCPU-other.MilliCPU, 0), max(f.MemoryBytes-other.MemoryBytes, 0), max(f.StorageBytes-other.StorageBytes, 0), max(f.GPUs-other.GPUs, 0),
+		f.Ports,
+	}
+}
+
 // Lacks says why f does not fit beside what is used of a capacity, in words that
 // follow "the node".
 func (f Footprint) Lacks(capacity, used Footprint) string {
@@ -116,10 +124,13 @@ func (d Daemon) MayBeOn(node Node) bool {
 	return d.OnCells
 }
 
+// BelongsOn reports whether a node should have the set's pod.
+func (d Daemon) BelongsOn(node Node) bool { return d.MayBeOn(node) && d.Rejects(node) == "" }
+
 // Overhead is what some sets' pods take of a node, whether or not they are there yet.
 func Overhead(daemons []Daemon, node Node) (total Footprint) {
 	for _, d := range daemons {
-		if d.MayBeOn(node) && d.Rejects(node) == "" {
+		if d.BelongsOn(node) {
 			total = total.Plus(d.Footprint)
 		}
 	}
