@@ -206,3 +206,29 @@ func TestADaemonPodTakesRoomOnAHostForAsLongAsItIsThere(t *testing.T) {
 		}
 	}
 }
+
+func TestAHostThatComesToSuitAPodIsTheOnlyOneLookedAt(t *testing.T) {
+	allocations := func(others int) float64 {
+		var env reactortest.Env
+		d := New(&env, Config{Catalog: func() provider.Catalog { return provider.Catalog{} }, Admit: placement.Anywhere})
+		for i := range others {
+			reactortest.Tell(d, hostWith(fmt.Sprint("tiny-", i), "1m"))
+		}
+		names := []string{"a", "b", "c"}
+		for _, name := range names {
+			reactortest.Tell(d, waits(name, "1"))
+		}
+		env.Advance(0)
+		return testing.AllocsPerRun(len(names)-1, func() {
+			reactortest.Tell(d, hostWith(names[0], "1"))
+			env.Advance(0)
+			if got := d.(*dispenser).queue.interestOf(events.PodKey("default", names[0])).node; got != names[0] {
+				t.Fatalf("%s was offered %q", names[0], got)
+			}
+			names = names[1:]
+		})
+	}
+	if few, many := allocations(5), allocations(500); many > 2*few {
+		t.Errorf("%v allocations with 5 other hosts, and %v with 500", few, many)
+	}
+}

@@ -76,6 +76,9 @@ func (d *dispenser) hostChanged(node protocol.NodeSummary) {
 	}
 }
 
+// maxLeads is how many hosts a pod remembers, before it rather searches them all.
+const maxLeads = 8
+
 // reconsider must follow whatever may give a host room. It spares the plans from
 // searching all hosts again for the pods that found none.
 func (d *dispenser) reconsider(node string) {
@@ -84,12 +87,15 @@ func (d *dispenser) reconsider(node string) {
 		return
 	}
 	v := d.vacancyOf(h)
-	if v.closed != "" || len(v.free) == 0 {
+	if !v.open() {
 		return
 	}
 	for _, w := range d.queue.ordered {
 		if w.hostless && v.objection(w) == "" {
-			w.hostless = false
+			if !slices.Contains(w.leads, node) {
+				w.leads = append(w.leads, node)
+			}
+			w.hostless = len(w.leads) <= maxLeads
 			d.planSoon()
 		}
 	}
@@ -103,6 +109,8 @@ type vacancy struct {
 	free   []string
 	used   placement.Footprint
 }
+
+func (v *vacancy) open() bool { return v.closed == "" && len(v.free) > 0 }
 
 // vacancyOf counts the slots that are held, and those that pods have been offered or have chosen.
 func (d *dispenser) vacancyOf(h *host) *vacancy {
@@ -160,44 +168,62 @@ func (p *plan) keepsHost(w *waiter) bool {
 	return false
 }
 
-// recount is for a host that may have been counted with an offer since withdrawn.
+// recount is for a host on which an offer has been made or withdrawn.
 func (p *plan) recount(h *host) {
+	if p.vacancies == nil {
+		return
+	}
 	at, listed := slices.BinarySearchFunc(p.vacancies, h, func(v *vacancy, h *host) int { return compareHosts(v.host, h) })
 	switch v := p.vacancyOf(h); {
-	case listed:
+	case listed && v.open():
 		p.vacancies[at] = v
-	case p.vacancies != nil && v.closed == "" && len(v.free) > 0:
+	case listed:
+		p.vacancies = slices.Delete(p.vacancies, at, at+1)
+	case v.open():
 		p.vacancies = slices.Insert(p.vacancies, at, v)
 	}
 }
 
 // takeHost is first fit. A host that the pod should shun comes last, and still before a cell.
 func (p *plan) takeHost(w *waiter) bool {
-	if w.onHosts != nil || w.hostless {
+	if w.onHosts != nil {
 		return false
+	}
+	vacancies := p.vacanciesFor(w)
+	fits := func(v *vacancy) bool { return v.objection(w) == "" }
+	at := slices.IndexFunc(vacancies, func(v *vacancy) bool { return fits(v) && !w.need.Constraints.Shuns(v.Node) })
+	if at < 0 {
+		at = slices.IndexFunc(vacancies, fits)
+	}
+	if w.hostless, w.leads = at < 0, nil; w.hostless {
+		return false
+	}
+	v := vacancies[at]
+	p.offerHost(w, v.host, v.free[0])
+	p.recount(v.host)
+	return true
+}
+
+// vacanciesFor gives those that are worth a look, the smallest first.
+func (p *plan) vacanciesFor(w *waiter) (vacancies []*vacancy) {
+	if w.hostless {
+		for _, name := range w.leads {
+			if h := p.hosts.byName[name]; h != nil {
+				vacancies = append(vacancies, p.vacancyOf(h))
+			}
+		}
+		slices.SortFunc(vacancies, func(a, b *vacancy) int { return compareHosts(a.host, b.host) })
+		return vacancies
 	}
 	if p.vacancies == nil {
 		p.vacancies = []*vacancy{}
 		for _, h := range p.hosts.ordered {
-			if v := p.vacancyOf(h); v.closed == "" && len(v.free) > 0 {
+			if v := p.vacancyOf(h); v.open() {
 				p.vacancies = append(p.vacancies, v)
 			}
 		}
 	}
-	fits := func(v *vacancy) bool { return v.objection(w) == "" }
-	at := slices.IndexFunc(p.vacancies, func(v *vacancy) bool { return fits(v) && !w.need.Constraints.Shuns(v.Node) })
-	if at < 0 {
-		at = slices.IndexFunc(p.vacancies, fits)
-	}
-	if w.hostless = at < 0; w.hostless {
-		return false
-	}
-	v := p.vacancies[at]
-	p.offerHost(w, v.host, v.free[0])
-	if v.free, v.used = v.free[1:], v.used.Plus(w.footprint); len(v.free) == 0 {
-		p.vacancies = slices.Delete(p.vacancies, at, at+1)
-	}
-	return true
+	return p.vacancies
 }
 
 func (p *plan) offerHost(w *waiter, h *host, slot string) {

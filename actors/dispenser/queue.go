@@ -24,8 +24,9 @@ type waiter struct {
 	footprint placement.Footprint
 	// onCells and onHosts say why it may not run there at all, if so.
 	onCells, onHosts error
-	// hostless says that no host had room for it, and none has gained any since.
+	// hostless says that no host had room for it, and that none but its leads has gained any since.
 	hostless bool
+	leads    []string
 	// options is nil while the pod's images are being looked at.
 	options *options
 	// prospect is that of the last plan.
