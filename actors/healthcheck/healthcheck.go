@@ -37,6 +37,8 @@ type healthcheck struct {
 	dispatched map[string][]events.Claim
 	// nodeOf has the node under which each of those pods stands.
 	nodeOf map[events.Key]string
+	// harmless holds, by pod, the claims that can be written off with no risk of two copies.
+	harmless map[events.Key]events.Claim
 	// booted and overdue count the watches that are so, and not dormant.
 	booted, overdue int
 
@@ -53,6 +55,7 @@ func New(env reactor.Env, config Config) reactor.Reactor {
 	return &healthcheck{
 		env: env, config: config, listeningSince: env.Now(),
 		watches: map[string]*watch{}, dispatched: map[string][]events.Claim{}, nodeOf: map[events.Key]string{},
+		harmless: map[events.Key]events.Claim{},
 	}
 }
 
@@ -75,6 +78,9 @@ func (h *healthcheck) Receive(request reactor.Request) {
 
 // podChanged goes by the pod, since one summary may skip a whole attempt.
 func (h *healthcheck) podChanged(pod protocol.PodSummary) {
+	if delete(h.harmless, pod.Key); pod.CannotOverlap {
+		h.harmless[pod.Key] = pod.Claim
+	}
 	if node, was := h.nodeOf[pod.Key]; was {
 		delete(h.nodeOf, pod.Key)
 		h.dispatched[node] = slices.DeleteFunc(h.dispatched[node], func(claim events.Claim) bool { return protocol.PodOf(claim) == pod.Key })

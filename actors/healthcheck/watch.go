@@ -87,7 +87,9 @@ func (h *healthcheck) leastPatient(w *watch) (least protocol.Slot, patience time
 	patience = usual
 	for i, slot := range w.waiting() {
 		own := usual
-		if seconds := slot.PatienceSeconds; seconds != nil && !w.awaitsScrub(slot) {
+		// A pod that has given its slot up may still run there, so its patience holds.
+		needless := w.awaitsScrub(slot) && h.harmless[protocol.PodOf(*slot.Holder)] == *slot.Holder
+		if seconds := slot.PatienceSeconds; seconds != nil && !needless {
 			own = time.Duration(min(*seconds, math.MaxInt32)) * time.Second
 		}
 		if i == 0 || own > 0 && (patience == 0 || own < patience) {

@@ -200,6 +200,7 @@ func (s State) Summary() protocol.PodSummary {
 		summary.Claim = a.Claim
 		summary.Refused = a.Ended != nil && a.Ended.Reason == reasonClaimRefused
 		summary.Dispatched = a.active() && a.dispatched()
+		summary.CannotOverlap = s.Final != nil || s.Deletion != nil || a.Ended != nil && !a.authorized
 	}
 	return summary
 }

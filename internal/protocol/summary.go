@@ -40,6 +40,9 @@ type PodSummary struct {
 	Refused bool
 	// Dispatched says that the agent took the pod, and should still have it.
 	Dispatched bool
+	// CannotOverlap says that no later attempt can run beside this claim's: the pod
+	// has finished or is being deleted, or gave the claim up before it could start.
+	CannotOverlap bool
 	// Daemon is set for the pod of a DaemonSet, for as long as that has its name.
 	Daemon *DaemonSummary
 }

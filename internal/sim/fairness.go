@@ -19,8 +19,11 @@ import (
 func (c *controller) requireFairEviction(victim, slotName string) {
 	silenceOf := func(node string) time.Duration { return min(c.now.Sub(c.heard[node]), c.now.Sub(c.listeningSince)) }
 	patience := c.config.Health.LostAfter
-	if slot := c.nodes[victim].Slot(slotName); slot.PatienceSeconds != nil && (!slot.Released || !c.nodes[victim].Machine.IsHost()) {
-		patience = time.Duration(*slot.PatienceSeconds) * time.Second
+	if slot := c.nodes[victim].Slot(slotName); slot.PatienceSeconds != nil {
+		own := time.Duration(*slot.PatienceSeconds) * time.Second
+		if !slot.Released || !c.nodes[victim].Machine.IsHost() || c.oracle.mayOverlap(*slot.Holder) || own > 0 && own < patience {
+			patience = own
+		}
 	}
 	silence := silenceOf(victim)
 	c.require(patience > 0 && silence >= patience, "%s is evicted after %s of silence, and its patience is %s", victim, silence, patience)
@@ -38,6 +41,11 @@ func (c *controller) requireFairEviction(victim, slotName string) {
 		}
 	}
 	c.require(silent < 5 || 2*silent <= fleet, "%s is evicted while %d of %d nodes are silent", victim, silent, fleet)
+}
+
+// mayOverlap reports whether a claim's pod may have started, and may start again.
+func (o *oracle) mayOverlap(claim events.Claim) bool {
+	return o.authorized[claim] && o.finalPhases[claim.UID] == "" && !o.deleted(claim)
 }
 
 // requireFairFailure spares a service that has run from the limits on dispatches.

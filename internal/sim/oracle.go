@@ -36,7 +36,8 @@ type oracle struct {
 	// fenced are the claims that an agent has said will not start, and ran those that a runtime has taken.
 	fenced, ran map[events.Claim]bool
 	// abandoned are the claims on hosts that were written off or deleted, and may run on.
-	abandoned map[events.Claim]bool
+	// disowned are those of the deleted hosts.
+	abandoned, disowned map[events.Claim]bool
 	// daemons has the UID of the pod that exists for each set and node.
 	daemons map[[2]string]string
 	// spent has the key for which each token was used.
@@ -82,7 +83,8 @@ func newOracle(w *world) oracle {
 		sets:        newReplay(daemonset.Rules{}),
 		seenRunning: map[string]bool{},
 		history:     map[string]*nodeHistory{}, authorized: map[events.Claim]bool{}, fenced: map[events.Claim]bool{},
-		ran: map[events.Claim]bool{}, abandoned: map[events.Claim]bool{}, daemons: map[[2]string]string{}, spent: map[string]string{},
+		ran: map[events.Claim]bool{}, abandoned: map[events.Claim]bool{}, disowned: map[events.Claim]bool{},
+		daemons: map[[2]string]string{}, spent: map[string]string{},
 		created: map[string]bool{}, succeeded: map[string]bool{}, starts: map[string]int{}, lastRanOn: map[string]*machine{},
 		finalPhases: map[string]corev1.PodPhase{}, requests: map[string]shell.Accepted{}, uids: map[string]int{},
 	}
@@ -227,6 +229,8 @@ func (o *oracle) starting(c *container) {
 		for _, other := range m.containers {
 			if other.Claim.UID == c.Claim.UID && other.running() {
 				o.require(o.abandoned[other.Claim] || o.abandoned[c.Claim], "%s runs on two nodes at once", c.Claim.UID)
+				o.require(c.Pod.Annotations["cellactor/healthcheck-healthy-timeout"] != "0" || o.disowned[other.Claim] || o.disowned[c.Claim],
+					"%s waits for its host for ever, and runs on two nodes at once", c.Claim.UID)
 				o.reach(overlap)
 			}
 		}

@@ -138,7 +138,7 @@ func (o *oracle) hostRemoved(name string) {
 	node := o.history[name]
 	node.ending, node.confirmed = true, true
 	for _, slot := range node.slots {
-		o.abandoned[slot.holder] = slot.held()
+		o.abandoned[slot.holder], o.disowned[slot.holder] = slot.held(), slot.held()
 	}
 	if m := o.cloud.byID[name]; m != nil {
 		m.ban()
