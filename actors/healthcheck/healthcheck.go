@@ -4,7 +4,6 @@ package healthcheck
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -23,10 +22,6 @@ type Config struct {
 	// LostAfter is the silence that ends a cell, unless its pod says otherwise.
 	LostAfter time.Duration
 }
-
-// massSilence is the least number of silent nodes that, being over half of the
-// fleet, points at the network rather than at the nodes.
-const massSilence = 5
 
 type healthcheck struct {
 	env    reactor.Env
@@ -47,7 +42,8 @@ type healthcheck struct {
 	listeningSince time.Time
 	deaf           bool
 	paused         bool
-	resumedAt      time.Time
+	// pausedAt is when the latest mass silence began.
+	pausedAt, resumedAt time.Time
 }
 
 // New makes the healthcheck.
@@ -174,30 +170,4 @@ func (h *healthcheck) callOnce(busy *bool, message reactor.Message, then func(re
 			then(result)
 		}
 	})
-}
-
-// setOverdue counts a node towards a pause well before it could be evicted, so
-// that nodes which fell silent together are seen together.
-func (h *healthcheck) setOverdue(w *watch, overdue bool) {
-	switch {
-	case overdue && !w.overdue:
-		h.overdue++
-	case !overdue && w.overdue:
-		h.overdue--
-	}
-	w.overdue = overdue
-
-	paused := h.overdue >= massSilence && 2*h.overdue > h.booted
-	if paused == h.paused {
-		return
-	}
-	if h.paused = paused; paused {
-		h.env.Log().Warn("over half of the nodes are silent, so evictions are paused", "silent", h.overdue, "nodes", h.booted)
-	} else {
-		h.resumedAt = h.env.Now()
-		h.env.Log().Info("evictions are resumed", "silent", h.overdue, "nodes", h.booted)
-	}
-	for _, name := range slices.Sorted(maps.Keys(h.watches)) {
-		h.judge(h.watches[name])
-	}
 }

@@ -158,6 +158,10 @@ func (h *healthcheck) check(w *watch) {
 	if !w.booting() {
 		w.silent = w.silent || !now.Before(h.silentAt(w))
 		h.setOverdue(w, !w.dormant)
+		h.widenPause(w)
+	}
+	if h.longIdle(w) {
+		h.makeDormant(w)
 	}
 	h.judge(w)
 }
@@ -184,7 +188,7 @@ func (h *healthcheck) judge(w *watch) {
 		return
 	}
 	now := h.env.Now()
-	if lostAt, canBeLost := h.lostAt(w); w.silent && canBeLost && !h.paused && !h.deaf && !now.Before(lostAt) {
+	if lostAt, canBeLost := h.lostAt(w); w.silent && canBeLost && !h.spares(w) && !h.deaf && !now.Before(lostAt) {
 		h.giveUp(w, fmt.Sprintf("it was silent for %s", now.Sub(w.heardAt).Round(time.Second)))
 	}
 }
@@ -200,10 +204,8 @@ func (h *healthcheck) giveUp(w *watch, message string) {
 				h.judge(w)
 			}
 		})
-	case !w.dormant:
-		w.dormant = true
-		h.recount(w)
-		h.setOverdue(w, false)
+	default:
+		h.makeDormant(w)
 	}
 }
 
@@ -227,7 +229,7 @@ func (w *watch) doom() (reason, message string) {
 func (h *healthcheck) readiness(w *watch) (protocol.SetReadiness, bool) {
 	verdict := protocol.SetReadiness{Node: w.name, Ready: corev1.ConditionUnknown}
 	switch {
-	case w.silent && h.paused && !w.dormant:
+	case w.silent && h.spares(w) && !w.dormant:
 		verdict.Reason, verdict.Message = reasonPaused, "the agent is silent, like over half of the fleet, so evictions are paused"
 	case w.silent:
 		verdict.Reason, verdict.Message = reasonSilent, "the agent has stopped sending heartbeats"

@@ -35,7 +35,9 @@ func (c *controller) requireFairEviction(victim, slotName string) {
 		if node.Ready != "" && node.Ending == nil {
 			fleet++
 			givenUp := node.Machine.IsHost() && node.Ready == corev1.ConditionUnknown
-			if !givenUp && !c.heard[name].IsZero() && silenceOf(name) > 2*c.config.Health.Heartbeat {
+			// A node that was heard for a minute after another has no part in that one's silence.
+			apart := c.heard[victim].Sub(c.heard[name]) > time.Minute
+			if !givenUp && !apart && !c.heard[name].IsZero() && silenceOf(name) > 2*c.config.Health.Heartbeat {
 				silent++
 			}
 		}

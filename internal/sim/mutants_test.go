@@ -91,7 +91,7 @@ var mutants = []struct{ rule, file, old, broken string }{
 	{"a node gets time to reconnect", "actors/healthcheck/watch.go",
 		`h.listeningSince.Add(protocol.ReconnectAllowance)`, `h.listeningSince`},
 	{"nobody is evicted in a mass silence", "actors/healthcheck/watch.go",
-		` && !h.paused && `, ` && `},
+		` && !h.spares(w) && `, ` && `},
 	{"a service that has run outlives the limits", "actors/pod/trouble.go",
 		`|| !s.hasRun {`, `|| true {`},
 	{"no more cells than the limit", "actors/dispenser/plan.go",
