@@ -94,9 +94,10 @@ func (k *keeper) tend(s *spot) {
 	case !s.pod.Daemon.EndedAt.IsZero():
 		k.remove(s)
 	case !belongs || !s.outdated() || set.maxUnavailable() == 0:
-	case !k.available(s):
+	case !k.inTouch(s): // It may well be serving.
+	case s.pod.Daemon.ReadySince.IsZero():
 		k.remove(s)
-	case !s.queued:
+	case k.available(s) && !s.queued:
 		s.queued, set.outdated = true, append(set.outdated, s)
 	}
 	k.count(s, belongs, exists && !node.Closing)
@@ -111,6 +112,12 @@ func hasWorkload(node protocol.NodeSummary) bool {
 	})
 }
 
+// inTouch reports whether the pod's readiness is known. The pod hears of a change
+// in its node's a moment after the keeper does.
+func (k *keeper) inTouch(s *spot) bool {
+	return k.nodes[s.node].Ready == corev1.ConditionTrue && !s.pod.Daemon.OutOfTouch
+}
+
 func (k *keeper) available(s *spot) bool {
 	since := s.pod.Daemon.ReadySince
 	from := since.Add(time.Duration(s.set.DaemonSet.Spec.MinReadySeconds) * time.Second)
@@ -118,7 +125,7 @@ func (k *keeper) available(s *spot) bool {
 		k.wake(s, from)
 		return false
 	}
-	return !since.IsZero() && !s.leaving()
+	return !since.IsZero() && !s.leaving() && k.inTouch(s)
 }
 
 func (k *keeper) count(s *spot, belongs, nodeStays bool) {

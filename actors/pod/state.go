@@ -194,7 +194,10 @@ func (s State) Summary() protocol.PodSummary {
 		Wants: s.wants(), BackingOff: !s.Attempt.retryAt().IsZero(), Waiting: s.Waiting,
 	}
 	if s.Daemon != nil && s.Exists() {
-		summary.Daemon = &protocol.DaemonSummary{Daemon: *s.Daemon, CreatedAt: s.CreatedAt, ReadySince: s.readySince, EndedAt: s.endedAt, Deleting: s.Deletion != nil}
+		summary.Daemon = &protocol.DaemonSummary{
+			Daemon: *s.Daemon, CreatedAt: s.CreatedAt, ReadySince: s.readySince, EndedAt: s.endedAt,
+			Deleting: s.Deletion != nil, OutOfTouch: s.Attempt.Contact != nil,
+		}
 	}
 	if a := s.Attempt; a.Holds() {
 		summary.Claim = a.Claim

@@ -54,6 +54,8 @@ type DaemonSummary struct {
 	// ReadySince is zero while it is not ready, and EndedAt until it has finished.
 	ReadySince, EndedAt time.Time
 	Deleting            bool
+	// OutOfTouch says that it has heard that its node is not Ready, and not yet that it is again.
+	OutOfTouch bool
 }
 
 // NodeSummary is the Summary of a node.

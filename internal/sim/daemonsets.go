@@ -28,16 +28,19 @@ const (
 // A setSpec is what a simulated DaemonSet can differ in.
 type setSpec struct {
 	name, pool, image string
+	tolerates         string
+	minReady          int32
 	onDelete          bool
 }
 
 func (s setSpec) manifest() *appsv1.DaemonSet {
 	labels := map[string]string{setLabel: s.name}
-	pod := podSpec{image: s.image, pool: s.pool, policy: corev1.RestartPolicyAlways}.manifest()
+	pod := podSpec{image: s.image, pool: s.pool, tolerates: s.tolerates, policy: corev1.RestartPolicyAlways}.manifest()
 	pod.Spec.Containers[0].Resources.Requests = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(fmt.Sprint(daemonMilliCPU, "m"))}
 	set := &appsv1.DaemonSet{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: s.name}, Spec: appsv1.DaemonSetSpec{
-		Selector: &metav1.LabelSelector{MatchLabels: labels},
-		Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: pod.Spec},
+		MinReadySeconds: s.minReady,
+		Selector:        &metav1.LabelSelector{MatchLabels: labels},
+		Template:        corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: pod.Spec},
 	}}
 	if !s.onDelete {
 		set.Spec.UpdateStrategy.RollingUpdate = &appsv1.RollingUpdateDaemonSet{MaxUnavailable: new(intstr.FromInt32(1))}

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"os"
@@ -11,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
+	gocmp "github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/actors/dispenser"
@@ -44,7 +45,7 @@ func TestScenarios(t *testing.T) {
 				if err := os.WriteFile(file, []byte(got), 0o644); err != nil {
 					t.Fatal(err)
 				}
-			} else if diff := cmp.Diff(strings.Split(string(want), "\n"), strings.Split(got, "\n")); diff != "" {
+			} else if diff := gocmp.Diff(strings.Split(string(want), "\n"), strings.Split(got, "\n")); diff != "" {
 				t.Errorf("the transcript differs (-want +got); if that is meant, run with -update:\n%s", diff)
 			}
 		})
@@ -105,8 +106,9 @@ func (s *scene) do(words []string) {
 		s.require(orders[args[0]] != nil, "there is no order %q", args[0])
 		s.order(args[0], args[1], strings.Join(args[2:], ""))
 	case "set":
-		pod := s.podOf(args[0], slices.Concat([]string{"Always"}, args[1:]))
-		s.applySet(setSpec{name: pod.name, pool: pod.pool, image: pod.image})
+		rest, minReady, _ := strings.Cut(strings.Join(args[1:], " "), "minReady=")
+		pod := s.podOf(args[0], strings.Fields("Always "+rest))
+		s.applySet(setSpec{name: pod.name, pool: pod.pool, image: pod.image, tolerates: pod.tolerates, minReady: int32(s.number(cmp.Or(minReady, "0")))})
 	case "unset":
 		s.deleteSet(args[0])
 	case "inject": // inject COUNT FAULT
