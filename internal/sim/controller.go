@@ -45,7 +45,7 @@ func (w *world) startController() *controller {
 	c := &controller{seen: map[events.Key]uint64{}, nodes: map[string]protocol.NodeSummary{}, heard: map[string]time.Time{}, listeningSince: w.now}
 	c.process = process{world: w, name: "controller", send: c.send}
 	f := fleet.New(w.config, c, slog.New(logHandler{&c.process}))
-	c.fleet, c.newReactor = f, f.New
+	c.fleet, c.newReactor = f, c.witnessed
 	_, err := eventlog.Replay(context.Background(), &w.log, func(record eventlog.Record) error {
 		f.Replay(record)
 		return nil

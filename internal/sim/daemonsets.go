@@ -62,6 +62,7 @@ func (w *world) deleteSet(name string) {
 func (w *world) scheduleSet(name string, within time.Duration) {
 	for at, first := w.between(latency, within/4), true; at < within; at, first = at+w.between(bootTime, 2*within), false {
 		spec := setSpec{name: name, pool: pick(w, "", "", "a"), image: pick(w, "app", "app:2"), onDelete: w.random.IntN(5) == 0}
+		spec.tolerates, spec.minReady = pick(w, "", "", "", "ever", "5"), pick[int32](w, 0, 0, 5)
 		switch act := w.random.IntN(4); {
 		case first || act > 1:
 			w.after(at, func() { w.applySet(spec) })
@@ -96,13 +97,13 @@ func (w *world) unsettledSet(s daemonset.State) string {
 	}
 	want, template := appsv1.DaemonSetStatus{ObservedGeneration: s.Set.Generation}, s.Set.Spec.Template.Spec
 	for _, m := range slices.Concat(w.cloud.existing(), w.hosts) {
-		node := w.oracle.nodes.latest[events.NodeKey(m.ID)].State
+		node := w.oracle.nodes.latest[events.NodeKey(m.ID)].State.Summary().Node
 		at := slices.IndexFunc(m.containers, func(c *container) bool { return setOf(c.Pod) == s.Set.Name })
-		switch mayStay := s.Exists() && selects(template, node) && !expels(node); {
+		switch mayStay := s.Exists() && selects(template, node) && !expels(node, template, true); {
 		case at >= 0 && (!mayStay || w.goingDown):
 			return fmt.Sprintf("%s has a pod on %s, where none belongs", s.Set.Name, m.ID)
 		case !mayStay:
-		case len(node.Taints()) > 0:
+		case !admits(node, template, true):
 			if at >= 0 {
 				want.NumberMisscheduled++
 			}
@@ -117,7 +118,8 @@ func (w *world) unsettledSet(s daemonset.State) string {
 			want.NumberReady++
 			want.NumberAvailable++
 			spec := m.containers[at].Pod.Spec
-			if spec.Containers[0].Image == template.Containers[0].Image && maps.Equal(spec.NodeSelector, template.NodeSelector) {
+			if spec.Containers[0].Image == template.Containers[0].Image && maps.Equal(spec.NodeSelector, template.NodeSelector) &&
+				reflect.DeepEqual(spec.Tolerations, template.Tolerations) {
 				want.UpdatedNumberScheduled++
 			} else if s.Set.Spec.UpdateStrategy.RollingUpdate != nil {
 				return fmt.Sprintf("%s has not been rolled out to %s", s.Set.Name, m.ID)

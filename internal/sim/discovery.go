@@ -3,6 +3,7 @@ package sim
 import (
 	"context"
 	"regexp"
+	"slices"
 	"time"
 
 	"github.com/cellactor/cellactor/actors/registrar"
@@ -10,6 +11,7 @@ import (
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/protocol"
 	"github.com/cellactor/cellactor/internal/provider"
+	"github.com/cellactor/cellactor/internal/reactor"
 )
 
 // The provider's other instances, which no agent ever joins from.
@@ -63,10 +65,37 @@ func (c *cloud) Find(context.Context) (listing []provider.Instance, _ error) {
 }
 
 func (w *world) scheduleInstances(within time.Duration) {
+	if w.random.IntN(3) == 0 { // One that only every other listing has.
+		for at := w.config.ListEvery / 2; at < within; at += w.config.ListEvery {
+			w.after(at, func() { w.cloud.toggleInstance("rack-2") })
+		}
+	}
 	for range w.random.IntN(5) {
 		name := pick(w, "rack-1", "rack-1", "database")
 		w.after(w.between(time.Second, within), func() { w.cloud.toggleInstance(name) })
 	}
+}
+
+// listings is the registrar's Env. It knows which listings have reached that, and so
+// which were in a row.
+type listings struct {
+	reactor.Env
+	world *world
+	seen  [][]provider.Instance
+}
+
+func (l *listings) Call(call reactor.Call, reply reactor.Reply) reactor.Cancel {
+	if removal, is := call.Message.(protocol.DeleteNode); is {
+		lastTwo := slices.Concat(l.seen[max(len(l.seen)-2, 0):]...)
+		listed := slices.ContainsFunc(lastTwo, func(i provider.Instance) bool { return i.ID == removal.Instance })
+		l.world.require(len(l.seen) >= 2 && !listed, "%s is removed, and the last two listings did not both lack it", removal.Node)
+	}
+	return l.Env.Call(call, func(result reactor.Result, err error) {
+		if listing, is := result.([]provider.Instance); is && err == nil {
+			l.seen = append(l.seen, listing)
+		}
+		reply(result, err)
+	})
 }
 
 func (o *oracle) requireInstanceWasGone(node string) {

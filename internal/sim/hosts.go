@@ -8,7 +8,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"github.com/cellactor/cellactor/actors/node"
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/agent"
@@ -120,11 +119,11 @@ func (w *world) order(verb, node, value string) {
 // scheduleHosts brings some, and an operator who meddles with them and with cells.
 func (w *world) scheduleHosts(within time.Duration) {
 	for range pick(w, 1, 2, 3) {
-		w.after(pick(w, 0, 0, w.between(latency, within)), func() { w.addHost(pick(w, 1, 2, 3), pick(w, 2, 6)) })
+		w.after(pick(w, 0, 0, w.between(latency, within)), func() { w.addHost(pick(w, 1, 2, 3), pick(w, 2, 4, 6)) })
 	}
 	for range w.random.IntN(10) {
 		order := pick(w, [][2]string{
-			{"label", "a"}, {"label", "a"}, {"label", "b"}, {"taint", "NoSchedule"}, {"taint", "NoExecute"}, {"untaint"},
+			{"label", "a"}, {"label", "a"}, {"label", "b"}, {"taint", "NoSchedule"}, {"taint", "NoExecute"}, {"taint", "NoExecute"}, {"untaint"},
 			{"cordon"}, {"drain"}, {"drain", "force"}, {"uncordon"}, {"uncordon"}, {"remove"},
 		}...)
 		w.after(w.between(bootTime, within), func() {
@@ -137,22 +136,12 @@ func (w *world) scheduleHosts(within time.Duration) {
 
 // roomOnHost reports whether a pod that waits could be on a host instead.
 func (w *world) roomOnHost(pod *corev1.Pod) bool {
-	return pod.Annotations["cellactor/launch-type"] == "" && slices.ContainsFunc(w.hosts, func(m *machine) bool {
-		node := w.oracle.nodes.latest[events.NodeKey(m.ID)].State
+	return mayBeOnHosts(pod) && slices.ContainsFunc(w.hosts, func(m *machine) bool {
+		node := w.oracle.nodes.latest[events.NodeKey(m.ID)].State.Summary()
 		workloads, milliCPU := w.oracle.history[m.ID].load()
-		milliCPU += pod.Spec.Containers[0].Resources.Requests.Cpu().MilliValue() + int64(len(w.oracle.sets.keys))*daemonMilliCPU
-		return node.Cordon == nil && len(node.Taints()) == 0 && selects(pod.Spec, node) &&
-			workloads < m.info.Slots && milliCPU <= m.info.Capacity.Cpu().MilliValue()
+		milliCPU += milliCPUOf(pod) + int64(len(w.oracle.sets.keys))*daemonMilliCPU
+		return !node.Cordoned && admits(node.Node, pod.Spec, false) && workloads < m.info.Slots && milliCPU <= m.info.Capacity.Cpu().MilliValue()
 	})
-}
-
-func selects(spec corev1.PodSpec, node node.State) bool {
-	pool := spec.NodeSelector[poolLabel]
-	return pool == "" || pool == node.Labels()[poolLabel]
-}
-
-func expels(node node.State) bool {
-	return slices.ContainsFunc(node.Taints(), func(taint corev1.Taint) bool { return taint.Effect == corev1.TaintEffectNoExecute })
 }
 
 func (w *world) unsettledHosts() string {

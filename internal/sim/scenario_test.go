@@ -193,7 +193,7 @@ func (s *scene) podOf(name string, args []string) podSpec {
 		case "launch-type", "retry-on-interruption", "cloud-route":
 			spec.wishes[key] = value
 		case "large":
-			spec.large = true
+			spec.cpus = 4
 		default:
 			s.require(false, "a pod has no %q", key)
 		}

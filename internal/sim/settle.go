@@ -11,6 +11,7 @@ import (
 	"github.com/cellactor/cellactor/actors/pod"
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/placement"
 	"github.com/cellactor/cellactor/internal/protocol"
 )
 
@@ -92,6 +93,11 @@ func (w *world) unsettled() string {
 
 func (w *world) priceOf(s pod.State) float64 {
 	catalog := w.config.Dispenser.Catalog()
+	for _, key := range w.oracle.sets.keys {
+		if set := w.oracle.sets.latest[key].State.Summary(); !set.Deleting {
+			catalog.Daemons = append(catalog.Daemons, placement.DaemonOf(set.Template(), placement.Anywhere))
+		}
+	}
 	fit, err := catalog.Fit(catalog.NeedOf(s.Pod))
 	w.require(err == nil, "%v", err)
 	return fit.Choices[0].Places[0].HourlyPrice
@@ -105,8 +111,9 @@ func (w *world) serves(s pod.State) bool {
 	}
 	claim := s.Attempt.Claim
 	c, node := w.cloud.byID[claim.Node].containerOf(claim), w.oracle.nodes.latest[events.NodeKey(claim.Node)].State
-	drained := s.Daemon == nil && node.Cordon != nil && node.Cordon.Drain
-	return c != nil && c.running() && c.Revision == s.Revision && !drained && !expels(node)
+	// Where a daemon's pod may stay is for its set to say.
+	unwanted := s.Daemon == nil && (node.Cordon != nil && node.Cordon.Drain || expels(node.Summary().Node, s.Pod.Spec, false))
+	return c != nil && c.running() && c.Revision == s.Revision && !unwanted
 }
 
 func (w *world) unsettledRecords(cells []*machine) string {

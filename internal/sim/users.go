@@ -31,7 +31,7 @@ type podSpec struct {
 	// runFor is 0 for a container that runs until it is stopped.
 	runFor   time.Duration
 	exitCode int
-	large    bool
+	cpus     int
 	// pool, if set, is the label that its node must have.
 	pool string
 	// tolerates is how long it bears the operator's taint: "ever", a number of seconds, or "" for not at all.
@@ -45,8 +45,8 @@ func (s podSpec) manifest() *corev1.Pod {
 	if s.runFor > 0 {
 		container.Command = []string{s.runFor.String(), fmt.Sprint(s.exitCode)}
 	}
-	if s.large {
-		container.Resources.Requests = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("4")}
+	if s.cpus > 0 {
+		container.Resources.Requests = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(strconv.Itoa(s.cpus))}
 	}
 	pod := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: s.name},
@@ -120,7 +120,8 @@ func (w *world) command(message func() reactor.Message) {
 }
 
 func (w *world) randomPod(name string) podSpec {
-	spec := podSpec{name: name, image: "app", large: w.random.IntN(5) == 0, wishes: map[string]string{}}
+	// One CPU fills a small cell, and four some hosts, unless there is a daemon pod.
+	spec := podSpec{name: name, image: "app", cpus: pick(w, 0, 0, 0, 1, 4), wishes: map[string]string{}}
 	spec.policy = pick(w, corev1.RestartPolicyNever, corev1.RestartPolicyNever, corev1.RestartPolicyAlways, corev1.RestartPolicyAlways, corev1.RestartPolicyOnFailure)
 	if spec.policy != corev1.RestartPolicyAlways {
 		spec.runFor = w.between(latency, 10*time.Minute).Round(time.Millisecond)
@@ -136,6 +137,9 @@ func (w *world) randomPod(name string) podSpec {
 	}
 	if w.ownsHosts && w.random.IntN(4) == 0 {
 		spec.pool = "a"
+	}
+	if w.ownsHosts {
+		spec.tolerates = pick(w, "", "", "", "ever", "0", "20")
 	}
 	if w.config.Pod.Cloud && (!w.ownsHosts || w.random.IntN(2) == 0) {
 		spec.wishes["launch-type"], spec.wishes["retry-on-interruption"] = pick(w, "on-demand", "spot", "spot", "spot-preferred"), pick(w, "0", "1")
