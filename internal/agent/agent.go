@@ -26,6 +26,9 @@ type Config struct {
 	Heartbeat time.Duration
 	Runtime   workload.Runtime
 	Disk      Disk
+	// MayBeCopied is for a host. A start may be sent twice, and a copy of the host may
+	// have taken over in between, so a Never pod starts only where it was prepared.
+	MayBeCopied bool
 }
 
 type agent struct {

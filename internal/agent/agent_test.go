@@ -13,6 +13,7 @@ import (
 	"github.com/cellactor/cellactor/actors"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/agent"
+	"github.com/cellactor/cellactor/internal/fault"
 	"github.com/cellactor/cellactor/internal/protocol"
 	"github.com/cellactor/cellactor/internal/reactor"
 	"github.com/cellactor/cellactor/internal/testbed"
@@ -37,7 +38,7 @@ func newRig(t *testing.T) *rig {
 	r.system = actors.New(actors.Config{
 		Kinds: []events.Kind{protocol.KindAgent}, Outside: r.carry, Log: slog.New(slog.DiscardHandler),
 		New: func(_ reactor.Address, env reactor.Env) reactor.Reactor {
-			return agent.New(env, agent.Config{Node: "box", Heartbeat: time.Hour, Runtime: r, Disk: &agent.Memory{}})
+			return agent.New(env, agent.Config{Node: "box", Heartbeat: time.Hour, Runtime: r, Disk: &agent.Memory{}, MayBeCopied: true})
 		},
 	})
 	t.Cleanup(r.system.Stop)
@@ -57,9 +58,10 @@ func (r *rig) carry(ctx context.Context, request reactor.Request) (reactor.Resul
 	return nil, nil
 }
 
-func (*rig) Check() error                                   { return nil }
-func (*rig) Has(events.Claim) bool                          { return true }
-func (*rig) Start(context.Context, workload.Workload) error { return nil }
+func (*rig) Check() error                                     { return nil }
+func (*rig) Has(events.Claim) bool                            { return true }
+func (*rig) Prepare(context.Context, workload.Workload) error { return nil }
+func (*rig) Start(context.Context, workload.Workload) error   { return nil }
 
 func (*rig) Remove(ctx context.Context, claim events.Claim) error {
 	if claim.Slot == "stuck" {
@@ -124,5 +126,17 @@ func TestANoticeSparesDaemonPods(t *testing.T) {
 		if r.report(slot); (<-r.reports).Notice != want {
 			t.Errorf("the report on %s lacks the notice %q", slot, want)
 		}
+	}
+}
+
+func TestANeverPodStartsOnlyWhereItWasPrepared(t *testing.T) {
+	original, twin, job := newRig(t), newRig(t), start(protocol.WorkloadSlot)
+	job.Pod.Spec.RestartPolicy = corev1.RestartPolicyNever
+	for range 2 {
+		original.order(protocol.Prepare(job))
+		original.order(job)
+	}
+	if _, err := twin.system.Ask(t.Context(), job, reactor.Origin{})(); err == nil || fault.ClassOf(err) != fault.Cell {
+		t.Errorf("the copy answers the repeated start with %v", err)
 	}
 }

@@ -32,6 +32,8 @@ type Ledger struct {
 type Slot struct {
 	// Floor is the lowest epoch that is still obeyed.
 	Floor uint64 `json:"floor"`
+	// Prepared is the claim of a pod that no other agent with this key may start.
+	Prepared events.Claim `json:"prepared,omitzero"`
 	// Claim is the one that Started and Stopped are about, until the scrub.
 	Claim   events.Claim `json:"claim,omitzero"`
 	Started bool         `json:"started,omitempty"`

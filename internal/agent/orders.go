@@ -5,6 +5,8 @@ import (
 	"errors"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/fault"
 	"github.com/cellactor/cellactor/internal/protocol"
@@ -37,6 +39,9 @@ func (a *agent) admit(claim events.Claim) (Slot, error) {
 
 func (a *agent) prepare(w workload.Workload, done func(error)) {
 	slot, err := a.admit(w.Claim)
+	if a.startsWherePrepared(w) && !slot.Started {
+		slot.Prepared = w.Claim
+	}
 	if err == nil {
 		err = a.record(w.Claim.Slot, slot)
 	}
@@ -47,12 +52,20 @@ func (a *agent) prepare(w workload.Workload, done func(error)) {
 	a.callRuntime(func(ctx context.Context, r workload.Runtime) error { return r.Prepare(ctx, w) }, done)
 }
 
+func (a *agent) startsWherePrepared(w workload.Workload) bool {
+	return a.MayBeCopied && w.Pod.Spec.RestartPolicy == corev1.RestartPolicyNever
+}
+
 // start is on disk before it happens, and happens once: after a crash in
 // between, the pod is reported missing rather than run again.
 func (a *agent) start(w workload.Workload, done func(error)) {
 	slot, err := a.admit(w.Claim)
 	if err != nil || slot.Started {
 		done(err)
+		return
+	}
+	if a.startsWherePrepared(w) && slot.Prepared != w.Claim {
+		done(fault.New(fault.Cell, "the pod was prepared by another agent with this host's key, which may have started it"))
 		return
 	}
 	started := Slot{Floor: slot.Floor, Claim: w.Claim, Started: true, GraceSeconds: *w.Pod.Spec.TerminationGracePeriodSeconds}

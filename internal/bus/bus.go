@@ -72,7 +72,7 @@ func Start(options Options) (*Bus, error) {
 		return nil, err
 	}
 	b := &Bus{admin: options.AdminKey, log: options.Log}
-	b.lobby.seats, b.logins.connections = map[uint64]*seat{}, map[string][]uint64{}
+	b.lobby.seats, b.logins.byKey = map[uint64]*seat{}, map[string][]login{}
 	settings, err := b.accounts()
 	if err != nil {
 		return nil, fmt.Errorf("configure NATS: %w", err)

@@ -83,11 +83,14 @@ func (b *Bus) admit(request *jwt.AuthorizationRequestClaims, join JoinFunc) (str
 }
 
 func (b *Bus) enterAsNode(request *jwt.AuthorizationRequestClaims, join JoinFunc, user *jwt.UserClaims) error {
-	key, connection := request.ConnectOptions.Nkey, request.ClientInformation.ID
-	b.noteLogin(key, connection)
+	key, l := request.ConnectOptions.Nkey, login{connection: request.ClientInformation.ID, run: request.ConnectOptions.Name}
+	b.noteLogin(key, l)
 	node, err := join(request.ConnectOptions.Token, key)
+	if err == nil {
+		err = b.seatLogin(key, l)
+	}
 	if err != nil {
-		b.forgetLogin(key, connection)
+		b.forgetLogin(key, l)
 		return err
 	}
 	user.Name = node

@@ -38,6 +38,10 @@ func (c *Controller) join(token, key string) (string, error) {
 	return machine.ID, err
 }
 
+func (c *Controller) hasRival(ctx context.Context, node, key, run string) bool {
+	return c.bus.HasRival(ctx, c.conn, node, key, run)
+}
+
 // invite is the gateway.Inviter.
 func (c *Controller) invite(id, address string) (token string, warnings []string) {
 	listening := c.bus.Address()

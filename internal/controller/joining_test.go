@@ -67,18 +67,24 @@ func (v visitor) wantRefusal(question wire.Question, says string) {
 	}
 }
 
-func (v visitor) login(name string) (*nats.Conn, error) {
+func (v visitor) login(name string, more ...nats.Option) (*nats.Conn, error) {
 	key, err := nats.NkeyOptionFromSeed(v.keyFile)
 	testbed.Must(v, err)
-	conn, err := nats.Connect(v.controller.URL(), key, nats.Token(wire.HostLogin+name), nats.CustomInboxPrefix(wire.Inbox(name)), nats.NoReconnect())
+	conn, err := nats.Connect(v.controller.URL(), append(more, key, nats.Token(wire.HostLogin+name), nats.CustomInboxPrefix(wire.Inbox(name)), nats.NoReconnect())...)
 	v.Cleanup(conn.Close)
 	return conn, err
 }
 
-func (r *rig) member(name string) (visitor, *nats.Conn) {
+func (r *rig) newHost(name string) visitor {
 	r.Helper()
 	v := r.visitor(r.invite(""))
 	v.wantJoin(wire.Question{Node: name}, name)
+	return v
+}
+
+func (r *rig) member(name string) (visitor, *nats.Conn) {
+	r.Helper()
+	v := r.newHost(name)
 	conn, err := v.login(name)
 	testbed.Must(r, err)
 	return v, conn

@@ -92,7 +92,7 @@ func (h home) save(self identity) error {
 // forget takes the key last. Whatever a crash leaves, the lobby then tells the next
 // agent that it is a deleted node's.
 func (h home) forget() error {
-	for _, path := range []string{string(h.ledger()), h.identityFile(), h.keyFile()} {
+	for _, path := range []string{string(h.ledger()), h.marksFile(), h.identityFile(), h.keyFile()} {
 		if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}

@@ -4,6 +4,7 @@ package host
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"runtime"
@@ -36,10 +37,8 @@ type host struct {
 	info events.NodeInfo
 }
 
-var errDeleted = errors.New("the node was deleted")
-
 // Run is the agent. It leaves the pods running however it ends, unless the
-// controller says that the node was deleted.
+// controller says that the node was deleted, or is another agent's.
 func Run(ctx context.Context, o Options) error {
 	h := &host{Options: o, home: home(o.Dir)}
 	unlock, err := h.home.lock(ctx)
@@ -54,14 +53,16 @@ func Run(ctx context.Context, o Options) error {
 	if err != nil {
 		return err
 	}
-	if err := h.serve(ctx, self); !errors.Is(err, errDeleted) {
+	err = h.serve(ctx, self)
+	why, dismissed := errors.AsType[dismissal](err)
+	if !dismissed {
 		return err
 	}
-	h.Log.Warn("this host's node was deleted, so it stops its pods", "node", self.Node)
+	h.Log.Warn("this host is no longer a node, so it stops its pods", "reason", why)
 	if err := h.leave(ctx); err != nil {
-		return fmt.Errorf("node %s was deleted, and this host could not clear up: %w", self.Node, err)
+		return fmt.Errorf("%w, and this host could not clear up: %w", why, err)
 	}
-	return fmt.Errorf("node %s was deleted, so this host has removed its pods and forgotten its key; to join again, pass a new --token", self.Node)
+	return fmt.Errorf("%w, so this host has removed its pods and forgotten its key; to join again, pass a new --token", why)
 }
 
 // Keep is the keeper that Run starts.
@@ -88,7 +89,7 @@ func (h *host) serve(ctx context.Context, self identity) error {
 	}
 	defer containers.Close()
 	remote, refusals := self.remote(), make(chan struct{}, 1)
-	remote.Refusals = refusals
+	remote.Run, remote.Refusals = h.info.Address+"/"+rand.Text(), refusals
 	conn, err := uplink.DialRemote(h.home.keyFile(), remote, h.Log)
 	if err != nil {
 		return err
@@ -97,7 +98,8 @@ func (h *host) serve(ctx context.Context, self identity) error {
 	link := uplink.New(conn, h.Log)
 	defer link.Stop()
 	h.info.Slots = self.Slots
-	if err := link.Add(agent.Config{Node: self.Node, Info: h.info, Heartbeat: self.Heartbeat.Duration, Runtime: containers, Disk: h.home.ledger()}); err != nil {
+	config := agent.Config{Node: self.Node, Info: h.info, Heartbeat: self.Heartbeat.Duration, Runtime: containers, Disk: h.home.ledger(), MayBeCopied: true}
+	if err := link.Add(config); err != nil {
 		return err
 	}
 	h.Log.Info("the agent is running", "node", self.Node, "slots", self.Slots)
@@ -106,9 +108,10 @@ func (h *host) serve(ctx context.Context, self identity) error {
 	defer background.Wait()
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
-	background.Go(func() { end(h.awaitDeletion(ctx, self, refusals)) })
-	if err := containers.Serve(ctx, link); err != nil || !errors.Is(context.Cause(ctx), errDeleted) {
-		return err
+	background.Go(func() { end(h.awaitDismissal(ctx, self, remote.Run, refusals)) })
+	err = containers.Serve(ctx, link)
+	if why, dismissed := errors.AsType[dismissal](context.Cause(ctx)); dismissed && err == nil {
+		return why
 	}
-	return errDeleted
+	return err
 }

@@ -31,6 +31,10 @@ func (h *host) enter(ctx context.Context) (identity, error) {
 	if err != nil {
 		return self, err
 	}
+	here := h.home.readMarks()
+	if err := h.home.requireOriginal(self.Node, here); err != nil && self.Node != "" {
+		return self, err
+	}
 	if self.Node != "" && h.Invitation != nil && h.Invitation.ID != self.TokenID {
 		if self, err = h.reconsider(ctx, self); err != nil {
 			return self, err
@@ -47,7 +51,7 @@ func (h *host) enter(ctx context.Context) (identity, error) {
 		return self, fmt.Errorf("this host has joined as %s; for another name, delete that node and join with a new token", self.Node)
 	}
 	self.URL, self.Slots = cmp.Or(h.URL, self.URL), cmp.Or(h.Slots, self.Slots, 1)
-	return self, h.home.save(self)
+	return self, errors.Join(h.home.saveMarks(here), h.home.save(self))
 }
 
 // reconsider is for a member that is given a new token. It gives the zero identity
@@ -59,7 +63,7 @@ func (h *host) reconsider(ctx context.Context, self identity) (identity, error) 
 	}
 	asked := self
 	asked.URL = cmp.Or(h.URL, h.Invitation.URL)
-	switch answer, _ := h.askStanding(ctx, asked); {
+	switch answer, _ := h.askStanding(ctx, asked, ""); {
 	case answer.Deleted:
 		h.Log.Warn("this host's node was deleted, so it removes its pods and joins afresh", "node", self.Node)
 		return identity{}, h.leave(ctx)
@@ -70,8 +74,8 @@ func (h *host) reconsider(ctx context.Context, self identity) (identity, error) 
 	return self, nil
 }
 
-func (h *host) askStanding(ctx context.Context, self identity) (wire.Answer, error) {
-	return uplink.AskLobby(ctx, h.home.keyFile(), self.remote(), wire.Question{Node: self.Node})
+func (h *host) askStanding(ctx context.Context, self identity, run string) (wire.Answer, error) {
+	return uplink.AskLobby(ctx, h.home.keyFile(), self.remote(), wire.Question{Node: self.Node, Run: run})
 }
 
 func (h *host) join(ctx context.Context, invitation keys.Invitation) (identity, error) {

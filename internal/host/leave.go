@@ -2,6 +2,7 @@ package host
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -15,9 +16,14 @@ import (
 // maxGrace cuts a pod's grace period short, since another copy may be running already.
 const maxGrace = 30 * time.Second
 
-// awaitDeletion asks the lobby after each refused login. No other answer, and no
+// A dismissal is the controller's word that this host is not its node any more.
+type dismissal string
+
+func (d dismissal) Error() string { return string(d) }
+
+// awaitDismissal asks the lobby after each refused login. No other answer, and no
 // silence, is a reason to stop pods.
-func (h *host) awaitDeletion(ctx context.Context, self identity, refusals <-chan struct{}) error {
+func (h *host) awaitDismissal(ctx context.Context, self identity, run string, refusals <-chan struct{}) error {
 	seldom := rate.Sometimes{First: 1, Interval: time.Minute}
 	for {
 		select {
@@ -25,9 +31,11 @@ func (h *host) awaitDeletion(ctx context.Context, self identity, refusals <-chan
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-		switch answer, _ := h.askStanding(ctx, self); {
+		switch answer, _ := h.askStanding(ctx, self, run); {
 		case answer.Deleted:
-			return errDeleted
+			return dismissal(fmt.Sprintf("node %s was deleted", self.Node))
+		case answer.Displaced: // A copy that kept the key could take the node over at the next outage.
+			return dismissal(fmt.Sprintf("another agent is running as the node %s, with a copy of the same key", self.Node))
 		case answer.Error != nil && answer.Error.Code == commands.NotFound:
 			seldom.Do(func() {
 				h.Log.Warn("the controller does not know this host, so it may have another log; the pods run on until it does, or until cellactor agent --leave",

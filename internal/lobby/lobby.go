@@ -32,7 +32,9 @@ type Desk struct {
 	Store  *view.Store
 	Events eventlog.Log
 	Secret keys.JoinSecret
-	Log    *slog.Logger
+	// HasRival reports whether another run of an agent is connected with the key, and alive.
+	HasRival func(ctx context.Context, node, key, run string) bool
+	Log      *slog.Logger
 
 	// joining keeps two hosts from both spending a token on one name.
 	joining sync.Mutex
@@ -51,7 +53,7 @@ func (d *Desk) Answer(key string, body []byte) []byte {
 	} else {
 		answer.Node, answer.Heartbeat = name, metav1.Duration{Duration: d.Store.Nodes.Get(events.NodeKey(name)).State.Heartbeat}
 	}
-	answer.Deleted = errors.Is(err, errDeleted)
+	answer.Deleted, answer.Displaced = errors.Is(err, errDeleted), errors.Is(err, errDisplaced)
 	text, _ := json.Marshal(answer) // It holds only text and numbers.
 	return text
 }
@@ -62,7 +64,7 @@ func (d *Desk) decide(ctx context.Context, key string, body []byte) (name string
 	case json.Unmarshal(body, &question) != nil:
 		return "", commands.Refuse(commands.Invalid, "the controller cannot read what this agent asks; use the same version of cellactor on both")
 	case question.Ticket == keys.Ticket{}:
-		return question.Node, d.Readmit(ctx, question.Node, key)
+		return question.Node, d.standing(ctx, question, key)
 	case !d.Secret.Signed(question.Ticket):
 		return "", commands.Refuse(commands.Forbidden, "the token is wrong: this controller has not signed it; cellactor token makes another")
 	}
@@ -74,6 +76,15 @@ func (d *Desk) decide(ctx context.Context, key string, body []byte) (name string
 	return name, err
 }
 
+func (d *Desk) standing(ctx context.Context, question wire.Question, key string) error {
+	err := d.Readmit(ctx, question.Node, key)
+	if err != nil || question.Run == "" || !d.HasRival(ctx, question.Node, key, question.Run) {
+		return err
+	}
+	d.Log.Warn("two agents have one key, so a host has been copied; the one that is connected stays the node", "node", question.Node, "refused", wire.Clip(question.Run))
+	return errors.Join(commands.Refuse(commands.Conflict, "another agent is running as the node %s", question.Node), errDisplaced)
+}
+
 // Readmit says why a key may not speak for a host, if so.
 func (d *Desk) Readmit(ctx context.Context, name, key string) error {
 	// A stranger's word starts no actor, and is put in no log line.
@@ -83,7 +94,10 @@ func (d *Desk) Readmit(ctx context.Context, name, key string) error {
 	return asDeleted(d.ask(ctx, name, protocol.Readmit{Node: name, Key: key}, false))
 }
 
-var errDeleted = errors.New("the key's node was deleted")
+var (
+	errDeleted   = errors.New("the key's node was deleted")
+	errDisplaced = errors.New("another agent has the key")
+)
 
 // asDeleted reads a node's answer. That is the one reason for which it forbids a host.
 func asDeleted(err error) error {

@@ -35,6 +35,8 @@ type Question struct {
 	Node      string   `json:"node,omitempty"`
 	Hostname  string   `json:"hostname,omitempty"`
 	Addresses []string `json:"addresses,omitempty"`
+	// Run, if set, is the name of the asker's connection, whose login was refused.
+	Run string `json:"run,omitempty"`
 }
 
 // An Answer says which node the key may speak for, or why it may not.
@@ -44,6 +46,8 @@ type Answer struct {
 	Error     *commands.Error `json:"error,omitempty"`
 	// Deleted is set only on the log's word that the key's node was deleted.
 	Deleted bool `json:"deleted,omitempty"`
+	// Displaced is set only if another Run has just answered as the node, with this key.
+	Displaced bool `json:"displaced,omitempty"`
 }
 
 // CheckHostName requires a name that can also be the value of the host name label.

@@ -61,7 +61,7 @@ func Dial(keyFile string, settings Settings, log *slog.Logger) (*nats.Conn, erro
 		o.TLSConfig = config
 		return nil
 	}
-	return dial(keyFile, nats.DefaultURL, settings.Node, settings.Token, log, nats.SetCustomDialer(fileDialer(settings.URLFile)), whenRequired)
+	return dial(keyFile, nats.DefaultURL, settings.Node, settings.Token, log, nats.Name(settings.Node), nats.SetCustomDialer(fileDialer(settings.URLFile)), whenRequired)
 }
 
 func dial(keyFile, url, node, token string, log *slog.Logger, more ...nats.Option) (*nats.Conn, error) {
@@ -77,7 +77,7 @@ func dial(keyFile, url, node, token string, log *slog.Logger, more ...nats.Optio
 	// Another cluster's controller may have our port, and need not hear from us often.
 	var refused atomic.Bool
 	return nats.Connect(url, append(more,
-		nats.Name(node), nats.Nkey(public, key.Sign), nats.Token(token),
+		nats.Nkey(public, key.Sign), nats.Token(token),
 		nats.CustomInboxPrefix(wire.Inbox(node)),
 		nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1), nats.IgnoreAuthErrorAbort(),
 		nats.CustomReconnectDelay(func(try int) time.Duration {

@@ -1,6 +1,7 @@
 package uplink
 
 import (
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -25,6 +26,9 @@ type Remote struct {
 	// ServerName, if set, is verified in place of the URL's host.
 	ServerName  string
 	Node, Token string
+	// Run, if set, is unique to this process. The controller refuses it while the key
+	// has a connection of another.
+	Run string
 	// Refusals, if set, hears of each login that is refused, as far as it has room.
 	Refusals chan<- struct{}
 }
@@ -37,7 +41,7 @@ func DialRemote(keyFile string, remote Remote, log *slog.Logger) (*nats.Conn, er
 	}
 	seldom := rate.Sometimes{First: 1, Interval: time.Minute}
 	return dial(keyFile, remote.URL, remote.Node, remote.Token, log, append(options,
-		nats.PingInterval(pingEvery),
+		nats.Name(cmp.Or(remote.Run, remote.Node)), nats.PingInterval(pingEvery),
 		nats.ReconnectErrHandler(func(_ *nats.Conn, err error) {
 			seldom.Do(func() { log.Warn("cannot reach the controller", "url", remote.URL, "error", err) })
 			if isRefusal(err) {
