@@ -121,3 +121,25 @@ func TestOnlyADeletionStopsAHostsPods(t *testing.T) {
 		equal(t, "the pod's process after a down with no controller", r.shellOf("web"), 0)
 	})
 }
+
+func TestAHostKeepsOnlyAnAddressThatWorks(t *testing.T) {
+	onRack(t, func(r *rack) {
+		r.up()
+		h := r.join("box")
+		h.agent.kill()
+		h.start("--url", rackAddress(1)+":4300")
+		h.agent.awaitOutput("cannot reach the controller")
+		h.agent.kill()
+		h.start()
+		r.runJob("after-the-mistake")
+
+		h.agent.kill()
+		r.controller.kill()
+		h.start("--url", rackAddress(1)+":4301")
+		r.site.up("--config", r.write("config.json", encode(r, r.config)), "--listen", "0.0.0.0:4301")
+		h.agent.awaitOutput("new address is saved")
+		h.agent.kill()
+		h.start()
+		r.runJob("after-the-move")
+	})
+}

@@ -88,7 +88,8 @@ func (h *host) serve(ctx context.Context, self identity) error {
 		return err
 	}
 	defer containers.Close()
-	remote, refusals := self.remote(), make(chan struct{}, 1)
+	self, remote := h.tryURL(self)
+	refusals := make(chan struct{}, 1)
 	remote.Run, remote.Refusals = h.info.Address+"/"+rand.Text(), refusals
 	conn, err := uplink.DialRemote(h.home.keyFile(), remote, h.Log)
 	if err != nil {

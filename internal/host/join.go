@@ -50,8 +50,26 @@ func (h *host) enter(ctx context.Context) (identity, error) {
 	case h.Name != "" && h.Name != self.Node:
 		return self, fmt.Errorf("this host has joined as %s; for another name, delete that node and join with a new token", self.Node)
 	}
-	self.URL, self.Slots = cmp.Or(h.URL, self.URL), cmp.Or(h.Slots, self.Slots, 1)
+	self.Slots = cmp.Or(h.Slots, self.Slots, 1)
 	return self, errors.Join(h.home.saveMarks(here), h.home.save(self))
+}
+
+// tryURL keeps a new address only once the controller has been found there, so that
+// a mistake does not outlast this start.
+func (h *host) tryURL(self identity) (identity, uplink.Remote) {
+	if h.URL == "" || h.URL == self.URL {
+		return self, self.remote()
+	}
+	self.URL = h.URL
+	remote := self.remote()
+	remote.Admitted = func() {
+		if err := h.home.save(self); err != nil {
+			h.Log.Warn("the controller's new address could not be saved, so the next start needs --url too", "error", err)
+		} else {
+			h.Log.Info("the controller's new address is saved", "url", self.URL)
+		}
+	}
+	return self, remote
 }
 
 // reconsider is for a member that is given a new token. It gives the zero identity

@@ -31,6 +31,8 @@ type Remote struct {
 	Run string
 	// Refusals, if set, hears of each login that is refused, as far as it has room.
 	Refusals chan<- struct{}
+	// Admitted, if set, is called after the first login that succeeds.
+	Admitted func()
 }
 
 // DialRemote is Dial over verified TLS.
@@ -38,6 +40,9 @@ func DialRemote(keyFile string, remote Remote, log *slog.Logger) (*nats.Conn, er
 	options, err := remote.secure()
 	if err != nil {
 		return nil, err
+	}
+	if remote.Admitted != nil {
+		options = append(options, nats.ConnectHandler(func(*nats.Conn) { remote.Admitted() }))
 	}
 	seldom := rate.Sometimes{First: 1, Interval: time.Minute}
 	return dial(keyFile, remote.URL, remote.Node, remote.Token, log, append(options,
