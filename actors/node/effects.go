@@ -20,6 +20,9 @@ const (
 	outputDeadline = 60 * time.Second
 	// vacateEvery is how often a pod that tolerates a taint for a time is asked again.
 	vacateEvery = 3 * time.Second
+	// scrubEvery is short since the order may go to a connection that the agent has
+	// abandoned, while an old copy of the pod runs on. A repeat waits its turn there.
+	scrubEvery = 4 * time.Second
 )
 
 // The results of effects.
@@ -78,7 +81,7 @@ func (s State) collectOutput() []shell.Effect {
 		return []shell.Effect{{ID: "end", Then: s.thenEnd(protocol.EndUsed, "the cell is silent, so some output may be missing")}}
 	}
 	workload := s.slot(protocol.WorkloadSlot)
-	scrub := shell.Effect{ID: "scrub", Message: protocol.Scrub{Claim: *workload.Holder}}
+	scrub := shell.Effect{ID: "scrub", Message: protocol.Scrub{Claim: *workload.Holder}, Timeout: scrubEvery}
 	if len(s.Holders()) == 1 {
 		scrub.ID, scrub.Then = "last-scrub", s.thenEnd(protocol.EndUsed, "")
 	}
@@ -104,7 +107,7 @@ func (s State) owedFor(slot slot) []shell.Effect {
 	case slot.Released && (s.Ending != nil || s.silent() || !s.Machine.IsHost() && slot.Name == protocol.WorkloadSlot):
 		return nil
 	case slot.Released:
-		return []shell.Effect{{ID: id("scrub", 0), Message: protocol.Scrub{Claim: holder}, Then: shell.OnSuccess(scrubbed{holder})}}
+		return []shell.Effect{{ID: id("scrub", 0), Message: protocol.Scrub{Claim: holder}, Timeout: scrubEvery, Then: shell.OnSuccess(scrubbed{holder})}}
 	case s.Ending != nil:
 		return []shell.Effect{{
 			ID:      id("evict", 0),

@@ -1,9 +1,12 @@
 package controller_test
 
 import (
+	"errors"
 	"slices"
 	"testing"
 	"time"
+
+	"github.com/nats-io/nats.go"
 
 	"github.com/cellactor/cellactor/client"
 	"github.com/cellactor/cellactor/commands"
@@ -11,6 +14,7 @@ import (
 	"github.com/cellactor/cellactor/internal/controller"
 	"github.com/cellactor/cellactor/internal/reactor"
 	"github.com/cellactor/cellactor/internal/testbed"
+	"github.com/cellactor/cellactor/internal/wire"
 )
 
 // silentHost gives a controller whose host, box, holds the pod web and has fallen silent.
@@ -20,12 +24,17 @@ func silentHost(t *testing.T) *rig {
 		health.Heartbeat.Duration, health.UnknownAfter.Duration, health.LostAfter.Duration = 200*time.Millisecond, time.Second, 2*time.Second
 	})
 	r.member("box")
-	r.accept(commands.CreatePod, service("web")+"  nodeName: box\n")
-	testbed.Eventually(t, "the pod has the host", func() bool {
-		r.controller.Beat("box")
-		return len(eventsOf[events.SlotClaimed](r, "box")) > 0
-	})
+	r.occupy("box")
 	return r
+}
+
+// occupy gives a host's slot to the pod web.
+func (r *rig) occupy(host string) {
+	r.accept(commands.CreatePod, service("web")+"  nodeName: "+host+"\n")
+	testbed.Eventually(r, "the pod has the host", func() bool {
+		r.controller.Beat(host)
+		return len(eventsOf[events.SlotClaimed](r, host)) > 0
+	})
 }
 
 func TestADrainOfASilentHostEndsWhenItsPodsAreWrittenOff(t *testing.T) {
@@ -54,5 +63,20 @@ func TestDownNamesTheHostsThatItCouldNotReach(t *testing.T) {
 	})
 	if !slices.Equal(remaining.Unreached, []string{"box"}) {
 		t.Errorf("the unreached hosts are %v", remaining.Unreached)
+	}
+}
+
+func TestALostScrubIsSoonSentAgain(t *testing.T) {
+	r := start(t)
+	conn := r.newHost("box").runOf("only", false)
+	scrubs, err := conn.SubscribeSync(wire.Subject("box", wire.ToAgent, "scrub"))
+	testbed.Must(t, errors.Join(err, conn.Flush()))
+	_, err = conn.Subscribe(wire.Subject("box", wire.ToAgent, "stop"), func(msg *nats.Msg) { wire.Replier(msg)(nil, nil) })
+	testbed.Must(t, errors.Join(err, conn.Flush()))
+	r.occupy("box")
+	r.accept(commands.DeletePod, "name: web")
+	for _, within := range []time.Duration{testbed.Patience, reactor.DefaultTimeout / 2} {
+		_, err := scrubs.NextMsg(within)
+		testbed.Must(t, err)
 	}
 }
