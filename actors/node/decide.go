@@ -34,6 +34,8 @@ func (r Rules) Decide(s State, command reactor.Message, now time.Time) (shell.De
 		return s.scrubbed(c.claim), nil
 	case protocol.Declare:
 		return r.declare(s, c, now)
+	case protocol.Withdraw:
+		return s.withdraw(c), nil
 	case protocol.Readmit:
 		return shell.Decision{}, s.readmit(c)
 	case protocol.Label, protocol.Taint, protocol.Cordon, protocol.Uncordon, protocol.DeleteNode:

@@ -66,3 +66,10 @@ func (r Rules) declare(s State, c protocol.Declare, now time.Time) (shell.Decisi
 	}
 	return shell.Record(append(facts, c.NodeDeclared)...), nil
 }
+
+func (s State) withdraw(c protocol.Withdraw) shell.Decision {
+	if !s.Machine.IsHost() || s.Terminated || s.Declared.Source != c.Source {
+		return shell.Decision{}
+	}
+	return shell.Record(events.NodeDeclared{})
+}

@@ -28,6 +28,8 @@ type Config struct {
 	// Discover, if set, matches the names of the provider's instances that are hosts.
 	Discover  *regexp.Regexp
 	ListEvery time.Duration
+	// Complete says that this is the user's configuration, so that what it lacks is withdrawn.
+	Complete bool
 }
 
 var declareBackoff = backoff.Policy{First: 100 * time.Millisecond, Cap: time.Minute}
@@ -49,8 +51,17 @@ func New(env reactor.Env, config Config) reactor.Reactor {
 }
 
 func (r *registrar) Start() {
+	static := map[string]bool{}
 	for _, host := range r.Static {
-		r.declare(host, 1)
+		static[host.Node] = true
+		r.insist(host, 1)
+	}
+	for _, name := range slices.Sorted(maps.Keys(r.hosts)) {
+		source := r.hosts[name].Source
+		dropped := source == events.FromConfiguration || source == events.FromDiscovery && r.Discover == nil
+		if r.Complete && dropped && !static[name] {
+			r.insist(protocol.Withdraw{Node: name, Source: source}, 1)
+		}
 	}
 	if r.Discover != nil {
 		r.list()
@@ -75,13 +86,14 @@ func (r *registrar) Receive(request reactor.Request) {
 	}
 }
 
-func (r *registrar) declare(host protocol.Declare, try int) {
-	r.env.Call(reactor.Call{Message: host}, func(_ reactor.Result, err error) {
+func (r *registrar) insist(command reactor.Message, try int) {
+	name := command.To().Name
+	r.env.Call(reactor.Call{Message: command}, func(_ reactor.Result, err error) {
 		switch {
 		case commands.CodeOf(err) == commands.Conflict:
-			r.env.Log().Error("a static node cannot be registered", "node", host.Node, "error", err)
+			r.env.Log().Error("a static node cannot be registered", "node", name, "error", err)
 		case err != nil:
-			r.env.After(declareBackoff.Delay(try, host.Node), func() { r.declare(host, try+1) })
+			r.env.After(declareBackoff.Delay(try, name), func() { r.insist(command, try+1) })
 		}
 	})
 }

@@ -127,3 +127,33 @@ func TestAStaticNodeIsDeclaredUntilThatIsSettled(t *testing.T) {
 		})
 	}
 }
+
+func TestWhatTheConfigurationNoLongerHasIsWithdrawn(t *testing.T) {
+	kept := []protocol.Declare{protocol.Declaration(commands.Host{Name: "kept"}, events.FromConfiguration)}
+	for name, c := range map[string]struct {
+		config Config
+		want   []string
+	}{
+		"with discovery":    {Config{Static: kept, Discover: regexp.MustCompile("."), Complete: true}, []string{"dropped"}},
+		"without discovery": {Config{Static: kept, Complete: true}, []string{"dropped", "found"}},
+		"only for a down":   {},
+	} {
+		var env reactortest.Env
+		r := New(&env, c.config)
+		for host, source := range map[string]events.Source{
+			"kept": events.FromConfiguration, "dropped": events.FromConfiguration, "found": events.FromDiscovery, "registered": events.FromCommand, "joined": "",
+		} {
+			reactortest.Tell(r, protocol.NodeSummary{Machine: protocol.Host(host), Declared: events.NodeDeclared{Source: source}})
+		}
+		r.Start()
+		var got []string
+		for _, sent := range env.Take() {
+			if m, is := sent.Message.(protocol.Withdraw); is {
+				got = append(got, m.Node)
+			}
+		}
+		if diff := cmp.Diff(c.want, got); diff != "" {
+			t.Errorf("%s: %s", name, diff)
+		}
+	}
+}

@@ -158,7 +158,7 @@ func (c *Controller) fleetConfig(ctx context.Context) (fleet.Config, error) {
 		launching.Settle, launching.Since, launching.OnlyDown = ec2.Settle, time.Now(), c.OnlyDown
 	}
 	health := c.Config.Health
-	expected := registrar.Config{ListEvery: health.ListEvery.Duration}
+	expected := registrar.Config{ListEvery: health.ListEvery.Duration, Complete: !c.OnlyDown}
 	for _, host := range c.Config.Nodes.Declared() {
 		expected.Static = append(expected.Static, protocol.Declaration(host, events.FromConfiguration))
 	}

@@ -16,6 +16,9 @@ import (
 func ofHost(event events.Event) string {
 	switch e := event.(type) {
 	case events.NodeDeclared:
+		if e.Source == "" {
+			return "Had its declaration withdrawn"
+		}
 		return because("Declared by the "+string(e.Source), e.Instance, e.Address, labels.Set(e.Labels).String(), taints(e.Taints))
 	case events.NodeLabelled:
 		return because("Had its labels set", cmp.Or(labels.Set(e.Labels).String(), "none"))

@@ -25,6 +25,12 @@ func Declaration(host commands.Host, source events.Source) Declare {
 	return Declare{host.Name, events.NodeDeclared{Source: source, Address: host.Address, Labels: host.Labels, Taints: host.Taints, Capacity: host.Capacity}}
 }
 
+// Withdraw empties a host's declaration, if that is still the source's.
+type Withdraw struct {
+	Node   string
+	Source events.Source
+}
+
 // Readmit is accepted if the key is that of a host that has joined, and has not
 // been removed since.
 type Readmit struct{ Node, Key string }
@@ -72,6 +78,7 @@ type IssueToken struct {
 type UseToken struct{ ID, Node, Key string }
 
 func (m Declare) To() reactor.Address    { return events.NodeKey(m.Node) }
+func (m Withdraw) To() reactor.Address   { return events.NodeKey(m.Node) }
 func (m Readmit) To() reactor.Address    { return events.NodeKey(m.Node) }
 func (m Label) To() reactor.Address      { return events.NodeKey(m.Node) }
 func (m Taint) To() reactor.Address      { return events.NodeKey(m.Node) }
