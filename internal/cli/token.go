@@ -19,6 +19,9 @@ func newToken(globals *Globals) *cobra.Command {
   cellactor token --ttl 1h --node gpu-box --url tls://controller.example:4222`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if cmd.Flags().Changed("ttl") && request.TTL.Duration == 0 { // The request would leave it out.
+				return usageError(cmd, "--ttl must be above 0, and at most 24h")
+			}
 			c, err := globals.Connect(cmd.Context())
 			if err != nil {
 				return err
