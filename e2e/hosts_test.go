@@ -200,6 +200,22 @@ func TestDrainingAndDeletingHosts(t *testing.T) {
 	})
 }
 
+func TestADrainSaysThatItsHostIsSilent(t *testing.T) {
+	onRack(t, func(r *rack) {
+		r.config.Health.UnknownAfter.Duration = 2 * time.Second
+		r.up()
+		h := r.join("box")
+		r.startCounter("web")
+		h.agent.kill()
+		drain := r.background(program(), "drain", "box", "--force")
+		drain.awaitOutput("cellactor delete node box ends the wait")
+		r.run("delete", "node", "box").ok()
+		said := drain.wait().exits(0)
+		equal(t, "the warnings", strings.Count(said.stderr, "node/box is silent"), 1)
+		h.runAgent().exits(1, "node box was deleted")
+	})
+}
+
 func TestAnAgentNeedsRoot(t *testing.T) {
 	onSite(t, func(s *site) {
 		s.becomePlainUser()

@@ -66,7 +66,7 @@ func describeDaemonSet(d *description, set *appsv1.DaemonSet) {
 
 func awaitDaemonSets(ctx context.Context, cmd *cobra.Command, c *client.Client, sets []commands.Get) error {
 	for _, set := range sets {
-		err := pollUntil(ctx, cmd, func() (waitingFor string, err error) {
+		err := pollUntil(ctx, cmd, func(*Progress) (waitingFor string, err error) {
 			if _, err = c.DaemonSet(ctx, set); commands.CodeOf(err) == commands.NotFound {
 				return "", nil
 			}
@@ -80,12 +80,12 @@ func awaitDaemonSets(ctx context.Context, cmd *cobra.Command, c *client.Client, 
 }
 
 // pollUntil asks until there is nothing more to wait for, and shows what there is meanwhile.
-func pollUntil(ctx context.Context, cmd *cobra.Command, check func() (waitingFor string, err error)) error {
+func pollUntil(ctx context.Context, cmd *cobra.Command, check func(*Progress) (waitingFor string, err error)) error {
 	const every = 200 * time.Millisecond
 	progress, last := NewProgress(cmd.ErrOrStderr()), "an answer"
 	defer progress.Clear()
 	for {
-		switch waitingFor, err := check(); {
+		switch waitingFor, err := check(progress); {
 		case errors.Is(ctx.Err(), context.DeadlineExceeded):
 			return fmt.Errorf("timed out waiting for %s", last)
 		case errors.Is(err, client.ErrNoController): // It may be restarting.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/client"
 	"github.com/cellactor/cellactor/commands"
@@ -38,7 +39,7 @@ uncordon ends it.`,
 				defer cancel()
 			}
 			for _, name := range nodes {
-				if err := pollUntil(ctx, cmd, func() (string, error) { return lastOn(ctx, c, name) }); err != nil {
+				if err := awaitDrain(ctx, cmd, c, name); err != nil {
 					return err
 				}
 				fmt.Fprintf(cmd.OutOrStdout(), "node/%s drained\n", name)
@@ -56,14 +57,29 @@ uncordon ends it.`,
 	return cmd
 }
 
-// lastOn says what a drain still waits for.
-func lastOn(ctx context.Context, c *client.Client, name string) (string, error) {
-	node, err := c.Node(ctx, name)
-	switch {
-	case err != nil || node.Annotations["cellactor/pod"] == "":
-		return "", err
-	case !node.Spec.Unschedulable:
-		return "", fmt.Errorf("node/%s has been uncordoned", name)
+func awaitDrain(ctx context.Context, cmd *cobra.Command, c *client.Client, name string) error {
+	warned := false
+	return pollUntil(ctx, cmd, func(progress *Progress) (string, error) {
+		node, err := c.Node(ctx, name)
+		switch {
+		case err != nil || node.Annotations["cellactor/pod"] == "":
+			return "", err
+		case !node.Spec.Unschedulable:
+			return "", fmt.Errorf("node/%s has been uncordoned", name)
+		case !warned && readyCondition(node).Status == corev1.ConditionUnknown:
+			warned = true
+			progress.Clear()
+			warn(cmd.ErrOrStderr(), "node/%s is silent, so its pods cannot be stopped, and the drain lasts until it returns or their healthcheck timeouts pass; cellactor delete node %s ends the wait", name, name)
+		}
+		return fmt.Sprintf("the pod %s to leave node/%s", node.Annotations["cellactor/pod"], name), nil
+	})
+}
+
+func readyCondition(node *corev1.Node) corev1.NodeCondition {
+	for _, condition := range node.Status.Conditions {
+		if condition.Type == corev1.NodeReady {
+			return condition
+		}
 	}
-	return fmt.Sprintf("the pod %s to leave node/%s", node.Annotations["cellactor/pod"], name), nil
+	return corev1.NodeCondition{}
 }
