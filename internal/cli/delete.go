@@ -169,12 +169,8 @@ func (o *deleteOptions) delete(cmd *cobra.Command, c *client.Client, k kind[meta
 	if !o.wait {
 		return failed
 	}
-	ctx := cmd.Context()
-	if o.timeout > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, o.timeout)
-		defer cancel()
-	}
+	ctx, cancel := withTimeout(cmd.Context(), o.timeout)
+	defer cancel()
 	switch k.name {
 	case events.KindPod:
 		return cmp.Or(awaitDeletion(ctx, cmd, c, deleted), failed)

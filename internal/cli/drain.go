@@ -32,12 +32,8 @@ uncordon ends it.`,
 			if !wait || o.dry != dryRunNone {
 				return failed
 			}
-			ctx := cmd.Context()
-			if timeout > 0 {
-				var cancel context.CancelFunc
-				ctx, cancel = context.WithTimeout(ctx, timeout)
-				defer cancel()
-			}
+			ctx, cancel := withTimeout(cmd.Context(), timeout)
+			defer cancel()
 			for _, name := range nodes {
 				if err := awaitDrain(ctx, cmd, c, name); err != nil {
 					return err

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,9 +12,11 @@ import (
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cellactor/cellactor/client"
 	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/events"
 )
 
 const (
@@ -85,21 +88,29 @@ func newWait(globals *Globals) *cobra.Command {
 	var condition string
 	var timeout time.Duration
 	cmd := &cobra.Command{
-		Use:   "wait --for=finished|delete|condition=Ready|jsonpath=... (pod/NAME... | -l SELECTOR | --all)",
-		Short: "Wait for pods to finish, be ready or be gone",
-		Long: `Wait for the pods that exist now. Those that fail or time out are listed on
-standard error, and the exit code is 1 if there is any.`,
+		Use:   "wait --for=finished|delete|condition=Ready|jsonpath=... (TYPE/NAME... | -l SELECTOR | --all)",
+		Short: "Wait for pods to finish, or for pods and nodes to be ready or gone",
+		Long: `Wait for the objects that exist now. Those that fail or time out are listed on
+standard error, and the exit code is 1 if there is any. A node can be waited for
+with condition=Ready, and every type with delete.`,
 		Example: `  cellactor wait --for=finished -l batch=7
   cellactor wait --for=condition=Ready pod/web --timeout 2m
+  cellactor wait --for=condition=Ready node/gpu-box
   cellactor wait --for=jsonpath='{.status.phase}'=Running pod/web`,
-		ValidArgsFunction: completeTarget(globals, &t, "pods"),
+		ValidArgsFunction: completeTarget(globals, &t, "pods", "nodes", "daemonsets"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			goal, err := parseGoal(condition)
 			if err != nil {
 				return usageError(cmd, "%v", err)
 			}
 			condition = strings.TrimSuffix(strings.ToLower(condition), "=true")
-			if err := t.parsePods(cmd, args); err != nil {
+			if len(args)+len(t.paths) == 0 {
+				args = []string{"pods"}
+			}
+			if err := t.parse(cmd, args); err != nil {
+				return err
+			}
+			if err := cmp.Or(checkCondition(cmd, t.kind, condition), t.requireChoice(cmd)); err != nil {
 				return err
 			}
 			if !cmd.Flags().Changed("timeout") {
@@ -111,28 +122,27 @@ standard error, and the exit code is 1 if there is any.`,
 			if err != nil {
 				return err
 			}
+			if t.kind != events.KindPod {
+				return awaitObjects(cmd, c, &t, condition, timeout)
+			}
 			pods, err := podsToAwait(cmd, c, &t, condition)
 			if err != nil {
 				return err
 			}
-			ctx := cmd.Context()
-			if timeout > 0 {
-				var cancel context.CancelFunc
-				ctx, cancel = context.WithTimeout(ctx, timeout)
-				defer cancel()
-			}
+			ctx, cancel := withTimeout(cmd.Context(), timeout)
+			defer cancel()
 			return waiter{goal: goal, announce: true, once: timeout == 0}.await(ctx, cmd, c, pods)
 		},
 	}
 	t.addFlags(cmd)
-	cmd.Flags().BoolVar(&t.all, "all", false, "wait for every pod of the namespace")
+	cmd.Flags().BoolVar(&t.all, "all", false, "wait for every object of the type in the namespace")
 	cmd.Flags().StringVar(&condition, "for", "", "finished, delete, condition=Ready or jsonpath={PATH}[=VALUE]")
 	cmd.Flags().DurationVar(&timeout, "timeout", 0, "how long to wait; 0 looks once, negative has no limit (default 30s, and no limit for finished)")
 	return cmd
 }
 
-func podsToAwait(cmd *cobra.Command, c *client.Client, t *target, condition string) ([]commands.Get, error) {
-	found, missing, err := fetch(cmd.Context(), c, podKind, t)
+func toAwait[T metav1.Object](cmd *cobra.Command, c *client.Client, k kind[T], t *target, condition string) ([]T, error) {
+	found, missing, err := fetch(cmd.Context(), c, k, t)
 	switch {
 	case err != nil:
 		return nil, err
@@ -140,7 +150,15 @@ func podsToAwait(cmd *cobra.Command, c *client.Client, t *target, condition stri
 	case len(missing) > 0:
 		return nil, report(cmd.ErrOrStderr(), missing)
 	case len(found) == 0:
-		return nil, errors.New("no matching pods found")
+		return nil, fmt.Errorf("no matching %ss found", k.name)
+	}
+	return found, nil
+}
+
+func podsToAwait(cmd *cobra.Command, c *client.Client, t *target, condition string) ([]commands.Get, error) {
+	found, err := toAwait(cmd, c, podKind, t, condition)
+	if err != nil {
+		return nil, err
 	}
 	pods := make([]commands.Get, len(found))
 	for i, pod := range found {
