@@ -85,10 +85,16 @@ func (w *world) unsettled() string {
 		return "a pod waits for a cell though there is room"
 	case len(serving) < limit && costOf(serving)+cheapestHeld < budget:
 		return "a pod waits for a cell though there is money"
-	case idle > warm || budget == 0 && idle < min(warm, limit-len(serving)):
+	case idle > warm || idle < min(warm, limit-len(serving)) && (budget == 0 || cheapestHeld > budget && costOf(cells)+w.priceOfWarmCell() < budget):
 		return fmt.Sprintf("%d machines run no pod, and the warm pools hold %d", idle, warm)
 	}
 	return w.unsettledRecords(cells)
+}
+
+func (w *world) priceOfWarmCell() float64 {
+	choice, err := w.config.Dispenser.Catalog().Warm(w.config.Dispenser.Pools[0].InstanceType)
+	w.require(err == nil, "%v", err)
+	return choice.Places[0].HourlyPrice
 }
 
 func (w *world) priceOf(s pod.State) float64 {
