@@ -93,7 +93,9 @@ func (c *controller) send(request reactor.Request) {
 		}
 		reply(result, err)
 	}
-	if point == c.dice.slowPoint && c.strikes(slowMessageType) {
+	if until := c.dice.heldUntil[point]; until.After(c.now) && c.roll(slowMessageType, 1) {
+		c.after(until.Sub(c.now), func() { c.carry(request, c.deliver) })
+	} else if point == c.dice.slowPoint && c.strikes(slowMessageType) {
 		c.after(c.between(time.Second, maxDelay), func() { c.carry(request, c.deliver) })
 	} else {
 		c.carry(request, c.deliver)

@@ -64,6 +64,8 @@ type dice struct {
 	// A run picks on one of the crashPoints for crashes, and on one for delays,
 	// since rare messages would otherwise hardly ever be hit.
 	weakPoint, slowPoint string
+	// heldUntil delays all messages of some types.
+	heldUntil map[string]time.Time
 }
 
 func (w *world) strikes(f Fault) bool { return w.roll(f, w.dice.chances[f]) }

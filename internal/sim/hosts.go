@@ -121,6 +121,9 @@ func (w *world) scheduleHosts(within time.Duration) {
 	for range pick(w, 1, 2, 3) {
 		w.after(pick(w, 0, 0, w.between(latency, within)), func() { w.addHost(pick(w, 1, 2, 3), pick(w, 2, 4, 6)) })
 	}
+	if w.random.IntN(2) == 0 {
+		w.scheduleBlip(within)
+	}
 	for range w.random.IntN(10) {
 		order := pick(w, [][2]string{
 			{"label", "a"}, {"label", "a"}, {"label", "b"}, {"taint", "NoSchedule"}, {"taint", "NoExecute"}, {"taint", "NoExecute"}, {"untaint"},
