@@ -8,7 +8,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/cellactor/cellactor/actors/daemonset"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/protocol"
 	"github.com/cellactor/cellactor/internal/reactor"
@@ -62,11 +61,16 @@ func (r *rollouts) requireWithinMaxUnavailable(pod protocol.PodSummary) {
 	if daemon.ReadySince.IsZero() {
 		return
 	}
+	served := map[string]bool{}
+	for _, other := range w.pods {
+		if d := other.Daemon; d != nil && d.Set == daemon.Set {
+			// The keeper leaves alone a pod of a manifest that it has yet to read.
+			if d.Applied > set.Applied || !d.ReadySince.IsZero() && !d.Deleting && !r.deleted[other.Pod.UID] {
+				served[other.Pod.Spec.NodeName] = true
+			}
+		}
+	}
 	for _, name := range slices.Sorted(maps.Keys(w.nodes)) {
-		other := w.pods[events.PodKey(namespace, daemonset.PodName(daemon.Set, name))]
-		serves := other.Daemon != nil && !other.Daemon.ReadySince.IsZero() && !other.Daemon.Deleting && !r.deleted[other.Pod.UID]
-		// The keeper leaves alone a pod of a manifest that it has yet to read.
-		ahead := other.Daemon != nil && other.Daemon.Applied > set.Applied
-		w.require(serves || ahead || !desired(w.nodes[name]), "%s is replaced while the set's pod on %s is unavailable", uid, name)
+		w.require(served[name] || !desired(w.nodes[name]), "%s is replaced while the set's pod on %s is unavailable", uid, name)
 	}
 }
