@@ -50,6 +50,11 @@ func TestEC2ACellThatGetsNoAgentHasAShutdownScheduled(t *testing.T) {
 		a.awaitConsole(id, "curl: ")
 		equal(a, "a shutdown is scheduled", a.fleet.FireShutdown(id), true)
 		a.awaitSelfTermination(id)
+
+		// Only the launch's repeat can tell its outcome, which a down would wait minutes for.
+		a.up()
+		a.wantRanOnce("job")
+		a.awaitEmpty(2)
 	})
 }
 
