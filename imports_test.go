@@ -45,8 +45,10 @@ func violation(pkg, dependency string) string {
 		return "an actor never imports a sibling"
 	case pkg == "internal/shell" && within(ours, "actors", "internal/protocol"):
 		return "the shell knows no entity"
-	case within(pkg, "client", "internal/cli") && within(ours, "actors", "eventlog", "internal/controller", "internal/bus", "internal/fleet", "internal/protocol"):
-		return "front ends use only the client"
+	case pkg == "client" && within(ours, "actors", "eventlog", "internal/protocol"):
+		return "the client knows only what is said on NATS"
+	case within(pkg, "client", "internal/cli", "internal/ui") && (ours == "actors" || within(ours, "internal/controller", "internal/gateway", "internal/bus", "internal/fleet")):
+		return "front ends use only the client and the read models"
 	}
 	return ""
 }

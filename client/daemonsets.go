@@ -5,7 +5,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 
 	"github.com/cellactor/cellactor/commands"
 )
@@ -34,5 +33,5 @@ func (c *Client) DaemonSet(ctx context.Context, target commands.Get) (*appsv1.Da
 
 // DaemonSets lists them in order of namespace and name.
 func (c *Client) DaemonSets(ctx context.Context, selection Selection) ([]*appsv1.DaemonSet, error) {
-	return list(ctx, c, commands.ListDaemonSets, selection, func(set *appsv1.DaemonSet) fields.Set { return nameFields(set.ObjectMeta) })
+	return list[appsv1.DaemonSet](ctx, c, commands.ListDaemonSets, selection)
 }

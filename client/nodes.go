@@ -3,8 +3,6 @@ package client
 import (
 	"context"
 
-	"k8s.io/apimachinery/pkg/fields"
-
 	"github.com/cellactor/cellactor/commands"
 )
 
@@ -52,5 +50,5 @@ func (c *Client) CreateToken(ctx context.Context, request commands.Token) (comma
 // TopNodes measures the ready nodes, in order of name.
 func (c *Client) TopNodes(ctx context.Context, selection Selection) ([]*commands.NodeMetrics, error) {
 	selection.Namespace = ""
-	return list(ctx, c, commands.TopNodes, selection, func(m *commands.NodeMetrics) fields.Set { return fields.Set{"metadata.name": m.Name} })
+	return list[commands.NodeMetrics](ctx, c, commands.TopNodes, selection)
 }

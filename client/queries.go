@@ -4,9 +4,10 @@ import (
 	"context"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/fields"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/internal/fieldset"
 )
 
 // A Selection picks objects. Its zero value picks all.
@@ -35,13 +36,13 @@ func (c *Client) Node(ctx context.Context, name string) (*corev1.Node, error) {
 
 // Pods lists pods in order of namespace and name.
 func (c *Client) Pods(ctx context.Context, selection Selection) ([]*corev1.Pod, error) {
-	return list(ctx, c, commands.ListPods, selection, podFields)
+	return list[corev1.Pod](ctx, c, commands.ListPods, selection)
 }
 
 // Nodes lists the nodes that are not terminated, in order of name.
 func (c *Client) Nodes(ctx context.Context, selection Selection) ([]*corev1.Node, error) {
 	selection.Namespace = ""
-	return list(ctx, c, commands.ListNodes, selection, nodeFields)
+	return list[corev1.Node](ctx, c, commands.ListNodes, selection)
 }
 
 type page[T any] struct {
@@ -51,8 +52,14 @@ type page[T any] struct {
 	Items []*T `json:"items"`
 }
 
-func list[T any](ctx context.Context, c *Client, subject string, selection Selection, fieldsOf func(*T) fields.Set) ([]*T, error) {
-	selector, err := parseFieldSelector(selection.FieldSelector, fieldsOf(new(T)))
+// An object is a pointer to a Kubernetes type.
+type object[T any] interface {
+	*T
+	metav1.Object
+}
+
+func list[T any, P object[T]](ctx context.Context, c *Client, subject string, selection Selection) ([]*T, error) {
+	selector, err := fieldset.Parse(selection.FieldSelector, P(new(T)))
 	if err != nil {
 		return nil, err
 	}
@@ -64,7 +71,7 @@ func list[T any](ctx context.Context, c *Client, subject string, selection Selec
 			return nil, err
 		}
 		for _, item := range next.Items {
-			if selector.Matches(fieldsOf(item)) {
+			if selector.Matches(fieldset.Of(P(item))) {
 				items = append(items, item)
 			}
 		}

@@ -9,8 +9,6 @@ import (
 )
 
 const (
-	// readAhead bounds what a slow reader holds in memory.
-	readAhead        = 64
 	consumerLifetime = time.Minute
 	cleanupTimeout   = time.Second
 )
@@ -23,6 +21,10 @@ type cursor struct {
 	handle          func(seq uint64, message jetstream.Msg) error
 	// last is the sequence of the last message handled.
 	last uint64
+	// since, if set, is where to start while last is 0.
+	since time.Time
+	// readAhead bounds what a slow reader holds in memory.
+	readAhead jetstream.PullMessagesOpt
 }
 
 // errInterrupted says that a consumer broke, and a new one can go on.
@@ -61,7 +63,7 @@ func (r *cursor) consume(ctx context.Context, follow bool) error {
 	if pending == 0 && !follow {
 		return nil
 	}
-	messages, err := consumer.Messages(jetstream.PullMaxMessages(readAhead))
+	messages, err := consumer.Messages(r.readAhead)
 	if err != nil {
 		return errInterrupted
 	}
@@ -92,15 +94,19 @@ func (r *cursor) consume(ctx context.Context, follow bool) error {
 }
 
 func (r *cursor) open(ctx context.Context) (consumer jetstream.Consumer, err error) {
+	config := jetstream.OrderedConsumerConfig{
+		FilterSubjects:    []string{r.subject},
+		DeliverPolicy:     jetstream.DeliverByStartSequencePolicy,
+		OptStartSeq:       r.last + 1,
+		InactiveThreshold: consumerLifetime,
+		// The library's own retries take no notice of a context.
+		MaxResetAttempts: 1,
+	}
+	if r.last == 0 && !r.since.IsZero() {
+		config.DeliverPolicy, config.OptStartSeq, config.OptStartTime = jetstream.DeliverByStartTimePolicy, 0, &r.since
+	}
 	err = r.client.retry(ctx, func(ctx context.Context) error {
-		consumer, err = r.client.js.OrderedConsumer(ctx, r.stream, jetstream.OrderedConsumerConfig{
-			FilterSubjects:    []string{r.subject},
-			DeliverPolicy:     jetstream.DeliverByStartSequencePolicy,
-			OptStartSeq:       r.last + 1,
-			InactiveThreshold: consumerLifetime,
-			// The library's own retries take no notice of a context.
-			MaxResetAttempts: 1,
-		})
+		consumer, err = r.client.js.OrderedConsumer(ctx, r.stream, config)
 		return err
 	})
 	return consumer, err

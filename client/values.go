@@ -5,7 +5,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 
 	"github.com/cellactor/cellactor/commands"
 )
@@ -46,23 +45,15 @@ func (c *Client) ConfigMap(ctx context.Context, target commands.Get) (*corev1.Co
 
 // Secrets lists Secrets, without their values, in order of namespace and name.
 func (c *Client) Secrets(ctx context.Context, selection Selection) ([]*corev1.Secret, error) {
-	return list(ctx, c, commands.ListSecrets, selection, func(secret *corev1.Secret) fields.Set {
-		set := nameFields(secret.ObjectMeta)
-		set["type"] = string(secret.Type)
-		return set
-	})
+	return list[corev1.Secret](ctx, c, commands.ListSecrets, selection)
 }
 
 // ConfigMaps lists ConfigMaps in order of namespace and name.
 func (c *Client) ConfigMaps(ctx context.Context, selection Selection) ([]*corev1.ConfigMap, error) {
-	return list(ctx, c, commands.ListConfigMaps, selection, func(m *corev1.ConfigMap) fields.Set { return nameFields(m.ObjectMeta) })
+	return list[corev1.ConfigMap](ctx, c, commands.ListConfigMaps, selection)
 }
 
 // Top measures the running pods, in order of namespace and name.
 func (c *Client) Top(ctx context.Context, selection Selection) ([]*commands.PodMetrics, error) {
-	return list(ctx, c, commands.TopPods, selection, func(m *commands.PodMetrics) fields.Set { return nameFields(m.ObjectMeta) })
-}
-
-func nameFields(meta metav1.ObjectMeta) fields.Set {
-	return fields.Set{"metadata.name": meta.Name, "metadata.namespace": meta.Namespace}
+	return list[commands.PodMetrics](ctx, c, commands.TopPods, selection)
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/fieldset"
 )
 
 // WatchPods yields the selected pods, and from then on those whose state has
@@ -24,7 +25,6 @@ func (c *Client) WatchPods(ctx context.Context, selection Selection) iter.Seq2[[
 	return watch(ctx, c, podStates(selection.Namespace, ""), selection, source[*corev1.Pod]{
 		list:   c.Pods,
 		get:    c.Pod,
-		fields: podFields,
 		isGone: func(pod *corev1.Pod) bool { return PodStage(pod) == commands.StageDeleted },
 		asGone: asDeleted,
 	})
@@ -34,7 +34,6 @@ func (c *Client) WatchPods(ctx context.Context, selection Selection) iter.Seq2[[
 func (c *Client) WatchNodes(ctx context.Context, selection Selection) iter.Seq2[[]*corev1.Node, error] {
 	return watch(ctx, c, commands.StateSubject(events.NodeKey("*")), selection, source[*corev1.Node]{
 		list:   c.Nodes,
-		fields: nodeFields,
 		get:    func(ctx context.Context, target commands.Get) (*corev1.Node, error) { return c.Node(ctx, target.Name) },
 		isGone: func(node *corev1.Node) bool { return NodeStage(node) == commands.StageTerminated },
 		asGone: func(node *corev1.Node) *corev1.Node {
@@ -68,7 +67,6 @@ func asDeleted(pod *corev1.Pod) *corev1.Pod {
 type source[T metav1.Object] struct {
 	list   func(context.Context, Selection) ([]T, error)
 	get    func(context.Context, commands.Get) (T, error)
-	fields func(T) fields.Set
 	isGone func(T) bool
 	asGone func(T) T
 }
@@ -171,7 +169,7 @@ func (w *watcher[T]) hear(ctx context.Context, message []byte) error {
 	case known && object.GetUID() != before.GetUID():
 		return w.sync(ctx)
 	}
-	selected := w.byLabel.Matches(labels.Set(object.GetLabels())) && w.byField.Matches(w.fields(object))
+	selected := w.byLabel.Matches(labels.Set(object.GetLabels())) && w.byField.Matches(fieldset.Of(object))
 	if selected && !w.isGone(object) {
 		w.known[name] = object
 	} else {

@@ -29,6 +29,12 @@ type Reply struct {
 	Items []Reply `json:"items,omitempty"`
 	// Remaining answers Down.
 	Remaining *Remaining `json:"remaining,omitempty"`
+	// Archiving answers RecordArchive.
+	Archiving *Archiving `json:"archiving,omitempty"`
+	// Data answers ReadBackup.
+	Data []byte `json:"data,omitempty"`
+	// Differences answer Resume. Warnings say if there are more than fit.
+	Differences []Difference `json:"differences,omitempty"`
 }
 
 // Remaining counts what keeps the controller from stopping.
@@ -40,6 +46,8 @@ type Remaining struct {
 	Quarantined int `json:"quarantined,omitempty"`
 	// Unreached names the hosts that may still run pods which were written off.
 	Unreached []string `json:"unreached,omitempty"`
+	// SetAside names the cells that only a user ends. They are not among Cells.
+	SetAside []string `json:"setAside,omitempty"`
 	// Trouble is one reason why the wait is long, if any is known.
 	Trouble string `json:"trouble,omitempty"`
 }

@@ -45,6 +45,8 @@ const (
 	StageIdle       Stage = "Idle"
 	StageClaimed    Stage = "Claimed"
 	StageTerminated Stage = "Terminated"
+	// StageSetAside is a cell that may have work that a restored log does not know of. Only a user ends it.
+	StageSetAside Stage = "SetAside"
 )
 
 // StageCondition is the type of the condition, on a v1 Pod or Node, whose

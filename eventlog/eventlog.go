@@ -24,11 +24,7 @@ type Entry struct {
 }
 
 // A Record is a stored commit. events.Decode reads it.
-type Record struct {
-	Key  events.Key
-	Seq  uint64
-	Data []byte
-}
+type Record = events.Record
 
 // A Log is safe for concurrent use.
 type Log interface {
@@ -44,6 +40,9 @@ type Log interface {
 	// Follow visits every record after a sequence, in order, and waits for more
 	// until ctx ends or visit returns an error.
 	Follow(ctx context.Context, after uint64, visit func(Record) error) error
+	// Purge removes an entity's records up to and including a sequence. If none is
+	// left, the subject is empty again for Append.
+	Purge(ctx context.Context, key events.Key, through uint64) error
 }
 
 var errCaughtUp = errors.New("caught up")

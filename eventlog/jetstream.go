@@ -115,6 +115,45 @@ func (l *JetStream) Follow(ctx context.Context, after uint64, visit func(Record)
 	}
 }
 
+// Purge implements Log.
+func (l *JetStream) Purge(ctx context.Context, key events.Key, through uint64) error {
+	if through == 0 {
+		return nil // To the server, "below 1" would mean "all".
+	}
+	if err := l.stream.Purge(ctx, jetstream.WithPurgeSubject(key.Subject()), jetstream.WithPurgeSequence(through+1)); err != nil {
+		return fmt.Errorf("purge %s: %w", key, err)
+	}
+	return nil
+}
+
+// Bytes gives the size of the records.
+func (l *JetStream) Bytes(ctx context.Context) (uint64, error) {
+	stream, err := l.js.Stream(ctx, events.Stream)
+	if err != nil {
+		return 0, fmt.Errorf("measure the log: %w", err)
+	}
+	return stream.CachedInfo().State.Bytes, nil
+}
+
+// Census counts the records of each entity.
+func (l *JetStream) Census(ctx context.Context) (map[events.Key]uint64, error) {
+	stream, err := l.js.Stream(ctx, events.Stream)
+	if err != nil {
+		return nil, fmt.Errorf("count the log: %w", err)
+	}
+	info, err := stream.Info(ctx, jetstream.WithSubjectFilter(events.SubjectPrefix+">"))
+	if err != nil {
+		return nil, fmt.Errorf("count the log: %w", err)
+	}
+	counts := make(map[events.Key]uint64, len(info.State.Subjects))
+	for subject, count := range info.State.Subjects {
+		if key, err := events.ParseSubject(subject); err == nil {
+			counts[key] = count
+		}
+	}
+	return counts, nil
+}
+
 func recordOf(msg jetstream.Msg) (Record, error) {
 	meta, err := msg.Metadata()
 	if err != nil {

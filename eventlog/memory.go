@@ -3,6 +3,7 @@ package eventlog
 import (
 	"context"
 	"slices"
+	"sort"
 	"sync"
 
 	"github.com/cellactor/cellactor/events"
@@ -11,6 +12,7 @@ import (
 // Memory is a Log for tests and simulation. Its zero value is an empty log.
 type Memory struct {
 	mu      sync.Mutex
+	last    uint64
 	records []Record
 	byKey   map[events.Key][]Record
 	// grown is made by a follower that waits, and closed by the next append.
@@ -34,7 +36,8 @@ func (m *Memory) Append(ctx context.Context, entry Entry) (uint64, error) {
 	if m.byKey == nil {
 		m.byKey = map[events.Key][]Record{}
 	}
-	record := Record{Key: entry.Key, Seq: uint64(len(m.records) + 1), Data: slices.Clone(entry.Data)}
+	m.last++
+	record := Record{Key: entry.Key, Seq: m.last, Data: slices.Clone(entry.Data)}
 	m.records = append(m.records, record)
 	m.byKey[entry.Key] = append(m.byKey[entry.Key], record)
 	if m.grown != nil {
@@ -55,7 +58,7 @@ func (m *Memory) Load(_ context.Context, key events.Key, after uint64) ([]Record
 func (m *Memory) Last(context.Context) (uint64, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return uint64(len(m.records)), nil
+	return m.last, nil
 }
 
 // Follow implements Log.
@@ -82,5 +85,17 @@ func (m *Memory) after(seq uint64) ([]Record, <-chan struct{}) {
 	if m.grown == nil {
 		m.grown = make(chan struct{})
 	}
-	return m.records[min(seq, uint64(len(m.records))):], m.grown
+	return m.records[sort.Search(len(m.records), func(i int) bool { return m.records[i].Seq > seq }):], m.grown
+}
+
+// Purge implements Log.
+func (m *Memory) Purge(_ context.Context, key events.Key, through uint64) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if len(m.byKey[key]) > 0 {
+		purged := func(r Record) bool { return r.Key == key && r.Seq <= through }
+		// A follower may be reading the old slice.
+		m.records, m.byKey[key] = slices.DeleteFunc(slices.Clone(m.records), purged), slices.DeleteFunc(m.byKey[key], purged)
+	}
+	return nil
 }

@@ -6,9 +6,15 @@
 package events
 
 import (
+	"bytes"
+	"encoding/binary"
+	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"hash/crc32"
 	"time"
+
+	jsonv2 "github.com/go-json-experiment/json"
 )
 
 // Format is the version of the commits that this build writes and reads.
@@ -39,6 +45,15 @@ type Commit struct {
 	// repeat is known after a restart too.
 	Request string `json:"request,omitempty"`
 	Events  List   `json:"events"`
+	// CRC is the CRC-32C of the stored bytes before it. Encode sets it.
+	CRC string `json:"crc,omitempty"`
+}
+
+// A Record is a commit as it is stored. Decode reads it.
+type Record struct {
+	Key  Key
+	Seq  uint64
+	Data []byte
 }
 
 // Key names the entity that the commit belongs to.
@@ -48,20 +63,46 @@ func (c Commit) Key() Key {
 
 // Encode gives the bytes that the log stores.
 func (c Commit) Encode() ([]byte, error) {
-	c.Seq = 0
-	return json.Marshal(c)
+	c.Seq, c.CRC = 0, ""
+	data, err := json.Marshal(c)
+	if err != nil {
+		return nil, err
+	}
+	body := data[:len(data)-len("}")]
+	return appendCRC(body, body), nil
+}
+
+const crcLength = len(`,"crc":"01234567"}`)
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+func appendCRC(to, body []byte) []byte {
+	var sum [4]byte
+	binary.BigEndian.PutUint32(sum[:], crc32.Checksum(body, castagnoli))
+	return append(hex.AppendEncode(append(to, `,"crc":"`...), sum[:]), `"}`...)
+}
+
+// Intact reports whether stored bytes agree with their CRC. That shows damage and
+// careless edits; only a checkpoint shows a careful one.
+func Intact(data []byte) bool {
+	end := len(data) - crcLength
+	return end > 0 && bytes.Equal(data[end:], appendCRC(make([]byte, 0, crcLength), data[:end]))
 }
 
 // Decode reads the message that the log holds at seq. An event type that this
 // build does not know comes back as Unknown.
 func Decode(seq uint64, data []byte) (Commit, error) {
-	var c Commit
-	if err := json.Unmarshal(data, &c); err != nil {
+	var stored struct {
+		Commit
+		Events []storedEvent `json:"events"`
+	}
+	if err := jsonv2.Unmarshal(data, &stored, decoding); err != nil {
 		return Commit{}, fmt.Errorf("commit %d: %w", seq, err)
 	}
+	c := stored.Commit
 	if c.Format != Format {
 		return Commit{}, fmt.Errorf("commit %d has format %d, and this build reads format %d", seq, c.Format, Format)
 	}
-	c.Seq = seq
+	c.Seq, c.Events = seq, listOf(stored.Events)
 	return c, nil
 }

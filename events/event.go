@@ -26,12 +26,13 @@ func (Unknown) event()        {}
 
 // All returns a zero value of every type of event that can be stored.
 func All() []Event {
-	all := []Event{NothingChanged{}}
+	all := []Event{NothingChanged{}, Archived{}}
 	all = append(all, podEvents...)
 	all = append(all, nodeEvents...)
 	all = append(all, launchEvents...)
 	all = append(all, daemonSetEvents...)
 	all = append(all, tokenEvents...)
+	all = append(all, clusterEvents...)
 	return append(all, valuesEvents...)
 }
 
@@ -42,14 +43,6 @@ func TypeOf(e Event) string {
 	}
 	return reflect.TypeOf(e).Name()
 }
-
-var typesByName = func() map[string]reflect.Type {
-	types := map[string]reflect.Type{}
-	for _, e := range All() {
-		types[TypeOf(e)] = reflect.TypeOf(e)
-	}
-	return types
-}()
 
 // A List is the events of one commit, in order.
 type List []Event
@@ -73,39 +66,4 @@ func (l List) MarshalJSON() ([]byte, error) {
 		objects[i] = append(object, fields[1:]...)
 	}
 	return fmt.Appendf(nil, "[%s]", bytes.Join(objects, []byte(","))), nil
-}
-
-// UnmarshalJSON reads each event as the type that it names.
-func (l *List) UnmarshalJSON(data []byte) error {
-	var objects []json.RawMessage
-	if err := json.Unmarshal(data, &objects); err != nil {
-		return err
-	}
-	*l = make(List, len(objects))
-	for i, object := range objects {
-		e, err := decodeEvent(object)
-		if err != nil {
-			return err
-		}
-		(*l)[i] = e
-	}
-	return nil
-}
-
-func decodeEvent(object json.RawMessage) (Event, error) {
-	var head struct {
-		Type string `json:"type"`
-	}
-	if err := json.Unmarshal(object, &head); err != nil {
-		return nil, err
-	}
-	goType, known := typesByName[head.Type]
-	if !known {
-		return Unknown{Type: head.Type, JSON: object}, nil
-	}
-	value := reflect.New(goType)
-	if err := json.Unmarshal(object, value.Interface()); err != nil {
-		return nil, fmt.Errorf("event %s: %w", head.Type, err)
-	}
-	return value.Elem().Interface().(Event), nil
 }

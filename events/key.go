@@ -24,7 +24,13 @@ const (
 	KindConfigMap Kind = "configmap"
 	KindDaemonSet Kind = "daemonset"
 	KindToken     Kind = "token"
+	KindCluster   Kind = "cluster"
 )
+
+// Namespaced reports whether the kind's keys have a Namespace.
+func (k Kind) Namespaced() bool {
+	return k == KindPod || k == KindSecret || k == KindConfigMap || k == KindDaemonSet
+}
 
 // A Key names an entity. Only namespaced kinds have a Namespace.
 type Key struct {
@@ -76,6 +82,11 @@ func (k Key) String() string {
 // Compare orders keys by kind, namespace and name.
 func (k Key) Compare(other Key) int {
 	return cmp.Or(cmp.Compare(k.Kind, other.Kind), cmp.Compare(k.Namespace, other.Namespace), cmp.Compare(k.Name, other.Name))
+}
+
+// Covers reports whether other has each of the parts that k has.
+func (k Key) Covers(other Key) bool {
+	return (k.Kind == "" || k.Kind == other.Kind) && (k.Namespace == "" || k.Namespace == other.Namespace) && (k.Name == "" || k.Name == other.Name)
 }
 
 // Tokens gives the key as the tail of a subject, such as "pod.default.web".

@@ -160,10 +160,34 @@ type HostRemoved struct {
 	Message string `json:"message,omitempty"`
 }
 
+// NodeRestored says that the node's history comes from a backup. It grants no slot until
+// its agent has given its own account.
+type NodeRestored struct{}
+
+// NodeAccounted is that account.
+type NodeAccounted struct {
+	// Epochs has, by slot, one above the agent's floor. A held slot rises to it when it is cleared.
+	Epochs map[string]uint64 `json:"epochs,omitempty"`
+	// Strays are the claims that the agent has and the log does not.
+	Strays []Claim `json:"strays,omitempty"`
+}
+
+// StrayScrubbed says that nothing of a stray claim runs any more.
+type StrayScrubbed struct {
+	Claim Claim `json:"claim"`
+}
+
+// NodeSetAside is for a cell that may be doing work that a restored log does not know
+// of. It gets no pod, and only a user ends it.
+type NodeSetAside struct {
+	Message string `json:"message"`
+}
+
 var nodeEvents = []Event{
 	NodeRegistered{}, NodeJoined{}, ReadinessChanged{}, SlotClaimed{}, SlotReleased{},
 	SlotCleared{}, NodeEnding{}, NodeTerminated{},
 	NodeDeclared{}, NodeLabelled{}, NodeTainted{}, NodeCordoned{}, NodeUncordoned{}, SlotWrittenOff{}, HostRemoved{},
+	NodeRestored{}, NodeAccounted{}, StrayScrubbed{}, NodeSetAside{},
 }
 
 func (NodeRegistered) event()   {}
@@ -181,3 +205,7 @@ func (NodeCordoned) event()     {}
 func (NodeUncordoned) event()   {}
 func (SlotWrittenOff) event()   {}
 func (HostRemoved) event()      {}
+func (NodeRestored) event()     {}
+func (NodeAccounted) event()    {}
+func (StrayScrubbed) event()    {}
+func (NodeSetAside) event()     {}

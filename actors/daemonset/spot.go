@@ -146,7 +146,7 @@ func (k *keeper) count(s *spot, belongs, nodeStays bool) {
 func (k *keeper) create(s *spot, node protocol.NodeSummary) {
 	set, slot := s.set, node.Slot(protocol.DaemonSlot(s.set.Key))
 	switch {
-	case s.calling || node.Ready != corev1.ConditionTrue || slot.Holder != nil:
+	case s.calling || node.Ready != corev1.ConditionTrue || node.InDoubt || slot.Holder != nil:
 		return
 	case k.env.Now().Before(s.notBefore):
 		k.wake(s, s.notBefore)

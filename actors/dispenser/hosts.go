@@ -118,7 +118,7 @@ func (d *dispenser) vacancyOf(h *host) *vacancy {
 	switch {
 	case !ready(h.NodeSummary) || h.Quarantined:
 		v.closed = "is not ready"
-	case h.Cordoned:
+	case h.Cordoned || h.InDoubt:
 		v.closed = "is cordoned"
 	case h.Unscrubbed():
 		v.closed = "has yet to be scrubbed"

@@ -39,7 +39,7 @@ func unwell(node protocol.NodeSummary) bool { return node.Ready == corev1.Condit
 
 // unused reports whether the node could still take a pod, now or later.
 func unused(node protocol.NodeSummary) bool {
-	return node.Slot(protocol.WorkloadSlot).Holder == nil && node.Ending == nil && !node.Quarantined
+	return node.Slot(protocol.WorkloadSlot).Holder == nil && node.Ending == nil && !node.Quarantined && !node.InDoubt
 }
 
 // standing is all of a cell that matters to a plan for which no pod waits.

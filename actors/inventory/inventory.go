@@ -22,6 +22,8 @@ const (
 type inventory struct {
 	env       reactor.Env
 	listEvery time.Duration
+	// isStranger knows the machines that a restored log cannot judge.
+	isStranger func(events.Machine) bool
 
 	nodes    map[string]bool
 	launches map[string]bool
@@ -31,8 +33,8 @@ type inventory struct {
 
 // New makes the inventory. It must be started only after the log has been
 // replayed, and be told the summaries from that before its first listing.
-func New(env reactor.Env, listEvery time.Duration) reactor.Reactor {
-	return &inventory{env: env, listEvery: listEvery, nodes: map[string]bool{}, launches: map[string]bool{}}
+func New(env reactor.Env, listEvery time.Duration, isStranger func(events.Machine) bool) reactor.Reactor {
+	return &inventory{env: env, listEvery: listEvery, isStranger: isStranger, nodes: map[string]bool{}, launches: map[string]bool{}}
 }
 
 func (inv *inventory) Start() { inv.list() }
@@ -93,6 +95,8 @@ func (inv *inventory) review(listing []events.Machine) {
 		case inv.nodes[machine.ID]:
 		case inv.launches[machine.Launch]:
 			inv.env.Call(reactor.Call{Message: protocol.Register{Machine: machine}}, reactor.NoReply)
+		case inv.isStranger(machine):
+			inv.env.Call(reactor.Call{Message: protocol.Receive{Join: protocol.Join{Machine: machine}}}, reactor.NoReply)
 		default:
 			suspects[machine.ID] = true
 			if inv.suspects[machine.ID] {

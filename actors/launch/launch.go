@@ -52,11 +52,15 @@ type State struct {
 	retryAt  time.Time
 	halted   bool
 
-	requestedAt time.Time
+	requestedAt  time.Time
+	requestedSeq uint64
 	// inDoubt says that a recorded try may have bought something.
 	inDoubt   bool
 	goingDown bool
 }
+
+// RequestedAfter reports whether the log has the request, after a sequence.
+func (s State) RequestedAfter(seq uint64) bool { return s.requestedSeq > seq }
 
 func (s State) filled() bool { return len(s.machines) > 0 }
 
@@ -131,6 +135,10 @@ func (r Rules) Decide(s State, command reactor.Message, now time.Time) (shell.De
 		if s.open {
 			return shell.Record(events.LaunchClosed{}), nil
 		}
+	case protocol.Abandon:
+		if s.open {
+			return shell.Record(events.LaunchClosed{Reason: "Restored"}), nil
+		}
 	case protocol.Disown:
 		if s.open {
 			return shell.Decision{}, commands.Refuse(commands.Conflict, "launch %s is open", s.id)
@@ -198,12 +206,15 @@ func (s State) bought(listing []events.Machine) []events.Machine {
 	return slices.DeleteFunc(slices.Clone(listing), func(m events.Machine) bool { return m.Launch != s.id })
 }
 
+// Residue implements shell.Closable. All that matters of a closed launch is that it is known.
+func (Rules) Residue(s State) (events.Archived, bool) { return events.Archived{}, !s.open }
+
 // Evolve gives the state after an event.
 func (Rules) Evolve(s State, event events.Event, in events.Commit) State {
 	s.id = in.Name
 	switch e := event.(type) {
 	case events.LaunchRequested:
-		s.request, s.requestedAt, s.open = e, in.Time, true
+		s.request, s.requestedAt, s.requestedSeq, s.open = e, in.Time, in.Seq, true
 	case events.LaunchDelayed:
 		s.trouble, s.tries, s.retryAt = e.Message, e.Tries, e.RetryAt
 		s.inDoubt = s.inDoubt || !e.BoughtNothing

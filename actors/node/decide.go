@@ -32,6 +32,12 @@ func (r Rules) Decide(s State, command reactor.Message, now time.Time) (shell.De
 		return s.writeOff(c)
 	case scrubbed:
 		return s.scrubbed(c.claim), nil
+	case protocol.Doubt:
+		return s.doubt(), nil
+	case accounted:
+		return s.accounted(c), nil
+	case protocol.SetAside:
+		return r.setAside(s, c.Machine, now), nil
 	case protocol.Declare:
 		return r.declare(s, c, now)
 	case protocol.Withdraw:
@@ -103,15 +109,17 @@ func (s State) end(c protocol.EndNode) (shell.Decision, error) {
 // warrants checks a reason to end the node against what has happened since
 // somebody thought of it.
 func (s State) warrants(reason string) bool {
-	switch reason {
-	case protocol.EndUsed:
-		return s.used()
-	case protocol.EndSurplus, protocol.EndUnfit:
-		return len(s.Workloads()) == 0
-	case protocol.EndBootTimeout:
-		return s.booting()
-	case protocol.EndSilent:
-		return !s.ready()
+	if s.SetAside == nil {
+		switch reason {
+		case protocol.EndUsed:
+			return s.used()
+		case protocol.EndSurplus, protocol.EndUnfit:
+			return len(s.Workloads()) == 0 && !s.doubted
+		case protocol.EndBootTimeout:
+			return s.booting()
+		case protocol.EndSilent:
+			return !s.ready()
+		}
 	}
 	return reason == protocol.EndGone || reason == protocol.EndReclaimed
 }

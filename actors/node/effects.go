@@ -41,7 +41,7 @@ func (Rules) Effects(s State) []shell.Effect {
 	if !s.Exists() {
 		return nil
 	}
-	effects := s.owedToMachine()
+	effects := append(s.owedToMachine(), s.owedSinceRestore()...)
 	for _, slot := range s.slots {
 		if slot.Holder != nil {
 			effects = append(effects, s.owedFor(slot)...)
@@ -62,7 +62,7 @@ func (s State) owedToMachine() []shell.Effect {
 		}}
 	case s.used():
 		return s.collectOutput()
-	case s.booting():
+	case s.booting() && s.SetAside == nil:
 		allowed := s.bootDeadline.Sub(s.RegisteredAt).Round(time.Second)
 		return []shell.Effect{{
 			ID:        "boot-deadline",

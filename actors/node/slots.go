@@ -31,6 +31,8 @@ func (s State) objection(c events.SlotClaimed) string {
 		return "is ending"
 	case !s.ready():
 		return "is not ready"
+	case s.inDoubt():
+		return "may have work from before a restore"
 	case slot.Holder != nil:
 		return "is taken"
 	case c.Claim.Epoch != slot.Epoch:
@@ -96,10 +98,13 @@ func (s State) writeOff(c protocol.WriteOff) (shell.Decision, error) {
 }
 
 func (s State) scrubbed(claim events.Claim) shell.Decision {
-	if !s.slot(claim.Slot).heldBy(claim) {
-		return shell.Decision{}
+	switch {
+	case slices.Contains(s.Strays, claim):
+		return shell.Record(events.StrayScrubbed{Claim: claim})
+	case s.slot(claim.Slot).heldBy(claim):
+		return shell.Record(events.SlotCleared{Slot: claim.Slot, Epoch: claim.Epoch})
 	}
-	return shell.Record(events.SlotCleared{Slot: claim.Slot, Epoch: claim.Epoch})
+	return shell.Decision{}
 }
 
 // clearingAll follows the node's end with the clearing of every slot that has been released.

@@ -3,6 +3,7 @@
 package node
 
 import (
+	"maps"
 	"net/netip"
 	"slices"
 	"time"
@@ -41,6 +42,9 @@ type State struct {
 	ReadinessAt time.Time
 	Cordon      *events.NodeCordoned
 	Ending      *events.NodeEnding
+	// SetAside and Strays come of a restore.
+	SetAside *events.NodeSetAside
+	Strays   []events.Claim
 	// Terminated holds for a host that has been removed, too.
 	Terminated bool
 
@@ -54,6 +58,9 @@ type State struct {
 	bootDeadline time.Time
 	// revision counts the changes of readiness, and terms those of the cordon and the taints.
 	revision, terms uint64
+	// doubted says that the agent's account is due, and round counts what would put one out of date.
+	doubted bool
+	round   uint64
 }
 
 type slot struct {
@@ -62,6 +69,8 @@ type slot struct {
 	// grantRevision is the node's revision at the grant.
 	grantRevision uint64
 	releasedAt    time.Time
+	// nextEpoch, if set, is the least that follows this one.
+	nextEpoch uint64
 }
 
 func (s slot) heldBy(claim events.Claim) bool { return s.Holder != nil && *s.Holder == claim }
@@ -130,6 +139,8 @@ func (s State) Stage() commands.Stage {
 		return commands.StageTerminated
 	case s.Ending != nil || s.used():
 		return commands.StageTerminating
+	case s.SetAside != nil:
+		return commands.StageSetAside
 	case s.booting() && s.Machine.IsHost():
 		return commands.StageExpected
 	case s.booting():
@@ -147,7 +158,8 @@ func (s State) Summary() protocol.NodeSummary {
 	summary := protocol.NodeSummary{
 		Machine: s.Machine, Ready: s.Readiness.Ready, Reason: s.Readiness.Reason, Heartbeat: s.Heartbeat,
 		Node: placement.Node{Name: s.Machine.ID, Labels: s.Labels(), Taints: s.Taints()}, Declared: s.Declared, Info: s.Info,
-		Cordoned: s.Cordon != nil, Closing: s.Ending != nil || s.used(), Ending: s.Ending, Terminated: s.Terminated,
+		Cordoned: s.Cordon != nil, InDoubt: s.inDoubt(), SetAside: s.SetAside != nil,
+		Closing: s.Ending != nil || s.used(), Ending: s.Ending, Terminated: s.Terminated,
 	}
 	for _, slot := range s.slots {
 		summary.Slots = append(summary.Slots, slot.Slot)
@@ -155,11 +167,28 @@ func (s State) Summary() protocol.NodeSummary {
 	return summary
 }
 
+// Residue implements shell.Closable. A host's history stays open, since it may join again.
+func (Rules) Residue(s State) (events.Archived, bool) {
+	if !s.Terminated || s.Machine.IsHost() || len(s.Holders()) > 0 {
+		return events.Archived{}, false
+	}
+	epochs := map[string]uint64{}
+	for _, slot := range s.slots {
+		epochs[slot.Name] = slot.Epoch
+	}
+	return events.Archived{Machine: s.Machine, Ending: s.Ending, Epochs: epochs}, true
+}
+
 // Evolve gives the state after an event.
 func (Rules) Evolve(s State, event events.Event, in events.Commit) State {
 	switch e := event.(type) {
 	case events.NodeRegistered: // Epochs outlast a host's removal, so that no old claim can win in its next life.
 		return State{Machine: e.Machine, RegisteredAt: in.Time, Heartbeat: e.Heartbeat.Duration, bootDeadline: e.BootDeadline, slots: s.slots, usedKeys: s.usedKeys}
+	case events.Archived:
+		s = State{Machine: e.Machine, Ending: e.Ending, Terminated: true}
+		for _, name := range slices.Sorted(maps.Keys(e.Epochs)) {
+			s.slots = append(s.slots, slot{Slot: protocol.Slot{Name: name, Epoch: e.Epochs[name]}})
+		}
 	case events.NodeDeclared:
 		s.Declared, s.terms = e, s.terms+1
 	case events.NodeLabelled:
@@ -187,7 +216,18 @@ func (Rules) Evolve(s State, event events.Event, in events.Commit) State {
 	case events.SlotWrittenOff:
 		s.slots = s.withSlot(e.Slot, func(slot *slot) { slot.WrittenOff = &e })
 	case events.SlotCleared:
-		s.slots = s.withSlot(e.Slot, func(cleared *slot) { *cleared = slot{Slot: protocol.Slot{Name: e.Slot, Epoch: e.Epoch + 1}} })
+		s.slots = s.withSlot(e.Slot, func(cleared *slot) {
+			*cleared = slot{Slot: protocol.Slot{Name: e.Slot, Epoch: max(e.Epoch+1, cleared.nextEpoch)}}
+		})
+		s.round++
+	case events.NodeRestored:
+		s.doubted, s.round = true, s.round+1
+	case events.NodeAccounted:
+		return s.evolveAccount(e)
+	case events.StrayScrubbed:
+		s.Strays = slices.DeleteFunc(slices.Clone(s.Strays), func(claim events.Claim) bool { return claim == e.Claim })
+	case events.NodeSetAside:
+		s.SetAside = &e
 	case events.NodeEnding:
 		s.Ending, s.Terminated = &e, false // An orphan may be a machine that came back.
 	case events.NodeTerminated:

@@ -41,6 +41,8 @@ func (r Rules) decide(s State, command reactor.Message, now time.Time) (events.L
 		return s.delete(c, now)
 	case protocol.OpenSession:
 		return s.openSession(c)
+	case protocol.Reconcile:
+		return s.reconcile(c), nil
 	case answered:
 		return s.answered(c), nil
 	case protocol.Report:

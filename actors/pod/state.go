@@ -35,7 +35,7 @@ type Rules struct {
 // State is the fold of one name's commits. It describes the latest pod of that
 // name, and remembers only the UIDs of the earlier ones.
 type State struct {
-	// Pod is the manifest, and nil if the name has never been used.
+	// Pod is the manifest, and nil if the name has never been used or its history is archived.
 	Pod       *corev1.Pod
 	CreatedAt time.Time
 	// Daemon is set for the pod of a DaemonSet.
@@ -191,7 +191,7 @@ func (s State) Stage() commands.Stage {
 func (s State) Summary() protocol.PodSummary {
 	summary := protocol.PodSummary{
 		Key: s.key(), Pod: s.Pod, Order: s.order,
-		Wants: s.wants(), BackingOff: !s.Attempt.retryAt().IsZero(), Waiting: s.Waiting,
+		Wants: s.wants(), BackingOff: !s.Attempt.retryAt().IsZero(), Waiting: s.Waiting, Finished: s.Final != nil, Deleting: s.Deletion != nil,
 	}
 	if s.Daemon != nil && s.Exists() {
 		summary.Daemon = &protocol.DaemonSummary{
@@ -202,10 +202,18 @@ func (s State) Summary() protocol.PodSummary {
 	if a := s.Attempt; a.Holds() {
 		summary.Claim = a.Claim
 		summary.Refused = a.Ended != nil && a.Ended.Reason == reasonClaimRefused
-		summary.Dispatched = a.active() && a.dispatched()
+		summary.Bound, summary.Dispatched = a.active() && a.bound(), a.active() && a.dispatched()
 		summary.CannotOverlap = s.Final != nil || s.Deletion != nil || a.Ended != nil && !a.authorized
 	}
 	return summary
+}
+
+// maxArchivedUIDs keeps a name's residue well within a commit.
+const maxArchivedUIDs = 10_000
+
+// Residue implements shell.Closable.
+func (Rules) Residue(s State) (events.Archived, bool) {
+	return events.Archived{UIDs: s.usedUIDs[max(0, len(s.usedUIDs)-maxArchivedUIDs):]}, !s.Exists()
 }
 
 // Evolve gives the state after an event.
@@ -233,6 +241,8 @@ func (s State) evolve(event events.Event, in events.Commit) State {
 			Pod: e.Pod, Daemon: e.Daemon, CreatedAt: in.Time, order: in.Seq,
 			usedUIDs: append(slices.Clip(s.usedUIDs), string(e.Pod.UID)),
 		}
+	case events.Archived:
+		return State{usedUIDs: e.UIDs}
 	case events.PodUpdated:
 		s.Pod, s.Revision = e.Pod, s.Revision+1
 	case events.PodWaiting:

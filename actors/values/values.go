@@ -88,6 +88,11 @@ func (s State) find(key events.Key, uid string) error {
 	return nil
 }
 
+// Residue implements shell.Closable.
+func (Rules) Residue(s State) (events.Archived, bool) {
+	return events.Archived{Below: s.floor}, s.Current == nil && s.erased >= s.floor
+}
+
 // Evolve gives the state after an event.
 func (Rules) Evolve(s State, event events.Event, in events.Commit) State {
 	switch e := event.(type) {
@@ -103,6 +108,8 @@ func (Rules) Evolve(s State, event events.Event, in events.Commit) State {
 		s.Current, s.ChangedAt, s.floor = nil, in.Seq, e.Below
 	case events.ValuesErased:
 		s.erased = e.Below
+	case events.Archived:
+		s.floor, s.erased = e.Below, e.Below
 	}
 	return s
 }

@@ -128,5 +128,5 @@ func report(cmd *cobra.Command, checks []provider.Check) error {
 	if err := table.Flush(); err != nil || failed == 0 {
 		return err
 	}
-	return fmt.Errorf("%s failed", count(failed, "check"))
+	return fmt.Errorf("%s failed", cli.Count(failed, "check"))
 }

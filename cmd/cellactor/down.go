@@ -123,13 +123,16 @@ func awaitEmpty(cmd *cobra.Command, down func() (commands.Remaining, error)) err
 			progress.Clear()
 			cmd.PrintErrln("still waiting:", trouble)
 		}
-		progress.Set("waiting for %s and %s to end", count(remaining.Pods, "pod"), count(remaining.Cells, "cell"))
+		progress.Set("waiting for %s and %s to end", cli.Count(remaining.Pods, "pod"), cli.Count(remaining.Cells, "cell"))
 		if err == nil && remaining.None() && remaining.Quarantined > 0 {
-			err = fmt.Errorf("all is down but for %s, left alone with any cell; use the build that wrote the log", count(remaining.Quarantined, "quarantined object"))
+			err = fmt.Errorf("all is down but for %s, left alone with any cell; use the build that wrote the log", cli.Count(remaining.Quarantined, "quarantined object"))
 		}
 		if err == nil && remaining.None() && len(remaining.Unreached) > 0 {
 			err = fmt.Errorf("all is down, but pods may still run on the hosts that could not be reached: %s; they are stopped when those next reach a controller, or by cellactor agent --leave",
 				strings.Join(remaining.Unreached, ", "))
+		}
+		if err == nil && remaining.None() && len(remaining.SetAside) > 0 {
+			err = fmt.Errorf("all is down but for the cells that were set aside after a restore: %s; to end them, run up and delete node", strings.Join(remaining.SetAside, ", "))
 		}
 		return remaining.None(), err
 	})

@@ -17,7 +17,7 @@ import (
 var version string
 
 func main() {
-	os.Exit(cli.Main(buildVersion(), newUp, newDown, newAgent, newDoctor, newImage))
+	os.Exit(cli.Main(buildVersion(), newUp, newDown, newAgent, newDoctor, newImage, newRestore))
 }
 
 func buildVersion() string {

@@ -109,6 +109,9 @@ func up(cmd *cobra.Command, options controller.Options) error {
 	if err != nil {
 		return err
 	}
+	if c.Paused() {
+		log.Warn("the log has been restored, so nothing is started or ended until cellactor resume")
+	}
 	log.Info("ready", "url", c.URL(), "provider", options.Config.Provider, "dataDir", string(options.Dir), "cells", c.Cells())
 	select {
 	case <-cmd.Context().Done():
@@ -116,7 +119,7 @@ func up(cmd *cobra.Command, options controller.Options) error {
 	}
 	c.Stop()
 	if cells := c.Cells(); cells > 0 && options.Config.Provider != fake.Name {
-		log.Info(fmt.Sprintf("stopped, leaving %s running; up takes them over, and down ends them", count(cells, "cell")), "cells", cells)
+		log.Info(fmt.Sprintf("stopped, leaving %s running; up takes them over, and down ends them", cli.Count(cells, "cell")), "cells", cells)
 	} else {
 		log.Info("stopped, leaving 0 cells running", "cells", 0)
 	}
@@ -135,11 +138,4 @@ func checkMachine(log *slog.Logger) error {
 		}
 	}
 	return errors.Join(fatal...)
-}
-
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }

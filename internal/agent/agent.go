@@ -64,6 +64,9 @@ func (a *agent) Receive(request reactor.Request) {
 	switch m := request.Message.(type) {
 	case StatusChanged:
 		a.outbox.add(m, a.noticeFor(m.Claim.Slot))
+	case protocol.AskAccount:
+		a.outbox.repeat()
+		request.Reply(a.account(), a.broken)
 	case protocol.Pull:
 		a.env.Call(reactor.Call{Message: pullAll(m.Images), Timeout: pullTimeout}, func(_ reactor.Result, err error) {
 			request.Reply(protocol.AgentAnswer{}, err)
@@ -141,6 +144,14 @@ func (a *agent) obey(order reactor.Message, done func(events.Claim, error)) {
 func (a *agent) has(claim events.Claim) bool {
 	slot := a.ledger.Slots[claim.Slot]
 	return slot.Started && slot.Claim == claim && a.Runtime.Has(claim)
+}
+
+func (a *agent) account() protocol.Account {
+	account := protocol.Account{}
+	for name, slot := range a.ledger.Slots {
+		account[name] = protocol.SlotAccount{Floor: slot.Floor, Claim: slot.Claim, Has: a.has(slot.Claim)}
+	}
+	return account
 }
 
 // beat comes again soon after a failure, so that a new cell or a restarted

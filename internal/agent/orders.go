@@ -108,6 +108,7 @@ func (a *agent) scrub(claim events.Claim, done func(error)) {
 		done(nil)
 		return
 	}
+	a.outbox.giveUp(claim)
 	a.callRuntime(func(ctx context.Context, r workload.Runtime) error { return r.Remove(ctx, claim) }, done)
 }
 

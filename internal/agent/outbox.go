@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -31,10 +32,14 @@ type outbox struct {
 	revision uint64
 	// reports wait by slot, so that a pod whose reports are held back delays no other's.
 	reports map[string][]protocol.Report
+	// last has each slot's last report that was committed.
+	last map[string]protocol.Report
+	// floors are the epochs below which a report is worth only one try.
+	floors map[string]uint64
 }
 
 func newOutbox(env reactor.Env) outbox {
-	return outbox{env: env, reports: map[string][]protocol.Report{}}
+	return outbox{env: env, reports: map[string][]protocol.Report{}, last: map[string]protocol.Report{}, floors: map[string]uint64{}}
 }
 
 func (o *outbox) add(change StatusChanged, notice string) {
@@ -49,12 +54,32 @@ func (o *outbox) add(change StatusChanged, notice string) {
 	}
 }
 
+// repeat is for a controller whose log has gone back to a backup.
+func (o *outbox) repeat() {
+	for _, slot := range slices.Sorted(maps.Keys(o.last)) {
+		if len(o.reports[slot]) == 0 {
+			o.reports[slot] = []protocol.Report{o.last[slot]}
+			o.send(slot, 1)
+		}
+	}
+}
+
+// giveUp keeps a report that a restored log will never take from holding up the slot's next pod.
+func (o *outbox) giveUp(scrubbed events.Claim) {
+	o.floors[scrubbed.Slot] = scrubbed.Epoch + 1
+	delete(o.last, scrubbed.Slot)
+}
+
 func (o *outbox) send(slot string, try int) {
 	report := o.reports[slot][0]
 	o.env.Call(reactor.Call{Message: report, Timeout: reportTimeout}, func(_ reactor.Result, err error) {
-		if err != nil {
+		switch {
+		case report.Claim.Epoch < o.floors[slot]:
+		case err != nil:
 			o.env.After(backoff.Quick.Delay(try, report.Claim.Node), func() { o.send(slot, try+1) })
 			return
+		default:
+			o.last[slot] = report
 		}
 		o.reports[slot] = slices.DeleteFunc(o.reports[slot], func(r protocol.Report) bool { return r.Revision == report.Revision })
 		if len(o.reports[slot]) > 0 {

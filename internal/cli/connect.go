@@ -30,8 +30,8 @@ const (
 
 // Globals is what all commands share.
 type Globals struct {
-	dataDir string
-	clients []*client.Client
+	dataDir, archives string
+	clients           []*client.Client
 }
 
 // DataDir gives the data directory, which need not exist.

@@ -21,6 +21,7 @@ import (
 
 var daemonSetKind = kind[*appsv1.DaemonSet]{
 	name:        events.KindDaemonSet,
+	example:     &appsv1.DaemonSet{},
 	get:         (*client.Client).DaemonSet,
 	list:        (*client.Client).DaemonSets,
 	remove:      (*client.Client).DeleteDaemonSet,
@@ -30,7 +31,7 @@ var daemonSetKind = kind[*appsv1.DaemonSet]{
 	describe:    describeDaemonSet,
 }
 
-func daemonSetRow(set *appsv1.DaemonSet) []string {
+func daemonSetRow(set *appsv1.DaemonSet, now time.Time) []string {
 	var names, images []string
 	for _, container := range set.Spec.Template.Spec.Containers {
 		names, images = append(names, container.Name), append(images, container.Image)
@@ -38,7 +39,7 @@ func daemonSetRow(set *appsv1.DaemonSet) []string {
 	s := set.Status
 	return []string{
 		set.Name, fmt.Sprint(s.DesiredNumberScheduled), fmt.Sprint(s.CurrentNumberScheduled), fmt.Sprint(s.NumberReady),
-		fmt.Sprint(s.UpdatedNumberScheduled), fmt.Sprint(s.NumberAvailable), labels.FormatLabels(set.Spec.Template.Spec.NodeSelector), age(set.CreationTimestamp.Time),
+		fmt.Sprint(s.UpdatedNumberScheduled), fmt.Sprint(s.NumberAvailable), labels.FormatLabels(set.Spec.Template.Spec.NodeSelector), age(set.CreationTimestamp.Time, now),
 		strings.Join(names, ","), strings.Join(images, ","), metav1.FormatLabelSelector(set.Spec.Selector),
 	}
 }

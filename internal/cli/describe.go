@@ -148,7 +148,7 @@ func (d *description) history(ctx context.Context, c *client.Client, kind events
 			continue // An earlier object had this name.
 		}
 		for _, event := range commit.Events {
-			rows = append(rows, []string{strconv.FormatUint(commit.Seq, 10), age(commit.Time), commit.By, history.Sentence(event)})
+			rows = append(rows, []string{strconv.FormatUint(commit.Seq, 10), age(commit.Time, time.Now()), commit.By, history.Sentence(event)})
 		}
 		if excess := len(rows) - maxHistory; excess > 0 {
 			rows, omitted = rows[excess:], omitted+excess

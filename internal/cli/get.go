@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,12 +19,19 @@ type getOptions struct {
 	format                                                      format
 	sortBy                                                      jsonPath
 	watch, noHeaders, showLabels, ignoreNotFound, allNamespaces bool
+	// then is what ages are counted to, and zero for now.
+	then time.Time
+
+	outputFlag, sortByFlag string
+	at                     momentFlag
 }
+
+// A fetcher gives a target's objects, and a refusal for each name not found.
+type fetcher func(*target) (found []metav1.Object, missing []error, err error)
 
 func newGet(globals *Globals) *cobra.Command {
 	var o getOptions
 	var t target
-	var output, sortBy string
 	cmd := &cobra.Command{
 		Use:   "get (pods|nodes|daemonsets|secrets|configmaps)[,...] [NAME...]",
 		Short: "List pods, nodes, daemon sets, secrets or config maps",
@@ -31,18 +39,14 @@ func newGet(globals *Globals) *cobra.Command {
   cellactor get pods -l app=web -o wide --watch
   cellactor get pod/web -o jsonpath='{.status.podIP}'
   cellactor get pods --field-selector status.phase=Failed --sort-by .metadata.creationTimestamp
-  cellactor get pods,nodes`,
+  cellactor get pods,nodes --at 2h`,
 		ValidArgsFunction: completeTarget(globals, &t, "pods", "nodes", "daemonsets", "secrets", "configmaps"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			err := o.parseTargets(cmd, t, args)
-			if err != nil {
+			if err := o.parse(cmd, t, args); err != nil {
 				return err
 			}
-			if o.format, err = parseFormat(output); err == nil && sortBy != "" {
-				o.sortBy, err = parsePath(sortBy)
-			}
-			if err != nil {
-				return usageError(cmd, "%v", err)
+			if !o.at.IsZero() {
+				return o.getPast(cmd, globals, nil)
 			}
 			c, err := globals.connectToFollow(cmd)
 			if err != nil {
@@ -52,14 +56,35 @@ func newGet(globals *Globals) *cobra.Command {
 		},
 	}
 	t.addFlags(cmd)
+	o.addFlags(cmd)
+	globals.AddArchivesFlag(cmd.Flags())
+	cmd.Flags().BoolVarP(&o.watch, "watch", "w", false, "after listing, print each change")
+	cmd.MarkFlagsMutuallyExclusive("watch", "at")
+	return cmd
+}
+
+func (o *getOptions) addFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.StringVarP(&output, "output", "o", "", "the format: wide, json, yaml, name, jsonpath=TEMPLATE or custom-columns=HEADER:PATH,...")
-	flags.StringVar(&sortBy, "sort-by", "", "a JSONPath to sort by, such as .metadata.creationTimestamp")
-	flags.BoolVarP(&o.watch, "watch", "w", false, "after listing, print each change")
+	flags.StringVarP(&o.outputFlag, "output", "o", "", "the format: wide, json, yaml, name, jsonpath=TEMPLATE or custom-columns=HEADER:PATH,...")
+	flags.StringVar(&o.sortByFlag, "sort-by", "", "a JSONPath to sort by, such as .metadata.creationTimestamp")
 	flags.BoolVar(&o.noHeaders, "no-headers", false, "leave out the table's header")
 	flags.BoolVar(&o.showLabels, "show-labels", false, "add the labels as a last column")
 	flags.BoolVar(&o.ignoreNotFound, "ignore-not-found", false, "say nothing of what does not exist")
-	return cmd
+	flags.Var(&o.at, "at", "show things as they were at "+momentForms)
+}
+
+func (o *getOptions) parse(cmd *cobra.Command, flags target, args []string) error {
+	err := o.parseTargets(cmd, flags, args)
+	if err != nil {
+		return err
+	}
+	if o.format, err = parseFormat(o.outputFlag); err == nil && o.sortByFlag != "" {
+		o.sortBy, err = parsePath(o.sortByFlag)
+	}
+	if err != nil {
+		return usageError(cmd, "%v", err)
+	}
+	return nil
 }
 
 func (o *getOptions) parseTargets(cmd *cobra.Command, flags target, args []string) (err error) {
@@ -77,24 +102,37 @@ func (o *getOptions) parseTargets(cmd *cobra.Command, flags target, args []strin
 
 func (o *getOptions) get(cmd *cobra.Command, c *client.Client) error {
 	first := &o.targets[0]
-	named := len(first.named())
-	if o.watch && named == 0 {
+	if o.watch && len(first.named()) == 0 {
 		return o.follow(cmd, c, first)
 	}
-	var groups [][]metav1.Object
-	var missing []error
+	groups, missing, err := o.gather(func(t *target) ([]metav1.Object, []error, error) {
+		return fetch(cmd.Context(), c, kindsByName[t.kind], t)
+	})
+	switch {
+	case err != nil:
+		return err
+	case o.watch && len(missing) == 0:
+		return o.follow(cmd, c, first)
+	}
+	return o.show(cmd, groups, missing)
+}
+
+func (o *getOptions) gather(fetch fetcher) (groups [][]metav1.Object, missing []error, err error) {
 	for _, t := range o.targets {
-		objects, notFound, err := fetch(cmd.Context(), c, kindsByName[t.kind], &t)
+		objects, notFound, err := fetch(&t)
 		if err != nil {
-			return err
+			return nil, nil, err
 		}
 		if groups = append(groups, objects); !o.ignoreNotFound {
 			missing = append(missing, notFound...)
 		}
 	}
-	if o.watch && len(missing) == 0 {
-		return o.follow(cmd, c, first)
-	}
+	return groups, missing, nil
+}
+
+func (o *getOptions) show(cmd *cobra.Command, groups [][]metav1.Object, missing []error) error {
+	first := &o.targets[0]
+	named := len(first.named())
 	if err := o.sort(groups); err != nil {
 		return err
 	}

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"iter"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,19 +16,22 @@ import (
 // A kind is how to get and show one type of object.
 type kind[T metav1.Object] struct {
 	name events.Kind
-	get  func(*client.Client, context.Context, commands.Get) (T, error)
-	list func(*client.Client, context.Context, client.Selection) ([]T, error)
+	// example is an empty object.
+	example T
+	get     func(*client.Client, context.Context, commands.Get) (T, error)
+	list    func(*client.Client, context.Context, client.Selection) ([]T, error)
 	// watch is nil where the kind lacks it.
 	watch  func(*client.Client, context.Context, client.Selection) iter.Seq2[[]T, error]
 	remove func(*client.Client, context.Context, commands.Delete) (commands.Reply, error)
 	// row gives a cell for each of columns, then for each of wideColumns.
 	columns, wideColumns []string
-	row                  func(T) []string
+	row                  func(object T, now time.Time) []string
 	describe             func(*description, T)
 }
 
 var podKind = kind[*corev1.Pod]{
 	name:        events.KindPod,
+	example:     &corev1.Pod{},
 	get:         (*client.Client).Pod,
 	list:        (*client.Client).Pods,
 	watch:       (*client.Client).WatchPods,
@@ -39,7 +43,8 @@ var podKind = kind[*corev1.Pod]{
 }
 
 var nodeKind = kind[*corev1.Node]{
-	name: events.KindNode,
+	name:    events.KindNode,
+	example: &corev1.Node{},
 	get: func(c *client.Client, ctx context.Context, target commands.Get) (*corev1.Node, error) {
 		return c.Node(ctx, target.Name)
 	},
@@ -69,14 +74,14 @@ func general[T metav1.Object](k kind[T]) kind[metav1.Object] {
 		return wide, err
 	}
 	wide := kind[metav1.Object]{
-		name: k.name, remove: k.remove, columns: k.columns, wideColumns: k.wideColumns,
+		name: k.name, example: k.example, remove: k.remove, columns: k.columns, wideColumns: k.wideColumns,
 		get: func(c *client.Client, ctx context.Context, target commands.Get) (metav1.Object, error) {
 			return k.get(c, ctx, target)
 		},
 		list: func(c *client.Client, ctx context.Context, selection client.Selection) ([]metav1.Object, error) {
 			return widen(k.list(c, ctx, selection))
 		},
-		row:      func(object metav1.Object) []string { return k.row(object.(T)) },
+		row:      func(object metav1.Object, now time.Time) []string { return k.row(object.(T), now) },
 		describe: func(d *description, object metav1.Object) { k.describe(d, object.(T)) },
 	}
 	if k.watch != nil {
@@ -89,7 +94,7 @@ func general[T metav1.Object](k kind[T]) kind[metav1.Object] {
 	return wide
 }
 
-func nodeRow(node *corev1.Node) []string {
+func nodeRow(node *corev1.Node, now time.Time) []string {
 	status := "NotReady"
 	for _, condition := range node.Status.Conditions {
 		if condition.Type == corev1.NodeReady && condition.Status == corev1.ConditionTrue {
@@ -100,7 +105,7 @@ func nodeRow(node *corev1.Node) []string {
 		status += ",SchedulingDisabled"
 	}
 	return []string{
-		node.Name, status, string(client.NodeStage(node)), age(node.CreationTimestamp.Time), orNone(node.Status.NodeInfo.KubeletVersion),
+		node.Name, status, string(client.NodeStage(node)), age(node.CreationTimestamp.Time, now), orNone(node.Status.NodeInfo.KubeletVersion),
 		orNone(nodeAddress(node)), orNone(node.Labels[corev1.LabelInstanceTypeStable]), orNone(node.Spec.ProviderID),
 	}
 }

@@ -48,7 +48,7 @@ func initStatus(pod *corev1.Pod) string {
 	return ""
 }
 
-func podRow(pod *corev1.Pod) []string {
+func podRow(pod *corev1.Pod, now time.Time) []string {
 	ready, restarts := 0, 0
 	var lastRestart time.Time
 	serving, restarting := counted(pod)
@@ -65,10 +65,10 @@ func podRow(pod *corev1.Pod) []string {
 	}
 	restartsCell := strconv.Itoa(restarts)
 	if restarts > 0 && !lastRestart.IsZero() {
-		restartsCell += fmt.Sprintf(" (%s ago)", age(lastRestart))
+		restartsCell += fmt.Sprintf(" (%s ago)", age(lastRestart, now))
 	}
 	return []string{
-		pod.Name, fmt.Sprintf("%d/%d", ready, max(len(serving), len(pod.Spec.Containers))), podStatus(pod), restartsCell, age(pod.CreationTimestamp.Time),
+		pod.Name, fmt.Sprintf("%d/%d", ready, max(len(serving), len(pod.Spec.Containers))), podStatus(pod), restartsCell, age(pod.CreationTimestamp.Time, now),
 		orNone(pod.Status.PodIP), orNone(pod.Spec.NodeName), string(client.PodStage(pod)), orNone(podMessage(pod)),
 	}
 }

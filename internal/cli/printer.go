@@ -1,11 +1,13 @@
 package cli
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -128,7 +130,7 @@ func (p *printer) header() []string {
 
 func (p *printer) row(object metav1.Object) (row []string, err error) {
 	if p.format.name != formatColumns {
-		if row = p.of.row(object); p.qualify {
+		if row = p.of.row(object, cmp.Or(p.then, time.Now())); p.qualify {
 			row[0] = string(p.of.name) + "/" + row[0]
 		}
 		return p.cells(object.GetNamespace(), row, labels.FormatLabels(object.GetLabels())), nil

@@ -32,10 +32,15 @@ type Progress struct {
 // NewProgress makes a line on w, which is usually standard error.
 func NewProgress(w io.Writer) *Progress {
 	p := &Progress{began: time.Now()}
-	if file, ok := w.(*os.File); ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb" {
-		p.terminal = file
+	if isTerminal(w) && os.Getenv("TERM") != "dumb" {
+		p.terminal = w.(*os.File)
 	}
 	return p
+}
+
+func isTerminal(w io.Writer) bool {
+	file, isFile := w.(*os.File)
+	return isFile && term.IsTerminal(int(file.Fd()))
 }
 
 // Set replaces the line's text.

@@ -47,11 +47,15 @@ func addNamespaceFlag(cmd *cobra.Command, namespace *string) {
 }
 
 func (t *target) addFlags(cmd *cobra.Command) {
+	t.addSelectorFlags(cmd)
+	addFilenameFlag(cmd, &t.paths)
+}
+
+func (t *target) addSelectorFlags(cmd *cobra.Command) {
 	addNamespaceFlag(cmd, &t.namespaceFlag)
 	cmd.Flags().BoolVarP(&t.allNamespaces, "all-namespaces", "A", false, "look in every namespace")
 	cmd.Flags().StringVarP(&t.selector, "selector", "l", "", "a label selector, such as app=web or 'tier in (a,b)'")
 	cmd.Flags().StringVar(&t.fieldSelector, "field-selector", "", "a field selector, such as status.phase=Running")
-	addFilenameFlag(cmd, &t.paths)
 }
 
 // parseEach gives a target for each type that the arguments or the manifests name.

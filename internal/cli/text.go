@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -15,6 +16,9 @@ import (
 
 // printable escapes what could move the cursor, break a line or reorder it.
 func printable(text string) string {
+	if !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return text
+	}
 	var out strings.Builder
 	for _, r := range text {
 		if unicode.IsGraphic(r) {
@@ -24,6 +28,22 @@ func printable(text string) string {
 		}
 	}
 	return out.String()
+}
+
+// A spreadsheet takes a cell for a formula by its first character, and in some
+// locales starts a new cell at a semicolon.
+var formula = regexp.MustCompile(`(^|;)([\s"]*[=+\-@＝＋－＠])`)
+
+// asText makes the cells of a CSV row safe to print and to open.
+func asText(cells ...string) []string {
+	for i, cell := range cells {
+		cell = printable(cell)
+		if first, _ := utf8.DecodeRuneInString(cell); cell != "" && !unicode.In(first, unicode.Letter, unicode.Digit) || strings.Contains(cell, ";") {
+			cell = formula.ReplaceAllString(cell, "$1'$2")
+		}
+		cells[i] = cell
+	}
+	return cells
 }
 
 const columnGap = 3
@@ -59,11 +79,11 @@ func (t *table) print(rows ...[]string) error {
 
 func orNone(text string) string { return cmp.Or(text, "<none>") }
 
-func age(since time.Time) string {
+func age(since, now time.Time) string {
 	if since.IsZero() {
 		return "<unknown>"
 	}
-	return duration.HumanDuration(time.Since(since))
+	return duration.HumanDuration(now.Sub(since))
 }
 
 // joinDetails joins the parts that are not empty, as in "Waiting: NoCapacity".
@@ -75,4 +95,12 @@ func joinDetails(parts ...string) string {
 		}
 	}
 	return strings.Join(present, ": ")
+}
+
+// Count gives "1 pod" or "2 pods".
+func Count[N int | uint64](n N, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
 }

@@ -83,6 +83,8 @@ type Controller struct {
 	users      gateway.Users
 	cells      gateway.Cells
 	shutdown   shutdown
+	archiving  archiving
+	backingUp  backingUp
 	// troubledLaunch is the latest to have had any.
 	troubledLaunch atomic.Pointer[protocol.LaunchSummary]
 
@@ -219,6 +221,9 @@ func (c *Controller) resume(ctx context.Context) error {
 		return fmt.Errorf("replay the log: %w", err)
 	}
 	owing := c.fleet.Resume()
+	if c.OnlyDown && c.Paused() {
+		return errors.New("the log has been restored, and nothing is ended before it is resumed; run up, then resume")
+	}
 	if err := c.checkProvider(); err != nil {
 		return err
 	}
@@ -272,7 +277,7 @@ func (c *Controller) serve(context.Context) error {
 	c.cells.DiskLow = func() bool { return c.diskLow(outputReserve) }
 	c.users.Conn, c.users.System, c.users.Store, c.users.Log = c.conn, c.system, &c.store, c.Log
 	c.users.Output, c.users.Vault, c.cells.Output, c.cells.Vault = c.output, c.vault, c.output, c.vault
-	c.users.Sites, c.users.Sender, c.users.Closed, c.users.Down = c.sites(), c.bus.Sender, c.closed, c.Down
+	c.users.Sites, c.users.Sender, c.users.Closed, c.users.Cluster = c.sites(), c.bus.Sender, c.closed, c
 	c.users.Invite = c.invite
 	if err := errors.Join(c.cells.Serve(), c.bus.ServeLobby(c.conn, c.desk.Answer), c.bus.GuardReplay(c.conn), c.users.Serve(), c.conn.Flush()); err != nil {
 		return fmt.Errorf("subscribe: %w", err)
@@ -290,8 +295,11 @@ func (c *Controller) carry(ctx context.Context, request reactor.Request) (reacto
 		return c.architectureOf(ctx, request.Message.(protocol.AskArchitecture).Pod), nil
 	case protocol.Vault:
 		erase := request.Message.(protocol.EraseValues)
-		return nil, c.vault.Erase(ctx, erase.Key, erase.Below)
+		return nil, c.remove(func() error { return c.vault.Erase(ctx, erase.Key, erase.Below) })
 	default:
+		if _, isAccount := request.Message.(protocol.AskAccount); isAccount {
+			return wire.RequestAccount(ctx, c.conn, to.Name)
+		}
 		return wire.Request(ctx, c.conn, to.Name, wire.ToAgent, request.Message)
 	}
 }

@@ -3,6 +3,7 @@ package controller
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -87,7 +88,12 @@ func (c *Controller) remaining() commands.Remaining {
 	for _, fold := range nodes {
 		leftAlone[fold.Key.Name] = true
 	}
-	remaining := commands.Remaining{Cells: c.fleet.Cells(leftAlone), Quarantined: len(pods) + len(nodes)}
+	remaining := commands.Remaining{Quarantined: len(pods) + len(nodes)}
+	uncounted := maps.Clone(leftAlone)
+	for _, fold := range c.store.Nodes.Select(func(fold shell.Fold[node.State]) bool { return fold.State.Stage() == commands.StageSetAside }) {
+		uncounted[fold.Key.Name], remaining.SetAside = true, append(remaining.SetAside, fold.Key.Name)
+	}
+	remaining.Cells = c.fleet.Cells(uncounted)
 	for _, fold := range c.store.Nodes.Select(func(fold shell.Fold[node.State]) bool {
 		return fold.State.Machine.IsHost() && !fold.State.Terminated && fold.State.Summary().Unscrubbed()
 	}) {

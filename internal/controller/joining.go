@@ -10,6 +10,9 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/internal/cell/network"
 	"github.com/cellactor/cellactor/internal/keys"
 	"github.com/cellactor/cellactor/internal/protocol"
@@ -27,14 +30,18 @@ func (c *Controller) join(token, key string) (string, error) {
 		return "", errors.New("the controller is still starting")
 	}
 	if name, isHost := strings.CutPrefix(token, wire.HostLogin); isHost {
-		return name, c.desk.Readmit(ctx, name, key)
+		err := c.desk.Readmit(ctx, name, key)
+		if c.Paused() && commands.CodeOf(err) == commands.NotFound && len(validation.IsDNS1123Subdomain(name)) == 0 {
+			c.system.Tell(protocol.Restorer, protocol.Unenlisted{Node: name})
+		}
+		return name, err
 	}
 	machine, err := c.identify(ctx, token)
 	if err != nil {
 		return "", err
 	}
 	origin := reactor.Origin{By: protocol.Agent(machine.ID).String(), Cause: "agent:" + machine.ID}
-	_, err = c.system.Ask(ctx, protocol.Join{Machine: machine, Key: key}, origin)()
+	_, err = c.system.Ask(ctx, c.fleet.Joining(protocol.Join{Machine: machine, Key: key}), origin)()
 	return machine.ID, err
 }
 

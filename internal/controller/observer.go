@@ -21,6 +21,7 @@ type observer struct{ *Controller }
 
 func (o observer) Pod(fold shell.Fold[pod.State]) {
 	if fold.State.Pod == nil {
+		o.store.Pods.Delete(fold.Key)
 		return
 	}
 	before := o.store.Pods.Put(fold)
@@ -43,7 +44,8 @@ func (o observer) Pod(fold shell.Fold[pod.State]) {
 }
 
 func (o observer) Node(fold shell.Fold[node.State]) {
-	if !fold.State.Exists() {
+	if !fold.State.Exists() || fold.Archived() {
+		o.store.Nodes.Delete(fold.Key)
 		return
 	}
 	before := o.store.Nodes.Put(fold)

@@ -76,6 +76,9 @@ func (d Dir) Trial() Dir { return Dir(d.join("doctor")) }
 // Store holds JetStream's files: the log and the output.
 func (d Dir) Store() string { return d.join("store") }
 
+// Archives is where audit archive writes, unless it is told otherwise.
+func (d Dir) Archives() string { return d.join("archives") }
+
 // Agent is the directory of this machine's agent, if it is a host.
 func (d Dir) Agent() string { return d.join("agent") }
 

@@ -15,6 +15,18 @@ func WriteFile(path string, data []byte) error {
 	if err := atomicwriter.WriteFile(path, data, 0o600); err != nil {
 		return err
 	}
+	return syncDirOf(path)
+}
+
+// Rename is os.Rename, for a file or a directory that is itself on disk.
+func Rename(from, to string) error {
+	if err := os.Rename(from, to); err != nil {
+		return err
+	}
+	return syncDirOf(to)
+}
+
+func syncDirOf(path string) error {
 	dir, err := os.Open(filepath.Dir(path))
 	if err != nil {
 		return err

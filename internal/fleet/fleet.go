@@ -9,8 +9,10 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/cellactor/cellactor/actors/cluster"
 	"github.com/cellactor/cellactor/actors/daemonset"
 	"github.com/cellactor/cellactor/actors/dispenser"
 	"github.com/cellactor/cellactor/actors/healthcheck"
@@ -19,6 +21,7 @@ import (
 	"github.com/cellactor/cellactor/actors/node"
 	"github.com/cellactor/cellactor/actors/pod"
 	"github.com/cellactor/cellactor/actors/registrar"
+	"github.com/cellactor/cellactor/actors/restorer"
 	"github.com/cellactor/cellactor/actors/token"
 	"github.com/cellactor/cellactor/actors/values"
 	"github.com/cellactor/cellactor/eventlog"
@@ -53,8 +56,8 @@ type Observer interface {
 
 // Kinds are those of the addresses at which New has a reactor.
 var Kinds = []events.Kind{
-	events.KindPod, events.KindNode, events.KindLaunch, events.KindSecret, events.KindConfigMap, events.KindDaemonSet, events.KindToken,
-	protocol.Dispenser.Kind, protocol.Healthcheck.Kind, protocol.Inventory.Kind, protocol.Registrar.Kind, protocol.Daemons.Kind,
+	events.KindPod, events.KindNode, events.KindLaunch, events.KindSecret, events.KindConfigMap, events.KindDaemonSet, events.KindToken, events.KindCluster,
+	protocol.Dispenser.Kind, protocol.Healthcheck.Kind, protocol.Inventory.Kind, protocol.Registrar.Kind, protocol.Daemons.Kind, protocol.Restorer.Kind,
 }
 
 // A Fleet is one controller's reactors.
@@ -62,6 +65,9 @@ type Fleet struct {
 	config   Config
 	log      *slog.Logger
 	entities map[events.Kind]entities
+	cluster  *table[cluster.State]
+	launches *table[launch.State]
+	paused   atomic.Bool
 
 	mu sync.Mutex
 	// summaries has the latest of each live entity, for an actor that starts.
@@ -74,17 +80,23 @@ func New(config Config, observer Observer, log *slog.Logger) *Fleet {
 		config.Dispenser.Admit = placement.Anywhere
 	}
 	f := &Fleet{config: config, log: log, summaries: map[events.Key]protocol.Summary{}}
+	f.cluster = newTable(f, cluster.Rules{}, func(shell.Fold[cluster.State]) {}, nil)
+	f.launches = newTable(f, config.Launch, observer.Launch, summarizeLaunch, protocol.Dispenser, protocol.Inventory)
 	f.entities = map[events.Kind]entities{
+		events.KindCluster:   f.cluster,
 		events.KindPod:       newTable(f, config.Pod, observer.Pod, summarizePod, protocol.Dispenser, protocol.Healthcheck, protocol.Daemons),
 		events.KindNode:      newTable(f, config.Node, observer.Node, summarizeNode, protocol.Dispenser, protocol.Healthcheck, protocol.Inventory, protocol.Registrar, protocol.Daemons),
 		events.KindDaemonSet: newTable(f, daemonset.Rules{}, observer.DaemonSet, summarizeDaemonSet, protocol.Dispenser, protocol.Daemons),
 		events.KindToken:     newTable(f, token.Rules{}, func(shell.Fold[token.State]) {}, nil),
-		events.KindLaunch:    newTable(f, config.Launch, observer.Launch, summarizeLaunch, protocol.Dispenser, protocol.Inventory),
+		events.KindLaunch:    f.launches,
 		events.KindSecret:    newTable(f, values.Rules{}, observer.Values, nil),
 		events.KindConfigMap: newTable(f, values.Rules{}, observer.Values, nil),
 	}
 	return f
 }
+
+// Cluster gives the state of that entity.
+func (f *Fleet) Cluster() cluster.State { return f.cluster.get(events.ClusterKey).State }
 
 // IsNews reports whether a record is ahead of its entity's fold. If so, the entity
 // must be sent a shell.Stored.
@@ -105,22 +117,39 @@ func (f *Fleet) Replay(record eventlog.Record) {
 // Resume ends the replay, and gives the addresses whose reactors have work to
 // do. The others can wait for their first message.
 func (f *Fleet) Resume() []reactor.Address {
-	addresses := []reactor.Address{protocol.Dispenser, protocol.Healthcheck, protocol.Inventory, protocol.Registrar, protocol.Daemons}
 	for _, kind := range slices.Sorted(maps.Keys(f.entities)) {
-		addresses = append(addresses, f.entities[kind].resume()...)
+		f.entities[kind].resume()
+	}
+	if f.paused.Store(f.Cluster().Paused); f.Paused() {
+		return []reactor.Address{protocol.Restorer}
+	}
+	return f.owing()
+}
+
+var proposers = []reactor.Address{protocol.Dispenser, protocol.Healthcheck, protocol.Inventory, protocol.Registrar, protocol.Daemons}
+
+func (f *Fleet) owing() []reactor.Address {
+	addresses := slices.Clone(proposers)
+	for _, kind := range slices.Sorted(maps.Keys(f.entities)) {
+		addresses = append(addresses, f.entities[kind].owing()...)
 	}
 	return addresses
 }
 
 // New makes the reactor of an address whose kind is one of Kinds.
 func (f *Fleet) New(address reactor.Address, env reactor.Env) reactor.Reactor {
+	if f.Paused() && slices.Contains(proposers, address) {
+		return &sleeper{fleet: f, address: address, env: env}
+	}
 	switch address {
 	case protocol.Dispenser:
 		return f.brief(address, dispenser.New(env, f.config.Dispenser))
 	case protocol.Healthcheck:
 		return f.brief(address, healthcheck.New(env, f.config.Health))
 	case protocol.Inventory:
-		return f.brief(address, inventory.New(env, f.config.ListEvery))
+		return f.brief(address, inventory.New(env, f.config.ListEvery, f.IsStranger))
+	case protocol.Restorer:
+		return restorer.New(env, f)
 	case protocol.Registrar:
 		return f.brief(address, registrar.New(env, f.config.Registrar))
 	case protocol.Daemons:
@@ -169,15 +198,27 @@ func (f *Fleet) OpenLaunches() (open []protocol.LaunchSummary) {
 
 // brief tells a new in-memory actor how things stand.
 func (f *Fleet) brief(address reactor.Address, r reactor.Reactor) reactor.Reactor {
-	f.mu.Lock()
-	summaries := maps.Clone(f.summaries)
-	f.mu.Unlock()
-	for _, key := range sortedKeys(summaries) {
-		if f.entities[key.Kind].watchedBy(address) {
-			r.Receive(reactor.Request{Message: summaries[key], Reply: reactor.NoReply})
+	for _, summary := range f.Summaries() {
+		if f.entities[summary.To().Kind].watchedBy(address) {
+			r.Receive(reactor.Request{Message: summary, Reply: reactor.NoReply})
 		}
 	}
 	return r
+}
+
+// Summaries gives that of each live entity, in order.
+func (f *Fleet) Summaries() []protocol.Summary {
+	f.mu.Lock()
+	summaries := slices.Collect(maps.Values(f.summaries))
+	f.mu.Unlock()
+	slices.SortFunc(summaries, func(a, b protocol.Summary) int { return a.To().Compare(b.To()) })
+	return summaries
+}
+
+func (f *Fleet) isLive(key events.Key) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.summaries[key] != nil
 }
 
 func (f *Fleet) remember(summary protocol.Summary) {

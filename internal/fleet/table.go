@@ -18,10 +18,12 @@ import (
 // entities is a table, whatever its state.
 type entities interface {
 	replay(eventlog.Record)
-	resume() []reactor.Address
+	resume()
+	owing() []reactor.Address
 	newShell(events.Key, reactor.Env) reactor.Reactor
 	watchedBy(reactor.Address) bool
 	seq(events.Key) uint64
+	closed() []Closed
 }
 
 // A table holds the latest fold of each entity of one kind, so that only those
@@ -49,26 +51,39 @@ func (t *table[S]) replay(record eventlog.Record) {
 	t.put(t.get(record.Key).Apply(t.rules, record))
 }
 
-func (t *table[S]) resume() []reactor.Address {
-	var owing []reactor.Address
+func (t *table[S]) resume() {
 	for _, key := range sortedKeys(t.folds) {
+		t.publish(t.folds[key])
+	}
+}
+
+func (t *table[S]) owing() (owing []reactor.Address) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for key, fold := range t.folds {
 		// A live entity's effects are left to its actor, where a panic is supervised.
-		if summary := t.publish(t.folds[key]); (summary != nil && summary.Live()) || len(t.rules.Effects(t.folds[key].State)) > 0 {
+		if t.fleet.isLive(key) || len(t.rules.Effects(fold.State)) > 0 {
 			owing = append(owing, key)
 		}
 	}
+	slices.SortFunc(owing, events.Key.Compare)
 	return owing
 }
 
 func (t *table[S]) newShell(key events.Key, env reactor.Env) reactor.Reactor {
-	return shell.New(env, t.rules, t.get(key), func(fold shell.Fold[S]) {
+	s := shell.New(env, t.rules, t.get(key), func(fold shell.Fold[S]) {
 		t.put(fold)
 		if summary := t.publish(fold); summary != nil {
 			for _, watcher := range t.watchers {
 				env.Tell(watcher, summary)
 			}
 		}
+		if key == events.ClusterKey {
+			t.fleet.wakeIfResumed(env)
+		}
 	})
+	s.Paused = t.fleet.Paused
+	return s
 }
 
 func (t *table[S]) watchedBy(address reactor.Address) bool {

@@ -4,6 +4,7 @@ package gateway
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -59,10 +60,9 @@ type Users struct {
 	Sender func(*nats.Msg) (string, bool)
 	Invite Inviter
 	// Closed says why no pod can be created now, if that is so.
-	Closed func() error
-	// Down starts the shutdown on a user's behalf, and gives what remains.
-	Down func(reactor.Origin) commands.Remaining
-	Log  *slog.Logger
+	Closed  func() error
+	Cluster Cluster
+	Log     *slog.Logger
 
 	inFlight, queries, relays atomic.Int64
 }
@@ -110,7 +110,7 @@ func (u *Users) onCommand(msg *nats.Msg) {
 func (u *Users) begin(ctx context.Context, msg *nats.Msg) (_ pending, err error) {
 	defer survive(u.Log, msg, &err)
 	origin, err := u.originOf(msg)
-	if err != nil {
+	if err = cmp.Or(err, u.whilePaused(msg.Subject)); err != nil {
 		return nil, err
 	}
 	c := command{ctx, msg.Data, origin}
@@ -139,6 +139,12 @@ func (u *Users) begin(ctx context.Context, msg *nats.Msg) (_ pending, err error)
 		return u.createToken(c)
 	case commands.Down:
 		return u.down(c)
+	case commands.RecordArchive:
+		return u.archive(c)
+	case commands.ReadBackup:
+		return u.backup(c)
+	case commands.Resume:
+		return u.resume(c)
 	}
 	return nil, commands.Refuse(commands.Invalid, "there is no command %q", msg.Subject)
 }

@@ -176,17 +176,6 @@ func (u *Users) deletePod(c command) (pending, error) {
 	return u.ask(c, protocol.DeletePod{Key: key, UID: request.UID, GracePeriodSeconds: request.GracePeriodSeconds}), nil
 }
 
-func (u *Users) down(c command) (pending, error) {
-	if err := manifest.Document(c.body, &struct{}{}); err != nil {
-		return nil, err
-	}
-	if c.origin.DryRun {
-		return nil, commands.Refuse(commands.Invalid, "%s has no dry run", commands.Down)
-	}
-	remaining := u.Down(reactor.Origin{By: c.origin.By, Cause: c.origin.Cause})
-	return func() commands.Reply { return commands.Reply{OK: true, Remaining: &remaining} }, nil
-}
-
 func (u *Users) ask(c command, message reactor.Message) pending {
 	wait := u.System.Ask(c.ctx, message, c.origin)
 	return func() commands.Reply {

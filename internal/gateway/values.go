@@ -5,13 +5,9 @@ import (
 	"context"
 	"encoding/json"
 	"math"
-	"strconv"
-	"strings"
 
 	"github.com/google/uuid"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/cellactor/cellactor/actors/values"
 	"github.com/cellactor/cellactor/commands"
@@ -20,6 +16,7 @@ import (
 	"github.com/cellactor/cellactor/internal/protocol"
 	"github.com/cellactor/cellactor/internal/shell"
 	"github.com/cellactor/cellactor/internal/vault"
+	"github.com/cellactor/cellactor/internal/view"
 )
 
 // applyValues seals the values, and only then tells their actor, which gets no
@@ -125,19 +122,14 @@ func (u *Users) listValues(ctx context.Context, kind events.Kind, listKind strin
 // showValues gives a ConfigMap whole. Of a Secret it gives only what the log
 // has: its values go to the cells that need them, and nowhere else.
 func (u *Users) showValues(ctx context.Context, fold shell.Fold[values.State]) ([]byte, error) {
-	s := fold.State
-	v := manifest.Values{Type: s.Current.Type, Immutable: s.Current.Immutable, Meta: metav1.ObjectMeta{
-		Namespace: fold.Key.Namespace, Name: fold.Key.Name, UID: types.UID(s.UID), Labels: s.Current.Labels,
-		ResourceVersion: strconv.FormatUint(s.ChangedAt, 10), CreationTimestamp: metav1.NewTime(s.CreatedAt),
-	}}
 	if fold.Key.Kind == events.KindSecret {
-		v.Meta.Annotations = map[string]string{commands.KeysAnnotation: strings.Join(s.Current.Keys, ",")}
-		return json.Marshal(v.Secret())
+		return json.Marshal(view.Keys(fold))
 	}
-	contents, err := u.Vault.Unseal(ctx, s.Current.Sealed)
+	contents, err := u.Vault.Unseal(ctx, fold.State.Current.Sealed)
 	if err != nil {
 		return nil, unavailable(err) // It may just have been replaced.
 	}
+	v := view.Values(fold)
 	v.Meta.Annotations, v.Data, v.BinaryData = contents.Annotations, contents.Data, contents.BinaryData
 	return json.Marshal(v.ConfigMap())
 }

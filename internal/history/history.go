@@ -16,7 +16,7 @@ import (
 
 // Sentence says what happened to the entity that the event belongs to.
 func Sentence(event events.Event) string {
-	for _, tell := range []func(events.Event) string{ofPod, ofNode, ofLaunch, ofValues, ofHost, ofDaemonSet} {
+	for _, tell := range []func(events.Event) string{ofPod, ofNode, ofLaunch, ofValues, ofHost, ofDaemonSet, ofLog} {
 		if sentence := tell(event); sentence != "" {
 			return sentence
 		}

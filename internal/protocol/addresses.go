@@ -15,6 +15,7 @@ var (
 	Inventory   = reactor.Address{Kind: "inventory"}
 	Registrar   = reactor.Address{Kind: "registrar"}
 	Daemons     = reactor.Address{Kind: "daemons"}
+	Restorer    = reactor.Address{Kind: "restorer"}
 )
 
 // Provider is where machines come from.

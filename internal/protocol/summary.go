@@ -36,6 +36,8 @@ type PodSummary struct {
 	Waiting    events.PodWaiting
 	// Claim is zero while the pod has none.
 	Claim events.Claim
+	// Bound says that the claim is granted and its attempt under way, and Finished that the pod has its final phase.
+	Bound, Finished, Deleting bool
 	// Refused says that the node turned the claim down.
 	Refused bool
 	// Dispatched says that the agent took the pod, and should still have it.
@@ -71,6 +73,10 @@ type NodeSummary struct {
 	Cordoned bool
 	// Slots has those that have ever been used.
 	Slots []Slot
+	// InDoubt says that it takes no pod, and is not to be retired: it may have work from before a restore.
+	InDoubt bool
+	// SetAside says that this holds until a user deletes it.
+	SetAside bool
 	// Closing says that it will never take a pod again.
 	Closing bool
 	// Heartbeat is how often its agent speaks.

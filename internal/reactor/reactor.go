@@ -5,6 +5,7 @@
 package reactor
 
 import (
+	"cmp"
 	"log/slog"
 	"time"
 
@@ -58,7 +59,9 @@ const DefaultTimeout = 30 * time.Second
 type Call struct {
 	Message Message
 	// Cause is recorded with whatever the message commits.
-	Cause   string
+	Cause string
+	// By, if set, is the user on whose behalf it is sent.
+	By      string
 	Timeout time.Duration
 }
 
@@ -101,7 +104,7 @@ func (c Call) Request(from Address, now time.Time, reply Reply) Request {
 	return Request{
 		Message:  c.Message,
 		From:     from,
-		Origin:   Origin{By: from.String(), Cause: c.Cause},
+		Origin:   Origin{By: cmp.Or(c.By, from.String()), Cause: c.Cause},
 		Deadline: now.Add(timeout),
 		Reply:    reply,
 	}

@@ -19,10 +19,16 @@ type run struct {
 	dropped  bool
 }
 
+// Wake tells a reactor that a pause is over.
+type Wake struct{ Address reactor.Address }
+
+// To implements reactor.Message.
+func (m Wake) To() reactor.Address { return m.Address }
+
 // trackEffects starts what is owed and not taken up, and cancels the rest.
 func (s *Shell[S]) trackEffects() {
 	var owed []Effect
-	if s.fold.Quarantine == "" {
+	if s.fold.Quarantine == "" && (s.Paused == nil || !s.Paused()) {
 		owed = s.rules.Effects(s.fold.State)
 	}
 	s.runs = slices.DeleteFunc(s.runs, func(r *run) bool {

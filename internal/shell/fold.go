@@ -1,10 +1,12 @@
 package shell
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
 
+	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/eventlog"
 	"github.com/cellactor/cellactor/events"
 )
@@ -24,22 +26,36 @@ type Fold[S any] struct {
 	// State then stays as it was before the trouble.
 	Quarantine string
 
-	receipts []receipt
-}
-
-type receipt struct {
-	request string
-	time    time.Time
-	answer  Accepted
+	receipts []events.Receipt
+	// stub is set while the last commit only stands in for archived ones.
+	stub *events.Archived
 }
 
 // Apply folds in the entity's next record. The state only ever comes from
 // stored bytes, so memory cannot differ from a replay.
 func (f Fold[S]) Apply(rules Rules[S], record eventlog.Record) Fold[S] {
-	if f.Quarantine != "" || record.Seq <= f.Seq {
+	if record.Seq <= f.Seq {
 		return f
 	}
-	next, err := f.next(rules, record)
+	commit, err := events.Decode(record.Seq, record.Data)
+	if err != nil {
+		f.Quarantine = cmp.Or(f.Quarantine, err.Error())
+		return f
+	}
+	return f.ApplyCommit(rules, commit)
+}
+
+// ApplyCommit is Apply for a record that has been decoded.
+func (f Fold[S]) ApplyCommit(rules Rules[S], commit events.Commit) Fold[S] {
+	switch {
+	case standsAlone(commit): // Even a purge that was cut short leaves no gap before it.
+		f = Fold[S]{Key: f.Key, Seq: commit.Prev}
+	case f.stub != nil && commit.Prev == 0: // The stub has been purged too.
+		f = Fold[S]{Key: f.Key}
+	case f.Quarantine != "":
+		return f
+	}
+	next, err := f.next(rules, commit)
 	if err != nil {
 		f.Quarantine = err.Error()
 		return f
@@ -47,46 +63,76 @@ func (f Fold[S]) Apply(rules Rules[S], record eventlog.Record) Fold[S] {
 	return next
 }
 
-func (f Fold[S]) next(rules Rules[S], record eventlog.Record) (_ Fold[S], err error) {
+func standsAlone(commit events.Commit) bool {
+	if len(commit.Events) == 0 {
+		return false
+	}
+	_, archived := commit.Events[0].(events.Archived)
+	return archived
+}
+
+// Archived reports whether the last commit only stands in for archived ones.
+func (f Fold[S]) Archived() bool { return f.stub != nil }
+
+func (f Fold[S]) next(rules Rules[S], commit events.Commit) (_ Fold[S], err error) {
 	// Evolve is pure, so a restart would only panic again.
 	defer func() {
 		if cause := recover(); cause != nil {
-			err = fmt.Errorf("commit %d cannot be applied: %v", record.Seq, cause)
+			err = fmt.Errorf("commit %d cannot be applied: %v", commit.Seq, cause)
 		}
 	}()
-	commit, err := events.Decode(record.Seq, record.Data)
-	if err != nil {
-		return f, err
-	}
 	if commit.Prev != f.Seq {
 		return f, fmt.Errorf("commit %d follows commit %d, which the log does not have", commit.Seq, commit.Prev)
 	}
 	unchanged := false
 	for _, event := range commit.Events {
+		f.stub = nil
 		switch e := event.(type) {
 		case events.Unknown:
 			return f, fmt.Errorf("commit %d holds the event %q, which this build does not know", commit.Seq, e.Type)
 		case events.NothingChanged:
 			unchanged = true
+		case events.Archived:
+			f.State, f.receipts, f.stub = rules.Evolve(f.State, event, commit), e.Receipts, &e
 		default:
 			f.State = rules.Evolve(f.State, event, commit)
 		}
 	}
 	f.Seq, f.Version, f.Time = commit.Seq, commit.Version, commit.Time
 	if commit.Request != "" {
-		fresh := slices.DeleteFunc(slices.Clone(f.receipts), func(r receipt) bool { return r.lapsed(commit.Time) })
-		f.receipts = append(fresh, receipt{commit.Request, commit.Time, Accepted{commit.UID, commit.Seq, unchanged}}) //nolint:gocritic // fresh is a copy of f.receipts
+		f.receipts = append(f.freshReceipts(commit.Time), events.Receipt{
+			Request: commit.Request, Time: commit.Time, UID: commit.UID, Seq: commit.Seq, Unchanged: unchanged,
+		})
 	}
 	return f, nil
 }
 
+// Entry makes a commit the entity's next, and encodes it.
+func (f Fold[S]) Entry(commit events.Commit) (eventlog.Entry, error) {
+	commit.Kind, commit.Namespace, commit.Name = f.Key.Kind, f.Key.Namespace, f.Key.Name
+	commit.Format, commit.Version, commit.Prev = events.Format, f.Version+1, f.Seq
+	if f.stub != nil {
+		commit.Events = slices.Concat(events.List{*f.stub}, commit.Events)
+	}
+	data, err := commit.Encode()
+	if err == nil && len(data) > eventlog.MaxEntryBytes {
+		err = commands.Refuse(commands.TooLarge, "%s would take %d bytes in the log, and the limit is %d", f.Key, len(data), eventlog.MaxEntryBytes)
+	}
+	return eventlog.Entry{Key: f.Key, Prev: f.Seq, Data: data}, err
+}
+
+// freshReceipts gives a copy of those that have not lapsed.
+func (f Fold[S]) freshReceipts(now time.Time) []events.Receipt {
+	return slices.DeleteFunc(slices.Clone(f.receipts), func(r events.Receipt) bool { return lapsed(r, now) })
+}
+
 func (f Fold[S]) firstAnswer(request string, now time.Time) (Accepted, bool) {
 	for _, r := range f.receipts {
-		if r.request == request && !r.lapsed(now) {
-			return r.answer, true
+		if r.Request == request && !lapsed(r, now) {
+			return Accepted{UID: r.UID, Seq: r.Seq, Unchanged: r.Unchanged}, true
 		}
 	}
 	return Accepted{}, false
 }
 
-func (r receipt) lapsed(now time.Time) bool { return now.Sub(r.time) > RepeatWindow }
+func lapsed(r events.Receipt, now time.Time) bool { return now.Sub(r.Time) > RepeatWindow }

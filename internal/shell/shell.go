@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/eventlog"
@@ -24,6 +25,8 @@ type Shell[S any] struct {
 	env     reactor.Env
 	rules   Rules[S]
 	observe func(Fold[S])
+	// Paused, if set, holds back every effect for as long as it reports true. A Wake follows.
+	Paused func() bool
 
 	fold Fold[S]
 	// newest is the highest sequence that the subject is known to have reached.
@@ -62,12 +65,17 @@ func (s *Shell[S]) Start() {
 
 // Receive implements reactor.Reactor.
 func (s *Shell[S]) Receive(request reactor.Request) {
-	if stored, ok := request.Message.(Stored); ok {
-		s.newest = max(s.newest, stored.Seq)
-	} else if s.hasRoom() {
-		s.queue = append(s.queue, request)
-	} else {
-		request.Reply(nil, commands.Refuse(commands.Unavailable, "%s has too many commands waiting", s.fold.Key))
+	switch m := request.Message.(type) {
+	case Stored:
+		s.newest = max(s.newest, m.Seq)
+	case Wake:
+		s.trackEffects()
+	default:
+		if s.hasRoom() {
+			s.queue = append(s.queue, request)
+		} else {
+			request.Reply(nil, commands.Refuse(commands.Unavailable, "%s has too many commands waiting", s.fold.Key))
+		}
 	}
 	s.work()
 }
@@ -113,7 +121,7 @@ func (s *Shell[S]) decide(request reactor.Request) {
 		request.Reply(answer, nil)
 		return
 	}
-	decision, err := s.rules.Decide(s.fold.State, request.Message, now)
+	decision, err := s.decision(request.Message, now)
 	unchanged := len(decision.Events) == 0
 	switch {
 	case err != nil:
@@ -127,6 +135,13 @@ func (s *Shell[S]) decide(request reactor.Request) {
 	}
 }
 
+func (s *Shell[S]) decision(command reactor.Message, now time.Time) (Decision, error) {
+	if archive, is := command.(Archive); is {
+		return s.fold.archive(s.rules, archive.Through, now)
+	}
+	return s.rules.Decide(s.fold.State, command, now)
+}
+
 func (s *Shell[S]) answer(request reactor.Request, decision Decision, seq uint64) {
 	if decision.Withhold {
 		s.withheld = append(s.withheld, request)
@@ -136,28 +151,22 @@ func (s *Shell[S]) answer(request reactor.Request, decision Decision, seq uint64
 }
 
 func (s *Shell[S]) commit(request reactor.Request, decision Decision) {
-	key, facts := s.fold.Key, decision.Events
+	facts := decision.Events
 	if len(facts) == 0 {
 		facts = []events.Event{events.NothingChanged{}}
 	}
-	data, err := events.Commit{
-		Format: events.Format, ID: s.env.NewID(),
-		Kind: key.Kind, Namespace: key.Namespace, Name: key.Name, UID: decision.UID,
-		Version: s.fold.Version + 1, Prev: s.fold.Seq, Time: s.env.Now().UTC(),
-		By: request.Origin.By, Cause: request.Origin.Cause, Request: request.Origin.Request,
-		Events: facts,
-	}.Encode()
-	if err == nil && len(data) > eventlog.MaxEntryBytes {
-		err = commands.Refuse(commands.TooLarge, "%s would take %d bytes in the log, and the limit is %d", key, len(data), eventlog.MaxEntryBytes)
-	}
+	entry, err := s.fold.Entry(events.Commit{
+		ID: s.env.NewID(), UID: decision.UID, Time: s.env.Now().UTC(),
+		By: request.Origin.By, Cause: request.Origin.Cause, Request: request.Origin.Request, Events: facts,
+	})
 	if err != nil {
 		request.Reply(nil, err)
 		return
 	}
-	s.append(eventlog.Entry{Key: key, Prev: s.fold.Seq, Data: data}, 1, func(records []eventlog.Record) {
+	s.append(entry, 1, func(records []eventlog.Record) {
 		s.advance(records)
 		// Our commit could only land right after Prev, and its ID makes its bytes unique.
-		if bytes.Equal(records[0].Data, data) {
+		if len(records) > 0 && bytes.Equal(records[0].Data, entry.Data) {
 			s.answer(request, decision, records[0].Seq)
 		} else {
 			s.queue = slices.Insert(s.queue, 0, request)
@@ -167,7 +176,7 @@ func (s *Shell[S]) commit(request reactor.Request, decision Decision) {
 }
 
 // append sends the same entry until the log holds something after entry.Prev,
-// ours or not, and gives that to done.
+// ours or not, and gives that to done. That is nothing if the subject has been emptied.
 func (s *Shell[S]) append(entry eventlog.Entry, try int, done func([]eventlog.Record)) {
 	s.busy = true
 	again := func() { s.later(try, func() { s.append(entry, try+1, done) }) }
@@ -177,11 +186,15 @@ func (s *Shell[S]) append(entry eventlog.Entry, try int, done func([]eventlog.Re
 			done([]eventlog.Record{{Key: entry.Key, Seq: result.(uint64), Data: entry.Data}})
 		case errors.Is(err, eventlog.ErrConflict):
 			s.load(1, func(records []eventlog.Record) {
-				if len(records) == 0 {
+				switch {
+				case len(records) > 0:
+					done(records)
+				case s.fold.Archived():
+					s.fold = Fold[S]{Key: s.fold.Key}
+					done(nil)
+				default:
 					again() // What was in the way is still in flight, and may be ours.
-					return
 				}
-				done(records)
 			})
 		default:
 			s.warn(try, "an append has no answer yet", err)

@@ -131,7 +131,7 @@ var mutants = []struct{ rule, file, old, broken string }{
 	{"values that may be erased never become current", "actors/values/values.go",
 		`next.Sealed == 0 || next.Sealed < s.floor`, `next.Sealed == 0`},
 	{"a conflict is checked for our own commit", "internal/shell/shell.go",
-		`if bytes.Equal(records[0].Data, data) {`, `if true || bytes.Equal(records[0].Data, data) {`},
+		`bytes.Equal(records[0].Data, entry.Data) {`, `(true || bytes.Equal(records[0].Data, entry.Data)) {`},
 }
 
 // make mutants takes minutes, so this is what notices a rule being rewritten.

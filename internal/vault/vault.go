@@ -22,8 +22,10 @@ import (
 	"github.com/cellactor/cellactor/internal/durable"
 )
 
+// Stream holds the sealed messages.
+const Stream = "CELL_VALUES"
+
 const (
-	streamName    = "CELL_VALUES"
 	subjectPrefix = "cell.values."
 	// format is the first byte of a sealed message: AES-256-GCM of Contents as
 	// JSON, with a random nonce first, and bound to the message's subject.
@@ -51,11 +53,11 @@ type Vault struct {
 // OpenLocked gives a vault that has no key, and so can only erase.
 func OpenLocked(ctx context.Context, js jetstream.JetStream) (*Vault, error) {
 	stream, err := js.CreateOrUpdateStream(ctx, jetstream.StreamConfig{
-		Name: streamName, Description: "cellactor's Secrets and ConfigMaps, encrypted",
+		Name: Stream, Description: "cellactor's Secrets and ConfigMaps, encrypted",
 		Subjects: []string{subjectPrefix + ">"}, Storage: jetstream.FileStorage,
 	})
 	if err != nil {
-		return nil, fmt.Errorf("open the stream %s: %w", streamName, err)
+		return nil, fmt.Errorf("open the stream %s: %w", Stream, err)
 	}
 	return &Vault{js: js, stream: stream}, nil
 }
@@ -162,7 +164,7 @@ func (v *Vault) Erase(ctx context.Context, key events.Key, below uint64) error {
 
 // End is past every sequence that Seal has given.
 func (v *Vault) End(ctx context.Context) (uint64, error) {
-	stream, err := v.js.Stream(ctx, streamName)
+	stream, err := v.js.Stream(ctx, Stream)
 	if err != nil {
 		return 0, err
 	}

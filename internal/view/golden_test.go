@@ -13,6 +13,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/cellactor/cellactor/actors/cluster"
 	"github.com/cellactor/cellactor/actors/daemonset"
 	"github.com/cellactor/cellactor/actors/launch"
 	"github.com/cellactor/cellactor/actors/node"
@@ -42,7 +43,7 @@ func TestGoldenLogs(t *testing.T) {
 			data, err := os.ReadFile(path)
 			testbed.Must(t, err)
 			var states bytes.Buffer
-			f := folds{table[pod.State]{}, table[node.State]{}, table[launch.State]{}, table[daemonset.State]{}, table[token.State]{}}
+			f := folds{table[pod.State]{}, table[node.State]{}, table[launch.State]{}, table[daemonset.State]{}, table[token.State]{}, table[cluster.State]{}}
 			for line := range bytes.Lines(data) {
 				commit := readWhole(t, line)
 				for _, event := range commit.Events {
@@ -89,12 +90,20 @@ type folds struct {
 	launches table[launch.State]
 	sets     table[daemonset.State]
 	tokens   table[token.State]
+	cluster  table[cluster.State]
 }
 
 func (f folds) apply(t *testing.T, record eventlog.Record) any {
 	switch record.Key.Kind {
 	case events.KindPod:
-		return view.PodState(apply(t, f.pods, pod.Rules{}, record))
+		fold := apply(t, f.pods, pod.Rules{}, record)
+		if fold.Archived() {
+			residue, _ := fold.Residue(pod.Rules{})
+			return residue
+		}
+		return view.PodState(fold)
+	case events.KindCluster:
+		return apply(t, f.cluster, cluster.Rules{}, record).State
 	case events.KindNode:
 		return view.NodeState(apply(t, f.nodes, node.Rules{}, record))
 	case events.KindDaemonSet:

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -29,7 +30,7 @@ func Node(fold shell.Fold[node.State]) corev1.Node {
 			Labels:            s.Labels(),
 			Annotations:       nodeAnnotations(s, state),
 		},
-		Spec: corev1.NodeSpec{ProviderID: s.Machine.Provider + "://" + s.Machine.ID, Unschedulable: s.Cordon != nil || s.Ending != nil, Taints: s.Taints()},
+		Spec: corev1.NodeSpec{ProviderID: s.Machine.Provider + "://" + s.Machine.ID, Unschedulable: s.Cordon != nil || s.Ending != nil || s.SetAside != nil, Taints: s.Taints()},
 		Status: corev1.NodeStatus{
 			Capacity:    capacity,
 			Allocatable: capacity,
@@ -44,7 +45,12 @@ func Node(fold shell.Fold[node.State]) corev1.Node {
 }
 
 func nodeAnnotations(s node.State, state commands.NodeState) map[string]string {
+	var strays []string
+	for _, claim := range s.Strays {
+		strays = append(strays, claim.Namespace+"/"+claim.Pod)
+	}
 	annotations := map[string]string{
+		"cellactor/strays": strings.Join(strays, ","),
 		"cellactor/launch": s.Machine.Launch, "cellactor/pod": state.Pod, "cellactor/source": string(s.Declared.Source), "cellactor/instance": s.Declared.Instance,
 		"cellactor/agent-pid": strconv.Itoa(s.Info.AgentPID), "cellactor/slots": strconv.Itoa(s.Info.Slots),
 		"cellactor/hourly-price": strconv.FormatFloat(s.Machine.HourlyPrice, 'f', -1, 64),
@@ -94,6 +100,8 @@ func nodeMessage(fold shell.Fold[node.State]) string {
 		return fold.Quarantine
 	case fold.State.Ending != nil:
 		return fold.State.Ending.Message
+	case fold.State.SetAside != nil:
+		return fold.State.SetAside.Message
 	}
 	return fold.State.Readiness.Message
 }

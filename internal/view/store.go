@@ -44,6 +44,13 @@ func (t *Table[S]) Put(fold shell.Fold[S]) shell.Fold[S] {
 	return before
 }
 
+// Delete drops the fold of an entity that nobody watches, and that has nothing to show.
+func (t *Table[S]) Delete(key events.Key) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	delete(t.folds, key)
+}
+
 // Get gives the zero fold for a key with no history.
 func (t *Table[S]) Get(key events.Key) shell.Fold[S] {
 	t.mu.RLock()

@@ -77,6 +77,7 @@ var verbs = map[Direction]map[string]reactor.Message{
 		"prepare": protocol.Prepare{}, "start": protocol.Start{}, "stop": protocol.Stop{},
 		"scrub": protocol.Scrub{}, "inspect": protocol.Inspect{}, "pull": protocol.Pull{},
 		"update": protocol.Update{}, "session": OpenSession{}, "measure": Measure{}, "measure-node": MeasureNode{},
+		"account": protocol.AskAccount{},
 	},
 	FromAgent: {"heartbeat": protocol.Heartbeat{}, "report": protocol.Report{}, "output": Output{}, "fetch": Fetch{}},
 }
@@ -86,9 +87,10 @@ func Verbs(direction Direction) []string { return slices.Sorted(maps.Keys(verbs[
 
 type response struct {
 	protocol.AgentAnswer
-	Values workload.Values  `json:"values,omitzero"`
-	Usage  []workload.Usage `json:"usage,omitempty"`
-	Error  *fault.Error     `json:"error,omitempty"`
+	Values  workload.Values  `json:"values,omitzero"`
+	Usage   []workload.Usage `json:"usage,omitempty"`
+	Account protocol.Account `json:"account,omitempty"`
+	Error   *fault.Error     `json:"error,omitempty"`
 }
 
 // Request sends a message to or from a node, and waits for the answer.
@@ -163,6 +165,7 @@ func Replier(msg *nats.Msg) reactor.Reply {
 		r.AgentAnswer, _ = result.(protocol.AgentAnswer)
 		r.Usage, _ = result.([]workload.Usage)
 		r.Values, _ = result.(workload.Values)
+		r.Account, _ = result.(protocol.Account)
 		if err != nil {
 			r.Error = &fault.Error{Class: fault.ClassOf(err), Message: err.Error()}
 		}

@@ -1,0 +1,192 @@
+package restorer
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/protocol"
+	"github.com/cellactor/cellactor/internal/reactor"
+)
+
+const accountTimeout = 2 * time.Second
+
+// A survey is the log and the world, as they were seen at about one time.
+type survey struct {
+	beganAt, endedAt time.Time
+	// unclaimed says that it took longer than its asker waited.
+	unclaimed bool
+
+	pods     []protocol.PodSummary
+	nodes    []protocol.NodeSummary
+	launches []protocol.LaunchSummary
+
+	// accounts has those of the agents that answered.
+	accounts map[string]protocol.Account
+	// listed has the provider's machines, unless there is a listErr.
+	listed     map[string]bool
+	listErr    error
+	strangers  []string
+	unenlisted []string
+}
+
+func (r *restorer) take(done func(*survey)) {
+	s := &survey{beganAt: r.env.Now(), accounts: map[string]protocol.Account{}, listed: map[string]bool{}, unenlisted: slices.Sorted(maps.Keys(r.unenlisted))}
+	r.env.Call(reactor.Call{Message: protocol.ListMachines{}}, func(result reactor.Result, err error) {
+		machines, _ := result.([]events.Machine)
+		for _, machine := range machines {
+			if s.listed[machine.ID] = true; r.fleet.IsStranger(machine) {
+				s.strangers = append(s.strangers, machine.ID)
+			}
+		}
+		s.listErr = err
+		each(r.env, s.read(r.fleet.Summaries()), accountTimeout, func(question reactor.Message, answer reactor.Result, err error) {
+			if err == nil {
+				s.accounts[question.To().Name] = answer.(protocol.Account)
+			}
+		}, func() {
+			s.endedAt = r.env.Now()
+			done(s)
+		})
+	})
+}
+
+// read takes in the log's side, and gives the questions for the agents.
+func (s *survey) read(summaries []protocol.Summary) (questions []reactor.Message) {
+	for _, summary := range summaries {
+		switch m := summary.(type) {
+		case protocol.PodSummary:
+			if !m.Finished {
+				s.pods = append(s.pods, m)
+			}
+		case protocol.LaunchSummary:
+			s.launches = append(s.launches, m)
+		case protocol.NodeSummary:
+			if m.Ending == nil && !m.Quarantined {
+				s.nodes, questions = append(s.nodes, m), append(questions, protocol.AskAccount{Node: m.Machine.ID})
+			}
+		}
+	}
+	return questions
+}
+
+func (s *survey) heard(node protocol.NodeSummary) bool {
+	_, heard := s.accounts[node.Machine.ID]
+	return heard
+}
+
+func (s *survey) gone(node protocol.NodeSummary) bool {
+	return !node.Machine.IsHost() && s.listErr == nil && !s.listed[node.Machine.ID]
+}
+
+// awaitsAgents reports whether an agent that has a say has not had it.
+func (s *survey) awaitsAgents() bool {
+	return len(s.strangers) > 0 || slices.ContainsFunc(s.nodes, func(node protocol.NodeSummary) bool { return !s.heard(node) && !s.gone(node) && !expected(node) })
+}
+
+func expected(node protocol.NodeSummary) bool { return node.Machine.IsHost() && node.Ready == "" }
+
+func (s *survey) accountsFor(pod protocol.PodSummary) bool {
+	return pod.Bound && s.accounts[pod.Claim.Node].Has(pod.Claim)
+}
+
+// settlement gives the commands that bring the log in line.
+func (s *survey) settlement() (messages []reactor.Message) {
+	for _, launch := range s.launches {
+		messages = append(messages, protocol.Abandon{Launch: launch.ID})
+	}
+	for _, node := range s.nodes {
+		messages = append(messages, protocol.Doubt{Node: node.Machine.ID})
+	}
+	for _, pod := range s.pods {
+		messages = append(messages, protocol.Reconcile{Key: pod.Key, UID: string(pod.Pod.UID), Claim: pod.Claim, Accounted: s.accountsFor(pod)})
+	}
+	return messages
+}
+
+const staysAside = "it is set aside and never ended, until cellactor delete node"
+
+func (s *survey) differences() (found []commands.Difference) {
+	add := func(key events.Key, what, onResume string) {
+		if what != "" {
+			found = append(found, commands.Difference{Object: key.String(), Found: what, OnResume: onResume})
+		}
+	}
+	if s.listErr != nil {
+		add(protocol.Provider, "its machines cannot be listed: "+s.listErr.Error(), "any that the log does not know is set aside when it is found")
+	}
+	for _, id := range s.strangers {
+		add(events.NodeKey(id), "the log does not know this machine", staysAside)
+	}
+	for _, name := range s.unenlisted {
+		add(events.NodeKey(name), "a host asks to come back, and the log does not know its key", "it stays out, with its pods running, until it joins with a new token")
+	}
+	for _, node := range s.nodes {
+		what, onResume := s.ofNode(node)
+		add(node.To(), what, onResume)
+	}
+	for _, launch := range s.launches {
+		add(launch.To(), "it was open, and its outcome is not in the log", "it is closed without another try")
+	}
+	for _, pod := range s.pods {
+		what, onResume := s.ofPod(pod)
+		add(pod.Key, what, onResume)
+	}
+	return found
+}
+
+func (s *survey) ofNode(node protocol.NodeSummary) (found, onResume string) {
+	var strays []string
+	account := s.accounts[node.Machine.ID]
+	for _, name := range slices.Sorted(maps.Keys(account)) {
+		claim, holder := account[name].Claim, node.Slot(name).Holder
+		if claim != (events.Claim{}) && !protocol.IsDaemonSlot(name) && (holder == nil || *holder != claim) {
+			strays = append(strays, claim.Namespace+"/"+claim.Pod)
+		}
+	}
+	has := "it has a pod that the log does not have there: " + strings.Join(strays, ", ")
+	switch host := node.Machine.IsHost(); {
+	case s.gone(node) && !s.heard(node):
+		return "the provider no longer has its machine", "it is recorded as terminated"
+	case node.SetAside && len(strays) == 0:
+		return "the log does not know this machine", staysAside
+	case node.SetAside:
+		return "the log does not know this machine, which has the pod " + strings.Join(strays, ", "), staysAside
+	case !s.heard(node) && expected(node):
+	case !s.heard(node) && host:
+		return "its agent does not answer", "it gets no pod until that does"
+	case !s.heard(node):
+		return "its agent does not answer", "it gets no pod until that does, and is ended if it stays silent"
+	case len(strays) > 0 && host:
+		return has, "it is cordoned; an uncordon stops that pod"
+	case len(strays) > 0:
+		return has, staysAside
+	case !host && account[protocol.WorkloadSlot].Floor > 0 && node.Slot(protocol.WorkloadSlot).Holder == nil:
+		return "it has had a workload since", "it is ended"
+	}
+	return "", ""
+}
+
+func (s *survey) ofPod(pod protocol.PodSummary) (found, onResume string) {
+	found = "it had no node, and may have run or been deleted since"
+	if pod.Bound {
+		found = fmt.Sprintf("no agent accounts for it, and the log has it on %s", pod.Claim.Node)
+	}
+	switch {
+	case s.accountsFor(pod):
+		return "", ""
+	case pod.Pod.Spec.RestartPolicy == corev1.RestartPolicyNever:
+		return found, "it fails as OutcomeUnknown, and is not run again"
+	case pod.Deleting:
+		return found, "its deletion is completed"
+	case pod.Daemon != nil:
+		return found, "its DaemonSet replaces it"
+	}
+	return found, "it is started again"
+}

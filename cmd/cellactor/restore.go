@@ -1,0 +1,73 @@
+package main
+
+import (
+	"fmt"
+	"log/slog"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/cellactor/cellactor/internal/backup"
+	"github.com/cellactor/cellactor/internal/cli"
+	"github.com/cellactor/cellactor/internal/controller"
+)
+
+func newRestore(globals *cli.Globals) *cobra.Command {
+	var key backup.Key
+	cmd := &cobra.Command{
+		Use:   "restore FILE|- --key-file KEY",
+		Short: "Put a backup into a data directory that has no log",
+		Long: `Put a backup's log, secrets and keys into a data directory that has no log. Stop the
+controller that it came from first, if that still runs.
+
+The world may have moved on since the backup, so the next up is paused until resume.`,
+		Example: `  cellactor restore monday.backup --key-file backup.key
+  cellactor up &
+  cellactor resume --dry-run
+  cellactor resume`,
+		Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := key.Load(); err != nil {
+				return err
+			}
+			if err := restore(cmd, globals, &key, args[0]); err != nil {
+				return fmt.Errorf("restore %s: %w", args[0], err)
+			}
+			return nil
+		},
+	}
+	key.AddFlag(cmd.Flags())
+	return cmd
+}
+
+func restore(cmd *cobra.Command, globals *cli.Globals, key *backup.Key, path string) error {
+	dir, err := globals.DataDir()
+	if err != nil {
+		return err
+	}
+	in := cmd.InOrStdin()
+	if path != "-" {
+		file, err := os.Open(path)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		in = file
+	}
+	if in, err = key.Decrypt(in); err != nil {
+		return err
+	}
+	from, err := backup.Open(in)
+	if err != nil {
+		return err
+	}
+	progress := cli.NewProgress(cmd.ErrOrStderr())
+	progress.Set("restoring")
+	last, err := controller.Restore(cmd.Context(), dir, from, newLogger(slog.LevelError))
+	if progress.Clear(); err != nil {
+		return err
+	}
+	_, err = fmt.Fprintf(cmd.OutOrStdout(), "restored the log up to commit %d, as of %s, into %s\nrun up, which starts paused, and then resume\n", last, from.TakenAt.Format(time.RFC3339), dir)
+	return err
+}

@@ -1,0 +1,36 @@
+package events
+
+import "time"
+
+// ClusterKey names the one entity that records what is done to the log itself.
+var ClusterKey = Key{Kind: KindCluster, Name: "log"}
+
+// ArchiveWritten says that a file holds every commit from From through Through. It
+// precedes the removal of any of them.
+type ArchiveWritten struct {
+	// File is a name, without a directory.
+	File    string `json:"file"`
+	From    uint64 `json:"from"`
+	Through uint64 `json:"through"`
+	// Digest is that of all history up to Through, as in a checkpoint.
+	Digest string `json:"digest"`
+}
+
+// BackupBegun precedes the handing out of the log, the secrets and the keys.
+type BackupBegun struct{}
+
+// Restored says that the commits before it come from a backup, so that the world
+// may have moved on. The controller is paused until Resumed.
+type Restored struct {
+	TakenAt time.Time `json:"takenAt"`
+}
+
+// Resumed ends the pause after a restore.
+type Resumed struct{}
+
+var clusterEvents = []Event{ArchiveWritten{}, BackupBegun{}, Restored{}, Resumed{}}
+
+func (ArchiveWritten) event() {}
+func (BackupBegun) event()    {}
+func (Restored) event()       {}
+func (Resumed) event()        {}

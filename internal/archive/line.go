@@ -1,0 +1,79 @@
+// Package archive is the log outside the stream: as exported lines, as archives, and
+// as one history that joins the archives to the stream.
+package archive
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"strconv"
+
+	"github.com/cellactor/cellactor/events"
+)
+
+const seqPrefix = `{"seq":`
+
+// AppendLine writes a record as one line of an export: its stored bytes, with its
+// sequence put in front.
+func AppendLine(to []byte, record events.Record) []byte {
+	to = strconv.AppendUint(append(to, seqPrefix...), record.Seq, 10)
+	return append(append(append(to, ','), bytes.TrimPrefix(record.Data, []byte("{"))...), '\n')
+}
+
+// ParseLine undoes AppendLine. A line that a tool such as jq has only laid out
+// differently gives the stored bytes too.
+func ParseLine(line []byte) (events.Record, error) {
+	record, asWritten := cutSeq(line)
+	if asWritten && events.Intact(record.Data) {
+		if record.Key, asWritten = leadingKey(record.Data); asWritten {
+			return record, nil
+		}
+	}
+	var commit events.Commit
+	if err := json.Unmarshal(line, &commit); err != nil {
+		return events.Record{}, fmt.Errorf("it is not a commit: %w", err)
+	}
+	if commit.Seq == 0 {
+		return events.Record{}, errors.New("it has no seq, so it is not from audit log -o jsonl")
+	}
+	data, err := commit.Encode()
+	if again, _ := json.Marshal(commit); err != nil || !bytes.HasSuffix(data, []byte(`"`+commit.CRC+`"}`)) || !sameJSON(line, again) {
+		data = bytes.Clone(line) // It has been changed, which is for a verification to say.
+	}
+	return events.Record{Key: commit.Key(), Seq: commit.Seq, Data: data}, nil
+}
+
+func cutSeq(line []byte) (events.Record, bool) {
+	rest, leads := bytes.CutPrefix(line, []byte(seqPrefix))
+	number, fields, _ := bytes.Cut(rest, []byte(","))
+	seq, err := strconv.ParseUint(string(number), 10, 64)
+	if !leads || err != nil {
+		return events.Record{}, false
+	}
+	return events.Record{Seq: seq, Data: append(append(make([]byte, 0, len(fields)+1), '{'), fields...)}, true
+}
+
+// leadingKey reads the key where Encode puts it. No part of one needs escaping.
+func leadingKey(data []byte) (key events.Key, found bool) {
+	cut := func(field string) string {
+		rest, next := bytes.CutPrefix(data, []byte(field))
+		if !next {
+			return ""
+		}
+		value, rest, _ := bytes.Cut(rest, []byte(`"`))
+		data = rest
+		return string(value)
+	}
+	cut(`{"v":` + strconv.Itoa(events.Format) + `,"id":"`)
+	key.Kind = events.Kind(cut(`,"kind":"`))
+	key.Namespace = cut(`,"namespace":"`)
+	key.Name = cut(`,"name":"`)
+	return key, key.Kind != "" && key.Name != ""
+}
+
+func sameJSON(a, b []byte) bool {
+	var first, second any
+	return json.Unmarshal(a, &first) == nil && json.Unmarshal(b, &second) == nil && reflect.DeepEqual(first, second)
+}

@@ -1,0 +1,130 @@
+package audit
+
+import (
+	"github.com/cellactor/cellactor/events"
+)
+
+// The invariants keep their own account of the events, so that they do not rest on
+// the rules that they check.
+type invariants struct {
+	pods     map[events.Key]*podAccount
+	nodes    map[string]*nodeAccount
+	launches map[string]*launchAccount
+	// spent says of each token that has been issued whether it has been used.
+	spent map[string]bool
+	// daemons has the pod of each set on each node.
+	daemons         map[[3]string]string
+	archivedThrough uint64
+	paused          bool
+}
+
+func newInvariants() invariants {
+	return invariants{
+		pods: map[events.Key]*podAccount{}, nodes: map[string]*nodeAccount{}, launches: map[string]*launchAccount{},
+		spent: map[string]bool{}, daemons: map[[3]string]string{},
+	}
+}
+
+// A verdict keeps the first requirement that does not hold.
+type verdict string
+
+func (v *verdict) require(holds bool, otherwise string) {
+	if !holds && *v == "" {
+		*v = verdict(otherwise)
+	}
+}
+
+const foreignEvent = "the event is not one of this kind of entity"
+
+// check takes an event into account, and says which invariant it breaks, if any.
+func (inv *invariants) check(commit events.Commit, event events.Event) string {
+	var v verdict
+	switch event.(type) {
+	case events.NothingChanged:
+		return ""
+	case events.Archived:
+		_, hasPod := inv.pods[commit.Key()]
+		v.require(inv.archivedThrough > 0, "no archive has been written")
+		v.require(!hasPod, "the pod has not been deleted")
+		return string(v)
+	case events.NodeChosen, events.LaunchRequested:
+		v.require(!inv.paused, "the controller is paused")
+	}
+	switch commit.Kind {
+	case events.KindPod:
+		inv.checkPod(&v, commit, event)
+	case events.KindNode:
+		inv.checkNode(&v, commit, event)
+	case events.KindLaunch:
+		inv.checkLaunch(&v, commit, event)
+	case events.KindToken:
+		inv.checkToken(&v, commit, event)
+	case events.KindCluster:
+		inv.checkCluster(&v, commit, event)
+	}
+	return string(v)
+}
+
+func (inv *invariants) forget(key events.Key) {
+	switch key.Kind {
+	case events.KindNode:
+		delete(inv.nodes, key.Name)
+	case events.KindLaunch:
+		delete(inv.launches, key.Name)
+	}
+}
+
+type launchAccount struct {
+	count  int
+	filled bool
+}
+
+func (inv *invariants) checkLaunch(v *verdict, commit events.Commit, event events.Event) {
+	open := inv.launches[commit.Name]
+	switch e := event.(type) {
+	case events.LaunchRequested:
+		v.require(commit.Version == 1, "the launch has been recorded before")
+		inv.launches[commit.Name] = &launchAccount{count: e.Count}
+	case events.LaunchFilled:
+		if v.require(open != nil && !open.filled, "the launch is not waiting for machines"); *v == "" {
+			v.require(len(e.Machines) <= open.count, "more machines came than were asked for")
+			open.filled = true
+		}
+	case events.LaunchDelayed, events.LaunchHalted:
+		v.require(open != nil && !open.filled, "the launch is not waiting for machines")
+	case events.LaunchClosed:
+		v.require(open != nil || commit.Version == 1, "the launch has been closed before")
+	default:
+		v.require(false, foreignEvent)
+	}
+}
+
+func (inv *invariants) checkToken(v *verdict, commit events.Commit, event events.Event) {
+	spent, issued := inv.spent[commit.Name]
+	switch event.(type) {
+	case events.TokenIssued:
+		v.require(!issued, "the token has been issued before")
+		inv.spent[commit.Name] = false
+	case events.TokenUsed:
+		v.require(issued && !spent, "the token has been used before, or was never issued")
+		inv.spent[commit.Name] = true
+	default:
+		v.require(false, foreignEvent)
+	}
+}
+
+func (inv *invariants) checkCluster(v *verdict, commit events.Commit, event events.Event) {
+	switch e := event.(type) {
+	case events.ArchiveWritten:
+		v.require(e.From == inv.archivedThrough+1 && e.From <= e.Through && e.Through < commit.Seq, "the archive does not follow on from the last")
+		inv.archivedThrough = e.Through
+	case events.Restored:
+		inv.paused = true
+	case events.Resumed:
+		v.require(inv.paused, "the controller is not paused")
+		inv.paused = false
+	case events.BackupBegun:
+	default:
+		v.require(false, foreignEvent)
+	}
+}

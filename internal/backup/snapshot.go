@@ -1,0 +1,98 @@
+package backup
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// JetStream's protocols for a snapshot, which nats.go does not have.
+
+const (
+	chunkTimeout = time.Minute
+	// finishTimeout covers the server's reading in of a large stream.
+	finishTimeout = time.Hour
+)
+
+type apiAnswer struct {
+	Error          *jetstream.APIError `json:"error,omitempty"`
+	DeliverSubject string              `json:"deliver_subject,omitempty"`
+	Config         json.RawMessage     `json:"config,omitempty"`
+	State          json.RawMessage     `json:"state,omitempty"`
+}
+
+func call(ctx context.Context, conn *nats.Conn, subject string, body []byte, timeout time.Duration) (answer apiAnswer, err error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	reply, err := conn.RequestWithContext(ctx, subject, body)
+	if err == nil && len(reply.Data) > 0 {
+		err = json.Unmarshal(reply.Data, &answer)
+	}
+	if answer.Error != nil {
+		err = answer.Error
+	}
+	return answer, err
+}
+
+// snapshot puts out a stream's description, and then its chunks.
+func snapshot(ctx context.Context, conn *nats.Conn, stream string, put func([]byte) error) error {
+	chunks, err := conn.SubscribeSync(conn.NewInbox())
+	if err != nil {
+		return err
+	}
+	defer chunks.Unsubscribe() //nolint:errcheck // It fails only on a closed connection.
+	answer, err := call(ctx, conn, "$JS.API.STREAM.SNAPSHOT."+stream, fmt.Appendf(nil, `{"deliver_subject":%q,"no_consumers":true}`, chunks.Subject), chunkTimeout)
+	if err != nil {
+		return err
+	}
+	for data, err := json.Marshal(apiAnswer{Config: answer.Config, State: answer.State}); err != nil || len(data) > 0; data, err = nextChunk(ctx, chunks) {
+		if err == nil {
+			err = put(data)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// nextChunk gives none at the end.
+func nextChunk(ctx context.Context, chunks *nats.Subscription) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, chunkTimeout)
+	defer cancel()
+	chunk, err := chunks.NextMsgWithContext(ctx)
+	switch {
+	case err != nil:
+		return nil, err
+	case chunk.Header.Get("Status") >= "400":
+		return nil, fmt.Errorf("the server gave up: %s", chunk.Header.Get("Description"))
+	case chunk.Reply != "":
+		return chunk.Data, chunk.Respond(nil)
+	}
+	return chunk.Data, nil
+}
+
+// restore takes from next what snapshot put out, and then nothing.
+func restore(ctx context.Context, conn *nats.Conn, stream string, next func() ([]byte, error)) error {
+	description, err := next()
+	if err != nil {
+		return err
+	}
+	answer, err := call(ctx, conn, "$JS.API.STREAM.RESTORE."+stream, description, chunkTimeout)
+	for more := true; more && err == nil; {
+		var chunk []byte
+		if chunk, err = next(); err != nil {
+			return err
+		}
+		more = len(chunk) > 0
+		_, err = call(ctx, conn, answer.DeliverSubject, chunk, finishTimeout)
+	}
+	if err != nil {
+		return fmt.Errorf("restore the stream %s: %w", stream, err)
+	}
+	return nil
+}

@@ -1,0 +1,85 @@
+package cli
+
+import (
+	"fmt"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/cellactor/cellactor/client"
+	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/internal/archive"
+	"github.com/cellactor/cellactor/internal/checkpoint"
+)
+
+const jobPoll = 100 * time.Millisecond
+
+func newAuditArchive(globals *Globals) *cobra.Command {
+	return &cobra.Command{
+		Use:   "archive",
+		Short: "Move closed history to a compressed file, and free its space",
+		Long: `Write every commit since the last archive to a compressed file, and read it back. Only
+then does the controller record the file, and drop from the stream the history of deleted
+pods, Secrets and ConfigMaps, terminated cells and closed launches.
+
+Keep the files: the other commands read them, and they are the only copy. If this is
+interrupted, nothing is lost; run it again.`,
+		Example: `  cellactor audit archive
+  cellactor audit archive --archives /mnt/audit`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			history, err := globals.read(cmd, nil)
+			if err != nil {
+				return err
+			}
+			ends, err := history.archiveEnds(cmd)
+			if err != nil {
+				return err
+			}
+			var last checkpoint.Checkpoint
+			if len(ends) > 0 {
+				last = ends[len(ends)-1]
+			}
+			written, err := archive.Write(history.joined.Dir, last, history.Records(cmd.Context(), client.LogOptions{After: last.Seq}))
+			if err != nil {
+				return fmt.Errorf("write an archive in %s: %w", history.joined.Dir, err)
+			}
+			if written.File == "" {
+				cmd.PrintErrln("the log is empty, so there is nothing to archive")
+				return nil
+			}
+			done, err := free(cmd, history, commands.Archive(written))
+			if err != nil {
+				return err
+			}
+			cmd.PrintErrf("archived commits %d to %d; the stream has dropped %s, and went from %s to %s\n",
+				written.From, written.Through, Count(done.Dropped, "commit"), byteSize(done.BytesBefore), byteSize(done.BytesAfter))
+			_, err = fmt.Fprintln(cmd.OutOrStdout(), filepath.Join(history.joined.Dir, written.File))
+			return err
+		},
+	}
+}
+
+func free(cmd *cobra.Command, history *reading, written commands.Archive) (commands.Archiving, error) {
+	defer history.progress.Clear()
+	for {
+		job, err := history.client.Archive(cmd.Context(), written)
+		if err != nil || job.Done {
+			return job, err
+		}
+		history.progress.Set("%sfreeing the space", bar(int64(job.Freed), int64(job.Closed)))
+		select {
+		case <-time.After(jobPoll):
+		case <-cmd.Context().Done():
+			return job, cmd.Context().Err()
+		}
+	}
+}
+
+func byteSize(bytes uint64) string {
+	if bytes < 1<<20 {
+		return fmt.Sprintf("%.1f KiB", float64(bytes)/(1<<10))
+	}
+	return fmt.Sprintf("%.1f MiB", float64(bytes)/(1<<20))
+}

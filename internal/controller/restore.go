@@ -1,0 +1,128 @@
+package controller
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/nats-io/nkeys"
+
+	"github.com/cellactor/cellactor/actors/cluster"
+	"github.com/cellactor/cellactor/eventlog"
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/backup"
+	"github.com/cellactor/cellactor/internal/bus"
+	"github.com/cellactor/cellactor/internal/datadir"
+	"github.com/cellactor/cellactor/internal/durable"
+	"github.com/cellactor/cellactor/internal/shell"
+)
+
+// Paused implements gateway.Cluster.
+func (c *Controller) Paused() bool { return c.fleet.Paused() }
+
+// Restore gives a data directory that has no log the backup's, and the sequence of its last
+// commit. The log is paused before it takes its place, so no crash leaves one that is not.
+func Restore(ctx context.Context, dir datadir.Dir, from *backup.Reader, log *slog.Logger) (last uint64, err error) {
+	c := &Controller{Options: Options{Dir: dir}}
+	defer c.Stop()
+	if err := c.lock(ctx); err != nil {
+		return 0, err
+	}
+	if err := checkVacant(dir, from.Keys); err != nil {
+		return 0, err
+	}
+	staging := dir.Store() + ".restoring"
+	if err := os.RemoveAll(staging); err != nil {
+		return 0, err
+	}
+	defer os.RemoveAll(staging)
+	if last, err = stage(ctx, staging, from, log); err != nil {
+		return 0, err
+	}
+	for name, path := range keyFiles(dir) {
+		if err := durable.WriteFile(path, from.Keys[name]); err != nil {
+			return 0, err
+		}
+	}
+	return last, durable.Rename(staging, dir.Store())
+}
+
+// checkVacant keeps a restore from replacing anything.
+func checkVacant(dir datadir.Dir, keys map[string][]byte) error {
+	if _, err := os.Lstat(dir.Store()); !errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%s has a log already; move %s away, or pass another --data-dir", dir, dir.Store())
+	}
+	for name, path := range keyFiles(dir) {
+		switch key, err := os.ReadFile(path); {
+		case len(keys[name]) == 0:
+			return fmt.Errorf("it lacks the key %s", name)
+		case errors.Is(err, fs.ErrNotExist):
+		case err != nil:
+			return err
+		case !bytes.Equal(key, keys[name]):
+			return fmt.Errorf("%s is not the key in the backup; move it away, or pass another --data-dir", path)
+		}
+	}
+	return nil
+}
+
+func stage(ctx context.Context, store string, from *backup.Reader, log *slog.Logger) (uint64, error) {
+	nobody, err := nkeys.CreateUser()
+	if err != nil {
+		return 0, err
+	}
+	adminKey, err := nobody.PublicKey()
+	if err != nil {
+		return 0, err
+	}
+	server, err := bus.Start(bus.Options{Listen: "127.0.0.1:0", StoreDir: store, AdminKey: adminKey, Log: log})
+	if err != nil {
+		return 0, err
+	}
+	defer server.Stop()
+	conn, err := server.Connect()
+	if err != nil {
+		return 0, err
+	}
+	defer conn.Close()
+	if err := from.RestoreStreams(ctx, conn); err != nil {
+		return 0, err
+	}
+	paused, err := pause(ctx, conn, from.TakenAt)
+	return paused - 1, err
+}
+
+func pause(ctx context.Context, conn *nats.Conn, takenAt time.Time) (seq uint64, err error) {
+	js, err := jetstream.New(conn)
+	if err != nil {
+		return 0, err
+	}
+	log, err := eventlog.Open(ctx, js)
+	if err != nil {
+		return 0, err
+	}
+	records, err := log.Load(ctx, events.ClusterKey, 0)
+	if err != nil {
+		return 0, err
+	}
+	fold := shell.Fold[cluster.State]{Key: events.ClusterKey}
+	for _, record := range records {
+		fold = fold.Apply(cluster.Rules{}, record)
+	}
+	if fold.Quarantine != "" {
+		return 0, errors.New(fold.Quarantine)
+	}
+	entry, err := fold.Entry(events.Commit{ID: uuid.NewString(), Time: time.Now().UTC(), By: "restore", Events: events.List{events.Restored{TakenAt: takenAt}}})
+	if err != nil {
+		return 0, err
+	}
+	return log.Append(ctx, entry)
+}
