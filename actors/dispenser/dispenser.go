@@ -119,6 +119,7 @@ func (d *dispenser) replan() {
 		h.overhead = d.overheadOf(h.NodeSummary)
 	}
 	for _, w := range d.queue.ordered {
+		w.told.forget()
 		if w.hostless = false; w.options != nil && w.onCells == nil {
 			w.options = d.menu.optionsFor(w.need)
 		}
@@ -150,6 +151,7 @@ func (d *dispenser) podChanged(pod protocol.PodSummary) {
 // architectures and the pod has not made it, its images do.
 func (d *dispenser) measure(w *waiter) {
 	w.need, w.footprint, w.hostless = d.menu.catalog.NeedOf(w.pod.Pod), placement.FootprintOf(w.pod.Pod), false
+	w.told.forget()
 	if w.onCells, w.onHosts = d.config.Admit(w.pod.Pod); w.onCells != nil {
 		w.options = &options{unfit: w.onCells}
 		return

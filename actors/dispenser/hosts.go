@@ -2,12 +2,9 @@ package dispenser
 
 import (
 	"cmp"
-	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
-	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/placement"
 	"github.com/cellactor/cellactor/internal/protocol"
 )
@@ -68,8 +65,10 @@ func (d *dispenser) overheadOf(node protocol.NodeSummary) (total placement.Footp
 
 func (d *dispenser) hostChanged(node protocol.NodeSummary) {
 	name := node.Machine.ID
+	before := d.standingOf(name)
 	d.hosts.update(node, d.overheadOf(node))
 	d.reconsider(name)
+	d.recountObjections(before, d.standingOf(name))
 	// Whether there is any host decides what a pod that fits nowhere is told.
 	if slices.ContainsFunc(d.queue.ordered, func(w *waiter) bool { return w.offered.node == name || len(d.hosts.ordered) <= 1 }) {
 		d.planSoon()
@@ -114,6 +113,10 @@ func (v *vacancy) open() bool { return v.closed == "" && len(v.free) > 0 }
 
 // vacancyOf counts the slots that are held, and those that pods have been offered or have chosen.
 func (d *dispenser) vacancyOf(h *host) *vacancy {
+	return vacancyWith(h, d.queue.spokenFor[h.Node.Name])
+}
+
+func vacancyWith(h *host, spokenFor []interest) *vacancy {
 	v := &vacancy{host: h, used: h.overhead}
 	switch {
 	case !ready(h.NodeSummary) || h.Quarantined:
@@ -129,7 +132,7 @@ func (d *dispenser) vacancyOf(h *host) *vacancy {
 			taken[slot.Name], v.used = true, v.used.Plus(slot.Footprint)
 		}
 	}
-	for _, interest := range d.queue.spokenFor[h.Node.Name] {
+	for _, interest := range spokenFor {
 		if !taken[interest.slot] {
 			taken[interest.slot], v.used = true, v.used.Plus(placement.FootprintOf(interest.pod))
 		}
@@ -140,16 +143,22 @@ func (d *dispenser) vacancyOf(h *host) *vacancy {
 	return v
 }
 
-// objection is in words that follow "the host".
+// objection is in words that follow "the host". What no waiting would mend comes first.
 func (v *vacancy) objection(w *waiter) string {
-	if v.closed == "" && len(v.free) == 0 {
-		return cmp.Or(w.need.Constraints.Rejects(v.Node), "has no free slot")
-	}
 	architecture := v.Info.Architecture
 	if w.need.Architecture != "" && architecture != "" && architecture != w.need.Architecture {
 		return "is not of the architecture " + w.need.Architecture
 	}
-	return cmp.Or(w.need.Constraints.Rejects(v.Node), v.closed, w.footprint.Lacks(v.capacity, v.used))
+	if why := w.need.Constraints.Rejects(v.Node); why != "" {
+		return why
+	}
+	if why := w.footprint.Lacks(v.capacity, placement.Footprint{}); why != "" && len(v.Info.Capacity) > 0 {
+		return strings.TrimSuffix(why, "free") + "in all"
+	}
+	if v.closed == "" && len(v.free) == 0 {
+		return "has no free slot"
+	}
+	return cmp.Or(v.closed, w.footprint.Lacks(v.capacity, v.used))
 }
 
 // keepsHost renews an offer that still holds, and else withdraws it.
@@ -229,27 +238,4 @@ func (p *plan) vacanciesFor(w *waiter) (vacancies []*vacancy) {
 func (p *plan) offerHost(w *waiter, h *host, slot string) {
 	p.queue.offer(w, h.Node.Name, slot)
 	w.answer(protocol.Offer{Node: h.Node.Name, Slot: slot, Epoch: h.Slot(slot).Epoch, Host: true})
-}
-
-// unschedulable says what stands against each host and against a new cell.
-func (p *plan) unschedulable(w *waiter) events.PodWaiting {
-	if len(p.hosts.ordered) == 0 && !w.need.Constraints.Picky() && len(p.menu.catalog.Types) > 0 {
-		return waiting(reasonNoInstanceType, "%v", w.options.unfit)
-	}
-	var parts []string
-	switch objections := map[string]int{}; {
-	case w.onHosts != nil:
-		parts = []string{"it may not run on a host: " + w.onHosts.Error()}
-	case len(p.hosts.ordered) == 0:
-		parts = []string{"there is no host"}
-	default:
-		for _, h := range p.hosts.ordered {
-			objections[p.vacancyOf(h).objection(w)]++
-		}
-		const maxListed = 8
-		for _, objection := range slices.Sorted(maps.Keys(objections))[:min(len(objections), maxListed)] {
-			parts = append(parts, fmt.Sprintf("%d of %d hosts %s", objections[objection], len(p.hosts.ordered), objection))
-		}
-	}
-	return waiting(reasonUnschedulable, "%s; %v", strings.Join(parts, "; "), w.options.unfit)
 }

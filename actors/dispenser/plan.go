@@ -163,8 +163,8 @@ func (p *plan) settle(w *waiter) bool {
 	if o.unfit == nil {
 		return p.takeHost(w) || p.takeIdle(w, o.Choices[0].Kind) || warm() || p.takeComing(w, o.Choices[0])
 	}
-	if told := w.pod.Waiting.Reason == reasonUnschedulable; !p.takeHost(w) && !warm() && !told && w.reply != nil {
-		w.explain(p.unschedulable(w))
+	if !p.takeHost(w) && !warm() {
+		p.explainUnschedulable(w)
 	}
 	return true
 }

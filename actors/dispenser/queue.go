@@ -33,6 +33,7 @@ type waiter struct {
 	prospect prospect
 	// misfits counts the new cells that it could not be on after all.
 	misfits setback
+	told    telling
 	// heldSince is when it first had to wait for money.
 	heldSince time.Time
 	asked     bool

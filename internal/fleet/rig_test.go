@@ -144,20 +144,31 @@ func (r *rig) leave(name string) {
 	r.publish(n)
 }
 
-// wait brings a pod that only a node with that label can run, and gives where its answers go.
+// wait brings a pod that only a node with that label can run. Once that has been told
+// so, it gives where the further answers go.
 func (r *rig) wait(label string) *[]reactor.Result {
 	var answers []reactor.Result
-	key := events.PodKey("default", "picky")
-	r.publish(protocol.PodSummary{Key: key, Pod: &corev1.Pod{Spec: specSelecting(label)}, Wants: 1, Waiting: events.PodWaiting{Reason: "Unschedulable"}})
-	r.watchers[events.KindPod][0].Receive(reactor.Request{
-		Message: protocol.AskForSlot{Pod: key, Attempt: 1},
-		Reply: func(answer reactor.Result, err error) {
-			if answers = append(answers, answer); err != nil {
-				r.tb.Error(err)
-			}
-		},
-	})
+	pod := protocol.PodSummary{Key: events.PodKey("default", "picky"), Pod: &corev1.Pod{Spec: specSelecting(label)}, Wants: 1}
+	var ask func()
+	ask = func() {
+		reactortest.Tell(r.watchers[events.KindPod][0], pod)
+		r.watchers[events.KindPod][0].Receive(reactor.Request{
+			Message: protocol.AskForSlot{Pod: pod.Key, Attempt: 1},
+			Reply: func(answer reactor.Result, err error) {
+				if answers = append(answers, answer); err != nil {
+					r.tb.Error(err)
+				}
+				if why, waits := answer.(events.PodWaiting); waits {
+					pod.Waiting = why
+					r.env.After(0, ask)
+				}
+			},
+		})
+	}
+	r.publish(pod)
+	ask()
 	r.settle()
+	answers = nil
 	return &answers
 }
 
