@@ -89,6 +89,20 @@ func TestADeadKeeperIsReplacedAndLeavesNothingOfItsPods(t *testing.T) {
 	})
 }
 
+func TestAServiceRunsAgainAfterItsHostsReboot(t *testing.T) {
+	onRack(t, func(r *rack) {
+		r.up()
+		h := r.join("box")
+		web := r.startCounter("web")
+		h.agent.kill()
+		testbed.Must(t, syscall.Kill(h.keeper().PID, syscall.SIGKILL))
+		h.start()
+		r.awaitGone(web.pid)
+		r.witness.await("web", 2)
+		r.wantNoEvent("pod/web", "PodFinished")
+	})
+}
+
 func TestOnlyADeletionStopsAHostsPods(t *testing.T) {
 	onRack(t, func(r *rack) {
 		r.up()

@@ -55,7 +55,7 @@ func (r Rules) decide(s State, command reactor.Message, now time.Time) (events.L
 	case protocol.Evict:
 		return s.during(c.Claim, func() events.List { return s.evict(c, now) })
 	case protocol.Missing:
-		return s.during(c.Claim, s.missing)
+		return s.during(c.Claim, func() events.List { return s.missing(now) })
 	case granted:
 		return s.during(c.claim, func() events.List { return r.bind(s, now) })
 	case refused:
