@@ -216,12 +216,12 @@ func (s State) stop() []shell.Effect {
 			if err != nil || answer.(protocol.AgentAnswer).Has {
 				return nil
 			}
-			return stopped{about{claim}, "the pod was deleted while its cell did not have it"}
+			return stopped{about{claim}, "the pod was deleted while its node did not have it"}
 		},
 	}, {
 		// Counted from now, since the stop may only now be sent for the first time.
 		ID:    s.effectID("stop-deadline/" + request),
 		Delay: deletion.grace() + protocol.ReconnectAllowance,
-		Then:  shell.OnSuccess(stopped{about{claim}, "the pod was deleted, and its cell did not confirm the stop in time"}),
+		Then:  shell.OnSuccess(stopped{about{claim}, "the pod was deleted, and its node did not confirm the stop in time"}),
 	}}
 }

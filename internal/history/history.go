@@ -36,7 +36,7 @@ func ofPod(event events.Event) string {
 	case events.SessionOpened:
 		return opened(e)
 	case events.PodWaiting:
-		return because("Waiting for a cell", e.Reason, e.Message)
+		return because("Waiting for a node", e.Reason, e.Message)
 	case events.NodeChosen:
 		return fmt.Sprintf("Chose node %s for attempt %d", e.Claim.Node, e.Claim.Attempt)
 	case events.Bound:
@@ -67,7 +67,7 @@ func ofPod(event events.Event) string {
 		if e.Message == "" { // The pod's end, just before it, has said why.
 			return "Ended its last attempt"
 		}
-		return because("Ended its attempt, to move to a new cell", e.Reason, e.Message) + retrying(e.RetryAt)
+		return because("Ended its attempt, to move to a free node", e.Reason, e.Message) + retrying(e.RetryAt)
 	case events.Unbound:
 		return "Gave back node " + e.Node
 	case events.PodDeleted:

@@ -29,11 +29,11 @@ func TestSentencesCarryTheDetails(t *testing.T) {
 		"Finished as Succeeded": events.PodFinished{Phase: corev1.PodSucceeded},
 		"Bound to node n":       events.Bound{Node: "n"},
 		"Gave back node n":      events.Unbound{Node: "n"},
-		"Ended its attempt, to move to a new cell: CellLost: gone": events.AttemptEnded{Reason: "CellLost", Message: "gone"},
+		"Ended its attempt, to move to a free node: CellLost: gone": events.AttemptEnded{Reason: "CellLost", Message: "gone"},
 		"Granted its main slot to pod a/b at epoch 0; silence never ends it": events.SlotClaimed{
 			Claim: events.Claim{Slot: "main", Namespace: "a", Pod: "b"}, PatienceSeconds: new(int64),
 		},
-		"Waiting for a cell: Limit: none free": events.PodWaiting{Reason: "Limit", Message: "none free"},
+		"Waiting for a node: Limit: none free": events.PodWaiting{Reason: "Limit", Message: "none free"},
 		`Dispatch failed at the step "start" (2 in a row): no disk; will try again at 2030-01-02T03:04:05Z`: events.DispatchFailed{
 			Step: "start", Failures: 2, Message: "no disk", RetryAt: time.Date(2030, 1, 2, 3, 4, 5, 0, time.UTC),
 		},

@@ -72,7 +72,7 @@ func podReason(fold shell.Fold[pod.State]) (reason, message string) {
 	case a.Ended != nil && !a.Ended.RetryAt.IsZero():
 		return a.Ended.Reason, fmt.Sprintf("%s; the next attempt is at %s", a.Ended.Message, a.Ended.RetryAt.Format(time.RFC3339))
 	case a.Ended != nil:
-		return a.Ended.Reason, a.Ended.Message + "; moving to a new cell"
+		return a.Ended.Reason, a.Ended.Message + "; moving to a free node"
 	case !a.Holds():
 		return protocol.ReasonWaitingForCell, "a cell is being started for the pod"
 	case a.Contact != nil:
