@@ -46,6 +46,8 @@ type Remaining struct {
 	Quarantined int `json:"quarantined,omitempty"`
 	// Unreached names the hosts that may still run pods which were written off.
 	Unreached []string `json:"unreached,omitempty"`
+	// Reconnecting says that those may yet be heard, since the controller has just started.
+	Reconnecting bool `json:"reconnecting,omitempty"`
 	// SetAside names the cells that only a user ends. They are not among Cells.
 	SetAside []string `json:"setAside,omitempty"`
 	// Trouble is one reason why the wait is long, if any is known.
@@ -53,7 +55,7 @@ type Remaining struct {
 }
 
 // None reports whether the controller has nothing left to wait for.
-func (r Remaining) None() bool { return r.Pods == 0 && r.Cells == 0 }
+func (r Remaining) None() bool { return r.Pods == 0 && r.Cells == 0 && !r.Reconnecting }
 
 // A Code classifies a refusal.
 type Code string

@@ -216,6 +216,23 @@ func TestADrainSaysThatItsHostIsSilent(t *testing.T) {
 	})
 }
 
+func TestASecondDownWaitsForAHostThatHasComeBack(t *testing.T) {
+	onRack(t, func(r *rack) {
+		r.config.Health.UnknownAfter.Duration, r.config.Health.LostAfter.Duration = 2*time.Second, 3*time.Second
+		r.up()
+		h := r.join("box")
+		web := r.startCounter("web")
+		h.agent.kill()
+		r.awaitStage("web", commands.StageWaiting)
+		r.run("down").exits(1, "could not be reached: box")
+		r.controller.wait()
+
+		h.start()
+		r.run("down").ok("no pod or cell is left")
+		r.awaitGone(web.pid)
+	})
+}
+
 func TestAnAgentNeedsRoot(t *testing.T) {
 	onSite(t, func(s *site) {
 		s.becomePlainUser()

@@ -124,6 +124,9 @@ func awaitEmpty(cmd *cobra.Command, down func() (commands.Remaining, error)) err
 			cmd.PrintErrln("still waiting:", trouble)
 		}
 		progress.Set("waiting for %s and %s to end", cli.Count(remaining.Pods, "pod"), cli.Count(remaining.Cells, "cell"))
+		if remaining.Reconnecting && remaining.Pods+remaining.Cells == 0 {
+			progress.Set("waiting for %s to reconnect", cli.Count(len(remaining.Unreached), "host"))
+		}
 		if err == nil && remaining.None() && remaining.Quarantined > 0 {
 			err = fmt.Errorf("all is down but for %s, left alone with any cell; use the build that wrote the log", cli.Count(remaining.Quarantined, "quarantined object"))
 		}

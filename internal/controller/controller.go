@@ -238,6 +238,7 @@ func (c *Controller) resume(ctx context.Context) error {
 	c.system = actors.New(actors.Config{Kinds: fleet.Kinds, New: c.fleet.New, Outside: outside, Log: c.Log})
 	c.undo = append(c.undo, c.system.Stop)
 	c.desk = &lobby.Desk{System: c.system, Store: &c.store, Events: c.events, Secret: c.joinSecret, HasRival: c.hasRival, Log: c.Log}
+	c.shutdown.servingSince = time.Now()
 	close(c.resumed)
 	for _, address := range owing {
 		c.system.Spawn(address)

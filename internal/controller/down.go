@@ -29,6 +29,8 @@ type shutdown struct {
 	// heard is set when a user has been told that nothing remains.
 	heard atomic.Bool
 	over  chan struct{}
+	// servingSince is when hosts could first log in.
+	servingSince time.Time
 }
 
 // Down starts to delete every pod and end every cell, and gives what remains.
@@ -99,6 +101,7 @@ func (c *Controller) remaining() commands.Remaining {
 	}) {
 		remaining.Unreached = append(remaining.Unreached, fold.Key.Name)
 	}
+	remaining.Reconnecting = len(remaining.Unreached) > 0 && time.Since(c.shutdown.servingSince) < protocol.ReconnectAllowance
 	for _, fold := range c.existingPods() {
 		if attempt := fold.State.Attempt; !attempt.Holds() || !leftAlone[attempt.Claim.Node] {
 			remaining.Pods++
