@@ -60,12 +60,11 @@ func (a *agent) startsWherePrepared(w workload.Workload) bool {
 // between, the pod is reported missing rather than run again.
 func (a *agent) start(w workload.Workload, done func(error)) {
 	slot, err := a.admit(w.Claim)
+	if err == nil && !slot.Started && a.startsWherePrepared(w) && slot.Prepared != w.Claim {
+		err = fault.New(fault.Cell, "the pod was prepared by another agent with this host's key, which may have started it")
+	}
 	if err != nil || slot.Started {
 		done(err)
-		return
-	}
-	if a.startsWherePrepared(w) && slot.Prepared != w.Claim {
-		done(fault.New(fault.Cell, "the pod was prepared by another agent with this host's key, which may have started it"))
 		return
 	}
 	started := Slot{Floor: slot.Floor, Claim: w.Claim, Started: true, GraceSeconds: *w.Pod.Spec.TerminationGracePeriodSeconds}
