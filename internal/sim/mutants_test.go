@@ -89,7 +89,7 @@ var mutants = []struct{ rule, file, old, broken string }{
 	{"the agent ignores a dispatch below its floor", "internal/agent/orders.go",
 		`case claim.Epoch < slot.Floor:`, `case false:`},
 	{"the agent remembers a start", "internal/agent/orders.go",
-		"if err != nil || slot.Started {\n\t\tdone(err)\n\t\treturn\n\t}\n\tif a.startsWherePrepared", "if err != nil {\n\t\tdone(err)\n\t\treturn\n\t}\n\tif a.startsWherePrepared"},
+		"if err != nil || slot.Started {\n\t\tdone(err)\n\t\treturn\n\t}\n\tstarted :=", "if err != nil {\n\t\tdone(err)\n\t\treturn\n\t}\n\tstarted :="},
 	{"the agent records a start before starting", "internal/agent/orders.go",
 		"if err := a.record(w.Claim.Slot, started); err != nil {\n\t\tdone(err)\n\t\treturn\n\t}",
 		"finish := done\ndone = func(err error) { if err == nil { err = a.record(w.Claim.Slot, started) }; finish(err) }"},
