@@ -3,30 +3,33 @@ package cli
 import (
 	"context"
 	"fmt"
-	"maps"
+	"io"
 	"slices"
-	"strconv"
-	"strings"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cellactor/cellactor/client"
+	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/history"
+	"github.com/cellactor/cellactor/internal/archive"
+	"github.com/cellactor/cellactor/internal/audit"
 )
-
-// maxHistory keeps a crash loop from burying the description.
-const maxHistory = 50
 
 func newDescribe(globals *Globals) *cobra.Command {
 	var t target
+	var uid string
 	cmd := &cobra.Command{
 		Use:   "describe (pods|nodes|daemonsets|secrets|configmaps) [NAME...]",
 		Short: "Show objects in detail, with their history",
+		Long: `Show objects in detail, with their last events. A pod comes with its story: who asked, each
+attempt with its node and its stages, why it waited, moved or failed, and what it cost.
+
+A pod or a node that is named may be long gone, and its history archived.`,
 		Example: `  cellactor describe pod web
+  cellactor describe pod web --uid 0b7f6d1c-5a0e-4c57-9d3e-2f1a8c4b6e90
   cellactor describe nodes`,
 		ValidArgsFunction: completeTarget(globals, &t, "pods", "nodes", "daemonsets", "secrets", "configmaps"),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -34,145 +37,138 @@ func newDescribe(globals *Globals) *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if cmd.Flags().Changed("uid") && (uid == "" || len(targets) != 1 || targets[0].kind != events.KindPod || len(targets[0].named()) != 1) {
+				return usageError(cmd, "--uid takes a UID, and the name of one pod")
+			}
 			c, err := globals.Connect(cmd.Context())
 			if err != nil {
 				return err
 			}
-			for i, t := range targets {
-				if i > 0 {
-					fmt.Fprintln(cmd.OutOrStdout())
-				}
-				if err := describe(cmd, c, kindsByName[t.kind], &t); err != nil {
+			r := &describer{client: c, uid: uid, out: cmd.OutOrStdout(), notes: cmd.ErrOrStderr()}
+			r.history, _ = globals.History(c) // With no data directory, the archives are merely absent.
+			r.history.Absent = r.noteAbsent
+			var missing []error
+			for _, t := range targets {
+				notFound, err := r.describeAll(cmd.Context(), &t)
+				if missing = append(missing, notFound...); err != nil {
 					return err
 				}
 			}
-			return nil
+			return report(r.notes, missing)
 		},
 	}
 	t.addFlags(cmd)
+	cmd.Flags().StringVar(&uid, "uid", "", "which of the pods that have had the name (default the latest)")
+	globals.AddArchivesFlag(cmd.Flags())
 	return cmd
 }
 
-func describe(cmd *cobra.Command, c *client.Client, k kind[metav1.Object], t *target) error {
-	objects, missing, err := fetch(cmd.Context(), c, k, t)
+// A describer joins what the controller has of an object now to what the history has.
+type describer struct {
+	client     *client.Client
+	history    archive.Joined
+	uid        string
+	out, notes io.Writer
+	begun      bool
+
+	mu sync.Mutex
+	// absent has the error for each archive that was looked for in vain. Most are not needed.
+	absent []string
+}
+
+// describeAll gives a refusal for each name that is not found.
+func (r *describer) describeAll(ctx context.Context, t *target) (missing []error, err error) {
+	k, named := kindsByName[t.kind], t.named()
+	if len(named) == 0 {
+		objects, err := k.list(r.client, ctx, t.selection())
+		if err == nil && len(objects) == 0 {
+			t.noteNothingFound(r.notes)
+		}
+		for i := 0; err == nil && i < len(objects); i++ {
+			err = r.describe(ctx, events.Key{Kind: t.kind, Namespace: objects[i].GetNamespace(), Name: objects[i].GetName()}, objects[i])
+		}
+		return nil, err
+	}
+	for _, name := range named {
+		key := events.Key{Kind: t.kind, Namespace: name.Namespace, Name: name.Name}
+		switch object, getErr := k.get(r.client, ctx, commands.Get{Namespace: name.Namespace, Name: name.Name}); {
+		case getErr == nil && (r.uid == "" || r.uid == string(object.GetUID())):
+			err = r.describe(ctx, key, object)
+		case (getErr == nil || commands.CodeOf(getErr) == commands.NotFound) && (t.kind == events.KindPod || t.kind == events.KindNode):
+			err = r.describe(ctx, key, nil)
+		default:
+			err = getErr
+		}
+		if commands.CodeOf(err) == commands.NotFound {
+			missing = append(missing, err)
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	return missing, nil
+}
+
+// describe takes a nil object for a pod or a node that only the history can have.
+func (r *describer) describe(ctx context.Context, key events.Key, object metav1.Object) error {
+	d, err := r.compose(ctx, r.history, key, object)
+	if err != nil && object != nil {
+		// The stream has all of a live object, so a damaged archive must not hide it.
+		archiveErr := err
+		if d, err = r.compose(ctx, r.client, key, object); err == nil {
+			warn(r.notes, "%v", archiveErr)
+		}
+	}
 	if err != nil {
 		return err
 	}
-	if len(objects)+len(missing) == 0 {
-		t.noteNothingFound(cmd.ErrOrStderr())
+	if r.begun {
+		fmt.Fprintln(r.out)
 	}
-	for i, object := range objects {
-		var d description
-		if i > 0 {
-			d.text.WriteString("\n")
-		}
-		k.describe(&d, object)
-		switch object := object.(type) {
-		case *corev1.Pod:
-			err = d.outlook(cmd.Context(), c, object)
-		case *corev1.Node:
-			err = d.podsOn(cmd.Context(), c, object)
-		}
-		if err != nil {
-			return err
-		}
-		if err := d.history(cmd.Context(), c, k.name, object); err != nil {
-			return err
-		}
-		if _, err := fmt.Fprint(cmd.OutOrStdout(), d.text.String()); err != nil {
-			return err
-		}
-	}
-	return report(cmd.ErrOrStderr(), missing)
+	r.begun = true
+	_, err = io.WriteString(r.out, d.text.String())
+	return err
 }
 
-// A description is indented "Name: value" lines.
-type description struct {
-	text   strings.Builder
-	indent string
+func (r *describer) compose(ctx context.Context, source archive.Source, key events.Key, object metav1.Object) (_ *description, err error) {
+	var d description
+	var trail audit.Trail
+	switch key.Kind {
+	case events.KindPod:
+		trail, err = r.pod(ctx, &d, source, key, object)
+	case events.KindNode:
+		trail, err = r.node(ctx, &d, source, key.Name, object)
+	default:
+		kindsByName[key.Kind].describe(&d, object)
+		trail, err = audit.ReadTrail(ctx, source, key, string(object.GetUID()))
+	}
+	d.events(trail, time.Now())
+	return &d, err
 }
 
-const nameWidth = 16
-
-// field puts each value on a line of its own, and leaves out a field with none.
-func (d *description) field(name string, values ...string) {
-	if len(values) == 1 && values[0] == "" {
-		return
+func (r *describer) noteAbsent(_ archive.Entry, err error) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !slices.Contains(r.absent, err.Error()) {
+		r.absent = append(r.absent, err.Error())
 	}
-	name += ":"
-	for _, value := range values {
-		fmt.Fprintf(&d.text, "%s%-*s %s\n", d.indent, nameWidth, name, printable(value))
-		name = ""
-	}
-}
-
-func (d *description) time(name string, t metav1.Time) {
-	if !t.IsZero() {
-		d.field(name, t.Local().Format(time.RFC1123Z))
-	}
-}
-
-func (d *description) section(name string, body func()) {
-	fmt.Fprintf(&d.text, "%s%s:\n", d.indent, printable(name))
-	d.indent += "  "
-	body()
-	d.indent = d.indent[2:]
-}
-
-func (d *description) table(name string, header []string, rows [][]string) {
-	if len(rows) > 0 {
-		d.section(name, func() {
-			_ = (&table{out: &d.text, indent: d.indent}).print(slices.Insert(rows, 0, header)...) // A Builder cannot fail.
-		})
-	}
-}
-
-func (d *description) metadata(meta metav1.ObjectMeta) {
-	d.field("Name", meta.Name)
-	d.field("Namespace", meta.Namespace)
-	d.field("UID", string(meta.UID))
-	d.time("Created", meta.CreationTimestamp)
-	d.field("Labels", pairs(meta.Labels)...)
-	d.field("Annotations", pairs(meta.Annotations)...)
-}
-
-func (d *description) history(ctx context.Context, c *client.Client, kind events.Kind, object metav1.Object) error {
-	key := events.Key{Kind: kind, Namespace: object.GetNamespace(), Name: object.GetName()}
-	var rows [][]string
-	omitted := 0
-	for commit, err := range c.Log(ctx, client.LogOptions{Entity: key}) {
-		if err != nil {
-			return err
-		}
-		if commit.UID != string(object.GetUID()) {
-			continue // An earlier object had this name.
-		}
-		for _, event := range commit.Events {
-			rows = append(rows, []string{strconv.FormatUint(commit.Seq, 10), age(commit.Time, time.Now()), commit.By, history.Sentence(event)})
-		}
-		if excess := len(rows) - maxHistory; excess > 0 {
-			rows, omitted = rows[excess:], omitted+excess
-		}
-	}
-	if omitted > 0 {
-		rows = slices.Insert(rows, 0, []string{"", "", "", fmt.Sprintf("(%d earlier events are in cellactor audit log)", omitted)})
-	}
-	d.table("Events", []string{"Seq", "Age", "By", "Message"}, rows)
 	return nil
 }
 
-func pairs(entries map[string]string) []string {
-	var lines []string
-	for _, key := range slices.Sorted(maps.Keys(entries)) {
-		lines = append(lines, key+"="+entries[key])
+// lacking says which archives are absent, as the end of a sentence.
+func (r *describer) lacking() string {
+	switch len(r.absent) {
+	case 0:
+		return "the log does not have all of it"
+	case 1:
+		return r.absent[0]
 	}
-	return lines
+	return fmt.Sprintf("%s; %d archives are absent in all", r.absent[len(r.absent)-1], len(r.absent))
 }
 
-func amounts(resources corev1.ResourceList) []string {
-	entries := map[string]string{}
-	for name, amount := range resources {
-		entries[string(name)] = amount.String()
+func (r *describer) notFound(format string, args ...any) error {
+	message := fmt.Sprintf(format, args...)
+	if len(r.absent) > 0 {
+		message += ", unless it is archived: " + r.lacking()
 	}
-	return pairs(entries)
+	return commands.Refuse(commands.NotFound, "%s", message)
 }

@@ -6,11 +6,33 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cellactor/cellactor/client"
 	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/internal/archive"
+	"github.com/cellactor/cellactor/internal/audit"
 	"github.com/cellactor/cellactor/internal/placement"
+	"github.com/cellactor/cellactor/internal/view"
 )
+
+func (r *describer) node(ctx context.Context, d *description, source archive.Source, name string, live metav1.Object) (audit.Trail, error) {
+	fold, trail, err := audit.ReadNode(ctx, source, name)
+	node, _ := live.(*corev1.Node)
+	switch {
+	case err != nil:
+		return trail, err
+	case node == nil && !fold.State.Exists():
+		return trail, r.notFound("node %q not found", name)
+	case fold.Archived():
+		warn(r.notes, "the history of node %q is not complete: %s", name, r.lacking())
+		fallthrough
+	case node == nil || fold.State.Terminated && fold.Quarantine == "":
+		node = new(view.Node(fold)) // The controller may have only a stub.
+	}
+	describeNode(d, node)
+	return trail, d.podsOn(ctx, r.client, node)
+}
 
 func describeNode(d *description, node *corev1.Node) {
 	var taints, addresses []string
@@ -39,6 +61,9 @@ func describeNode(d *description, node *corev1.Node) {
 }
 
 func (d *description) podsOn(ctx context.Context, c *client.Client, node *corev1.Node) error {
+	if client.NodeStage(node) == commands.StageTerminated {
+		return nil
+	}
 	pods, err := c.Pods(ctx, client.Selection{FieldSelector: "spec.nodeName=" + node.Name})
 	var rows [][]string
 	for _, pod := range pods {

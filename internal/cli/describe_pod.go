@@ -16,7 +16,11 @@ import (
 
 func describePod(d *description, pod *corev1.Pod) {
 	d.metadata(pod.ObjectMeta)
-	d.field("Status", string(pod.Status.Phase))
+	if client.PodStage(pod) == commands.StageDeleted {
+		d.field("Status", "Deleted; it ended as "+string(pod.Status.Phase))
+	} else {
+		d.field("Status", string(pod.Status.Phase))
+	}
 	d.field("Stage", string(client.PodStage(pod)))
 	d.field("Reason", pod.Status.Reason)
 	d.field("Message", pod.Status.Message)

@@ -82,7 +82,7 @@ func ofNode(event events.Event) string {
 		if e.Machine.IsHost() {
 			return "Registered as a host"
 		}
-		return fmt.Sprintf("Registered, of type %s on the %s provider, from launch %s", shape(e.Machine.Shape), e.Machine.Provider, e.Machine.Launch)
+		return fmt.Sprintf("Registered, of type %s on the %s provider, from launch %s", Shape(e.Machine.Shape), e.Machine.Provider, e.Machine.Launch)
 	case events.NodeJoined:
 		return "Its agent joined with the key " + e.Key
 	case events.ReadinessChanged:
@@ -111,7 +111,7 @@ func ofNode(event events.Event) string {
 func ofLaunch(event events.Event) string {
 	switch e := event.(type) {
 	case events.LaunchRequested:
-		return fmt.Sprintf("Ordered %s of type %s", cells(e.Count), shape(e.Shape))
+		return fmt.Sprintf("Ordered %s of type %s", cells(e.Count), Shape(e.Shape))
 	case events.LaunchDelayed:
 		return because("Delayed", e.Message) + retrying(e.RetryAt)
 	case events.LaunchHalted:
@@ -153,7 +153,8 @@ func opened(e events.SessionOpened) string {
 	return fmt.Sprintf("Opened a port-forward to %v", e.Ports)
 }
 
-func shape(s events.Shape) string {
+// Shape names an instance type, and on a cloud its market and zone.
+func Shape(s events.Shape) string {
 	if s.Zone == "" {
 		return s.InstanceType
 	}
@@ -176,7 +177,7 @@ func images(pod *corev1.Pod) string {
 func status(pod corev1.PodStatus) string {
 	var states []string
 	for _, container := range slices.Concat(pod.InitContainerStatuses, pod.ContainerStatuses) {
-		state := container.Name + " " + containerState(container.State)
+		state := container.Name + " " + ContainerState(container.State)
 		if container.RestartCount > 0 {
 			state += fmt.Sprintf(" after restart %d", container.RestartCount)
 		}
@@ -185,7 +186,8 @@ func status(pod corev1.PodStatus) string {
 	return because("Reported "+string(pod.Phase), strings.Join(states, ", "))
 }
 
-func containerState(state corev1.ContainerState) string {
+// ContainerState goes after a container's name, as in "exited with code 1".
+func ContainerState(state corev1.ContainerState) string {
 	switch {
 	case state.Running != nil:
 		return "is running"

@@ -3,8 +3,10 @@ package output
 import (
 	"context"
 	"fmt"
+	"iter"
 
 	"github.com/nats-io/nats.go/jetstream"
+	corev1 "k8s.io/api/core/v1"
 )
 
 // MessageSubject is where a run's termination message is stored. A container
@@ -29,4 +31,39 @@ func (s *Store) Message(ctx context.Context, subject string) (string, error) {
 		return "", fmt.Errorf("read a termination message: %w", err)
 	}
 	return string(msg.Data), nil
+}
+
+// Messages yields each message in a status that a container wrote,
+// with the subject at which it is kept. A StartError's is the runtime's own.
+func Messages(pod Source, status *corev1.PodStatus) iter.Seq2[*string, string] {
+	return func(yield func(*string, string) bool) {
+		for _, containers := range [][]corev1.ContainerStatus{status.InitContainerStatuses, status.ContainerStatuses} {
+			for _, c := range containers {
+				for _, ended := range []*corev1.ContainerStateTerminated{c.State.Terminated, c.LastTerminationState.Terminated} {
+					if ended == nil || ended.Message == "" || ended.Reason == "StartError" {
+						continue
+					}
+					run, _ := ParseContainerID(ended.ContainerID) // No run has the attempt 0.
+					pod.Container = c.Name
+					if !yield(&ended.Message, pod.MessageSubject(run)) {
+						return
+					}
+				}
+			}
+		}
+	}
+}
+
+// FillMessages gives a pod a status of its own, with the messages in place of their subjects.
+func FillMessages(pod *corev1.Pod, read func(subject string) (string, error)) (err error) {
+	pod.Status = *pod.Status.DeepCopy()
+	for message, subject := range Messages(Source{Namespace: pod.Namespace, Pod: pod.Name, UID: string(pod.UID)}, &pod.Status) {
+		if *message != subject {
+			continue // The controller wrote this one.
+		}
+		if *message, err = read(subject); err != nil {
+			return err
+		}
+	}
+	return nil
 }

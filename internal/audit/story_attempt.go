@@ -1,0 +1,159 @@
+package audit
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/archive"
+	"github.com/cellactor/cellactor/internal/history"
+	"github.com/cellactor/cellactor/internal/protocol"
+)
+
+// An Attempt runs from when a pod began to wait for a node until it had given that back.
+type Attempt struct {
+	Number int
+	// Claim is zero if no node was chosen.
+	Claim  events.Claim
+	OnHost bool
+	Stages []Stage
+	Exits  Notes
+	Ended  *events.AttemptEnded
+	// Cell is zero on a host. With CellAbsent it has at most what a stub holds, and Cost is not known.
+	Cell       Cell
+	CellAbsent bool
+	Cost       Usage
+
+	asked      time.Time
+	containers map[string]sighting
+}
+
+// A Stage is one that an attempt went through.
+type Stage struct {
+	Name commands.Stage
+	// Ended is zero while it lasts.
+	Began, Ended time.Time
+	// Notes say what held it up.
+	Notes Notes
+}
+
+// A sighting is what has been noted of a container, which later reports repeat.
+type sighting struct {
+	endedRuns  []string
+	waitingFor string
+}
+
+func (a *Attempt) apply(event events.Event) {
+	switch e := event.(type) {
+	case events.NodeChosen:
+		a.Claim, a.OnHost = e.Claim, e.Host
+	case events.PodWaiting:
+		if e.Reason != protocol.ReasonWaitingForCell {
+			a.note(e.Reason, strings.TrimSuffix(e.Reason+": "+e.Message, ": "))
+		}
+	case events.DispatchFailed, events.ContactLost, events.ContactRestored, events.EvictionRequested:
+		a.note(events.TypeOf(e), history.Sentence(e))
+	case events.StatusReported:
+		for _, container := range slices.Concat(e.Status.InitContainerStatuses, e.Status.ContainerStatuses) {
+			a.observe(container)
+		}
+	case events.AttemptEnded:
+		a.Ended = &e
+	}
+}
+
+func (a *Attempt) observe(c corev1.ContainerStatus) {
+	before, now := a.containers[c.Name], sighting{}
+	for _, state := range []corev1.ContainerState{c.LastTerminationState, c.State} {
+		if state.Terminated == nil || slices.Contains(now.endedRuns, state.Terminated.ContainerID) {
+			continue
+		}
+		if now.endedRuns = append(now.endedRuns, state.Terminated.ContainerID); !slices.Contains(before.endedRuns, state.Terminated.ContainerID) {
+			exit := c.Name + " " + history.ContainerState(state)
+			a.Exits.add(exit, exit)
+		}
+	}
+	// One that merely waits its turn has no message.
+	if waiting := c.State.Waiting; waiting != nil && waiting.Message != "" {
+		if now.waitingFor = waiting.Reason; now.waitingFor != before.waitingFor {
+			a.note(c.Name+"/"+waiting.Reason, c.Name+" "+history.ContainerState(c.State))
+		}
+	}
+	a.containers[c.Name] = now
+}
+
+func (a *Attempt) note(topic, text string) {
+	if len(a.Stages) > 0 {
+		a.Stages[len(a.Stages)-1].Notes.add(topic, text)
+	}
+}
+
+func (a *Attempt) enter(stage commands.Stage, at time.Time) {
+	if len(a.Stages) > 0 && a.Stages[len(a.Stages)-1].Name == stage {
+		return
+	}
+	if a.endStage(at); stage != commands.StageFinished && stage != commands.StageDeleted {
+		a.Stages = append(a.Stages, Stage{Name: stage, Began: at})
+	}
+}
+
+func (a *Attempt) endStage(at time.Time) {
+	if last := len(a.Stages) - 1; last >= 0 && a.Stages[last].Ended.IsZero() {
+		a.Stages[last].Ended = at
+	}
+}
+
+func (a *Attempt) readCell(ctx context.Context, source archive.Source, now time.Time) error {
+	archived := false
+	err := readEntity(ctx, source, events.NodeKey(a.Claim.Node), func(commit events.Commit) {
+		for _, event := range commit.Events {
+			_, stub := event.(events.Archived)
+			archived = archived || stub
+			a.Cell.apply(event, commit.Time)
+		}
+	})
+	a.CellAbsent = a.Cell.registered == 0 || archived && a.Cell.terminated == 0
+	if !a.CellAbsent && a.Cell.Holder == a.Claim {
+		a.Cost = a.Cell.divide(allTime, a.asked, now)[UsePod]
+	}
+	return err
+}
+
+const maxNotes = 8
+
+// Notes have the latest word on each topic, so a crash loop takes a line or two.
+type Notes struct{ Latest[Note] }
+
+// A Note is one of them.
+type Note struct {
+	topic, text string
+	times       int
+}
+
+func (n *Notes) add(topic, text string) {
+	if at := slices.IndexFunc(n.Items, func(note Note) bool { return note.topic == topic }); at >= 0 {
+		n.Items[at] = Note{topic, text, n.Items[at].times + 1}
+	} else {
+		n.Latest.add(Note{topic, text, 1}, maxNotes)
+	}
+}
+
+// Lines hold users' text as it is.
+func (n Notes) Lines() (lines []string) {
+	if n.Omitted() > 0 {
+		lines = append(lines, fmt.Sprintf("(%d earlier are left out)", n.Omitted()))
+	}
+	for _, note := range n.Items {
+		if note.times > 1 {
+			note.text += fmt.Sprintf(", %d times", note.times)
+		}
+		lines = append(lines, note.text)
+	}
+	return lines
+}
