@@ -11,7 +11,7 @@ RUNC := $(if $(filter Linux,$(shell uname -s)),$(call missing,runc))
 NATS := $(call missing,nats)
 export PATH := $(PATH):$(TOOLS)
 
-.PHONY: sim mutants build program linux-amd64 linux-arm64 lint test test-all bench-recovery demo clean runc nats
+.PHONY: sim mutants build program linux-amd64 linux-arm64 lint test test-all bench-recovery bench-audit demo clean runc nats
 
 BUILD := CGO_ENABLED=0 go build -trimpath -ldflags '-s -X main.version=$(VERSION)'
 # EC2 cells run the program itself, so it has a twin for each other architecture.
@@ -40,6 +40,9 @@ test-all: $(RUNC) $(NATS)
 
 bench-recovery: $(RUNC)
 	go test -tags e2e -run '^$$' -bench Recovery -benchtime 3x -timeout 30m ./e2e
+
+bench-audit: $(RUNC)
+	go test -tags e2e -run '^$$' -bench Audit -benchtime 1x -timeout 30m -v ./e2e
 
 SEEDS ?= 10000
 FIRST ?= 1

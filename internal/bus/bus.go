@@ -48,6 +48,8 @@ type Options struct {
 	// TLS is needed to listen beyond loopback, and clients must then use it.
 	TLS      *tls.Config
 	StoreDir string
+	// Unsynced leaves it to the caller to sync the store, after Stop.
+	Unsynced bool
 	// AdminKey is a public nkey.
 	AdminKey string
 	Log      *slog.Logger
@@ -78,7 +80,7 @@ func Start(options Options) (*Bus, error) {
 		return nil, fmt.Errorf("configure NATS: %w", err)
 	}
 	settings.ServerName, settings.Host, settings.Port, settings.NoSigs = "cellactor", host, port, true
-	settings.JetStream, settings.StoreDir, settings.SyncAlways = true, options.StoreDir, true
+	settings.JetStream, settings.StoreDir, settings.SyncAlways = true, options.StoreDir, !options.Unsynced
 	settings.JetStreamMaxStore, settings.MaxPayload = maxStore, maxPayload
 	if options.TLS != nil {
 		settings.TLSConfig, settings.TLSTimeout, settings.AllowNonTLS = options.TLS, handshakeTimeout.Seconds(), net.ParseIP(host).IsLoopback()

@@ -47,6 +47,9 @@ func Restore(ctx context.Context, dir datadir.Dir, from *backup.Reader, log *slo
 	if last, err = stage(ctx, staging, from, log); err != nil {
 		return 0, err
 	}
+	if err := durable.SyncTree(staging); err != nil {
+		return 0, err
+	}
 	for name, path := range keyFiles(dir) {
 		if err := durable.WriteFile(path, from.Keys[name]); err != nil {
 			return 0, err
@@ -83,7 +86,8 @@ func stage(ctx context.Context, store string, from *backup.Reader, log *slog.Log
 	if err != nil {
 		return 0, err
 	}
-	server, err := bus.Start(bus.Options{Listen: "127.0.0.1:0", StoreDir: store, AdminKey: adminKey, Log: log})
+	// The server would sync each message that it restores.
+	server, err := bus.Start(bus.Options{Listen: "127.0.0.1:0", StoreDir: store, Unsynced: true, AdminKey: adminKey, Log: log})
 	if err != nil {
 		return 0, err
 	}

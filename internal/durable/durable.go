@@ -1,4 +1,4 @@
-// Package durable writes small private files that survive a power cut.
+// Package durable writes files that survive a power cut.
 package durable
 
 import (
@@ -15,7 +15,7 @@ func WriteFile(path string, data []byte) error {
 	if err := atomicwriter.WriteFile(path, data, 0o600); err != nil {
 		return err
 	}
-	return syncDirOf(path)
+	return syncPath(filepath.Dir(path))
 }
 
 // Rename is os.Rename, for a file or a directory that is itself on disk.
@@ -23,16 +23,26 @@ func Rename(from, to string) error {
 	if err := os.Rename(from, to); err != nil {
 		return err
 	}
-	return syncDirOf(to)
+	return syncPath(filepath.Dir(to))
 }
 
-func syncDirOf(path string) error {
-	dir, err := os.Open(filepath.Dir(path))
+// SyncTree puts a directory and all that is in it on disk.
+func SyncTree(root string) error {
+	return filepath.WalkDir(root, func(path string, _ fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		return syncPath(path)
+	})
+}
+
+func syncPath(path string) error {
+	file, err := os.Open(path)
 	if err != nil {
 		return err
 	}
-	defer dir.Close()
-	return dir.Sync()
+	defer file.Close()
+	return file.Sync()
 }
 
 // ReadOrCreate reads a file, which it first makes if there is none.

@@ -1,0 +1,95 @@
+//go:build e2e && linux
+
+package e2e
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/cellactor/cellactor/eventlog"
+	"github.com/cellactor/cellactor/internal/audit/audittest"
+	"github.com/cellactor/cellactor/internal/bus/bustest"
+	"github.com/cellactor/cellactor/internal/testbed"
+)
+
+// BenchmarkAudit times whole commands of the built program, against a running controller
+// whose log has the commits of a real job over and over, 500 of them at a time.
+func BenchmarkAudit(b *testing.B) {
+	for _, commits := range []int{100_000, 1_000_000} {
+		b.Run(strconv.Itoa(commits), func(b *testing.B) {
+			s := newSite(b)
+			server := bustest.Start(b, s.data.Store())
+			log, err := eventlog.Open(b.Context(), server.JS)
+			testbed.Must(b, err)
+			jobs := commits / audittest.CommitsPerJob
+			audittest.Jobs(b, log, jobs, 500)
+			server.Conn.Close()
+			server.Stop()
+			s.up("--provider", "fake")
+
+			each := func(name string, rounds int, args string) {
+				b.Run(name, func(b *testing.B) {
+					took, peakMiB := s.measure(b, rounds, args)
+					b.ReportMetric(0, "ns/op")
+					b.ReportMetric(float64(took.Milliseconds()), "ms")
+					if b.ReportMetric(peakMiB, "peak-MiB"); !strings.HasPrefix(name, "story") {
+						b.ReportMetric(float64(commits)/took.Seconds(), "commits/s")
+					}
+				})
+			}
+			_ = fmt.Sprint("describe pod job-", jobs/2)
+			each("export", 3, "audit log -o jsonl >log.jsonl")
+			each("verify", 3, "audit verify")
+			each("verify-file", 3, "audit verify --file log.jsonl")
+			//each("story", 9, story)
+			each("backup", 1, "backup log.backup --key-file "+s.write("key", "a key of sixteen characters"))
+			each("restore", 1, "restore log.backup --key-file key --data-dir restored")
+			before := sizeOf(b, s.data.Store())
+			each("archive", 1, "audit archive")
+			b.Logf("the store went from %d to %d MiB, and the archive has %d MiB", before>>20, sizeOf(b, s.data.Store())>>20, sizeOf(b, s.data.Archives())>>20)
+			//each("story-archived", 9, story)
+		})
+	}
+}
+
+// measure gives the median time of a command, and the most memory that it took.
+func (s *site) measure(b *testing.B, rounds int, args string) (median time.Duration, peakMiB float64) {
+	var times []time.Duration
+	for range rounds {
+		began := time.Now()
+		p := start(b, s.command("sh", "-c", "exec cellactor "+args))
+		for look := time.Tick(10 * time.Millisecond); p.running(); {
+			// A child's own figure would count what this process had when it forked.
+			status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.command.Process.Pid))
+			_, peak, _ := strings.Cut(string(status), "VmHWM:")
+			var kiB float64
+			_, _ = fmt.Sscan(peak, &kiB) // It has none once it has ended.
+			peakMiB = max(peakMiB, kiB/1024)
+			select {
+			case <-look:
+			case <-p.exited:
+			}
+		}
+		times = append(times, time.Since(began))
+		p.wait().exits(0)
+	}
+	slices.Sort(times)
+	return times[rounds/2], peakMiB
+}
+
+func sizeOf(t testing.TB, dir string) (bytes int64) {
+	testbed.Must(t, filepath.Walk(dir, func(_ string, info fs.FileInfo, err error) error {
+		if err == nil {
+			bytes += info.Size()
+		}
+		return err
+	}))
+	return bytes
+}
