@@ -70,7 +70,9 @@ func (h *host) reportPanic(inHand any) {
 	if cause == nil {
 		return
 	}
-	h.crashes.note(time.Now())
+	if h.crashes.note(time.Now()); h.system.config.Restarting != nil {
+		h.system.config.Restarting(h.address)
+	}
 	h.Log().Error("an actor panicked, and will be restarted", "panic", cause, "stack", string(debug.Stack()))
 	if request, ok := inHand.(reactor.Request); ok {
 		request.Reply(nil, commands.Refuse(commands.Unavailable, "%s failed, and is being restarted", h.address))

@@ -28,7 +28,9 @@ type Config struct {
 	// Outside carries a message to any other address. It runs in a supervised
 	// child, and may block until ctx ends.
 	Outside func(ctx context.Context, request reactor.Request) (reactor.Result, error)
-	Log     *slog.Logger
+	// Restarting, if set, hears of each actor that has panicked.
+	Restarting func(reactor.Address)
+	Log        *slog.Logger
 }
 
 // A System is a running tree of actors.

@@ -56,6 +56,7 @@ func (f *upFlags) settings() (config.Config, error) {
 
 func newUp(globals *cli.Globals) *cobra.Command {
 	var flags upFlags
+	var metricsListen string
 	cmd := &cobra.Command{
 		Use:   "up",
 		Short: "Run the controller and its NATS server, in the foreground",
@@ -75,10 +76,12 @@ over. To end them, run down.`,
 			if err != nil {
 				return err
 			}
+			options.MetricsListen = metricsListen
 			return up(cmd, options)
 		},
 	}
 	flags.register(cmd)
+	cmd.Flags().StringVar(&metricsListen, "metrics-listen", "", "serve /metrics, /healthz and /readyz at this address, such as 127.0.0.1:9464, with no authentication")
 	return cmd
 }
 
@@ -112,7 +115,7 @@ func up(cmd *cobra.Command, options controller.Options) error {
 	if c.Paused() {
 		log.Warn("the log has been restored, so nothing is started or ended until cellactor resume")
 	}
-	log.Info("ready", "url", c.URL(), "provider", options.Config.Provider, "dataDir", string(options.Dir), "cells", c.Cells())
+	log.Info("ready", "url", c.URL(), "provider", options.Config.Provider, "dataDir", string(options.Dir), "cells", c.Cells(), "metrics", c.MetricsURL())
 	select {
 	case <-cmd.Context().Done():
 	case <-c.Drained():

@@ -29,6 +29,7 @@ import (
 	"github.com/cellactor/cellactor/internal/gateway"
 	"github.com/cellactor/cellactor/internal/keys"
 	"github.com/cellactor/cellactor/internal/lobby"
+	"github.com/cellactor/cellactor/internal/metrics"
 	"github.com/cellactor/cellactor/internal/output"
 	"github.com/cellactor/cellactor/internal/protocol"
 	"github.com/cellactor/cellactor/internal/provider"
@@ -50,7 +51,9 @@ type Outside = func(context.Context, reactor.Request) (reactor.Result, error)
 type Options struct {
 	Dir    datadir.Dir
 	Listen string
-	Config config.Config
+	// MetricsListen, if set, is where the metrics and the health are served.
+	MetricsListen string
+	Config        config.Config
 	// AgentCommand runs a local cell's agent. Its program is what EC2's cells fetch.
 	AgentCommand []string
 	// OnlyDown is for a controller that runs just for a Down, and does not know
@@ -85,6 +88,10 @@ type Controller struct {
 	shutdown   shutdown
 	archiving  archiving
 	backingUp  backingUp
+	metrics    *metrics.Metrics
+	metricsURL string
+	// serving is set once commands are.
+	serving atomic.Bool
 	// troubledLaunch is the latest to have had any.
 	troubledLaunch atomic.Pointer[protocol.LaunchSummary]
 
@@ -102,11 +109,11 @@ type Controller struct {
 
 // Start returns once the log has been replayed and commands are served.
 func Start(ctx context.Context, options Options) (*Controller, error) {
-	c := &Controller{Options: options, resumed: make(chan struct{}), shutdown: shutdown{over: make(chan struct{})}}
+	c := &Controller{Options: options, metrics: metrics.New(), resumed: make(chan struct{}), shutdown: shutdown{over: make(chan struct{})}}
 	if c.OnlyDown {
 		c.Config.WarmPools, c.Config.Limits.MaxCells, c.Config.Output = nil, 0, config.Output{MaxPerPod: resource.MustParse("1Ti")}
 	}
-	for _, step := range []func(context.Context) error{c.lock, c.startBus, c.openStreams, c.openProvider, c.resume, c.serve} {
+	for _, step := range []func(context.Context) error{c.lock, c.monitor, c.startBus, c.openStreams, c.openProvider, c.resume, c.serve} {
 		if err := step(ctx); err != nil {
 			c.Stop()
 			return nil, err
@@ -235,7 +242,7 @@ func (c *Controller) resume(ctx context.Context) error {
 	if c.Intercept != nil {
 		outside = c.Intercept(outside)
 	}
-	c.system = actors.New(actors.Config{Kinds: fleet.Kinds, New: c.fleet.New, Outside: outside, Log: c.Log})
+	c.system = actors.New(actors.Config{Kinds: fleet.Kinds, New: c.fleet.New, Outside: c.measured(outside), Restarting: c.metrics.ActorRestarted, Log: c.Log})
 	c.undo = append(c.undo, c.system.Stop)
 	c.desk = &lobby.Desk{System: c.system, Store: &c.store, Events: c.events, Secret: c.joinSecret, HasRival: c.hasRival, Log: c.Log}
 	c.shutdown.servingSince = time.Now()
@@ -283,6 +290,8 @@ func (c *Controller) serve(context.Context) error {
 	if err := errors.Join(c.cells.Serve(), c.bus.ServeLobby(c.conn, c.desk.Answer), c.bus.GuardReplay(c.conn), c.users.Serve(), c.conn.Flush()); err != nil {
 		return fmt.Errorf("subscribe: %w", err)
 	}
+	c.metrics.Registry.MustRegister(c.census())
+	c.serving.Store(true)
 	return errors.Join(c.noteAddress(), durable.WriteFile(c.Dir.URL(), []byte(c.URL()+"\n")))
 }
 

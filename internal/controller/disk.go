@@ -13,9 +13,15 @@ const (
 	outputReserve = 64 << 20
 )
 
-func (c *Controller) diskLow(reserve uint64) bool {
+func (c *Controller) diskFree() (uint64, error) {
 	var fs unix.Statfs_t
-	return unix.Statfs(c.Dir.Store(), &fs) == nil && fs.Bavail*uint64(fs.Bsize) < reserve
+	err := unix.Statfs(c.Dir.Store(), &fs)
+	return fs.Bavail * uint64(fs.Bsize), err
+}
+
+func (c *Controller) diskLow(reserve uint64) bool {
+	free, err := c.diskFree()
+	return err == nil && free < reserve
 }
 
 // closed says why no pod can be created now, if that is so.

@@ -34,7 +34,7 @@ func (o observer) Pod(fold shell.Fold[pod.State]) {
 		old = view.PodState(before)
 		old.Seq, old.Time = state.Seq, state.Time
 	}
-	if reflect.DeepEqual(old, state) {
+	if o.metrics.PodChanged(before, fold, old, state); reflect.DeepEqual(old, state) {
 		return
 	}
 	publish(o.Controller, fold.Key, state)

@@ -71,16 +71,23 @@ func (t *Table[S]) Watch(key events.Key) (shell.Fold[S], <-chan struct{}) {
 	return t.get(key), t.changes[key]
 }
 
+// Each visits every fold, in no order. It must not change one.
+func (t *Table[S]) Each(visit func(*shell.Fold[S])) {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	for _, fold := range t.folds {
+		visit(fold)
+	}
+}
+
 // Select gives the folds that match, in order of namespace and name.
 func (t *Table[S]) Select(matches func(shell.Fold[S]) bool) []*shell.Fold[S] {
 	var folds []*shell.Fold[S]
-	t.mu.RLock()
-	for _, fold := range t.folds {
+	t.Each(func(fold *shell.Fold[S]) {
 		if matches(*fold) {
 			folds = append(folds, fold)
 		}
-	}
-	t.mu.RUnlock()
+	})
 	slices.SortFunc(folds, func(a, b *shell.Fold[S]) int { return a.Key.Compare(b.Key) })
 	return folds
 }
