@@ -16,8 +16,8 @@ import (
 	"github.com/cellactor/cellactor/events"
 )
 
-// ErrGap is wrapped by the error of a read that needs commits which have been archived.
-var ErrGap = errors.New("the stream no longer has a commit")
+// ErrGap is wrapped by the error of a read that cannot go on where it left off.
+var ErrGap = errors.New("the stream lacks a commit")
 
 // LogOptions say what to read of the log.
 type LogOptions struct {
@@ -59,6 +59,12 @@ func (c *Client) Records(ctx context.Context, options LogOptions) iter.Seq2[even
 		}
 		emit, last := emitter(yield), options.After
 		whole := options.Whole && options.Entity == events.Key{}
+		if whole && last > 0 {
+			if err := c.requireCommit(ctx, last); err != nil {
+				finish(yield, err)
+				return
+			}
+		}
 		log := cursor{client: c, stream: events.Stream, subject: subject, last: options.After, since: options.Since, readAhead: jetstream.PullMaxBytes(logReadAhead)}
 		log.handle = func(seq uint64, message jetstream.Msg) error {
 			if whole && seq != last+1 && (last > 0 || options.Since.IsZero()) {
@@ -78,8 +84,19 @@ func (c *Client) Records(ctx context.Context, options LogOptions) iter.Seq2[even
 	}
 }
 
-// logReadAhead is in bytes, and has room for the largest commit.
-const logReadAhead = 2 << 20
+const (
+	everyCommit = events.SubjectPrefix + ">"
+	// logReadAhead is in bytes, and has room for the largest commit.
+	logReadAhead = 2 << 20
+)
+
+func (c *Client) requireCommit(ctx context.Context, seq uint64) error {
+	size, err := c.LogSize(ctx)
+	if err == nil && size.Last < seq {
+		return fmt.Errorf("%w: it ends with commit %d, before commit %d, so it has been restored or is another", ErrGap, size.Last, seq)
+	}
+	return err
+}
 
 // subjectOf gives a filter that lets through at least what the key covers.
 func subjectOf(key events.Key) (string, error) {
@@ -96,7 +113,7 @@ func subjectOf(key events.Key) (string, error) {
 	case key.Kind != "":
 		return events.SubjectPrefix + kind + "." + name, nil
 	}
-	return events.SubjectPrefix + ">", nil
+	return everyCommit, nil
 }
 
 // LogSize is how much the stream holds.

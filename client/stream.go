@@ -95,12 +95,14 @@ func (r *cursor) consume(ctx context.Context, follow bool) error {
 
 func (r *cursor) open(ctx context.Context) (consumer jetstream.Consumer, err error) {
 	config := jetstream.OrderedConsumerConfig{
-		FilterSubjects:    []string{r.subject},
 		DeliverPolicy:     jetstream.DeliverByStartSequencePolicy,
 		OptStartSeq:       r.last + 1,
 		InactiveThreshold: consumerLifetime,
 		// The library's own retries take no notice of a context.
 		MaxResetAttempts: 1,
+	}
+	if r.subject != everyCommit { // The server pays for a filter, even one that takes all.
+		config.FilterSubjects = []string{r.subject}
 	}
 	if r.last == 0 && !r.since.IsZero() {
 		config.DeliverPolicy, config.OptStartSeq, config.OptStartTime = jetstream.DeliverByStartTimePolicy, 0, &r.since

@@ -13,9 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cellactor/cellactor/eventlog"
 	"github.com/cellactor/cellactor/internal/audit/audittest"
-	"github.com/cellactor/cellactor/internal/bus/bustest"
 	"github.com/cellactor/cellactor/internal/testbed"
 )
 
@@ -25,13 +23,8 @@ func BenchmarkAudit(b *testing.B) {
 	for _, commits := range []int{100_000, 1_000_000} {
 		b.Run(strconv.Itoa(commits), func(b *testing.B) {
 			s := newSite(b)
-			server := bustest.Start(b, s.data.Store())
-			log, err := eventlog.Open(b.Context(), server.JS)
-			testbed.Must(b, err)
 			jobs := commits / audittest.CommitsPerJob
-			audittest.Jobs(b, log, jobs, 500)
-			server.Conn.Close()
-			server.Stop()
+			s.giveHistory(jobs)
 			s.up("--provider", "fake")
 
 			each := func(name string, rounds int, args string) {
@@ -44,17 +37,17 @@ func BenchmarkAudit(b *testing.B) {
 					}
 				})
 			}
-			_ = fmt.Sprint("describe pod job-", jobs/2)
+			story := fmt.Sprint("describe pod job-", jobs/2)
 			each("export", 3, "audit log -o jsonl >log.jsonl")
 			each("verify", 3, "audit verify")
 			each("verify-file", 3, "audit verify --file log.jsonl")
-			//each("story", 9, story)
+			each("story", 9, story)
 			each("backup", 1, "backup log.backup --key-file "+s.write("key", "a key of sixteen characters"))
 			each("restore", 1, "restore log.backup --key-file key --data-dir restored")
 			before := sizeOf(b, s.data.Store())
 			each("archive", 1, "audit archive")
 			b.Logf("the store went from %d to %d MiB, and the archive has %d MiB", before>>20, sizeOf(b, s.data.Store())>>20, sizeOf(b, s.data.Archives())>>20)
-			//each("story-archived", 9, story)
+			each("story-archived", 9, story)
 		})
 	}
 }

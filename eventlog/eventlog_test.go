@@ -81,6 +81,28 @@ var contract = map[string]func(*testing.T, eventlog.Log){
 		same(t, loaded(t, log, web, a.Seq), c)
 		same(t, loaded(t, log, web, c.Seq))
 	},
+	"a purge takes one entity's start, and only its last record holds the guard": func(t *testing.T, log eventlog.Log) {
+		a := mustAppend(t, log, web, 0, "a")
+		b := mustAppend(t, log, cell, 0, "b")
+		c := mustAppend(t, log, web, a.Seq, "c")
+		d := mustAppend(t, log, cell, b.Seq, "d")
+		for through, left := range [][]eventlog.Record{{a, b, c, d}, {b, c, d}, {b, c, d}, {b, d}} {
+			if _, err := log.Append(t.Context(), eventlog.Entry{Key: web}); !errors.Is(err, eventlog.ErrConflict) {
+				t.Errorf("before the purge through %d: got %v, want a conflict", through, err)
+			}
+			if err := log.Purge(t.Context(), web, uint64(through)); err != nil {
+				t.Fatal(err)
+			}
+			same(t, replayed(t, log), left...)
+		}
+		if _, err := log.Append(t.Context(), eventlog.Entry{Key: web, Prev: c.Seq}); !errors.Is(err, eventlog.ErrConflict) {
+			t.Errorf("after a record that is gone: got %v, want a conflict", err)
+		}
+		same(t, loaded(t, log, web, 0))
+		if e := mustAppend(t, log, web, 0, "e"); e.Seq != d.Seq+1 {
+			t.Errorf("the next sequence is %d", e.Seq)
+		}
+	},
 	"a wrong guard is a conflict, and stores nothing": func(t *testing.T, log eventlog.Log) {
 		a := mustAppend(t, log, web, 0, "a")
 		b := mustAppend(t, log, web, a.Seq, "b")

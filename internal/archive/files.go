@@ -88,7 +88,7 @@ func (f *Files) readFile(path string, visit func(events.Record) error) error {
 	lines := bufio.NewScanner(asUTF8(bufio.NewReader(plain)))
 	lines.Buffer(make([]byte, 1<<16), maxLine)
 	lines.Split(splitLines())
-	number := 1
+	number, empty := 1, true
 	for ; lines.Scan(); number++ {
 		line := bytes.TrimSpace(bytes.TrimPrefix(lines.Bytes(), []byte("\uFEFF")))
 		if len(line) == 0 || string(line) == endOfDOSFile {
@@ -101,12 +101,15 @@ func (f *Files) readFile(path string, visit func(events.Record) error) error {
 		if err := visit(record); err != nil {
 			return err
 		}
+		empty = false
 	}
 	switch err := lines.Err(); {
 	case errors.Is(err, bufio.ErrTooLong):
 		return fmt.Errorf("%s, line %d: it is longer than %d MiB, which no commit is", path, number, maxLine>>20)
 	case err != nil:
 		return fmt.Errorf("%s, line %d: %w", path, number, err)
+	case empty:
+		return fmt.Errorf("%s has no commit, as an export that failed leaves it", path)
 	}
 	return nil
 }

@@ -42,11 +42,10 @@ func (l *life) extend(commit events.Commit) {
 	}
 }
 
-const (
-	// livesInMemory bounds both what waits to be written and what one pass compares.
-	livesInMemory = 1 << 15
-	lifeBytes     = 64
-)
+const lifeBytes = 64
+
+// livesInMemory bounds both what waits to be written and what one pass compares.
+var livesInMemory uint64 = 1 << 15
 
 // lives keeps them in the order in which they ended, on disk once they are many.
 type lives struct {

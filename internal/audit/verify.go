@@ -21,6 +21,8 @@ type Fault struct {
 	Problem string
 }
 
+const changed = "has been changed: it does not agree with its crc"
+
 func (f *Fault) Error() string {
 	if f.Key == (events.Key{}) {
 		return fmt.Sprintf("commit %d %s", f.Seq, f.Problem)
@@ -132,7 +134,7 @@ func (v *Verifier) misfit(c *Commit) string {
 	case c.Record.Seq != v.At.Seq+1:
 		return fmt.Sprintf("is out of order: it comes after commit %d", v.At.Seq)
 	case !events.Intact(c.Record.Data):
-		return "has been changed: it does not agree with its crc"
+		return changed
 	case c.Unreadable != nil:
 		return "cannot be read: " + c.Unreadable.Error()
 	case c.Key() != c.Record.Key:

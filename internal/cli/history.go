@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"iter"
 	"os"
+	"runtime/debug"
 	"strings"
 	"time"
 
@@ -49,7 +50,11 @@ type reading struct {
 	count    uint64
 }
 
+// readingGCPercent suits a small heap that a long history streams through.
+const readingGCPercent = 300
+
 func (g *Globals) read(cmd *cobra.Command, paths []string) (r *reading, err error) {
+	debug.SetGCPercent(readingGCPercent)
 	r = &reading{progress: NewProgress(cmd.ErrOrStderr())}
 	if len(paths) > 0 {
 		if g.archives != "" {

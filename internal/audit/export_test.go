@@ -1,0 +1,4 @@
+package audit
+
+// The tests' short histories must fill the memory, and take several passes.
+func init() { livesInMemory = 8 }

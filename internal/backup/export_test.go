@@ -1,0 +1,3 @@
+package backup
+
+func (k *Key) Text() string { return k.text }
