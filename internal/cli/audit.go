@@ -10,6 +10,6 @@ func newAudit(globals *Globals) *cobra.Command {
 		RunE:    needSubcommand,
 	}
 	globals.AddArchivesFlag(cmd.PersistentFlags())
-	cmd.AddCommand(newAuditLog(globals), newAuditReplay(globals), newAuditVerify(globals), newAuditArchive(globals))
+	cmd.AddCommand(newAuditLog(globals), newAuditReplay(globals), newAuditVerify(globals), newAuditCost(globals), newAuditArchive(globals))
 	return cmd
 }
