@@ -61,6 +61,8 @@ type State struct {
 	// doubted says that the agent's account is due, and round counts what would put one out of date.
 	doubted bool
 	round   uint64
+	// restored says that the log may lack some of what was done to the machine.
+	restored bool
 }
 
 type slot struct {
@@ -221,13 +223,13 @@ func (Rules) Evolve(s State, event events.Event, in events.Commit) State {
 		})
 		s.round++
 	case events.NodeRestored:
-		s.doubted, s.round = true, s.round+1
+		s.doubted, s.restored, s.round = true, true, s.round+1
 	case events.NodeAccounted:
 		return s.evolveAccount(e)
 	case events.StrayScrubbed:
 		s.Strays = slices.DeleteFunc(slices.Clone(s.Strays), func(claim events.Claim) bool { return claim == e.Claim })
 	case events.NodeSetAside:
-		s.SetAside = &e
+		s.SetAside, s.restored = &e, true
 	case events.NodeEnding:
 		s.Ending, s.Terminated = &e, false // An orphan may be a machine that came back.
 	case events.NodeTerminated:

@@ -40,7 +40,8 @@ type State struct {
 	CreatedAt time.Time
 	// Daemon is set for the pod of a DaemonSet.
 	Daemon *events.Daemon
-	// Revision counts the manifest's updates.
+	// Revision rises with each update of the manifest. It goes by the clock, so that it
+	// also rises above those that a restore has lost.
 	Revision int
 	// StartTime is when the pod got its first cell.
 	StartTime time.Time
@@ -244,7 +245,7 @@ func (s State) evolve(event events.Event, in events.Commit) State {
 	case events.Archived:
 		return State{usedUIDs: e.UIDs}
 	case events.PodUpdated:
-		s.Pod, s.Revision = e.Pod, s.Revision+1
+		s.Pod, s.Revision = e.Pod, max(s.Revision+1, int(in.Time.UnixMilli()))
 	case events.PodWaiting:
 		s.Waiting = e
 	case events.NodeChosen:

@@ -35,6 +35,8 @@ type restorer struct {
 	fleet     Fleet
 	startedAt time.Time
 
+	// accounts outlast a survey, so that one lost answer fails no job that the admin saw accounted for.
+	accounts   map[string]protocol.Account
 	unenlisted map[string]bool
 	// waiting are the requests for the survey that is under way, if busy.
 	waiting []reactor.Request
@@ -49,7 +51,7 @@ type restorer struct {
 
 // New makes the restorer.
 func New(env reactor.Env, fleet Fleet) reactor.Reactor {
-	return &restorer{env: env, fleet: fleet, startedAt: env.Now(), unenlisted: map[string]bool{}}
+	return &restorer{env: env, fleet: fleet, startedAt: env.Now(), accounts: map[string]protocol.Account{}, unenlisted: map[string]bool{}}
 }
 
 func (r *restorer) Start() {

@@ -27,7 +27,7 @@ type survey struct {
 	nodes    []protocol.NodeSummary
 	launches []protocol.LaunchSummary
 
-	// accounts has those of the agents that answered.
+	// accounts has the latest of each agent that has answered.
 	accounts map[string]protocol.Account
 	// listed has the provider's machines, unless there is a listErr.
 	listed     map[string]bool
@@ -37,7 +37,7 @@ type survey struct {
 }
 
 func (r *restorer) take(done func(*survey)) {
-	s := &survey{beganAt: r.env.Now(), accounts: map[string]protocol.Account{}, listed: map[string]bool{}, unenlisted: slices.Sorted(maps.Keys(r.unenlisted))}
+	s := &survey{beganAt: r.env.Now(), accounts: r.accounts, listed: map[string]bool{}, unenlisted: slices.Sorted(maps.Keys(r.unenlisted))}
 	r.env.Call(reactor.Call{Message: protocol.ListMachines{}}, func(result reactor.Result, err error) {
 		machines, _ := result.([]events.Machine)
 		for _, machine := range machines {

@@ -46,6 +46,8 @@ type ProbeMachine struct{ ID string }
 type TerminateMachine struct {
 	Machine events.Machine
 	Routes  []netip.Prefix
+	// AnyRoute is for a machine whose routes a restored log may not have.
+	AnyRoute bool
 }
 
 // FitMachine is a dispatch step that a cloud carries out.
@@ -82,8 +84,11 @@ func ServeProvider(ctx context.Context, p provider.Provider, message reactor.Mes
 	case ProbeMachine:
 		return p.Probe(ctx, m.ID)
 	case TerminateMachine:
-		if err := p.Terminate(ctx, m.Machine.ID); err != nil || len(m.Routes) == 0 || !isCloud {
+		if err := p.Terminate(ctx, m.Machine.ID); err != nil || len(m.Routes) == 0 && !m.AnyRoute || !isCloud {
 			return nil, err
+		}
+		if m.AnyRoute {
+			m.Routes = nil
 		}
 		return nil, cloud.RemoveRoutes(ctx, m.Machine, m.Routes)
 	case Discover:

@@ -56,8 +56,8 @@ type Fitter interface {
 	// Tag names the pod on its machine. The caller repeats it after any error,
 	// so one that cannot pass is only logged.
 	Tag(ctx context.Context, machineID string, pod *corev1.Pod) error
-	// RemoveRoutes removes those of the routes that point at a machine. The caller
-	// has had it terminated, so that no late Fit can bring one back.
+	// RemoveRoutes removes those of the routes that point at a machine, or with none
+	// given, all that do. The caller has had it terminated, so that no late Fit can bring one back.
 	RemoveRoutes(ctx context.Context, machine events.Machine, routes []netip.Prefix) error
 }
 

@@ -46,7 +46,7 @@ func (w *world) startController() *controller {
 	c.process = process{world: w, name: "controller", send: c.send}
 	f := fleet.New(w.config, c, slog.New(logHandler{&c.process}))
 	c.fleet, c.newReactor = f, c.witnessed
-	_, err := eventlog.Replay(context.Background(), &w.log, func(record eventlog.Record) error {
+	_, err := eventlog.Replay(context.Background(), w.log, func(record eventlog.Record) error {
 		f.Replay(record)
 		return nil
 	})
@@ -81,6 +81,7 @@ func (c *controller) send(request reactor.Request) {
 	if verdict, ok := request.Message.(protocol.WriteOff); ok {
 		c.requireFairEviction(verdict.Claim.Node, verdict.Claim.Slot)
 	}
+	c.requireIdleIfPaused(request)
 	point := reflect.TypeOf(request.Message).Name()
 	if c.strikesAt(crashBefore, point) {
 		c.crash("before " + point)
@@ -113,6 +114,9 @@ func (c *controller) hear(request reactor.Request) {
 			reply(result, err)
 		}
 	}
+	if join, ok := request.Message.(protocol.Join); ok && !join.Machine.IsHost() {
+		request.Message = c.fleet.Joining(join)
+	}
 	c.receive(request.Message.To(), request)
 }
 
@@ -120,7 +124,7 @@ func (c *controller) hear(request reactor.Request) {
 var crashPoints = []string{
 	"Append", "AskForSlot", "ClaimSlot", "Prepare", "Start", "Stop", "ReleaseSlot",
 	"NodeReadiness", "Evict", "Scrub", "TerminateMachine", "LaunchMachines", "Enroll", "FitMachine", "Update", "EraseValues",
-	"WriteOff", "Vacate", "CreateDaemonPod", "DeletePod", "Declare",
+	"WriteOff", "Vacate", "CreateDaemonPod", "DeletePod", "Declare", "Reconcile", "EndPause",
 }
 
 // deliver goes on when the controller has died: what has left it still arrives.
@@ -164,7 +168,7 @@ func (c *controller) serveLog(request reactor.Request) {
 	write, isAppend := request.Message.(shell.Append)
 	switch {
 	case !isAppend:
-		request.Reply(shell.ServeLog(context.Background(), &c.log, request.Message))
+		request.Reply(shell.ServeLog(context.Background(), c.log, request.Message))
 	case c.weather.logFull:
 		request.Reply(nil, errLogFull)
 	case c.strikes(lateAppend):

@@ -47,6 +47,7 @@ const (
 	slotFenced        branch = "a release raises the epoch of a free slot"
 	manyOrphans       branch = "many orphans are reported, not ended"
 	overlap           branch = "a pod runs beside its written-off copy"
+	stubPurged        branch = "a stub is purged"
 )
 
 // rareEvents are in the words of the transcript.
@@ -63,6 +64,7 @@ var rareEvents = []string{
 	"LaunchHalted", "LaunchDelayed", "LaunchClosed NoCapacity", "LaunchClosed Unrecorded", "LaunchClosed Overdue", "ValuesErased",
 	"SlotWrittenOff", "HostRemoved", "NodeEnding Deleted", "EvictionRequested", "AttemptEnded Evicted", "PodFinished Evicted",
 	"PodWaiting Unschedulable", "DaemonSetDeleted",
+	"Archived", "Resumed", "AttemptEnded Restored", "LaunchClosed Restored", "NodeAccounted", "NodeSetAside", "StrayScrubbed",
 }
 
 // rareRefusals are a message's type, and how its refusal ends.
@@ -82,7 +84,7 @@ func refusalName(refusal [2]string) string { return refusal[0] + " refused: … 
 func Branches() []string {
 	var names []string
 	for _, b := range []branch{
-		conflictWithSelf, conflictWithOther, appendOfTheDead, futureRelease, launchRepeated, repeatAnswered, slotFenced, manyOrphans, overlap,
+		conflictWithSelf, conflictWithOther, appendOfTheDead, futureRelease, launchRepeated, repeatAnswered, slotFenced, manyOrphans, overlap, stubPurged,
 	} {
 		names = append(names, string(b))
 	}

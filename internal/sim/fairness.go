@@ -59,7 +59,7 @@ func (o *oracle) requireFairFailure(commit events.Commit, policy corev1.RestartP
 // surprises can each bring a machine that the dispenser could not have counted.
 var surprises = []Fault{
 	"two controllers", "killed controller", "restarted actor", "orphan", "many orphans", "late launch", "LaunchClosed Overdue",
-	repeatedMessage, reorderedMessage, slowMessageType, "crash",
+	repeatedMessage, reorderedMessage, slowMessageType, "crash", "Restored",
 }
 
 func (w *world) requireWithinLimit() {

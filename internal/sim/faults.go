@@ -37,6 +37,7 @@ const (
 	cellFault             Fault = "cell fault in a step"
 	permanentStepError    Fault = "permanent error in a step"
 	ledgerWriteFails      Fault = "ledger write fails"
+	purgeCutShort         Fault = "purge cut short"
 	agentCrashAtWork      Fault = "agent crashes around its runtime"
 )
 
@@ -52,7 +53,7 @@ var hazards = []struct {
 	{overQuota, 0.3}, {throttled, 0.8}, {fittingFails, 0.3}, {halfDoneFitting, 0.6},
 	{listingFails, 0.3}, {staleListing, 0.7}, {staleProbe, 1}, {terminationFails, 0.8},
 	{dispatchPanic, 0.2}, {passingStepError, 0.4}, {cellFault, 0.3}, {permanentStepError, 0.03},
-	{ledgerWriteFails, 0.1}, {agentCrashAtWork, 0.2},
+	{ledgerWriteFails, 0.1}, {agentCrashAtWork, 0.2}, {purgeCutShort, 0.8},
 }
 
 // The dice decide which hazards strike.

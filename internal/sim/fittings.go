@@ -44,6 +44,9 @@ func (c *cloud) Fit(_ context.Context, id string, fitting provider.Fitting, wish
 	}
 	if fitting == provider.Routes {
 		for _, route := range wishes.CloudRoutes {
+			if holder := c.routes[route]; holder != id && c.disaster.routed[holder] {
+				return fault.New(fault.Unreachable, "%s still points at %s", route, holder)
+			}
 			c.require(c.routes[route] == "" || c.routes[route] == id, "%s still points at %s when %s needs it", route, c.routes[route], id)
 			if c.routes[route] = id; c.strikes(halfDoneFitting) {
 				return errCloud
@@ -66,7 +69,7 @@ func (c *cloud) RemoveRoutes(_ context.Context, machine events.Machine, routes [
 		return errCloud
 	}
 	maps.DeleteFunc(c.routes, func(route netip.Prefix, target string) bool {
-		return target == machine.ID && slices.Contains(routes, route)
+		return target == machine.ID && (len(routes) == 0 || slices.Contains(routes, route))
 	})
 	return nil
 }

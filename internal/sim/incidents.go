@@ -25,6 +25,7 @@ var incidents = []incident{
 	{fault: "all cells cut off", world: func(w *world, d time.Duration) { w.during(d, &w.weather.cellsCutOff) }},
 	{fault: "NATS outage", world: (*world).natsOutage},
 	{fault: "two controllers", world: (*world).secondController},
+	{fault: "archive", world: func(w *world, _ time.Duration) { w.archive() }},
 	{fault: "orphan", world: func(w *world, _ time.Duration) { w.cloud.plantOrphan() }},
 	{fault: "many orphans", world: func(w *world, _ time.Duration) {
 		for range 6 {
@@ -106,6 +107,9 @@ func (w *world) natsOutage(d time.Duration) {
 // secondController runs beside the first, both of them slow to hear of the
 // other's commits, until one of the two is killed.
 func (w *world) secondController(d time.Duration) {
+	if w.disaster.logLost {
+		return
+	}
 	w.startController()
 	for _, c := range w.controllers {
 		c.lagging = true
@@ -122,7 +126,7 @@ func (w *world) secondController(d time.Duration) {
 }
 
 func (w *world) ensureController() {
-	if len(w.controllers) == 0 {
+	if len(w.controllers) == 0 && !w.disaster.logLost {
 		w.note("controller", "starts")
 		w.startController()
 	}

@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/cellactor/cellactor/actors/cluster"
 	"github.com/cellactor/cellactor/actors/daemonset"
 	"github.com/cellactor/cellactor/actors/launch"
 	"github.com/cellactor/cellactor/actors/node"
@@ -12,6 +13,7 @@ import (
 	"github.com/cellactor/cellactor/actors/values"
 	"github.com/cellactor/cellactor/eventlog"
 	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/audit"
 	"github.com/cellactor/cellactor/internal/protocol"
 	"github.com/cellactor/cellactor/internal/reactor"
 	"github.com/cellactor/cellactor/internal/shell"
@@ -22,35 +24,48 @@ import (
 // can break one, and it is told of each in the step in which it happens.
 type oracle struct {
 	*world
+	recorded
+	// auditor is what audit verify runs. It must never cry wolf.
+	auditor *audit.Verifier
+
+	authorized map[events.Claim]bool
+	// fenced are the claims that an agent has said will not start, and ran those that a runtime has taken.
+	fenced, ran map[events.Claim]bool
+	// By UID.
+	succeeded map[string]bool
+	starts    map[string]int
+	lastRanOn map[string]*machine
+	uids      map[string]int
+}
+
+// recorded is what the oracle has from the log, and so what a restore takes back.
+type recorded struct {
+	// records has those that have been purged too.
+	records  []eventlog.Record
 	pods     *replay[pod.State]
 	nodes    *replay[node.State]
 	launches *replay[launch.State]
 	values   *replay[values.State]
 	sets     *replay[daemonset.State]
-	length   uint64
+	cluster  *replay[cluster.State]
 
 	// The rest is kept from the events and the acts alone, so that it does not
 	// rest on the rules that it checks.
-	history    map[string]*nodeHistory
-	authorized map[events.Claim]bool
-	// fenced are the claims that an agent has said will not start, and ran those that a runtime has taken.
-	fenced, ran map[events.Claim]bool
+	history map[string]*nodeHistory
 	// abandoned are the claims on hosts that were written off or deleted, and may run on.
-	// disowned are those of the deleted hosts.
+	// disowned are those of the deleted hosts. The claims that a restore has lost are both.
 	abandoned, disowned map[events.Claim]bool
 	// daemons has the UID of the pod that exists for each set and node.
 	daemons map[[2]string]string
 	// spent has the key for which each token was used.
 	spent map[string]string
 	// By UID.
-	created, succeeded, seenRunning map[string]bool
-	starts                          map[string]int
-	finalPhases                     map[string]corev1.PodPhase
-	lastRanOn                       map[string]*machine
-
-	requests map[string]shell.Accepted
-	uids     map[string]int
+	created, seenRunning map[string]bool
+	finalPhases          map[string]corev1.PodPhase
+	requests             map[string]shell.Accepted
 }
+
+func (r recorded) length() uint64 { return uint64(len(r.records)) }
 
 // A replay is the fold of the log as it really is, at every sequence.
 type replay[S any] struct {
@@ -78,15 +93,16 @@ func (r *replay[S]) apply(record eventlog.Record) {
 
 func newOracle(w *world) oracle {
 	return oracle{
-		world: w,
-		pods:  newReplay(w.config.Pod), nodes: newReplay(w.config.Node), launches: newReplay(w.config.Launch), values: newReplay(values.Rules{}),
-		sets:        newReplay(daemonset.Rules{}),
-		seenRunning: map[string]bool{},
-		history:     map[string]*nodeHistory{}, authorized: map[events.Claim]bool{}, fenced: map[events.Claim]bool{},
-		ran: map[events.Claim]bool{}, abandoned: map[events.Claim]bool{}, disowned: map[events.Claim]bool{},
-		daemons: map[[2]string]string{}, spent: map[string]string{},
-		created: map[string]bool{}, succeeded: map[string]bool{}, starts: map[string]int{}, lastRanOn: map[string]*machine{},
-		finalPhases: map[string]corev1.PodPhase{}, requests: map[string]shell.Accepted{}, uids: map[string]int{},
+		world: w, auditor: audit.NewVerifier(),
+		authorized: map[events.Claim]bool{}, fenced: map[events.Claim]bool{}, ran: map[events.Claim]bool{},
+		succeeded: map[string]bool{}, starts: map[string]int{}, lastRanOn: map[string]*machine{}, uids: map[string]int{},
+		recorded: recorded{
+			pods: newReplay(w.config.Pod), nodes: newReplay(w.config.Node), launches: newReplay(w.config.Launch), values: newReplay(values.Rules{}),
+			sets: newReplay(daemonset.Rules{}), cluster: newReplay(cluster.Rules{}),
+			history: map[string]*nodeHistory{}, abandoned: map[events.Claim]bool{}, disowned: map[events.Claim]bool{},
+			daemons: map[[2]string]string{}, spent: map[string]string{}, created: map[string]bool{}, seenRunning: map[string]bool{},
+			finalPhases: map[string]corev1.PodPhase{}, requests: map[string]shell.Accepted{},
+		},
 	}
 }
 
@@ -95,11 +111,22 @@ func (o *oracle) nextUID(name string) int {
 	return o.uids[name]
 }
 
-func (o *oracle) stored(record eventlog.Record) {
+func (o *oracle) decode(record eventlog.Record) events.Commit {
 	commit, err := events.Decode(record.Seq, record.Data)
 	o.require(err == nil, "a commit cannot be read: %v", err)
-	o.length = record.Seq
+	return commit
+}
+
+func (o *oracle) audit(record eventlog.Record, commit events.Commit) {
+	err := o.auditor.Add(&audit.Commit{Commit: commit, Record: record})
+	o.require(err == nil, "audit verify says: %v", err)
+}
+
+func (o *oracle) stored(record eventlog.Record) {
+	commit := o.decode(record)
 	o.noteCommit(commit)
+	o.audit(record, commit)
+	o.records = append(o.records, record)
 	o.sawCommit(commit)
 	if commit.Request != "" {
 		_, repeated := o.requests[commit.Request]
@@ -118,6 +145,8 @@ func (o *oracle) stored(record eventlog.Record) {
 		o.launches.apply(record)
 	case events.KindDaemonSet:
 		o.sets.apply(record)
+	case events.KindCluster:
+		o.cluster.apply(record)
 	case events.KindToken:
 		o.tokenCommitted(commit)
 	case events.KindSecret:

@@ -75,6 +75,7 @@ func (o *oracle) nodeCommitted(commit events.Commit) {
 			launch := o.launches.latest[events.LaunchKey(o.cloud.byID[name].Launch)].State.Summary()
 			o.require(e.Reason != protocol.EndOrphaned || node.confirmed || (!launch.Open && commit.Version == 1),
 				"%s is called an orphan, though its launch or its node accounts for it", name)
+			o.requireKnown(name, e.Reason)
 			node.ending = true
 		case events.NodeTerminated:
 			o.require(o.cloud.byID[name].terminated, "%s is recorded as terminated, and is not", name)
@@ -91,6 +92,7 @@ func (o *oracle) slotClaimed(node *nodeHistory, grant events.SlotClaimed) {
 	name, slot := grant.Claim.Node, node.slot(grant.Claim.Slot)
 	o.require(!slot.held(), "%s has two holders: %s and %s", name, slot.holder.UID, grant.Claim.UID)
 	o.require(node.ready && !node.ending, "%s grants its slot while it is not ready", name)
+	o.require(grant.Claim.Epoch >= o.cloud.byID[name].ledger.Slots[slot.name].Floor, "%s grants its slot below its agent's floor", name)
 	if slot.holder = grant.Claim; protocol.IsDaemonSlot(slot.name) {
 		return
 	}

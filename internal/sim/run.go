@@ -27,6 +27,7 @@ type Result struct {
 	Steps     uint64
 
 	transcript transcript
+	log        recorded
 }
 
 // Transcript tells the run, up to the violation if there was one.
@@ -53,15 +54,34 @@ func Run(seed uint64) Result {
 			w.scheduleSet(fmt.Sprint("set", i+1), storm)
 		}
 		w.scheduleIncidents()
-		w.advance(storm)
+		w.weatherTheStorm()
 
 		w.dice = dice{}
 		w.note("fault", "no new fault strikes from here on")
 		w.advance(longestIncident + 2*maxDelay)
 		w.settle()
+		if w.reached["Archived"] > 0 {
+			w.comeBackInAWeek()
+		}
 		w.empty()
 	})
-	return Result{Seed: seed, Violation: problem, Reached: w.reached, Steps: w.steps, transcript: w.transcript}
+	return Result{Seed: seed, Violation: problem, Reached: w.reached, Steps: w.steps, transcript: w.transcript, log: w.oracle.recorded}
+}
+
+// weatherTheStorm has one run in six lose its log afterwards, and go on from a backup.
+func (w *world) weatherTheStorm() {
+	if w.random.IntN(6) > 0 {
+		w.advance(storm)
+		return
+	}
+	w.after(pick(w, w.between(latency, storm), time.Duration(w.random.Int64N(int64(storm)))), w.backUp)
+	w.advance(storm)
+	if w.restore() {
+		w.after(w.between(latency, time.Minute), w.resume)
+		w.after(w.between(time.Minute, storm), w.updateEveryPod)
+		w.after(w.between(time.Minute, 2*storm), w.tendStrays)
+		w.advance(storm)
+	}
 }
 
 // guard gives the violation or the panic that play ends in, if any.
@@ -127,6 +147,9 @@ func (w *world) scheduleIncidents() {
 	}
 	if w.ownsHosts {
 		kinds = append(kinds, incidentNamed("host cut off"), incidentNamed(pick[Fault](w, "host cut off", "host switched off")))
+	}
+	if w.random.IntN(6) == 0 {
+		kinds = append(kinds, incidentNamed("archive"))
 	}
 	for range w.random.IntN(12) {
 		kind, lasts := pick(w, kinds...), w.between(time.Second, longestIncident)

@@ -118,6 +118,12 @@ func (s *scene) do(words []string) {
 		name, lasts, _ := strings.Cut(strings.Join(args, " "), " for ")
 		name, cell, _ := strings.Cut(name, " on ")
 		s.happen(incidentNamed(Fault(name)), cell, s.duration(lasts))
+	case "backup":
+		s.backUp()
+	case "restore":
+		s.require(s.restore(), "a host has come or gone since the backup")
+	case "resume":
+		s.resume()
 	case "wait":
 		s.advance(s.duration(args[0]))
 	case "skip":
@@ -137,6 +143,9 @@ func (s *scene) do(words []string) {
 
 func (s *scene) showState() {
 	for _, key := range s.oracle.pods.keys {
+		if s.oracle.pods.latest[key].Archived() {
+			continue
+		}
 		state := view.PodState(s.oracle.pods.latest[key])
 		s.note("state", "%s", strings.Join(strings.Fields(fmt.Sprintln(state.UID, state.Phase, state.Stage, state.Node, state.Reason, state.Message)), " "))
 	}

@@ -27,9 +27,9 @@ func (w *world) settle() {
 	for deadline := w.now.Add(settleWithin); w.unsettled() != ""; w.advance(10 * time.Second) {
 		w.require(w.now.Before(deadline), "%s after the faults stopped, %s", settleWithin, w.unsettled())
 	}
-	length := w.oracle.length
+	length := w.oracle.length()
 	w.advance(quietFor)
-	w.require(w.oracle.length == length, "the log keeps growing after everything has settled")
+	w.require(w.oracle.length() == length, "the log keeps growing after everything has settled")
 }
 
 // empty deletes what is left, as cellactor down does.
@@ -44,12 +44,17 @@ func (w *world) empty() {
 	}
 	w.settle()
 	w.require(len(w.cloud.existing()) == 0, "a machine is left over")
+	err := w.oracle.auditor.Close()
+	w.require(err == nil, "audit verify says: %v", err)
 }
 
 // unsettled names the first thing that is not yet as it should stay.
 func (w *world) unsettled() string {
-	if w.commands > 0 {
+	switch {
+	case w.commands > 0:
 		return "a user has no answer"
+	case w.oracle.paused():
+		return "the controller is paused"
 	}
 	if problem := cmp.Or(w.unsettledHosts(), w.unsettledInstances()); problem != "" {
 		return problem
@@ -58,7 +63,7 @@ func (w *world) unsettled() string {
 	cells, starved, cheapestHeld := w.cloud.existing(), 0, math.Inf(1)
 	for _, key := range w.oracle.pods.keys {
 		switch s := w.oracle.pods.latest[key].State; {
-		case s.Deleted || s.Stage() == commands.StageFinished && s.Daemon == nil:
+		case !s.Exists() || s.Stage() == commands.StageFinished && s.Daemon == nil:
 		case w.serves(s):
 			if m := w.cloud.byID[s.Attempt.Claim.Node]; !m.IsHost() && s.Daemon == nil {
 				serving = append(serving, m)
@@ -119,7 +124,7 @@ func (w *world) serves(s pod.State) bool {
 	c, node := w.cloud.byID[claim.Node].containerOf(claim), w.oracle.nodes.latest[events.NodeKey(claim.Node)].State
 	// Where a daemon's pod may stay is for its set to say.
 	unwanted := s.Daemon == nil && (node.Cordon != nil && node.Cordon.Drain || expels(node.Summary().Node, s.Pod.Spec, false))
-	return c != nil && c.running() && c.Revision == s.Revision && !unwanted
+	return c != nil && c.running() && w.hasManifest(c, s.Pod) && !unwanted
 }
 
 func (w *world) unsettledRecords(cells []*machine) string {

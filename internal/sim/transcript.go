@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -33,8 +34,8 @@ func (w *world) noteCommit(commit events.Commit) {
 	who := commit.Name
 	switch commit.Kind {
 	case events.KindPod:
-		who = commit.UID
-	case events.KindLaunch, events.KindToken:
+		who = cmp.Or(commit.UID, who)
+	case events.KindLaunch, events.KindToken, events.KindCluster:
 		who = string(commit.Kind)
 	}
 	w.transcript = append(w.transcript, line{w.now.Sub(epoch), who, func() string {

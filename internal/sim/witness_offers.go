@@ -62,7 +62,7 @@ func (w *witness) freeMilliCPU(pod events.Key, node protocol.NodeSummary) int64 
 // that every pod which could have had one on the host did.
 func (w *witness) hadRoomThroughout(host protocol.NodeSummary, pod protocol.PodSummary) bool {
 	since := w.waitsSince[pod.Key]
-	if host.Ready != corev1.ConditionTrue || host.Closing || host.Cordoned || host.Unscrubbed() || w.heardAt[host.To()] > since ||
+	if host.Ready != corev1.ConditionTrue || host.Closing || host.Cordoned || host.InDoubt || host.Unscrubbed() || w.heardAt[host.To()] > since ||
 		!mayBeOnHosts(pod.Pod) || len(host.Node.Taints) > 0 || !admits(host.Node, pod.Pod.Spec, false) {
 		return false
 	}

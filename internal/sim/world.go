@@ -27,12 +27,13 @@ type world struct {
 	ids    int
 
 	config      fleet.Config
-	log         eventlog.Memory
+	log         *eventlog.Memory
 	controllers []*controller
 	cloud       cloud
 	hosts       []*machine
 	vault       vault
 	weather     weather
+	disaster    disaster
 	oracle      oracle
 	// commands counts the users' commands that have no final answer yet.
 	commands int
@@ -45,7 +46,7 @@ type world struct {
 }
 
 func newWorld(seed uint64, config fleet.Config) *world {
-	w := &world{random: rand.New(rand.NewPCG(seed, 0)), now: epoch, config: config, reached: Coverage{}}
+	w := &world{random: rand.New(rand.NewPCG(seed, 0)), now: epoch, config: config, log: &eventlog.Memory{}, reached: Coverage{}}
 	w.cloud, w.oracle = newCloud(w), newOracle(w)
 	return w
 }

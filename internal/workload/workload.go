@@ -19,7 +19,7 @@ type Workload struct {
 	Pod *corev1.Pod `json:"pod"`
 	// Restarts holds the restart counts that containers bring from earlier cells.
 	Restarts map[string]int32 `json:"restarts,omitempty"`
-	// Revision counts the updates of Pod.
+	// Revision rises with each update of Pod.
 	Revision int `json:"revision,omitempty"`
 	// StartTime is when the pod got its first cell. activeDeadlineSeconds counts from it.
 	StartTime time.Time `json:"startTime"`

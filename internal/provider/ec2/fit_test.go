@@ -67,6 +67,21 @@ func TestSomebodyElsesRouteIsNeitherTakenNorRemoved(t *testing.T) {
 	})
 }
 
+func TestAListedMachineLosesItsRoutesThoughNobodyKnowsThem(t *testing.T) {
+	inAccount(t, func(a *account) {
+		p := a.open()
+		a.PlantRoute(ec2test.RouteTableA, "10.201.0.0/24")
+		testbed.Must(a, p.Fit(a.Context(), a.launch(p, small, 1)[0].ID, provider.Routes, everything))
+		listed, err := a.open().List(a.Context())
+		testbed.Must(a, err)
+		testbed.Must(a, p.Terminate(a.Context(), listed[0].ID))
+		testbed.Must(a, p.RemoveRoutes(a.Context(), listed[0], nil))
+		if routes := a.Routes(); len(routes) != 1 || routes[0].InterfaceID != ec2test.ForeignInterface {
+			a.Errorf("left: %+v", routes)
+		}
+	})
+}
+
 func TestWhatIsNotThePodsFaultIsNotCountedAgainstIt(t *testing.T) {
 	for name, cause := range map[string]func(*account){
 		"hidden":                                 func(a *account) { a.HideNew(ec2test.UntilRevealed) },

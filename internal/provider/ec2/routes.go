@@ -91,11 +91,12 @@ func (p *Provider) removeRoutes(ctx context.Context, machine events.Machine, rou
 		return err
 	}
 	for _, table := range tables {
-		for _, route := range routes {
-			if !pointsAt(table, route, machine) {
+		for _, entry := range table.Routes {
+			route, err := netip.ParsePrefix(aws.ToString(entry.DestinationCidrBlock))
+			if err != nil || len(routes) > 0 && !slices.Contains(routes, route) || !pointsAt(table, route, machine) {
 				continue
 			}
-			_, err := p.api.ec2.DeleteRoute(ctx, &ec2.DeleteRouteInput{RouteTableId: table.RouteTableId, DestinationCidrBlock: new(route.String())})
+			_, err = p.api.ec2.DeleteRoute(ctx, &ec2.DeleteRouteInput{RouteTableId: table.RouteTableId, DestinationCidrBlock: new(route.String())})
 			if err != nil && codeOf(err) != "InvalidRoute.NotFound" {
 				return plain(err)
 			}
