@@ -30,6 +30,9 @@ type OutputOptions struct {
 	Attempt int
 	// Tail, if set, starts that many lines before the end of what is stored.
 	Tail *int64
+	// Deleted, if set, is the pod as the log last had it. The controller is then not
+	// asked, which forgets a deleted pod once its name is used again or it is archived.
+	Deleted *corev1.Pod
 }
 
 // Output is a stretch of what a container wrote to one of its streams.
@@ -50,9 +53,12 @@ func (c *Client) Output(ctx context.Context, target commands.Get, options Output
 }
 
 func (c *Client) readOutput(ctx context.Context, target commands.Get, options OutputOptions, emit func(Output) error) error {
-	pod, err := c.Pod(ctx, target)
-	if err != nil {
-		return err
+	var err error
+	pod := options.Deleted
+	if options.Follow = options.Follow && pod == nil; pod == nil {
+		if pod, err = c.Pod(ctx, target); err != nil {
+			return err
+		}
 	}
 	name := options.Container
 	if !slices.ContainsFunc(slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers), func(c corev1.Container) bool { return c.Name == name }) {

@@ -18,6 +18,9 @@ import (
 	"github.com/cellactor/cellactor/client"
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/archive"
+	"github.com/cellactor/cellactor/internal/audit"
+	"github.com/cellactor/cellactor/internal/view"
 )
 
 // defaultContainerAnnotation is kubectl's.
@@ -35,7 +38,7 @@ type logsOptions struct {
 	style                 lineStyle
 	tail                  int64
 	since                 time.Duration
-	sinceTime             string
+	sinceTime, uid        string
 	maxFollowed           int
 	allContainers, prefix bool
 }
@@ -46,7 +49,7 @@ func newLogs(globals *Globals) *cobra.Command {
 		Use:   "logs (POD | -l SELECTOR) [-c CONTAINER] [-f]",
 		Short: "Print a container's output",
 		Long: `Print the output of a container's latest run. It stays readable after the pod has
-finished, and after it is deleted until its name is used again.`,
+finished or is deleted, for as long as output is kept.`,
 		Example: `  cellactor logs hello
   cellactor logs web -c proxy -f --tail 20
   cellactor logs web --previous --timestamps
@@ -63,7 +66,11 @@ finished, and after it is deleted until its name is used again.`,
 			if err != nil {
 				return err
 			}
-			sources, err := o.sources(cmd, c)
+			history, err := globals.History(c)
+			if err != nil {
+				return err
+			}
+			sources, err := o.sources(cmd, c, history)
 			if err != nil {
 				return err
 			}
@@ -74,6 +81,8 @@ finished, and after it is deleted until its name is used again.`,
 	flags := cmd.Flags()
 	flags.StringVarP(&o.selector, "selector", "l", "", "a label selector, such as app=web")
 	flags.StringVarP(&o.read.Container, "container", "c", "", "the container (default the first)")
+	flags.StringVar(&o.uid, "uid", "", "an earlier pod of that name; describe lists them")
+	globals.AddArchivesFlag(flags)
 	flags.BoolVar(&o.allContainers, "all-containers", false, "print every container's output")
 	flags.BoolVarP(&o.read.Follow, "follow", "f", false, "wait for the container to start, and print until it ends")
 	flags.BoolVarP(&o.read.Previous, "previous", "p", false, "print the run before the last restart")
@@ -85,6 +94,7 @@ finished, and after it is deleted until its name is used again.`,
 	flags.BoolVar(&o.style.timestamps, "timestamps", false, "put its time before each line")
 	flags.BoolVar(&o.prefix, "prefix", false, "put the pod and the container before each line")
 	flags.IntVar(&o.maxFollowed, "max-log-requests", defaultMaxFollowed, "the most containers to follow at once")
+	cmd.MarkFlagsMutuallyExclusive("uid", "selector")
 	return cmd
 }
 
@@ -139,12 +149,12 @@ type logSource struct {
 	container string
 }
 
-func (o *logsOptions) sources(cmd *cobra.Command, c *client.Client) (sources []logSource, err error) {
+func (o *logsOptions) sources(cmd *cobra.Command, c *client.Client, history archive.Joined) (sources []logSource, err error) {
 	pods := make([]*corev1.Pod, 1)
 	if o.hasSelector() {
 		pods, err = c.Pods(cmd.Context(), o.selection())
 	} else {
-		pods[0], err = latestPod(cmd.Context(), c, o.named()[0])
+		pods[0], err = o.findPod(cmd.Context(), c, history)
 	}
 	if err != nil {
 		return nil, err
@@ -212,29 +222,32 @@ func (o *logsOptions) copy(ctx context.Context, c *client.Client, source logSour
 		return err
 	}
 	read, style := o.read, o.style
-	read.Container = source.container
+	if read.Container = source.container; client.PodStage(source.pod) == commands.StageDeleted {
+		read.Deleted = source.pod
+	}
 	if o.prefix {
 		style.prefix = fmt.Sprintf("[pod/%s/%s] ", source.pod.Name, source.container)
 	}
 	return copyOutput(style.apply(c.Output(ctx, identify(source.pod), read)), out, out, notes)
 }
 
-// latestPod finds a deleted pod too, through the UID that the log has for its name.
-func latestPod(ctx context.Context, c *client.Client, name commands.Get) (*corev1.Pod, error) {
+// findPod finds a deleted one too, in the history.
+func (o *logsOptions) findPod(ctx context.Context, c *client.Client, history archive.Joined) (*corev1.Pod, error) {
+	name := o.named()[0]
+	name.UID = o.uid
 	pod, notFound := c.Pod(ctx, name)
 	if commands.CodeOf(notFound) != commands.NotFound {
 		return pod, notFound
 	}
-	for commit, err := range c.Log(ctx, client.LogOptions{Entity: events.PodKey(name.Namespace, name.Name)}) {
-		if err != nil {
-			return nil, err
-		}
-		name.UID = commit.UID
+	history.Absent = func(_ archive.Entry, err error) error {
+		notFound = errors.Join(notFound, err)
+		return nil
 	}
-	if name.UID == "" {
-		return nil, notFound
+	story, _, err := audit.ReadStory(ctx, history, events.PodKey(name.Namespace, name.Name), o.uid, time.Now())
+	if err != nil || story == nil || !story.Fold.State.Deleted {
+		return nil, cmp.Or(err, notFound)
 	}
-	return c.Pod(ctx, name)
+	return new(view.Pod(story.Fold)), nil
 }
 
 // copyOutput passes a container's bytes on as they are, and tells of cuts on notes.
