@@ -13,8 +13,6 @@ import (
 	"fmt"
 	"hash/crc32"
 	"time"
-
-	jsonv2 "github.com/go-json-experiment/json"
 )
 
 // Format is the version of the commits that this build writes and reads.
@@ -92,17 +90,13 @@ func Intact(data []byte) bool {
 // Decode reads the message that the log holds at seq. An event type that this
 // build does not know comes back as Unknown.
 func Decode(seq uint64, data []byte) (Commit, error) {
-	var stored struct {
-		Commit
-		Events []storedEvent `json:"events"`
-	}
-	if err := jsonv2.Unmarshal(data, &stored, decoding); err != nil {
+	c, err := decodeCommit(data)
+	if err != nil {
 		return Commit{}, fmt.Errorf("commit %d: %w", seq, err)
 	}
-	c := stored.Commit
 	if c.Format != Format {
 		return Commit{}, fmt.Errorf("commit %d has format %d, and this build reads format %d", seq, c.Format, Format)
 	}
-	c.Seq, c.Events = seq, listOf(stored.Events)
+	c.Seq = seq
 	return c, nil
 }

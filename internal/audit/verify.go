@@ -100,15 +100,16 @@ func (v *Verifier) run(ctx context.Context, source archive.Source, earlier []che
 // Add checks the next commit. The error is a *Fault, unless the temporary file failed.
 func (v *Verifier) Add(c *Commit) error {
 	key := c.Record.Key
-	if problem := v.misfit(c); problem != "" {
+	l, table := v.open[key], v.world.tables[key.Kind]
+	if problem := v.misfit(c, l, table); problem != "" {
 		return &Fault{c.Record.Seq, key, problem}
 	}
-	l, table := v.open[key], v.world.tables[key.Kind]
 	if l == nil {
 		l = newLife(c.Commit)
+		v.open[key] = l
 		table.recall(key, c.Prev)
 	}
-	closed, err := v.world.Apply(c.Commit)
+	closed, err := table.apply(c.Commit)
 	if err != nil {
 		return &Fault{c.Seq, key, "cannot be replayed: " + err.Error()}
 	}
@@ -119,7 +120,6 @@ func (v *Verifier) Add(c *Commit) error {
 	}
 	l.extend(c.Commit)
 	if v.At = v.At.Next(c.Record); !closed {
-		v.open[key] = l
 		return nil
 	}
 	delete(v.open, key)
@@ -129,8 +129,8 @@ func (v *Verifier) Add(c *Commit) error {
 }
 
 // misfit says what is wrong with a commit apart from its events, if anything.
-func (v *Verifier) misfit(c *Commit) string {
-	switch l := v.open[c.Record.Key]; {
+func (v *Verifier) misfit(c *Commit, l *life, table table) string {
+	switch {
 	case c.Record.Seq != v.At.Seq+1:
 		return fmt.Sprintf("is out of order: it comes after commit %d", v.At.Seq)
 	case !events.Intact(c.Record.Data):
@@ -139,7 +139,7 @@ func (v *Verifier) misfit(c *Commit) string {
 		return "cannot be read: " + c.Unreadable.Error()
 	case c.Key() != c.Record.Key:
 		return "is about " + c.Key().String()
-	case v.world.tables[c.Kind] == nil:
+	case table == nil:
 		return "is of a kind that this build does not know"
 	case len(c.Events) == 0:
 		return "has no event"
