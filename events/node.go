@@ -150,6 +150,19 @@ type SlotCleared struct {
 type NodeEnding struct {
 	Reason  string `json:"reason"`
 	Message string `json:"message,omitempty"`
+	// LastSigns is set for a cell that was lost.
+	LastSigns *LastSigns `json:"lastSigns,omitempty"`
+}
+
+// LastSigns are what was known of a lost cell. Each is absent if it was not known.
+type LastSigns struct {
+	// Heartbeat is when the controller that ended the cell last heard it.
+	Heartbeat time.Time `json:"heartbeat,omitzero"`
+	// PeakMemory is the most bytes that its pods had at a time, by their cgroup.
+	PeakMemory     int64  `json:"peakMemory,omitempty"`
+	ProviderReason string `json:"providerReason,omitempty"`
+	// Log is the subject at which the end of the agent's log is stored, before the termination.
+	Log string `json:"log,omitempty"`
 }
 
 // NodeTerminated says that the provider confirmed the machine gone.

@@ -1,6 +1,7 @@
 package healthcheck
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 
+	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/protocol"
 	"github.com/cellactor/cellactor/internal/provider"
 	"github.com/cellactor/cellactor/internal/reactor"
@@ -244,7 +246,12 @@ func (h *healthcheck) readiness(w *watch) (protocol.SetReadiness, bool) {
 }
 
 func (h *healthcheck) end(w *watch, reason, message string) {
-	h.callOnce(&w.ending, protocol.EndNode{Node: w.name, Reason: reason, Message: message}, nil)
+	signs := events.LastSigns{PeakMemory: w.fate.PeakMemory, ProviderReason: w.fate.Why}
+	if w.beat != nil {
+		signs.Heartbeat, signs.PeakMemory = w.heardAt.UTC(), max(signs.PeakMemory, w.beat.PeakMemory)
+		signs.ProviderReason = cmp.Or(signs.ProviderReason, w.beat.Notice)
+	}
+	h.callOnce(&w.ending, protocol.EndNode{Node: w.name, Reason: reason, Message: message, Signs: signs}, nil)
 }
 
 func latest(a, b time.Time) time.Time {

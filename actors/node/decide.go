@@ -10,6 +10,7 @@ import (
 
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/output"
 	"github.com/cellactor/cellactor/internal/protocol"
 	"github.com/cellactor/cellactor/internal/reactor"
 	"github.com/cellactor/cellactor/internal/shell"
@@ -103,7 +104,12 @@ func (s State) end(c protocol.EndNode) (shell.Decision, error) {
 	if !s.Exists() || s.Machine.IsHost() || !s.warrants(c.Reason) {
 		return shell.Decision{}, commands.Refuse(commands.Conflict, "node %s cannot be ended as %s now", c.Node, c.Reason)
 	}
-	return shell.Record(events.NodeEnding{Reason: c.Reason, Message: c.Message}), nil
+	ending := events.NodeEnding{Reason: c.Reason, Message: c.Message}
+	if protocol.IsLoss(c.Reason) {
+		c.Signs.Log = output.AgentLogSubject(c.Node)
+		ending.LastSigns = &c.Signs
+	}
+	return shell.Record(ending), nil
 }
 
 // warrants checks a reason to end the node against what has happened since

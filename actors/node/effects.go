@@ -57,7 +57,7 @@ func (s State) owedToMachine() []shell.Effect {
 	case s.Ending != nil:
 		return []shell.Effect{{
 			ID:      "terminate",
-			Message: protocol.TerminateMachine{Machine: s.Machine, AnyRoute: s.restored, Routes: s.slot(protocol.WorkloadSlot).routes},
+			Message: protocol.TerminateMachine{Machine: s.Machine, SaveLog: s.Ending.LastSigns != nil, AnyRoute: s.restored, Routes: s.slot(protocol.WorkloadSlot).routes},
 			Then:    shell.OnSuccess(terminated{s.Machine.ID}),
 		}}
 	case s.used():

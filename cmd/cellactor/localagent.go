@@ -27,6 +27,7 @@ func runLocalAgent(ctx context.Context, cellDir string, log *slog.Logger) error 
 		return err
 	}
 	link := uplink.New(conn, log)
+	link.SendSigns(uplink.Signs{PeakMemory: inside.Runtime.Cgroup.PeakMemory})
 	inside.Runtime.Observer, inside.Runtime.Log = link, log
 	containers, err := cell.New(inside.Runtime)
 	if err != nil {

@@ -29,6 +29,8 @@ type Attempt struct {
 	Cell       Cell
 	CellAbsent bool
 	Cost       Usage
+	// Loss is set if the cell was lost before the attempt was over.
+	Loss *events.NodeEnding
 
 	asked      time.Time
 	containers map[string]sighting
@@ -113,16 +115,30 @@ func (a *Attempt) readCell(ctx context.Context, source archive.Source, now time.
 	archived := false
 	err := readEntity(ctx, source, events.NodeKey(a.Claim.Node), func(commit events.Commit) {
 		for _, event := range commit.Events {
-			_, stub := event.(events.Archived)
-			archived = archived || stub
+			switch e := event.(type) {
+			case events.Archived:
+				archived = true
+			case events.NodeEnding:
+				if e.LastSigns != nil && !a.overBy(commit.Time) {
+					a.Loss = &e
+				}
+			}
 			a.Cell.apply(event, commit.Time)
 		}
 	})
 	a.CellAbsent = a.Cell.registered == 0 || archived && a.Cell.terminated == 0
+	if ending := a.Cell.Ending; a.CellAbsent && ending != nil && ending.LastSigns != nil {
+		a.Loss = ending
+	}
 	if !a.CellAbsent && a.Cell.Holder == a.Claim {
 		a.Cost = a.Cell.divide(allTime, a.asked, now)[UsePod]
 	}
 	return err
+}
+
+func (a *Attempt) overBy(moment time.Time) bool {
+	last := len(a.Stages) - 1
+	return last >= 0 && !a.Stages[last].Ended.IsZero() && a.Stages[last].Ended.Before(moment)
 }
 
 const maxNotes = 8

@@ -31,6 +31,13 @@ func (r *describer) node(ctx context.Context, d *description, source archive.Sou
 		node = new(view.Node(fold)) // The controller may have only a stub.
 	}
 	describeNode(d, node)
+	if ending := fold.State.Ending; ending != nil && ending.LastSigns != nil {
+		log, err := r.agentLog(ctx, ending.LastSigns)
+		if err != nil {
+			return trail, err
+		}
+		d.lostCell(ending, log)
+	}
 	return trail, d.podsOn(ctx, r.client, node)
 }
 

@@ -45,9 +45,10 @@ func (r *describer) pod(ctx context.Context, d *description, source archive.Sour
 	if err != nil {
 		return audit.Trail{}, err
 	}
-	d.section("Story", func() { d.story(story, now) })
+	logs, err := r.agentLogs(ctx, story)
+	d.section("Story", func() { d.story(story, logs, now) })
 	d.namesakes(pod, namesakes)
-	return story.Trail, nil
+	return story.Trail, err
 }
 
 func (r *describer) noStory(key events.Key, uid string, namesakes []audit.Namesake) error {
@@ -72,7 +73,7 @@ func (r *describer) deletedPod(ctx context.Context, story *audit.Story) (*corev1
 	})
 }
 
-func (d *description) story(s *audit.Story, now time.Time) {
+func (d *description) story(s *audit.Story, logs map[*audit.Attempt][]string, now time.Time) {
 	d.field("Created", asked(s.Created))
 	var updates []string
 	if s.Updates.Omitted() > 0 {
@@ -90,7 +91,7 @@ func (d *description) story(s *audit.Story, now time.Time) {
 		d.field("Attempts", fmt.Sprintf("%d, which ended %s; the last %d follow", s.Attempts.Count, strings.Join(ends, ", "), len(s.Attempts.Items)))
 	}
 	for _, attempt := range s.Attempts.Items {
-		d.section(fmt.Sprint("Attempt ", attempt.Number), func() { d.attempt(attempt, now) })
+		d.section(fmt.Sprint("Attempt ", attempt.Number), func() { d.attempt(attempt, logs[attempt], now) })
 	}
 	if final := s.Fold.State.Final; final != nil {
 		d.field("Finished", fmt.Sprintf("%s, after %s, as %s", date(s.FinishedAt), took(s.Created.Time, s.FinishedAt), joinDetails(string(final.Phase), final.Reason, final.Message)))
@@ -131,7 +132,7 @@ func costOf(usage audit.Usage) string {
 	return price(usage) + " for " + cellTime(usage.Millis) + " of cell time"
 }
 
-func (d *description) attempt(a *audit.Attempt, now time.Time) {
+func (d *description) attempt(a *audit.Attempt, log []string, now time.Time) {
 	d.field("Node", nodeOf(a))
 	var rows [][]string
 	for _, stage := range a.Stages {
@@ -157,6 +158,9 @@ func (d *description) attempt(a *audit.Attempt, now time.Time) {
 		d.field("Cost", costAbsent)
 	} else if a.Cost.Millis > 0 {
 		d.field("Cost", costOf(a.Cost))
+	}
+	if a.Loss != nil {
+		d.lostCell(a.Loss, log)
 	}
 }
 

@@ -300,6 +300,11 @@ func (c *Controller) carry(ctx context.Context, request reactor.Request) (reacto
 	case shell.LogAddress:
 		return shell.ServeLog(ctx, c.events, request.Message)
 	case protocol.Provider:
+		if end, ends := request.Message.(protocol.TerminateMachine); ends && end.SaveLog && !c.diskLow(outputReserve) {
+			if err := c.cells.SaveLog(ctx, c.output, c.provider, end.Machine.ID); err != nil {
+				c.Log.Warn("cannot save the log of a lost cell", "node", end.Machine.ID, "error", err)
+			}
+		}
 		return protocol.ServeProvider(ctx, c.provider, request.Message)
 	case protocol.Registries:
 		return c.architectureOf(ctx, request.Message.(protocol.AskArchitecture).Pod), nil

@@ -101,7 +101,7 @@ func (c *Cells) handle(node string, msg *nats.Msg) (err error) {
 		if !from.heartbeats.Allow() {
 			return errTooFast
 		}
-		c.forward(node, c.vet(m, from), reply)
+		c.forward(node, c.vet(c.keepLog(m, from), from), reply)
 	case protocol.Report:
 		if !c.tenantOf(from, m.Claim).reports.Allow() {
 			return errTooFast

@@ -30,6 +30,8 @@ type peer struct {
 	stray *tenant
 	// tenants is guarded by the mutex of Cells.
 	tenants map[events.Claim]*tenant
+	// log is the end of the agent's, as it last came. It is guarded by the mutex of Cells.
+	log string
 	// info is the last that was passed on. Heartbeats are handled one at a time.
 	info events.NodeInfo
 }

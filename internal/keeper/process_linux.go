@@ -44,7 +44,7 @@ func launch(h home, o Options) (<-chan error, error) {
 	if os.Geteuid() != 0 {
 		return nil, errors.New("an agent needs root")
 	}
-	log, err := os.OpenFile(h.file(logFile), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	log, err := h.openLog()
 	if err != nil {
 		return nil, err
 	}

@@ -7,19 +7,27 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/cellactor/cellactor/events"
 )
 
 // MessageSubject is where a run's termination message is stored. A container
 // wrote it, so it is output, and the log holds only this subject in its place.
 func (s Source) MessageSubject(run Run) string { return s.Subject(run) + ".message" }
 
-// PutMessage stores a termination message, unless it has been stored.
+// AgentLogSubject is where the end of a lost cell's log is stored. That may speak of
+// pods of several namespaces, so it is under a token that no namespace can be.
+func AgentLogSubject(node string) string {
+	return subjectPrefix + "_node." + events.Token(node) + ".log"
+}
+
+// PutMessage stores a termination message or an agent's log, unless it has been stored.
 func (s *Store) PutMessage(ctx context.Context, subject, text string) error {
 	if last, err := s.last(ctx, subject); err != nil || last.Sequence != 0 {
 		return err
 	}
 	if _, err := s.js.Publish(ctx, subject, []byte(text), jetstream.WithExpectLastSequencePerSubject(0)); err != nil {
-		return fmt.Errorf("store a termination message: %w", err)
+		return fmt.Errorf("store %s: %w", subject, err)
 	}
 	return nil
 }

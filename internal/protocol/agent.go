@@ -59,6 +59,10 @@ type Heartbeat struct {
 	Claims  []events.Claim  `json:"claims,omitempty"`
 	// Notice, if set, is the cloud's word that it is taking the machine back.
 	Notice string `json:"notice,omitempty"`
+	// PeakMemory is the most bytes that the cell's pods have had at a time, if that is known.
+	PeakMemory int64 `json:"peakMemory,omitempty"`
+	// Log is the end of the agent's log, if that has changed. It is set only on the wire.
+	Log string `json:"log,omitempty"`
 }
 
 // LinkChanged tells the healthcheck whether heartbeats can reach it.

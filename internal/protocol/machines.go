@@ -48,6 +48,8 @@ type TerminateMachine struct {
 	Routes  []netip.Prefix
 	// AnyRoute is for a machine whose routes a restored log may not have.
 	AnyRoute bool
+	// SaveLog has the end of the agent's log stored first, if that can be done at once.
+	SaveLog bool
 }
 
 // FitMachine is a dispatch step that a cloud carries out.

@@ -30,6 +30,11 @@ const (
 	EndOrphaned = "Orphaned"
 )
 
+// IsLoss reports whether a cell that ends for a reason had no time to say what became of it.
+func IsLoss(reason string) bool {
+	return reason == EndSilent || reason == EndGone || reason == EndReclaimed || reason == EndBootTimeout
+}
+
 // Register makes a machine a node, if it has never been one.
 type Register struct{ Machine events.Machine }
 
@@ -69,7 +74,11 @@ type WriteOff struct {
 
 // EndNode asks for a machine's termination. It is refused if the reason, one of
 // the End constants, no longer holds.
-type EndNode struct{ Node, Reason, Message string }
+type EndNode struct {
+	Node, Reason, Message string
+	// Signs are recorded if the reason is a loss.
+	Signs events.LastSigns
+}
 
 // Condemn ends a machine, unless a live node accounts for it.
 type Condemn struct{ Machine events.Machine }

@@ -40,6 +40,14 @@ type Fate struct {
 	Reclaimed bool
 	// Why is the provider's reason, if it has one.
 	Why string
+	// PeakMemory is the most bytes that its pods have had at a time, if the provider can see that.
+	PeakMemory int64
+}
+
+// A LogReader is a Provider that can read an agent's log from outside, until Terminate.
+type LogReader interface {
+	// AgentLog gives its end, or "". The caller then uses what the agent has sent.
+	AgentLog(machineID string) string
 }
 
 // An InstanceType is a size of machine. The amounts are what a pod can have.

@@ -31,8 +31,9 @@ const outputTimeout = 10 * time.Second
 // An Uplink connects agents to the controller. It is the workload.Observer of
 // their runtimes.
 type Uplink struct {
-	conn   *nats.Conn
-	system *actors.System
+	conn    *nats.Conn
+	system  *actors.System
+	witness witness
 
 	mu    sync.Mutex
 	cells map[string]*cell
@@ -138,10 +139,10 @@ func (u *Uplink) carry(ctx context.Context, request reactor.Request) (reactor.Re
 	node := request.From.Name
 	if request.Message.To() != agent.RuntimeAddress {
 		return nil, u.whileConnected(ctx, func(ctx context.Context) error {
-			_, err := wire.Request(ctx, u.conn, node, wire.FromAgent, request.Message)
-			if _, isBeat := request.Message.(protocol.Heartbeat); isBeat && err == nil {
-				u.noteHeard(node)
+			if beat, isBeat := request.Message.(protocol.Heartbeat); isBeat {
+				return u.beat(ctx, beat)
 			}
+			_, err := wire.Request(ctx, u.conn, node, wire.FromAgent, request.Message)
 			return err
 		})
 	}

@@ -34,6 +34,17 @@ func (g Group) Usage() (Usage, error) {
 	return Usage{CPU: time.Duration(cpu), WorkingSet: max(memory-inactive, 0)}, nil
 }
 
+// PeakMemory is the most bytes that g has had at a time, file cache included. It is 0
+// without a memory controller, and with version 2 before Linux 5.19.
+func (g Group) PeakMemory() int64 {
+	file := "memory.max_usage_in_bytes"
+	if g.Unified {
+		file = "memory.peak"
+	}
+	peak, _ := g.counter(file, "")
+	return peak
+}
+
 // counter reads the number that follows label on a line of file.
 func (g Group) counter(file, label string) (int64, bool) {
 	for _, dir := range g.Dirs {

@@ -141,6 +141,7 @@ func (p *Provider) startAgent(dir string, r record) error {
 func (p *Provider) reap(agent *exec.Cmd, id string) {
 	err := agent.Wait()
 	if _, ended := p.ledger.ended(id); !ended {
+		p.exits.Store(id, "its agent ended with "+agent.ProcessState.String())
 		p.options.Log.Warn("a cell's agent ended", "node", id, "error", err, "said", logTail(p.cellDir(id)))
 	}
 }

@@ -2,10 +2,11 @@ package local
 
 import (
 	"bytes"
-	"io"
 	"os"
 	"path/filepath"
 	"time"
+
+	"github.com/cellactor/cellactor/internal/logtail"
 )
 
 const (
@@ -26,23 +27,19 @@ func boundLog(dir string) {
 func rotateLog(dir string) {
 	path := filepath.Join(dir, logFile)
 	if info, err := os.Stat(path); err == nil && info.Size() > maxLogBytes {
-		_ = os.WriteFile(path+".1", tail(path, maxLogBytes), 0o600)
+		_ = os.WriteFile(path+".1", logtail.Bytes(path, maxLogBytes), 0o600)
 		_ = os.Truncate(path, 0)
 	}
 }
 
 func logTail(dir string) string {
-	return string(bytes.TrimSpace(tail(filepath.Join(dir, logFile), logTailBytes)))
+	return string(bytes.TrimSpace(logtail.Bytes(filepath.Join(dir, logFile), logTailBytes)))
 }
 
-// tail gives as much of a file's last bytes as can be read.
-func tail(path string, size int64) []byte {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil
+// AgentLog implements provider.LogReader.
+func (p *Provider) AgentLog(id string) string {
+	if !machineID.MatchString(id) {
+		return ""
 	}
-	defer file.Close()
-	_, _ = file.Seek(-size, io.SeekEnd) // a shorter file is read from its start
-	text, _ := io.ReadAll(io.LimitReader(file, size))
-	return text
+	return logtail.OfCrashed(filepath.Join(p.cellDir(id), logFile))
 }

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -30,6 +31,8 @@ type Provider struct {
 	user *userNamespace
 	// noSeccomp is nil if runc has seccomp.
 	noSeccomp error
+	// exits says, by machine, how the agents that this process started have ended by themselves.
+	exits sync.Map
 }
 
 // New makes a Provider. Checks says whether its cells will work.
@@ -84,23 +87,23 @@ func (p *Provider) List(context.Context) ([]events.Machine, error) {
 
 // Probe implements provider.Provider.
 func (p *Provider) Probe(_ context.Context, id string) (provider.Fate, error) {
-	gone, err := p.gone(id)
-	return provider.Fate{Gone: gone}, err
-}
-
-func (p *Provider) gone(id string) (bool, error) {
 	if !machineID.MatchString(id) {
-		return false, nil
+		return provider.Fate{}, nil
 	}
 	r, err := readRecord(p.cellDir(id))
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		_, ended := p.ledger.ended(id)
-		return ended, nil
+		return provider.Fate{Gone: ended}, nil
 	case err != nil || r.Cluster != p.options.ClusterID || r.Agent == nil:
-		return false, err
+		return provider.Fate{}, err
 	}
-	return r.Agent.dead()
+	fate := provider.Fate{PeakMemory: r.Cgroup.PeakMemory()}
+	if exit, known := p.exits.Load(id); known {
+		fate.Why = exit.(string)
+	}
+	fate.Gone, err = r.Agent.dead()
+	return fate, err
 }
 
 // Terminate implements provider.Provider.
@@ -129,6 +132,7 @@ func (p *Provider) Terminate(ctx context.Context, id string) error {
 	if err := p.dismantle(ctx, dir, r); err != nil {
 		return fmt.Errorf("terminate %s: %w", id, err)
 	}
+	p.exits.Delete(id)
 	return nil
 }
 

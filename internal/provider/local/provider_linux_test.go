@@ -63,8 +63,8 @@ func TestTerminateLeavesNothing(t *testing.T) {
 			testbed.Must(t, unix.Kill(s.agentPID(t, id), signal))
 			if signal == unix.SIGKILL {
 				testbed.Eventually(t, "the cell is gone", func() bool {
-					gone, err := p.gone(id)
-					return gone && err == nil
+					fate, err := p.Probe(t.Context(), id)
+					return fate.Gone && err == nil
 				})
 				had.wantNoProcess(t)
 			}
@@ -124,7 +124,7 @@ func TestAProcessThatInheritedTheAgentsIDIsSpared(t *testing.T) {
 	r := p.newRecord(events.Machine{ID: id})
 	r.Agent = &process{PID: self.PID, Born: self.Born + "0"}
 	testbed.Must(t, errors.Join(os.Mkdir(p.cellDir(id), 0o700), r.write(p.cellDir(id))))
-	if gone, err := p.gone(id); !gone {
+	if fate, err := p.Probe(t.Context(), id); !fate.Gone {
 		t.Errorf("Gone = false, %v", err)
 	}
 	testbed.Must(t, p.Terminate(t.Context(), id))

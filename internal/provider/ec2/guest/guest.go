@@ -3,8 +3,10 @@ package guest
 
 import (
 	"context"
+	"log/slog"
 	"path/filepath"
 	"runtime"
+	"runtime/debug"
 	"sync"
 	"time"
 
@@ -15,6 +17,7 @@ import (
 	"github.com/cellactor/cellactor/internal/cell/gpu"
 	"github.com/cellactor/cellactor/internal/cell/network"
 	"github.com/cellactor/cellactor/internal/keeper"
+	"github.com/cellactor/cellactor/internal/logtail"
 	"github.com/cellactor/cellactor/internal/provider/ec2/boot"
 )
 
@@ -29,6 +32,7 @@ func Run(ctx context.Context, o keeper.Options) error {
 	if err != nil {
 		return err
 	}
+	logPath := shareLog(&o)
 	var background sync.WaitGroup
 	defer background.Wait()
 	ctx, cancel := context.WithCancel(ctx)
@@ -59,6 +63,7 @@ func Run(ctx context.Context, o keeper.Options) error {
 	defer conn.Close()
 	link := uplink.New(conn, o.Log)
 	defer link.Stop()
+	link.SendSigns(uplink.Signs{PeakMemory: containers.PeakMemory, Log: func() string { return logtail.Of(logPath) }})
 	err = link.Add(agent.Config{
 		Node: self.id, Info: info, Heartbeat: settings.Heartbeat.Duration,
 		Runtime: containers, Disk: agent.File(filepath.Join(o.Dir, "ledger.json")),
@@ -70,6 +75,20 @@ func Run(ctx context.Context, o keeper.Options) error {
 	background.Go(func() { watchSpot(ctx, service.get, self.id, link.Notify) })
 	o.Log.Info("the agent is running", "node", self.id)
 	return containers.Serve(ctx, link)
+}
+
+// shareLog has the agent's lines, and its crash, go to the keeper's log too. That one
+// file then tells what happened on the cell, across restarts of either.
+func shareLog(o *keeper.Options) (path string) {
+	file, err := keeper.OpenLog(o.Dir)
+	if err == nil {
+		o.Log, path = slog.New(slog.NewMultiHandler(o.Log.Handler(), slog.NewJSONHandler(file, nil))), file.Name()
+		err = debug.SetCrashOutput(file, debug.CrashOptions{})
+	}
+	if err != nil {
+		o.Log.Warn("the controller will not have all of this log if the cell is lost", "error", err)
+	}
+	return path
 }
 
 // Keep is the keeper that Run starts.
