@@ -3,6 +3,7 @@ NATS_VERSION := v0.5.0
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 GOLANGCI_LINT ?= golangci-lint
+TSC ?= tsc
 TOOLS ?= $(CURDIR)/.tools/bin
 
 # A tool is built only where the machine has none of its own.
@@ -29,6 +30,7 @@ lint:
 	"$(GOLANGCI_LINT)" run --allow-parallel-runners ./...
 	CGO_ENABLED=0 GOOS=linux go vet -tags e2e,mutants ./...
 	CGO_ENABLED=0 GOOS=darwin go vet -tags e2e,mutants ./...
+	"$(TSC)" --project internal/ui --checkJs --strict --noEmit
 
 test: $(RUNC)
 	go test -race ./...

@@ -1,0 +1,152 @@
+package ui
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/cellactor/cellactor/client"
+	"github.com/cellactor/cellactor/internal/archive"
+	"github.com/cellactor/cellactor/internal/audit"
+)
+
+const (
+	redialPause   = 500 * time.Millisecond
+	progressEvery = 4096
+)
+
+var errLost = errors.New("the connection to the controller is lost")
+
+// A follower keeps the board up with the log.
+type follower struct {
+	Options
+	board    *board
+	timeline *timeline
+	log      int
+}
+
+func newFollower(options Options, to *board) *follower {
+	to.update(func(s *snapshot) { s.status.Loading = true })
+	return &follower{Options: options, board: to, timeline: newTimeline(options.Since, options.MaxCommits)}
+}
+
+// run connects anew after each outage. The client would go on by itself, but
+// could not tell that the log which comes back is another.
+func (f *follower) run(ctx context.Context) error {
+	for {
+		err := f.session(ctx)
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		if before, _ := f.board.read(); before.status.Lost == "" {
+			f.Warn(err.Error() + "; trying again")
+		}
+		f.board.update(func(s *snapshot) { s.link, s.status.Lost = nil, err.Error() })
+		select {
+		case <-time.After(redialPause):
+		case <-ctx.Done():
+		}
+	}
+}
+
+// session returns only with an error.
+func (f *follower) session(ctx context.Context) error {
+	ctx, end := context.WithCancelCause(ctx)
+	defer end(nil)
+	config, err := f.Locate()
+	if err != nil {
+		return err
+	}
+	config.OnConnection = func(bool) { end(errLost) }
+	c, err := client.Connect(config)
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	history, err := f.History(c)
+	if err != nil {
+		return err
+	}
+	history.Absent = func(_ archive.Entry, err error) error {
+		f.note("Pods and nodes that ended long ago are missing: " + err.Error())
+		return nil
+	}
+	err = f.read(&link{life: ctx, client: c, history: history})
+	return cmp.Or(context.Cause(ctx), err, errLost)
+}
+
+func (f *follower) read(l *link) error {
+	if err := f.checkLog(l); err != nil {
+		return err
+	}
+	size, err := l.client.LogSize(l.life)
+	if err != nil {
+		return err
+	}
+	err = f.take(l, false, func(seq uint64) {
+		if seq%progressEvery == 0 {
+			f.board.update(func(s *snapshot) { s.status.Loading, s.status.Percent = true, 100*seq/max(size.Last, seq) })
+		}
+	})
+	if err != nil {
+		return err
+	}
+	f.timeline.dropEarly()
+	f.publish(l)
+	return f.take(l, true, func(uint64) { f.publish(l) })
+}
+
+// checkLog starts afresh unless the log still has the last commit that was read. Its
+// length would not tell, as a restored log may have grown past that since.
+func (f *follower) checkLog(l *link) error {
+	last := f.timeline.last
+	if last.Seq == 0 {
+		return nil
+	}
+	for record, err := range l.history.Records(l.life, client.LogOptions{After: last.Seq - 1}) {
+		if err != nil || record.Seq == last.Seq && bytes.Equal(record.Data, last.Data) {
+			return err
+		}
+		break
+	}
+	f.timeline, f.log = newTimeline(f.Since, f.MaxCommits), f.log+1
+	f.board.update(func(s *snapshot) { *s = snapshot{log: f.log, status: status{Loading: true}} })
+	f.note(fmt.Sprintf("The log no longer has commit %d as it was, as after a restore, so the timeline has started afresh.", last.Seq))
+	return nil
+}
+
+func (f *follower) take(l *link, follow bool, taken func(seq uint64)) error {
+	for commit, err := range audit.Commits(l.life, l.history, client.LogOptions{After: f.timeline.last.Seq, Follow: follow}) {
+		if err != nil {
+			return err
+		}
+		if commit.Unreadable != nil {
+			f.note("This build cannot read some commits, so pods and nodes may be missing or show as Quarantined.")
+		}
+		f.timeline.add(commit)
+		taken(commit.Record.Seq)
+	}
+	return nil
+}
+
+func (f *follower) publish(l *link) {
+	t := f.timeline
+	if t.full {
+		f.note(fmt.Sprintf("The timeline starts later than the log, as it holds at most %d commits of pods and nodes; --max-commits changes that.", t.limit))
+	}
+	f.board.update(func(s *snapshot) {
+		*s = snapshot{status: status{Notices: s.status.Notices}, link: l, log: f.log, start: t.start, changes: t.changes}
+	})
+}
+
+// note tells of something once. It is safe for concurrent use.
+func (f *follower) note(text string) {
+	if now, _ := f.board.read(); !slices.Contains(now.status.Notices, text) {
+		f.board.update(func(s *snapshot) { s.status.Notices = append(slices.Clip(s.status.Notices), text) })
+		f.Warn(text)
+	}
+}

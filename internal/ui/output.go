@@ -1,0 +1,122 @@
+package ui
+
+import (
+	"bytes"
+	"fmt"
+	"net/http"
+	"slices"
+	"sync"
+
+	"github.com/cellactor/cellactor/client"
+	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/events"
+)
+
+// The page gets the end of a container's output, to whichever limit comes first.
+const (
+	maxOutputLines = 1000
+	maxOutputBytes = 256 << 10
+)
+
+// A tail is the end of a container's output, over all of its runs.
+type tail struct {
+	Lines []line `json:"lines,omitempty"`
+	// Clipped says that there are earlier lines.
+	Clipped bool `json:"clipped"`
+	// Done says that no more will come, and Problem why, if the pod has not just finished.
+	Done    bool   `json:"done"`
+	Problem string `json:"problem"`
+
+	bytes int
+	// open says that the last line has yet to end.
+	open bool
+}
+
+type line struct {
+	Time   int64  `json:"time"`
+	Text   string `json:"text"`
+	Stream string `json:"stream"`
+}
+
+func (t *tail) add(piece client.Output) {
+	next := line{Time: max(piece.Time.UnixMilli(), 0), Stream: "stdout"}
+	if piece.Stderr {
+		next.Stream = "stderr"
+	}
+	if piece.Cut > 0 {
+		t.push(line{Time: next.Time, Text: fmt.Sprintf("%d bytes of output were cut here, at the size or age limit", piece.Cut), Stream: "note"})
+	}
+	for text := range bytes.Lines(piece.Data) {
+		if !t.open || t.Lines[len(t.Lines)-1].Stream != next.Stream {
+			t.push(next)
+		}
+		text, ended := bytes.CutSuffix(text, []byte("\n"))
+		t.open = !ended
+		if last := &t.Lines[len(t.Lines)-1]; len(last.Text) <= maxTextBytes {
+			t.bytes -= len(last.Text)
+			last.Text = clip(last.Text + string(text))
+			t.bytes += len(last.Text)
+		}
+	}
+	for len(t.Lines) > maxOutputLines || t.bytes > maxOutputBytes {
+		t.Lines, t.bytes, t.Clipped = t.Lines[1:], t.bytes-len(t.Lines[0].Text), true
+	}
+}
+
+func (t *tail) push(l line) {
+	t.Lines, t.bytes, t.open = append(t.Lines, l), t.bytes+len(l.Text), false
+}
+
+// serveOutput sends the whole tail each time, so that no container can print faster than the page reads.
+func serveOutput(w http.ResponseWriter, r *http.Request, from *link, l *lane) {
+	if l.Kind != events.KindPod {
+		http.Error(w, "only a pod has output", http.StatusNotFound)
+		return
+	}
+	var (
+		mu      sync.Mutex
+		kept    tail
+		changed = make(chan struct{}, 1)
+	)
+	edit := func(change func()) {
+		mu.Lock()
+		defer mu.Unlock()
+		change()
+		select {
+		case changed <- struct{}{}:
+		default:
+		}
+	}
+	pod := commands.Get{Namespace: l.Namespace, Name: l.Name, UID: l.UID}
+	// One line more than is kept shows whether there are earlier ones.
+	options := client.OutputOptions{Container: r.URL.Query().Get("container"), Follow: true, AllRuns: true, Tail: new(int64(maxOutputLines + 1))}
+	go func() {
+		var problem string
+		for piece, err := range from.client.Output(r.Context(), pod, options) {
+			if err != nil {
+				problem = outputProblem(err, options.Container)
+				break
+			}
+			edit(func() { kept.add(piece) })
+		}
+		if r.Context().Err() == nil {
+			edit(func() { kept.Done, kept.Problem = true, problem })
+		}
+	}()
+	stream(w, r, func() (tail, <-chan struct{}) {
+		mu.Lock()
+		defer mu.Unlock()
+		now := kept
+		if now.Lines = slices.Clone(kept.Lines); now.Done {
+			return now, nil
+		}
+		return now, changed
+	})
+}
+
+func outputProblem(err error, container string) string {
+	if commands.CodeOf(err) == commands.NotFound {
+		return fmt.Sprintf("The output of %q cannot be read: %v. That of a deleted pod can be until its name is used again.", container, err)
+	}
+	return fmt.Sprintf("The output of %q cannot be read: %v.", container, err)
+}

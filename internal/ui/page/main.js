@@ -1,0 +1,44 @@
+// Wires the parts together. Each is a function that draws its piece of the view, once a frame at most.
+
+import { axis } from "./axis.js";
+import { takeCensus } from "./census.js";
+import { chart } from "./chart.js";
+import { byId, changes } from "./dom.js";
+import { keyboard, pointer } from "./gestures.js";
+import { header } from "./header.js";
+import { lanes } from "./lanes.js";
+import { legend } from "./legend.js";
+import { panel } from "./panel.js";
+import { slider } from "./slider.js";
+import { listen } from "./stream.js";
+import { View } from "./view.js";
+
+/** @import { Update } from "./log.js" */
+
+const view = new View(redraw);
+// Those that take up room come before those that measure what is left.
+const parts = [header(view), legend(view), panel(view, redraw), slider(view), axis(view), chart(view), lanes(view, redraw)];
+const censusIsDue = changes();
+let census = takeCensus(view);
+let frame = 0;
+
+function redraw() {
+  frame ||= requestAnimationFrame(() => {
+    frame = 0;
+    const { log, moment, kind, text, namespace, onlyExisting, stages } = view;
+    if (censusIsDue(log, log.end.seq, moment.seq, kind, text, namespace, onlyExisting, stages)) census = takeCensus(view);
+    for (const draw of parts) draw(census);
+  });
+}
+
+pointer(view);
+keyboard(view);
+new ResizeObserver(redraw).observe(byId("lanes"));
+matchMedia("(prefers-color-scheme: dark)").onchange = redraw;
+setInterval(() => view.tick(), 1000);
+byId("lanes").focus({ preventScroll: true });
+
+listen("api/feed", {
+  onMessage: (/** @type {Update} */ update) => view.receive(update),
+  onLost: () => view.set({ status: { ...view.status, lost: "cellactor ui does not answer, and prints a new URL if it is started again" } }),
+});

@@ -1,0 +1,148 @@
+// What the user has chosen to look at: which lanes, which stretch of time, and which moment.
+
+import { Log } from "./log.js";
+
+/** @import { Kind, Lane, Moment, Status, Update } from "./log.js" */
+/** @import { Look } from "./stages.js" */
+
+/** @typedef {{from: number, to: number}} Range */
+
+const minSpan = 20;
+
+export class View {
+  log = new Log({ seq: 0, time: 0 });
+  /** @type {Status} */
+  status = { lost: "", loading: true, percent: 0 };
+  /** The present. It moves in ticks, so that most frames have the range of the last. */
+  now = Date.now();
+
+  /** @type {Kind} */
+  kind = "pod";
+  text = "";
+  namespace = "";
+  onlyExisting = false;
+  /** @type {Look[]} None means all. */
+  stages = [];
+  /** @type {Lane | undefined} */
+  selected;
+  /** @type {Moment | undefined} Unset while the view is live. */
+  past;
+  /** @type {{span: number, to?: number} | undefined} Without an end it keeps up with the present. */
+  #zoom;
+  #onChange;
+
+  /** @param {() => void} onChange */
+  constructor(onChange) {
+    this.#onChange = onChange;
+  }
+
+  /** @param {Partial<Pick<View, "status" | "kind" | "text" | "namespace" | "onlyExisting" | "stages" | "selected" | "past">>} choices */
+  set(choices) {
+    Object.assign(this, choices);
+    this.#onChange();
+  }
+
+  /** @param {Update} update */
+  receive(update) {
+    if (update.start) this.log = new Log(update.start);
+    this.log.apply(update);
+    if (update.start) this.#carryOver();
+    this.status = update.status;
+    this.tick();
+  }
+
+  /** Keeps the selection and the moment, as far as a new log has them. */
+  #carryOver() {
+    const { selected, past, log } = this;
+    const same = selected && log.byId.get(selected.id);
+    this.selected = same?.path === selected?.path && same?.uid === selected?.uid ? same : undefined;
+    if (past && past.seq > log.end.seq) this.past = undefined;
+    else if (past && past.time < log.start.time) this.past = log.start;
+  }
+
+  /** Moves the present on, unless what happens in it is not known. */
+  tick() {
+    this.now = Math.max(this.status.lost ? this.now : Date.now(), this.log.end.time);
+    this.#onChange();
+  }
+
+  /** @returns {Moment} */
+  get moment() {
+    return this.past ?? { seq: this.log.end.seq, time: this.now };
+  }
+
+  /** @returns {Range} */
+  get whole() {
+    return { from: Math.min(this.log.start.time || this.now - 60_000, this.now - minSpan), to: this.now };
+  }
+
+  /** @returns {Range} */
+  get range() {
+    if (!this.#zoom) return this.whole;
+    const { span, to = this.now } = this.#zoom;
+    const from = Math.max(to - span, this.whole.from);
+    return { from, to: Math.min(from + span, this.now) };
+  }
+
+  /** @param {Range} range */
+  show({ from, to }) {
+    const span = Math.max(to - from, minSpan);
+    this.#zoom = span >= this.now - this.whole.from ? undefined : { span, to: to < this.now ? to : undefined };
+    this.#onChange();
+  }
+
+  /**
+   * @param {number} factor Below 1 zooms in.
+   * @param {number} [around] The time that stays in its place.
+   */
+  zoom(factor, around = this.moment.time) {
+    const { from, to } = this.range;
+    const fixed = around < from || around > to ? (from + to) / 2 : around;
+    const scale = Math.max(factor, minSpan / (to - from));
+    this.show({ from: fixed - (fixed - from) * scale, to: fixed + (to - fixed) * scale });
+  }
+
+  /** @param {number} share Of the range, by which to move it on. */
+  pan(share) {
+    const { from, to } = this.range;
+    if (this.#zoom) this.show({ from: from + (to - from) * share, to: to + (to - from) * share });
+  }
+
+  /** Zooms to the selected lane, up to where it stopped changing for good. */
+  fit() {
+    if (!this.selected) return;
+    const { steps } = this.selected;
+    const to = steps[steps.findLastIndex((step) => step.look.life === "busy") + 1]?.time ?? this.now;
+    const margin = Math.max((to - steps[0].time) / 20, minSpan / 2);
+    this.show({ from: steps[0].time - margin, to: to + margin });
+  }
+
+  /**
+   * Goes to a moment, and brings it into the range.
+   * @param {Moment | undefined} moment Unset for the present.
+   */
+  travel(moment) {
+    this.set({ past: moment });
+    const { from, to } = this.range;
+    const { time } = this.moment;
+    if (time < from || time > to) this.pan((time - (from + to) / 2) / (to - from));
+  }
+
+  /** @param {number} time */
+  travelToTime(time) {
+    this.travel(time >= this.now ? undefined : this.log.atTime(Math.max(time, this.whole.from)));
+  }
+
+  /** @param {1 | -1} direction */
+  step(direction) {
+    const { seq, time } = this.moment;
+    const last = this.log.atSeq(seq);
+    if (direction < 0) this.travel(last.time < time ? last : this.log.atSeq(seq, -1));
+    else this.travel(seq < this.log.end.seq ? this.log.atSeq(seq, 1) : undefined);
+  }
+
+  /** @param {Kind} kind */
+  showKind(kind) {
+    if (kind !== this.kind) this.set({ kind, stages: [], selected: undefined });
+  }
+}
