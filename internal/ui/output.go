@@ -2,14 +2,20 @@ package ui
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"net/http"
 	"slices"
 	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/client"
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/audit"
+	"github.com/cellactor/cellactor/internal/view"
 )
 
 // The page gets the end of a container's output, to whichever limit comes first.
@@ -92,9 +98,10 @@ func serveOutput(w http.ResponseWriter, r *http.Request, from *link, l *lane) {
 	options := client.OutputOptions{Container: r.URL.Query().Get("container"), Follow: true, AllRuns: true, Tail: new(int64(maxOutputLines + 1))}
 	go func() {
 		var problem string
+		options.Deleted = forgotten(r.Context(), from, pod)
 		for piece, err := range from.client.Output(r.Context(), pod, options) {
 			if err != nil {
-				problem = outputProblem(err, options.Container)
+				problem = fmt.Sprintf("The output of %q cannot be read: %v.", options.Container, err)
 				break
 			}
 			edit(func() { kept.add(piece) })
@@ -114,9 +121,14 @@ func serveOutput(w http.ResponseWriter, r *http.Request, from *link, l *lane) {
 	})
 }
 
-func outputProblem(err error, container string) string {
-	if commands.CodeOf(err) == commands.NotFound {
-		return fmt.Sprintf("The output of %q cannot be read: %v. That of a deleted pod can be until its name is used again.", container, err)
+// forgotten gives a deleted pod that only the history still has, and else nil.
+func forgotten(ctx context.Context, from *link, pod commands.Get) *corev1.Pod {
+	if _, err := from.client.Pod(ctx, pod); commands.CodeOf(err) != commands.NotFound {
+		return nil
 	}
-	return fmt.Sprintf("The output of %q cannot be read: %v.", container, err)
+	story, _, err := audit.ReadStory(ctx, from.history, events.PodKey(pod.Namespace, pod.Name), pod.UID, time.Now())
+	if err != nil || story == nil {
+		return nil
+	}
+	return new(view.Pod(story.Fold))
 }

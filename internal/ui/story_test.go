@@ -32,7 +32,7 @@ func TestEachPodOfANameHasItsOwnStoryAndOutput(t *testing.T) {
 	if got := fetch[tail](t, laneURL(s, pods[1], "output?container=main")); len(got.Lines) != 1 || got.Lines[0].Text != "second" || !got.Done {
 		t.Errorf("the deleted pod's output is %+v", got)
 	}
-	if got := fetch[tail](t, laneURL(s, pods[0], "output?container=main")); slices.ContainsFunc(got.Lines, func(l line) bool { return l.Text == "second" }) {
+	if got := fetch[tail](t, laneURL(s, pods[0], "output?container=main")); len(got.Lines) != 1 || got.Lines[0].Text != "first" {
 		t.Errorf("the earlier pod's output is %+v", got)
 	}
 	if got := fetch[tail](t, laneURL(s, pods[1], "output?container=*")); !strings.Contains(got.Problem, "has no container") {
