@@ -206,8 +206,10 @@ func (s State) bought(listing []events.Machine) []events.Machine {
 	return slices.DeleteFunc(slices.Clone(listing), func(m events.Machine) bool { return m.Launch != s.id })
 }
 
-// Residue implements shell.Closable. All that matters of a closed launch is that it is known.
-func (Rules) Residue(s State) (events.Archived, bool) { return events.Archived{}, !s.open }
+// Residue implements shell.Closable.
+func (Rules) Residue(s State) (events.Archived, bool) {
+	return events.Archived{Requested: s.requestedSeq}, !s.open
+}
 
 // Evolve gives the state after an event.
 func (Rules) Evolve(s State, event events.Event, in events.Commit) State {
@@ -215,6 +217,8 @@ func (Rules) Evolve(s State, event events.Event, in events.Commit) State {
 	switch e := event.(type) {
 	case events.LaunchRequested:
 		s.request, s.requestedAt, s.requestedSeq, s.open = e, in.Time, in.Seq, true
+	case events.Archived:
+		s.requestedSeq = e.Requested
 	case events.LaunchDelayed:
 		s.trouble, s.tries, s.retryAt = e.Message, e.Tries, e.RetryAt
 		s.inDoubt = s.inDoubt || !e.BoughtNothing

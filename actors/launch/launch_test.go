@@ -66,3 +66,12 @@ func TestALaunchIsClosedOnlyOnceItsOutcomeIsKnown(t *testing.T) {
 		}
 	}
 }
+
+func TestAStubRemembersWhenItsLaunchWasRequested(t *testing.T) {
+	var rules Rules
+	closed := rules.Evolve(rules.Evolve(State{}, events.LaunchRequested{}, events.Commit{Seq: 7}), events.LaunchClosed{}, events.Commit{Seq: 8})
+	stub, _ := rules.Residue(closed)
+	if s := rules.Evolve(State{}, stub, events.Commit{Seq: 9}); !s.RequestedAfter(6) || s.RequestedAfter(7) {
+		t.Errorf("the stub is %+v", stub)
+	}
+}

@@ -54,8 +54,8 @@ func (s State) accounted(c accounted) shell.Decision {
 	switch working := slices.ContainsFunc(account.Strays, isWorkload); {
 	case working && !s.Machine.IsHost():
 		return shell.Record(account, events.NodeSetAside{Message: "the log was restored from a backup that does not have this cell's pod"})
-	case working && s.Cordon == nil:
-		return shell.Record(account, events.NodeCordoned{})
+	case working && (s.Cordon == nil || s.Cordon.Force): // A drain that was forced did not mean these.
+		return shell.Record(account, events.NodeCordoned{Drain: s.Cordon != nil})
 	case !s.Machine.IsHost() && c.account[protocol.WorkloadSlot].Floor > 0 && s.slot(protocol.WorkloadSlot).Holder == nil:
 		return shell.Record(account, events.NodeEnding{Reason: protocol.EndUsed, Message: "it has had a workload since the backup"})
 	}

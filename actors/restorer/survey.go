@@ -125,7 +125,7 @@ func (s *survey) differences() (found []commands.Difference) {
 		add(events.NodeKey(id), "the log does not know this machine", staysAside)
 	}
 	for _, name := range s.unenlisted {
-		add(events.NodeKey(name), "a host asks to come back, and the log does not know its key", "it stays out, with its pods running, until it joins with a new token")
+		add(events.NodeKey(name), "a host asks to come back, and the log does not know its key", "it stays out, with its pods running; agent --leave stops them, and then it can join with a new token")
 	}
 	for _, node := range s.nodes {
 		what, onResume := s.ofNode(node)

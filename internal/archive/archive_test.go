@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/text/encoding/unicode"
@@ -176,7 +177,23 @@ func TestArchivesAndTheStreamAreOneHistory(t *testing.T) {
 	testbed.Must(t, err)
 	wantSame(t, overtaken, s.whole, client.LogOptions{})
 
+	s.live("fourth")
+	s.onRead = func() { s.archive() }
+	if _, err := read(t, joined, client.LogOptions{Entity: events.Key{Kind: events.KindPod}}); err == nil || !strings.Contains(err.Error(), "try again") {
+		t.Errorf("a filtered read that is overtaken: %v", err)
+	}
+
+	if end, err := joined.Check(t.Context()); err != nil || end != s.end {
+		t.Errorf("the archives check out to %s: %v", end, err)
+	}
+	testbed.Must(t, os.Truncate(second, 100))
+	if _, err := joined.Check(t.Context()); err == nil || !strings.Contains(err.Error(), second) {
+		t.Errorf("with an archive cut short: %v", err)
+	}
 	testbed.Must(t, os.Remove(second))
+	if source, err := joined.Since(t.Context(), s.end.Seq, time.Time{}); err != nil || source == archive.Source(s) {
+		t.Errorf("a moment within the archives does without them (%v)", err)
+	}
 	if _, err := read(t, joined, client.LogOptions{}); err == nil || !strings.Contains(err.Error(), filepath.Base(second)) {
 		t.Errorf("without an archive: %v", err)
 	}

@@ -8,10 +8,12 @@ import (
 	"iter"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/cellactor/cellactor/client"
 	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/checkpoint"
 )
 
 // Joined is the whole history: the archives that the log names, and then the stream.
@@ -61,74 +63,80 @@ func (j Joined) Records(ctx context.Context, options client.LogOptions) iter.Seq
 				return err
 			}
 			r.options.Whole, seen = len(archives) > seen, len(archives)
-			if err := r.read(ctx, archives); !errors.Is(err, client.ErrGap) {
+			switch err := r.read(ctx, archives); {
+			case err == nil && options.Entity != events.Key{}: // A filter hides the gaps.
+				return j.requireNoNewArchive(ctx, seen)
+			case !errors.Is(err, client.ErrGap):
 				return err
 			}
 		}
 	})
 }
 
-// A reading moves its options.After along.
-type reading struct {
-	Joined
-	options client.LogOptions
-	visit   func(events.Record) error
-}
-
-func (r *reading) read(ctx context.Context, archives []Entry) error {
-	for _, archive := range archives {
-		if archive.Through > r.options.After && !archive.WrittenAt.Before(r.options.Since) {
-			r.options.After = max(r.options.After, archive.From-1)
-			if err := r.readArchive(ctx, archive); err != nil {
-				return err
-			}
-			r.options.After = archive.Through
-		}
-	}
-	for record, err := range r.Stream.Records(ctx, r.options) {
-		if err == nil {
-			r.options.After, err = record.Seq, r.visit(record)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (r *reading) readArchive(ctx context.Context, archive Entry) error {
-	path := filepath.Join(r.Dir, filepath.Base(archive.File))
-	file, err := os.Open(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		err = fmt.Errorf("commits %d to %d are in the archive %s, which is not in %s; --archives names its directory", archive.From, archive.Through, archive.File, r.Dir)
-		if r.Absent != nil {
-			if err = r.Absent(archive, err); err == nil {
-				return r.readRemains(ctx, archive)
-			}
-		}
-	}
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	through, err := readFrames(file, r.options.Entity, r.options.After, r.visit)
-	if err == nil && through != archive.Through {
-		err = fmt.Errorf("it ends with commit %d, and should with commit %d", through, archive.Through)
-	}
-	if err != nil && ctx.Err() == nil {
-		return fmt.Errorf("the archive %s: %w", path, err)
+func (j Joined) requireNoNewArchive(ctx context.Context, known int) error {
+	archives, err := j.Archives(ctx)
+	if len(archives) > known {
+		return errors.New("an archive was taken while the log was being read, so something may be missing; try again")
 	}
 	return err
 }
 
-func (r *reading) readRemains(ctx context.Context, archive Entry) error {
-	for record, err := range r.Stream.Records(ctx, client.LogOptions{Entity: r.options.Entity, After: r.options.After}) {
-		if err != nil || record.Seq > archive.Through {
-			return err
+// Check reads back each archive that has commits which are still in the stream, and which a
+// later archive may therefore purge. It gives the checkpoint at which the last one ends.
+func (j Joined) Check(ctx context.Context) (end checkpoint.Checkpoint, err error) {
+	archives, err := j.Archives(ctx)
+	for _, archive := range archives {
+		start := end
+		if end, err = checkpoint.EndOf(archive.ArchiveWritten); err == nil {
+			err = j.check(ctx, archive, start, end)
 		}
-		if err := r.visit(record); err != nil {
-			return err
+		if err != nil {
+			break
 		}
 	}
+	return end, err
+}
+
+func (j Joined) check(ctx context.Context, archive Entry, start, end checkpoint.Checkpoint) error {
+	for record, err := range j.Stream.Records(ctx, client.LogOptions{After: start.Seq}) {
+		if err != nil || record.Seq > end.Seq {
+			return err
+		}
+		break
+	}
+	switch err := check(j.path(archive), start, end); {
+	case errors.Is(err, fs.ErrNotExist):
+		return j.absent(archive)
+	case err != nil:
+		return fmt.Errorf("the archive %s: %w", j.path(archive), err)
+	}
 	return nil
+}
+
+// Since gives a source for questions about a moment and what follows it. If all archives are
+// older, what they took from the stream had ended by then, and the stream alone will do.
+func (j Joined) Since(ctx context.Context, seq uint64, at time.Time) (Source, error) {
+	archives, err := j.Archives(ctx)
+	if len(archives) == 0 || err != nil {
+		return j, err
+	}
+	last := archives[len(archives)-1]
+	lacking := slices.ContainsFunc(archives, func(archive Entry) bool {
+		_, err := os.Stat(j.path(archive))
+		return err != nil
+	})
+	if lacking && (seq > last.Through || at.After(last.WrittenAt)) {
+		return j.Stream, nil
+	}
+	return j, nil
+}
+
+func (j Joined) path(archive Entry) string { return filepath.Join(j.Dir, filepath.Base(archive.File)) }
+
+func (j Joined) absent(archive Entry) error {
+	err := fmt.Errorf("commits %d to %d are in the archive %s, which is not in %s; --archives names its directory", archive.From, archive.Through, archive.File, j.Dir)
+	if j.Absent != nil {
+		return j.Absent(archive, err)
+	}
+	return err
 }

@@ -19,6 +19,8 @@ type Commit struct {
 	Record events.Record
 	// Unreadable says why there is only a Record, if that is so.
 	Unreadable error
+	// Purged says that it is known to be only in an archive.
+	Purged bool
 }
 
 // A batch ends at whichever limit comes first.

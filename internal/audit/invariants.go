@@ -43,9 +43,8 @@ func (inv *invariants) check(commit events.Commit, event events.Event) string {
 	case events.NothingChanged:
 		return ""
 	case events.Archived:
-		_, hasPod := inv.pods[commit.Key()]
-		v.require(inv.archivedThrough > 0, "no archive has been written")
-		v.require(!hasPod, "the pod has not been deleted")
+		v.require(len(commit.Events) > 1 || commit.Prev <= inv.archivedThrough, "no archive has what it stands in for")
+		v.require(isArchived(commit.Events[0]), "it does not come first")
 		return string(v)
 	case events.NodeChosen, events.LaunchRequested:
 		v.require(!inv.paused, "the controller is paused")

@@ -3,6 +3,7 @@ package audit
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"hash/maphash"
@@ -22,6 +23,8 @@ type life struct {
 	Last, LastVersion    uint64
 	// Stub is 1 if it ends with a stub, after which the subject may have been emptied.
 	Stub uint64
+	// Purged is the first of its commits that the stream no longer has, and Held the first that it has, or 0.
+	Purged, Held uint64
 }
 
 var seed = maphash.MakeSeed()
@@ -30,8 +33,12 @@ func newLife(first events.Commit) *life {
 	return &life{Subject: maphash.Comparable(seed, first.Key()), First: first.Seq, Prev: first.Prev, Version: first.Version}
 }
 
-func (l *life) extend(commit events.Commit) {
-	l.Last, l.LastVersion = commit.Seq, commit.Version
+func (l *life) extend(commit *Commit) {
+	if l.Last, l.LastVersion = commit.Seq, commit.Version; commit.Purged {
+		l.Purged = cmp.Or(l.Purged, commit.Seq)
+	} else {
+		l.Held = cmp.Or(l.Held, commit.Seq)
+	}
 	for _, event := range commit.Events {
 		switch l.Stub = 0; event.(type) {
 		case events.Archived:
@@ -42,7 +49,7 @@ func (l *life) extend(commit events.Commit) {
 	}
 }
 
-const lifeBytes = 64
+const lifeBytes = 80
 
 // livesInMemory bounds both what waits to be written and what one pass compares.
 var livesInMemory uint64 = 1 << 15
@@ -52,6 +59,8 @@ type lives struct {
 	file   *os.File
 	recent []byte
 	count  uint64
+	// cutShort says that the history has not been read to its end, where a stub may be.
+	cutShort bool
 }
 
 func (s *lives) add(l *life) (err error) {
@@ -82,32 +91,61 @@ func (s *lives) discard() {
 // compare gives the earliest Fault between lives of one entity. Each pass takes a share of the entities.
 func (s *lives) compare() error {
 	var first *Fault
+	note := func(seq uint64, problem string) {
+		if seq > 0 && problem != "" && (first == nil || seq < first.Seq) {
+			first = &Fault{Seq: seq, Problem: problem}
+		}
+	}
 	for passes, pass := s.count/livesInMemory+1, uint64(0); pass < passes; pass++ {
-		last, created := map[uint64]life{}, map[uint64]uint64{}
-		// emptied has the sequence from which a subject's UIDs are remembered.
-		emptied := map[uint64]uint64{}
+		pasts, created := map[uint64]past{}, map[uint64]uint64{}
 		err := s.each(func(subject uint64) bool { return subject%passes == pass }, func(l life) {
-			before, problem := last[l.Subject], ""
-			if before.Stub == 1 && l.Prev == 0 {
-				before, emptied[l.Subject] = life{}, l.First
-			}
-			if l.Prev != before.Last || l.Version != before.LastVersion+1 {
-				problem = wrongPlace(l.Prev, l.Version, before.Last, before.LastVersion)
-			} else if at := created[l.Pod]; l.Pod != 0 && at > 0 && at >= emptied[l.Subject] {
-				problem = fmt.Sprintf("breaks an invariant with PodCreated: commit %d has created that UID before", at)
-			}
-			if last[l.Subject], created[l.Pod] = l, l.First; problem != "" && (first == nil || l.First < first.Seq) {
-				first = &Fault{Seq: l.First, Problem: problem}
+			p := pasts[l.Subject]
+			note(l.First, p.follow(l, created[l.Pod]))
+			if pasts[l.Subject] = p; l.Pod != 0 {
+				created[l.Pod] = l.First
 			}
 		})
 		if err != nil {
 			return fmt.Errorf("read a temporary file: %w", err)
+		}
+		for _, p := range pasts {
+			if !s.cutShort {
+				note(p.purged, "is missing from the stream, and no stub stands in for it; an archive still has it")
+			}
 		}
 	}
 	if first == nil {
 		return nil
 	}
 	return first
+}
+
+// A past is what an entity's lives so far ask of its next.
+type past struct {
+	last, lastVersion uint64
+	stub, held        bool
+	// emptied is the sequence from which its UIDs are remembered.
+	emptied uint64
+	// purged is the first commit that the stream lacks without an excuse.
+	purged uint64
+}
+
+// follow takes in a life, whose UID may have been created before, and says what is wrong with it.
+func (p *past) follow(l life, createdAt uint64) (problem string) {
+	if p.stub && l.Prev == 0 {
+		p.last, p.lastVersion, p.emptied = 0, 0, l.First
+	}
+	if l.Prev != p.last || l.Version != p.lastVersion+1 {
+		problem = wrongPlace(l.Prev, l.Version, p.last, p.lastVersion)
+	} else if createdAt > 0 && createdAt >= p.emptied {
+		problem = fmt.Sprintf("breaks an invariant with PodCreated: commit %d has created that UID before", createdAt)
+	}
+	p.last, p.lastVersion, p.stub, p.held, p.purged = l.Last, l.LastVersion, l.Stub == 1, p.held || l.Held > 0, cmp.Or(p.purged, l.Purged)
+	// A stub that is gone itself must have taken all before it along.
+	if p.stub && (l.Held > 0 || !p.held) {
+		p.purged, p.held = 0, false
+	}
+	return problem
 }
 
 func (s *lives) each(wanted func(subject uint64) bool, visit func(life)) error {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 
 	"github.com/cellactor/cellactor/client"
@@ -49,23 +50,28 @@ func NewVerifier() *Verifier {
 
 // Verify checks a whole history, and that it passes through the checkpoints.
 func Verify(ctx context.Context, source archive.Source, earlier []checkpoint.Checkpoint) (checkpoint.Checkpoint, error) {
+	return verify(Commits(ctx, source, client.LogOptions{}), earlier)
+}
+
+func verify(commits iter.Seq2[*Commit, error], earlier []checkpoint.Checkpoint) (checkpoint.Checkpoint, error) {
 	v := NewVerifier()
-	err := v.run(ctx, source, slices.SortedFunc(slices.Values(earlier), func(a, b checkpoint.Checkpoint) int { return cmp.Compare(a.Seq, b.Seq) }))
+	err := v.run(commits, slices.SortedFunc(slices.Values(earlier), func(a, b checkpoint.Checkpoint) int { return cmp.Compare(a.Seq, b.Seq) }))
 	if _, faulty := errors.AsType[*Fault](err); err != nil && !faulty {
 		v.closed.discard()
 		return v.At, err
 	}
 	// What only shows at the end is about a commit that has been passed, and so comes first.
+	v.closed.cutShort = err != nil
 	if lateErr := v.Close(); lateErr != nil {
 		err = lateErr
 	}
 	return v.At, err
 }
 
-func (v *Verifier) run(ctx context.Context, source archive.Source, earlier []checkpoint.Checkpoint) error {
+func (v *Verifier) run(commits iter.Seq2[*Commit, error], earlier []checkpoint.Checkpoint) error {
 	var proven uint64
 	var gap *Fault
-	for commit, err := range Commits(ctx, source, client.LogOptions{}) {
+	for commit, err := range commits {
 		switch {
 		case err != nil:
 			return err
@@ -118,7 +124,7 @@ func (v *Verifier) Add(c *Commit) error {
 			return &Fault{c.Seq, key, fmt.Sprintf("breaks an invariant with %s: %s", events.TypeOf(event), problem)}
 		}
 	}
-	l.extend(c.Commit)
+	l.extend(c)
 	if v.At = v.At.Next(c.Record); !closed {
 		return nil
 	}
@@ -143,12 +149,19 @@ func (v *Verifier) misfit(c *Commit, l *life, table table) string {
 		return "is of a kind that this build does not know"
 	case len(c.Events) == 0:
 		return "has no event"
+	case isArchived(c.Events[0]) && (l != nil || c.Prev == 0):
+		return "breaks an invariant with Archived: the entity's history is not closed"
 	case c.Prev >= c.Seq:
 		return fmt.Sprintf("is out of order: it follows commit %d", c.Prev)
 	case l != nil && (c.Prev != l.Last || c.Version != l.LastVersion+1):
 		return wrongPlace(c.Prev, c.Version, l.Last, l.LastVersion)
 	}
 	return ""
+}
+
+func isArchived(event events.Event) bool {
+	_, is := event.(events.Archived)
+	return is
 }
 
 func wrongPlace(prev, version, last, lastVersion uint64) string {

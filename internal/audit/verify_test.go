@@ -142,7 +142,8 @@ func TestABrokenInvariantIsNamed(t *testing.T) {
 		{16, events.List{first(16), cleared}, "may still run"},
 		{17, events.List{events.NodeTerminated{}}, "no decision"},
 		{17, events.List{events.NodeSetAside{}, first(17)}, "set aside"},
-		{20, events.List{events.Archived{}}, "no archive"},
+		{20, events.List{events.Archived{}}, "not closed"},
+		{17, events.List{events.Archived{}}, "not closed"},
 		{20, events.List{events.Unknown{Type: "Novel", JSON: []byte(`{"type":"Novel"}`)}}, "does not know"},
 	} {
 		wantFault(t, forged(t, history, c.seq, func(commit *events.Commit) { commit.Events = c.events }), c.seq, c.says)

@@ -10,13 +10,13 @@ import (
 	"github.com/cellactor/cellactor/client"
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/internal/archive"
-	"github.com/cellactor/cellactor/internal/checkpoint"
 )
 
 const jobPoll = 100 * time.Millisecond
 
 func newAuditArchive(globals *Globals) *cobra.Command {
-	return &cobra.Command{
+	var trustAbsent bool
+	cmd := &cobra.Command{
 		Use:   "archive",
 		Short: "Move closed history to a compressed file, and free its space",
 		Long: `Write every commit since the last archive to a compressed file, and read it back. Only
@@ -33,13 +33,16 @@ interrupted, nothing is lost; run it again.`,
 			if err != nil {
 				return err
 			}
-			ends, err := history.archiveEnds(cmd)
-			if err != nil {
-				return err
+			history.joined.Absent = func(_ archive.Entry, err error) error {
+				if trustAbsent {
+					return nil
+				}
+				return fmt.Errorf("%w, and --trust-absent says that it is safe elsewhere", err)
 			}
-			var last checkpoint.Checkpoint
-			if len(ends) > 0 {
-				last = ends[len(ends)-1]
+			history.progress.Set("checking the earlier archives")
+			last, err := history.joined.Check(cmd.Context())
+			if history.progress.Clear(); err != nil {
+				return fmt.Errorf("no space is freed, since the stream may have the only good copy: %w", err)
 			}
 			written, err := archive.Write(history.joined.Dir, last, history.Records(cmd.Context(), client.LogOptions{After: last.Seq}))
 			if err != nil {
@@ -59,6 +62,8 @@ interrupted, nothing is lost; run it again.`,
 			return err
 		},
 	}
+	cmd.Flags().BoolVar(&trustAbsent, "trust-absent", false, "go on without an earlier archive that is kept elsewhere")
+	return cmd
 }
 
 func free(cmd *cobra.Command, history *reading, written commands.Archive) (commands.Archiving, error) {

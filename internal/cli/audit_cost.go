@@ -15,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/cellactor/cellactor/internal/archive"
 	"github.com/cellactor/cellactor/internal/audit"
 )
 
@@ -51,11 +50,7 @@ rows add up to the whole. Hosts and daemon pods cost nothing.`,
 			if err != nil {
 				return err
 			}
-			// What an archive took from the stream had ended by then.
-			history.joined.Absent = func(absent archive.Entry, err error) error {
-				if o.since.Seq > absent.Through || o.since.Time.After(absent.WrittenAt) {
-					return nil
-				}
+			if err := history.needOnly(cmd.Context(), o.since.Moment); err != nil {
 				return err
 			}
 			if o.query.Gapless = len(o.files) > 0; len(o.files) == 0 {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -36,11 +37,7 @@ the controller cannot write. Given back later, it proves that this history is un
 			if err != nil {
 				return err
 			}
-			recorded, err := history.archiveEnds(cmd)
-			if err != nil {
-				return err
-			}
-			end, err := audit.Verify(cmd.Context(), history, append(recorded, checkpoints...))
+			end, err := history.verify(cmd.Context(), checkpoints)
 			if err != nil {
 				return err
 			}
@@ -57,21 +54,13 @@ the controller cannot write. Given back later, it proves that this history is un
 	return cmd
 }
 
-// archiveEnds gives the checkpoints that the log has of its own archives.
-func (r *reading) archiveEnds(cmd *cobra.Command) (ends []checkpoint.Checkpoint, err error) {
+func (r *reading) verify(ctx context.Context, earlier []checkpoint.Checkpoint) (checkpoint.Checkpoint, error) {
 	if r.files != nil {
-		return nil, nil
+		return audit.Verify(ctx, r, earlier)
 	}
-	archives, err := r.joined.Archives(cmd.Context())
+	archives, err := r.joined.Archives(ctx)
 	if err != nil {
-		return nil, err
+		return checkpoint.Checkpoint{}, err
 	}
-	for _, entry := range archives {
-		end, err := checkpoint.EndOf(entry.ArchiveWritten)
-		if err != nil {
-			return nil, err
-		}
-		ends = append(ends, end)
-	}
-	return ends, nil
+	return audit.Log{History: r, Stream: r.client, Archives: archives, Last: r.last}.Verify(ctx, earlier)
 }

@@ -43,7 +43,9 @@ func addFileFlag(cmd *cobra.Command, paths *[]string) {
 type reading struct {
 	files  *archive.Files
 	joined archive.Joined
-	client *client.Client
+	// shortcut, if set, is read in place of joined.
+	shortcut archive.Source
+	client   *client.Client
 	// last is where the controller's log ended at the start.
 	last     uint64
 	progress *Progress
@@ -73,11 +75,22 @@ func (g *Globals) read(cmd *cobra.Command, paths []string) (r *reading, err erro
 	return r, err
 }
 
+// needOnly lets the reading do without the archives, if they do not bear on a moment or anything later.
+func (r *reading) needOnly(ctx context.Context, from audit.Moment) (err error) {
+	if r.files == nil {
+		r.shortcut, err = r.joined.Since(ctx, from.Seq, from.Time)
+	}
+	return err
+}
+
 // Records implements archive.Source, and draws the progress bar.
 func (r *reading) Records(ctx context.Context, options client.LogOptions) iter.Seq2[events.Record, error] {
 	var source archive.Source = r.joined
-	if r.files != nil {
+	switch {
+	case r.files != nil:
 		source = r.files
+	case r.shortcut != nil:
+		source = r.shortcut
 	}
 	return func(yield func(events.Record, error) bool) {
 		defer r.progress.Clear()

@@ -11,7 +11,6 @@ import (
 
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/archive"
 	"github.com/cellactor/cellactor/internal/audit"
 	"github.com/cellactor/cellactor/internal/fieldset"
 )
@@ -50,11 +49,7 @@ func (o *getOptions) getPast(cmd *cobra.Command, globals *Globals, files []strin
 		return err
 	}
 	at := o.at.Moment
-	// What an archive took from the stream had ended by then.
-	history.joined.Absent = func(absent archive.Entry, err error) error {
-		if at.IsZero() || at.Seq >= absent.Through || at.Time.After(absent.WrittenAt) {
-			return nil
-		}
+	if err := history.needOnly(cmd.Context(), cmp.Or(at, audit.Moment{Seq: history.last})); err != nil {
 		return err
 	}
 	scope := o.scope()

@@ -26,7 +26,9 @@ func (r *rig) history() archive.Joined {
 
 func (r *rig) verify(earlier ...checkpoint.Checkpoint) checkpoint.Checkpoint {
 	r.Helper()
-	end, err := audit.Verify(r.Context(), r.history(), earlier)
+	archives, err := r.history().Archives(r.Context())
+	testbed.Must(r, err)
+	end, err := audit.Log{History: r.history(), Stream: r.client, Archives: archives}.Verify(r.Context(), earlier)
 	testbed.Must(r, err)
 	return end
 }
