@@ -51,7 +51,8 @@ func followTheLog(ctx context.Context) error {
 
 func readUntilApplied(ctx context.Context, c *client.Client, saved uint64) (uint64, error) {
 	// Follow rides out restarts and lost connections. Whole makes it an error, client.ErrGap,
-	// if audit archive has taken away a commit that this reader has yet to see.
+	// if audit archive has taken away a commit that this reader has yet to see. After a restore
+	// the error is client.ErrRewound.
 	for commit, err := range c.Log(ctx, client.LogOptions{After: saved, Follow: true, Whole: true}) {
 		if err != nil {
 			return saved, err

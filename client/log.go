@@ -1,6 +1,7 @@
 package client
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -16,8 +17,13 @@ import (
 	"github.com/cellactor/cellactor/events"
 )
 
-// ErrGap is wrapped by the error of a read that cannot go on where it left off.
-var ErrGap = errors.New("the stream lacks a commit")
+// These are wrapped by the error of a read that cannot go on where it left off.
+var (
+	// ErrGap says that an archive has taken the next commit from the stream.
+	ErrGap = errors.New("the stream lacks a commit")
+	// ErrRewound says that the log no longer has what was read, so the reader must start afresh.
+	ErrRewound = errors.New("the log has been restored from a backup, or is another")
+)
 
 // LogOptions say what to read of the log.
 type LogOptions struct {
@@ -57,24 +63,19 @@ func (c *Client) Records(ctx context.Context, options LogOptions) iter.Seq2[even
 			finish(yield, err)
 			return
 		}
-		emit, last := emitter(yield), options.After
+		emit, last := emitter(yield), events.Record{Seq: options.After}
 		whole := options.Whole && options.Entity == events.Key{}
-		if whole && last > 0 {
-			if err := c.requireCommit(ctx, last); err != nil {
-				finish(yield, err)
-				return
-			}
-		}
 		log := cursor{client: c, stream: events.Stream, subject: subject, last: options.After, since: options.Since, readAhead: jetstream.PullMaxBytes(logReadAhead)}
+		log.check = func(ctx context.Context) error { return c.requireCommit(ctx, last) }
 		log.handle = func(seq uint64, message jetstream.Msg) error {
-			if whole && seq != last+1 && (last > 0 || options.Since.IsZero()) {
-				return fmt.Errorf("%w: commit %d is followed by commit %d", ErrGap, last, seq)
+			if whole && seq != last.Seq+1 && (last.Seq > 0 || options.Since.IsZero()) {
+				return fmt.Errorf("%w: commit %d is followed by commit %d", ErrGap, last.Seq, seq)
 			}
 			key, err := events.ParseSubject(message.Subject())
-			if last = seq; err != nil || !options.Entity.Covers(key) {
+			if last = (events.Record{Key: key, Seq: seq, Data: message.Data()}); err != nil || !options.Entity.Covers(key) {
 				return err
 			}
-			return emit(events.Record{Key: key, Seq: seq, Data: message.Data()})
+			return emit(last)
 		}
 		if options.Follow {
 			finish(yield, log.follow(ctx))
@@ -90,20 +91,36 @@ const (
 	logReadAhead = 2 << 20
 )
 
-func (c *Client) requireCommit(ctx context.Context, seq uint64) error {
-	size, err := c.LogSize(ctx)
-	if err == nil && size.Last < seq {
-		return fmt.Errorf("%w: it ends with commit %d, before commit %d, so it has been restored or is another", ErrGap, size.Last, seq)
+// requireCommit checks that the log reaches a record and, if both still have its data, that they agree.
+func (c *Client) requireCommit(ctx context.Context, read events.Record) error {
+	if read.Seq == 0 {
+		return nil
 	}
-	return err
+	return c.retry(ctx, func(ctx context.Context) error {
+		stream, err := c.js.Stream(ctx, events.Stream)
+		if err != nil {
+			return err
+		}
+		if end := stream.CachedInfo().State.LastSeq; end < read.Seq {
+			return fmt.Errorf("%w: it ends with commit %d, before commit %d", ErrRewound, end, read.Seq)
+		}
+		switch stored, err := stream.GetMsg(ctx, read.Seq); {
+		case errors.Is(err, jetstream.ErrMsgNotFound):
+		case err != nil:
+			return err
+		case read.Data != nil && !bytes.Equal(stored.Data, read.Data):
+			return fmt.Errorf("%w: commit %d is not the one that was read", ErrRewound, read.Seq)
+		}
+		return nil
+	})
 }
 
 // subjectOf gives a filter that lets through at least what the key covers.
 func subjectOf(key events.Key) (string, error) {
 	// A name must not act as a wildcard.
-	for _, part := range []string{string(key.Kind), key.Namespace, strings.ToLower(key.Name)} {
-		if part != "" && len(validation.IsDNS1123Subdomain(part)) > 0 || strings.Contains(string(key.Kind)+key.Namespace, ".") {
-			return "", commands.Refuse(commands.Invalid, "%q is not a valid name", key)
+	for i, part := range []string{string(key.Kind), key.Namespace, strings.ToLower(key.Name)} {
+		if part != "" && len(validation.IsDNS1123Subdomain(part)) > 0 || i < 2 && strings.Contains(part, ".") {
+			return "", commands.Refuse(commands.Invalid, "%q is not a valid name", part)
 		}
 	}
 	kind, name := cmp.Or(string(key.Kind), "*"), cmp.Or(events.Token(key.Name), "*")

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 )
 
@@ -23,6 +24,8 @@ type cursor struct {
 	last uint64
 	// since, if set, is where to start while last is 0.
 	since time.Time
+	// check, if set, says before each new consumer why the reading cannot go on.
+	check func(context.Context) error
 	// readAhead bounds what a slow reader holds in memory.
 	readAhead jetstream.PullMessagesOpt
 }
@@ -53,11 +56,15 @@ func (r *cursor) follow(ctx context.Context) error {
 }
 
 func (r *cursor) consume(ctx context.Context, follow bool) error {
+	// The library would go on by itself after a reconnection, and past the check.
+	connected, stop := r.client.untilReconnection(ctx)
+	defer stop()
 	consumer, err := r.open(ctx)
 	if err != nil {
 		return err
 	}
 	defer r.close(ctx, consumer)
+	name := consumer.CachedInfo().Name
 	// Counting down keeps a busy writer from holding a drain for ever.
 	pending := consumer.CachedInfo().NumPending
 	if pending == 0 && !follow {
@@ -71,7 +78,7 @@ func (r *cursor) consume(ctx context.Context, follow bool) error {
 	// What a drain still expects may be removed from the stream meanwhile.
 	wait := jetstream.NextMaxWait(tryTimeout)
 	if follow {
-		wait = jetstream.NextContext(ctx)
+		wait = jetstream.NextContext(connected)
 	}
 	for ctx.Err() == nil {
 		message, err := messages.Next(wait)
@@ -81,6 +88,9 @@ func (r *cursor) consume(ctx context.Context, follow bool) error {
 		meta, err := message.Metadata()
 		if err != nil {
 			return err
+		}
+		if meta.Consumer != name {
+			return errInterrupted
 		}
 		r.last = meta.Sequence.Stream
 		if err := r.handle(r.last, message); err != nil {
@@ -94,6 +104,11 @@ func (r *cursor) consume(ctx context.Context, follow bool) error {
 }
 
 func (r *cursor) open(ctx context.Context) (consumer jetstream.Consumer, err error) {
+	if r.check != nil {
+		if err := r.check(ctx); err != nil {
+			return nil, err
+		}
+	}
 	config := jetstream.OrderedConsumerConfig{
 		DeliverPolicy:     jetstream.DeliverByStartSequencePolicy,
 		OptStartSeq:       r.last + 1,
@@ -120,4 +135,18 @@ func (r *cursor) close(ctx context.Context, consumer jetstream.Consumer) {
 	if info := consumer.CachedInfo(); info != nil {
 		_ = r.client.js.DeleteConsumer(ctx, r.stream, info.Name) // One that is left expires.
 	}
+}
+
+func (c *Client) untilReconnection(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	reconnected := c.conn.StatusChanged(nats.CONNECTED)
+	go func() {
+		defer c.conn.RemoveStatusListener(reconnected)
+		select {
+		case <-reconnected:
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	return ctx, cancel
 }

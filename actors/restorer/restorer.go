@@ -43,7 +43,7 @@ type restorer struct {
 	busy    bool
 	// resuming is set from an admin's word until it has been carried out, or has failed.
 	resuming *reactor.Origin
-	// settled is what the resume found.
+	// settled is what the resume found, and nil if there has been none.
 	settled []commands.Difference
 	// last is the latest survey, for those who gave up waiting for it.
 	last *survey
@@ -135,7 +135,7 @@ func (r *restorer) surveyed(s *survey) {
 		r.env.After(surveyEvery, func() { r.take(r.surveyed) })
 		return
 	}
-	differences := s.differences()
+	differences := append([]commands.Difference{}, s.differences()...)
 	if r.last == nil {
 		r.announce(differences)
 	}

@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"time"
 
@@ -52,13 +54,17 @@ interrupted, nothing is lost; run it again.`,
 				cmd.PrintErrln("the log is empty, so there is nothing to archive")
 				return nil
 			}
-			done, err := free(cmd, history, commands.Archive(written))
+			path := filepath.Join(history.joined.Dir, written.File)
+			done, begun, err := free(cmd, history, commands.Archive(written))
+			if !begun && commands.CodeOf(err) == commands.Conflict { // The log does not name it, and has all that it has.
+				return errors.Join(err, os.Remove(path))
+			}
 			if err != nil {
 				return err
 			}
 			cmd.PrintErrf("archived commits %d to %d; the stream has dropped %s, and went from %s to %s\n",
 				written.From, written.Through, Count(done.Dropped, "commit"), byteSize(done.BytesBefore), byteSize(done.BytesAfter))
-			_, err = fmt.Fprintln(cmd.OutOrStdout(), filepath.Join(history.joined.Dir, written.File))
+			_, err = fmt.Fprintln(cmd.OutOrStdout(), path)
 			return err
 		},
 	}
@@ -66,18 +72,18 @@ interrupted, nothing is lost; run it again.`,
 	return cmd
 }
 
-func free(cmd *cobra.Command, history *reading, written commands.Archive) (commands.Archiving, error) {
+func free(cmd *cobra.Command, history *reading, written commands.Archive) (job commands.Archiving, begun bool, err error) {
 	defer history.progress.Clear()
 	for {
-		job, err := history.client.Archive(cmd.Context(), written)
-		if err != nil || job.Done {
-			return job, err
+		job, err = history.client.Archive(cmd.Context(), written)
+		if begun = begun || job.Closed > 0; err != nil || job.Done {
+			return job, begun, err
 		}
 		history.progress.Set("%sfreeing the space", bar(int64(job.Freed), int64(job.Closed)))
 		select {
 		case <-time.After(jobPoll):
 		case <-cmd.Context().Done():
-			return job, cmd.Context().Err()
+			return job, begun, cmd.Context().Err()
 		}
 	}
 }

@@ -62,20 +62,26 @@ TYPE is pod, node, launch, daemonset, secret, configmap, token or cluster.`,
 			if err != nil {
 				return err
 			}
+			if len(o.files) == 0 && o.read.After > source.last {
+				return fmt.Errorf("--since %d: the history ends with commit %d; a date is written 2030-01-31", o.since.Seq, source.last)
+			}
 			if isTerminal(cmd.OutOrStdout()) {
 				source.progress = &Progress{} // The lines are progress enough.
 			}
-			var absent []error
+			var doubts []error
 			source.joined.Absent = func(_ archive.Entry, err error) error {
-				absent = append(absent, fmt.Errorf("the output is not complete: %w", err))
+				doubts = append(doubts, fmt.Errorf("the output is not complete: %w", err))
 				if o.read.Follow {
-					warn(cmd.ErrOrStderr(), "%v", absent[len(absent)-1])
+					warn(cmd.ErrOrStderr(), "%v", doubts[len(doubts)-1])
 				}
 				return nil
 			}
 			out := bufio.NewWriterSize(cmd.OutOrStdout(), 1<<16)
 			err = o.print(cmd, source, out)
-			return cmp.Or(out.Flush(), err, errors.Join(absent...))
+			if source.changed > 0 {
+				doubts = append(doubts, fmt.Errorf("commit %d has been changed: it does not agree with its crc", source.changed))
+			}
+			return cmp.Or(out.Flush(), err, errors.Join(doubts...))
 		},
 	}
 	flags := cmd.Flags()

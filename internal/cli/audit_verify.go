@@ -22,9 +22,12 @@ It prints a checkpoint: a sequence and a digest of everything up to it. Keep tha
 the controller cannot write. Given back later, it proves that this history is unchanged.`,
 		Example: `  cellactor audit verify
   cellactor audit verify --checkpoint "$(cat checkpoint)"
-  cellactor audit verify --file log.jsonl`,
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
+  cellactor audit verify --file log.jsonl
+  cellactor audit verify --file archives/*.zst`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) > 0 && len(files) == 0 {
+				return usageError(cmd, "a file is named with --file")
+			}
 			var checkpoints []checkpoint.Checkpoint
 			for _, text := range given {
 				earlier, err := checkpoint.Parse(text)
@@ -33,7 +36,7 @@ the controller cannot write. Given back later, it proves that this history is un
 				}
 				checkpoints = append(checkpoints, earlier)
 			}
-			history, err := globals.read(cmd, files)
+			history, err := globals.read(cmd, append(files, args...))
 			if err != nil {
 				return err
 			}

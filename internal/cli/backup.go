@@ -118,9 +118,12 @@ how the machines and their agents differ from the log, settles that as shown, an
 			for _, warning := range reply.Warnings {
 				warn(cmd.ErrOrStderr(), "%s", warning)
 			}
-			if found := Count(len(reply.Differences), "difference"); options.DryRun {
+			switch found := Count(len(reply.Differences), "difference"); {
+			case options.DryRun:
 				cmd.PrintErrf("found %s; the controller stays paused until cellactor resume\n", found)
-			} else {
+			case reply.Unchanged:
+				cmd.PrintErrln("the controller is not paused, so there is nothing to resume")
+			default:
 				cmd.PrintErrf("settled %s; the controller is running\n", found)
 			}
 			return err

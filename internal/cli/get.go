@@ -48,6 +48,9 @@ func newGet(globals *Globals) *cobra.Command {
 			if !o.at.IsZero() {
 				return o.getPast(cmd, globals, nil)
 			}
+			if globals.archives != "" {
+				return usageError(cmd, "--archives has no effect without --at")
+			}
 			c, err := globals.connectToFollow(cmd)
 			if err != nil {
 				return err

@@ -50,6 +50,8 @@ type reading struct {
 	last     uint64
 	progress *Progress
 	count    uint64
+	// skipped is the first sequence that did not come in its turn, and changed the first commit that fails its crc.
+	skipped, changed uint64
 }
 
 // readingGCPercent suits a small heap that a long history streams through.
@@ -98,10 +100,22 @@ func (r *reading) Records(ctx context.Context, options client.LogOptions) iter.S
 			if r.count++; r.count%progressEvery == 0 && !options.Follow {
 				r.draw(record.Seq)
 			}
+			if err == nil {
+				r.note(record)
+			}
 			if !yield(record, err) {
 				return
 			}
 		}
+	}
+}
+
+func (r *reading) note(record events.Record) {
+	if r.skipped == 0 && record.Seq != r.count {
+		r.skipped = r.count
+	}
+	if r.changed == 0 && !events.Intact(record.Data) {
+		r.changed = record.Seq
 	}
 }
 

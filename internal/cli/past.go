@@ -63,6 +63,13 @@ func (o *getOptions) getPast(cmd *cobra.Command, globals *Globals, files []strin
 	if last := cmp.Or(history.last, world.Seq); at.Seq > last {
 		return fmt.Errorf("--at %d: the history ends with commit %d", at.Seq, last)
 	}
+	if len(files) > 0 && history.skipped > 0 && history.skipped <= world.Seq {
+		warn(cmd.ErrOrStderr(), "the file lacks commit %d, so this may not be how things stood", history.skipped)
+	}
+	if len(files) > 0 && world.Seq == history.count && at.Time.After(world.Time) {
+		warn(cmd.ErrOrStderr(), "the file ends at %s, and this is how things stood then", world.Time.UTC().Format(logTimeLayout))
+		at.Time = world.Time
+	}
 	if o.then = cmp.Or(at.Time, world.Time); at.Seq > world.Seq && len(files) == 0 {
 		if o.then, err = audit.TimeOf(cmd.Context(), history, at.Seq); err != nil {
 			return err

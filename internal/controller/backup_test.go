@@ -2,6 +2,7 @@ package controller_test
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -142,4 +143,35 @@ func TestARestoreReplacesNothingAndLeavesNothingHalfDone(t *testing.T) {
 	refused(dir, data, "is not the key in the backup")
 	testbed.Must(t, os.Remove(dir.SecretsKey()))
 	testbed.Must(t, r.restoreInto(dir, data))
+}
+
+func TestAFollowerIsToldOfARestore(t *testing.T) {
+	for name, podsSince := range map[string]int{"the log is shorter": 0, "the log has outgrown it": 3} {
+		t.Run(name, func(t *testing.T) {
+			r := start(t)
+			data := r.backUp()
+			r.await(r.accept(commands.CreatePod, job("lost")), commands.StageFinished)
+			follower, err := client.Connect(client.Config{URL: r.controller.URL(), SeedFile: r.options.Dir.AdminKey()})
+			testbed.Must(t, err)
+			defer follower.Close()
+			end, address := r.logLength(), strings.TrimPrefix(r.controller.URL(), "nats://")
+			for commit, err := range follower.Log(t.Context(), client.LogOptions{Follow: true}) {
+				if err != nil || commit.Seq > end {
+					if !errors.Is(err, client.ErrRewound) {
+						t.Errorf("got commit %d, and %v", commit.Seq, err)
+					}
+					return
+				}
+				if commit.Seq == end {
+					r.moveTo(data)
+					r.accept(commands.Resume, "")
+					for i := range podsSince {
+						r.await(r.accept(commands.CreatePod, job(fmt.Sprint("job-", i))), commands.StageFinished)
+					}
+					r.options.Listen = address
+					r.restart()
+				}
+			}
+		})
+	}
 }

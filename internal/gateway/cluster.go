@@ -92,6 +92,7 @@ func (u *Users) resume(c command) (pending, error) {
 			return refusal(err)
 		}
 		reply, size := commands.Reply{OK: true, Differences: result.([]commands.Difference)}, 0
+		reply.Unchanged = !c.origin.DryRun && reply.Differences == nil
 		for i, d := range reply.Differences {
 			if size += len(`{"object":"","found":"","onResume":""},` + d.Object + d.Found + d.OnResume); size > maxDifferenceBytes {
 				reply.Differences, reply.Warnings = reply.Differences[:i], []string{fmt.Sprintf("%d more differences do not fit in the answer", len(reply.Differences)-i)}

@@ -108,7 +108,7 @@ func (f *follower) checkLog(l *link) error {
 		return nil
 	}
 	for record, err := range l.history.Records(l.life, client.LogOptions{After: last.Seq - 1}) {
-		if err != nil || record.Seq == last.Seq && bytes.Equal(record.Data, last.Data) {
+		if err != nil && !errors.Is(err, client.ErrRewound) || record.Seq == last.Seq && bytes.Equal(record.Data, last.Data) {
 			return err
 		}
 		break
