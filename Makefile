@@ -12,9 +12,13 @@ RUNC := $(if $(filter Linux,$(shell uname -s)),$(call missing,runc))
 NATS := $(call missing,nats)
 export PATH := $(PATH):$(TOOLS)
 
+# With the same settings, builds, linters and tests share what has been compiled.
+export CGO_ENABLED := 0
+export GOFLAGS += -trimpath
+
 .PHONY: sim mutants build program linux-amd64 linux-arm64 lint test test-all bench-recovery bench-audit demo clean runc nats
 
-BUILD := CGO_ENABLED=0 go build -trimpath -ldflags '-s -X main.version=$(VERSION)'
+BUILD := go build -ldflags '-s -X main.version=$(VERSION)'
 # EC2 cells run the program itself, so it has a twin for each other architecture.
 TWINS := $(filter-out $(shell go env GOOS)-$(shell go env GOARCH),linux-amd64 linux-arm64)
 
@@ -28,12 +32,12 @@ $(TWINS): linux-%:
 
 lint:
 	"$(GOLANGCI_LINT)" run --allow-parallel-runners ./...
-	CGO_ENABLED=0 GOOS=linux go vet -tags e2e,mutants ./...
-	CGO_ENABLED=0 GOOS=darwin go vet -tags e2e,mutants ./...
+	GOOS=linux go vet -tags e2e,mutants ./...
+	GOOS=darwin go vet -tags e2e,mutants ./...
 	"$(TSC)" --project internal/ui --checkJs --strict --noEmit
 
 test: $(RUNC)
-	go test -race ./...
+	CGO_ENABLED=1 go test -race ./...
 
 # These tests build the program themselves, which the test cache cannot see.
 # They mostly wait, so more of them run at once than there are cores.
