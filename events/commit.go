@@ -13,6 +13,8 @@ import (
 	"fmt"
 	"hash/crc32"
 	"time"
+
+	jsonv2 "github.com/go-json-experiment/json"
 )
 
 // Format is the version of the commits that this build writes and reads.
@@ -90,13 +92,17 @@ func Intact(data []byte) bool {
 // Decode reads the message that the log holds at seq. An event type that this
 // build does not know comes back as Unknown.
 func Decode(seq uint64, data []byte) (Commit, error) {
-	c, err := decodeCommit(data)
-	if err != nil {
+	var stored struct {
+		Commit
+		Events []storedEvent `json:"events"`
+	}
+	if err := jsonv2.Unmarshal(data, &stored, decoding); err != nil {
 		return Commit{}, fmt.Errorf("commit %d: %w", seq, err)
 	}
+	c := stored.Commit
 	if c.Format != Format {
 		return Commit{}, fmt.Errorf("commit %d has format %d, and this build reads format %d", seq, c.Format, Format)
 	}
-	c.Seq = seq
+	c.Seq, c.Events = seq, listOf(stored.Events)
 	return c, nil
 }

@@ -23,24 +23,20 @@ var typesByName = func() map[string]reflect.Type {
 	return types
 }()
 
-func decodeCommit(data []byte) (Commit, error) {
-	if c, events, usual := cutEnvelope(data); usual && c.Events.UnmarshalJSON(events) == nil {
-		return c, nil
-	}
-	var c Commit
-	err := jsonv2.Unmarshal(data, &c, decoding)
-	return c, err
-}
-
 // UnmarshalJSON reads each event as the type that it names.
 func (l *List) UnmarshalJSON(data []byte) error {
-	stored := make([]storedEvent, 0, 3) // Few commits have more.
+	var stored []storedEvent
 	err := jsonv2.Unmarshal(data, &stored, decoding)
-	*l = make(List, len(stored))
-	for i, e := range stored {
-		(*l)[i] = e.Event
-	}
+	*l = listOf(stored)
 	return err
+}
+
+func listOf(stored []storedEvent) List {
+	list := make(List, len(stored))
+	for i, e := range stored {
+		list[i] = e.Event
+	}
+	return list
 }
 
 type storedEvent struct{ Event }

@@ -106,16 +106,15 @@ func (v *Verifier) run(commits iter.Seq2[*Commit, error], earlier []checkpoint.C
 // Add checks the next commit. The error is a *Fault, unless the temporary file failed.
 func (v *Verifier) Add(c *Commit) error {
 	key := c.Record.Key
-	l, table := v.open[key], v.world.tables[key.Kind]
-	if problem := v.misfit(c, l, table); problem != "" {
+	if problem := v.misfit(c); problem != "" {
 		return &Fault{c.Record.Seq, key, problem}
 	}
+	l, table := v.open[key], v.world.tables[key.Kind]
 	if l == nil {
 		l = newLife(c.Commit)
-		v.open[key] = l
 		table.recall(key, c.Prev)
 	}
-	closed, err := table.apply(c.Commit)
+	closed, err := v.world.Apply(c.Commit)
 	if err != nil {
 		return &Fault{c.Seq, key, "cannot be replayed: " + err.Error()}
 	}
@@ -126,6 +125,7 @@ func (v *Verifier) Add(c *Commit) error {
 	}
 	l.extend(c)
 	if v.At = v.At.Next(c.Record); !closed {
+		v.open[key] = l
 		return nil
 	}
 	delete(v.open, key)
@@ -135,8 +135,8 @@ func (v *Verifier) Add(c *Commit) error {
 }
 
 // misfit says what is wrong with a commit apart from its events, if anything.
-func (v *Verifier) misfit(c *Commit, l *life, table table) string {
-	switch {
+func (v *Verifier) misfit(c *Commit) string {
+	switch l := v.open[c.Record.Key]; {
 	case c.Record.Seq != v.At.Seq+1:
 		return fmt.Sprintf("is out of order: it comes after commit %d", v.At.Seq)
 	case !events.Intact(c.Record.Data):
@@ -145,7 +145,7 @@ func (v *Verifier) misfit(c *Commit, l *life, table table) string {
 		return "cannot be read: " + c.Unreadable.Error()
 	case c.Key() != c.Record.Key:
 		return "is about " + c.Key().String()
-	case table == nil:
+	case v.world.tables[c.Kind] == nil:
 		return "is of a kind that this build does not know"
 	case len(c.Events) == 0:
 		return "has no event"
