@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -25,6 +26,12 @@ type slotAccount struct {
 }
 
 func (s slotAccount) held() bool { return s.holder != events.Claim{} }
+
+// isSpentCell reports whether the key is that of a terminated cell with no slot held.
+func (inv *invariants) isSpentCell(key events.Key) bool {
+	n := inv.nodes[key.Name]
+	return key.Kind == events.KindNode && n != nil && n.gone && !n.host && !slices.ContainsFunc(slices.Collect(maps.Values(n.slots)), slotAccount.held)
+}
 
 func (inv *invariants) slotOf(claim events.Claim) slotAccount {
 	if n := inv.nodes[claim.Node]; n != nil {

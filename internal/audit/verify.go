@@ -124,7 +124,8 @@ func (v *Verifier) Add(c *Commit) error {
 		}
 	}
 	l.extend(c)
-	if v.At = v.At.Next(c.Record); !closed {
+	// The fold of a cell that has been forgotten no longer knows that it is terminated.
+	if v.At = v.At.Next(c.Record); !closed && !v.rules.isSpentCell(key) {
 		v.open[key] = l
 		return nil
 	}
