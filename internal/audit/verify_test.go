@@ -187,3 +187,26 @@ func TestANameThatIsUsedAgainIsHeldToItsEarlierLives(t *testing.T) {
 	firstLife, _ := events.Decode(1, history[0].Data)
 	wantFault(t, forged(t, history[:221], 221, func(c *events.Commit) { c.UID, c.Events = firstLife.UID, firstLife.Events }), 221, "commit 1 has created that UID")
 }
+
+func TestALateReleaseDoesNotReopenATerminatedCell(t *testing.T) {
+	history := jobs(t, 1, 1)
+	var cell events.Commit
+	for _, record := range history {
+		if commit, _ := events.Decode(record.Seq, record.Data); commit.Kind == events.KindNode {
+			cell = commit
+		}
+	}
+	log := events.Commit{Format: events.Format, Kind: events.KindCluster, Name: events.ClusterKey.Name}
+	extend := func(commit *events.Commit, event events.Event) {
+		commit.Prev, commit.Seq, commit.Version, commit.Events = commit.Seq, uint64(len(history)+1), commit.Version+1, events.List{event}
+		data, err := commit.Encode()
+		testbed.Must(t, err)
+		history = append(history, events.Record{Key: commit.Key(), Seq: commit.Seq, Data: data})
+	}
+	extend(&cell, events.SlotCleared{Slot: "daemon-late"})
+	end := verified(t, history)
+	_, digest, _ := strings.Cut(end.String(), ":")
+	extend(&log, events.ArchiveWritten{From: 1, Through: end.Seq, Digest: digest})
+	extend(&cell, events.Archived{})
+	verified(t, history)
+}
