@@ -16,6 +16,7 @@ import (
 	"github.com/cellactor/cellactor/internal/host"
 	"github.com/cellactor/cellactor/internal/keeper"
 	"github.com/cellactor/cellactor/internal/keys"
+	"github.com/cellactor/cellactor/internal/program"
 	"github.com/cellactor/cellactor/internal/protocol"
 	"github.com/cellactor/cellactor/internal/provider/ec2/guest"
 	"github.com/cellactor/cellactor/internal/provider/local"
@@ -74,7 +75,7 @@ over. If its node is deleted, it removes its pods and exits.`,
 }
 
 func (f agentFlags) run(cmd *cobra.Command, globals *cli.Globals) error {
-	ctx, log := cmd.Context(), newLogger(slog.LevelInfo)
+	ctx, log := cmd.Context(), program.Logger(slog.LevelInfo)
 	if f.inLocalCell {
 		return runLocalAgent(ctx, f.dir, log)
 	}
@@ -82,7 +83,7 @@ func (f agentFlags) run(cmd *cobra.Command, globals *cli.Globals) error {
 	if err != nil {
 		return err
 	}
-	options := keeper.Options{Dir: dir, Build: buildVersion(), Args: []string{"agent", "--keeper", "--cell-dir", dir}, Log: log}
+	options := keeper.Options{Dir: dir, Build: program.Version(), Args: []string{"agent", "--keeper", "--cell-dir", dir}, Log: log}
 	switch {
 	case f.onEC2 && f.asKeeper:
 		return guest.Keep(ctx, options)

@@ -19,6 +19,7 @@ import (
 	"github.com/cellactor/cellactor/internal/cli"
 	"github.com/cellactor/cellactor/internal/controller"
 	"github.com/cellactor/cellactor/internal/datadir"
+	"github.com/cellactor/cellactor/internal/program"
 	"github.com/cellactor/cellactor/internal/provider"
 	"github.com/cellactor/cellactor/internal/provider/ec2"
 	"github.com/cellactor/cellactor/internal/provider/fake"
@@ -39,7 +40,7 @@ it to join, and ends it. On EC2 that is billed for a minute or two.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			settings, invalid := flags.settings()
-			options, err := controllerOptions(globals, settings, flags.address(settings), newLogger(slog.LevelError))
+			options, err := controllerOptions(globals, settings, flags.address(settings), program.Logger(slog.LevelError))
 			if err != nil {
 				return err
 			}

@@ -18,6 +18,7 @@ import (
 	"github.com/cellactor/cellactor/internal/controller"
 	"github.com/cellactor/cellactor/internal/datadir"
 	"github.com/cellactor/cellactor/internal/durable"
+	"github.com/cellactor/cellactor/internal/program"
 	"github.com/cellactor/cellactor/internal/provider/fake"
 	"github.com/cellactor/cellactor/internal/reactor"
 )
@@ -79,7 +80,7 @@ func downThrough(cmd *cobra.Command, globals *cli.Globals) error {
 }
 
 func downAlone(cmd *cobra.Command, globals *cli.Globals) error {
-	options, err := controllerOptions(globals, config.Default(), "127.0.0.1:0", newLogger(slog.LevelWarn))
+	options, err := controllerOptions(globals, config.Default(), "127.0.0.1:0", program.Logger(slog.LevelWarn))
 	if err != nil {
 		return err
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/cellactor/cellactor/internal/agent"
 	"github.com/cellactor/cellactor/internal/agent/uplink"
 	"github.com/cellactor/cellactor/internal/cell"
+	"github.com/cellactor/cellactor/internal/program"
 	"github.com/cellactor/cellactor/internal/provider/local"
 )
 
@@ -39,7 +40,7 @@ func runLocalAgent(ctx context.Context, cellDir string, log *slog.Logger) error 
 		Runtime:   containers,
 		Disk:      agent.File(filepath.Join(cellDir, "ledger.json")),
 		Info: events.NodeInfo{
-			Architecture: runtime.GOARCH, AgentVersion: buildVersion(), AgentPID: inside.HostPID, Capacity: settings.Capacity,
+			Architecture: runtime.GOARCH, AgentVersion: program.Version(), AgentPID: inside.HostPID, Capacity: settings.Capacity,
 		},
 	})
 	if err != nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/cellactor/cellactor/internal/backup"
 	"github.com/cellactor/cellactor/internal/cli"
 	"github.com/cellactor/cellactor/internal/controller"
+	"github.com/cellactor/cellactor/internal/program"
 )
 
 func newRestore(globals *cli.Globals) *cobra.Command {
@@ -64,7 +65,7 @@ func restore(cmd *cobra.Command, globals *cli.Globals, key *backup.Key, path str
 	}
 	progress := cli.NewProgress(cmd.ErrOrStderr())
 	progress.Set("restoring")
-	last, err := controller.Restore(cmd.Context(), dir, from, newLogger(slog.LevelError))
+	last, err := controller.Restore(cmd.Context(), dir, from, program.Logger(slog.LevelError))
 	if progress.Clear(); err != nil {
 		return err
 	}

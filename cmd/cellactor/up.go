@@ -14,6 +14,7 @@ import (
 	"github.com/cellactor/cellactor/internal/cli"
 	"github.com/cellactor/cellactor/internal/config"
 	"github.com/cellactor/cellactor/internal/controller"
+	"github.com/cellactor/cellactor/internal/program"
 	"github.com/cellactor/cellactor/internal/provider/ec2"
 	"github.com/cellactor/cellactor/internal/provider/fake"
 	"github.com/cellactor/cellactor/internal/provider/local"
@@ -72,7 +73,7 @@ over. To end them, run down.`,
 			if err != nil {
 				return err
 			}
-			options, err := controllerOptions(globals, settings, flags.address(settings), newLogger(slog.LevelInfo))
+			options, err := controllerOptions(globals, settings, flags.address(settings), program.Logger(slog.LevelInfo))
 			if err != nil {
 				return err
 			}

@@ -5,7 +5,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/cellactor/cellactor/client"
 	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/internal/lines"
 )
 
 func TestEveryCommandHasHelpWithAnExample(t *testing.T) {
@@ -51,7 +51,7 @@ func TestAShellReadsQuotedTextBack(t *testing.T) {
 
 func TestACutIsMarkedBesideTheOutput(t *testing.T) {
 	var stdout, notes strings.Builder
-	err := copyOutput(func(yield func(client.Output, error) bool) { yield(client.Output{Cut: 12, Data: []byte("tail")}, nil) }, &stdout, &stdout, &notes)
+	err := lines.Copy(func(yield func(client.Output, error) bool) { yield(client.Output{Cut: 12, Data: []byte("tail")}, nil) }, &stdout, &stdout, &notes)
 	if err != nil || stdout.String() != "tail" || !strings.Contains(notes.String(), "12 bytes of output were cut") {
 		t.Errorf("got %q and %q, %v", stdout.String(), notes.String(), err)
 	}
@@ -118,26 +118,6 @@ func TestAnUnknownPodsContainersAreMarkedAsStale(t *testing.T) {
 	describePod(&d, &corev1.Pod{Status: corev1.PodStatus{Phase: corev1.PodUnknown}})
 	if !strings.Contains(d.text.String(), "Containers (as last reported):") {
 		t.Errorf("got %s", &d.text)
-	}
-}
-
-func TestLinesAreStyledAcrossPieces(t *testing.T) {
-	pieces := func(yield func(client.Output, error) bool) {
-		for second, text := range []string{"a\nb", "c\nd", "e\nf"} {
-			if !yield(client.Output{Data: []byte(text), Time: time.Unix(int64(second), 0)}, nil) {
-				return
-			}
-		}
-	}
-	for want, style := range map[string]lineStyle{
-		"de\nf":     {since: time.Unix(1, 0)},
-		"> a\n> bc": {prefix: "> ", limit: 4},
-		"1970-01-01T00:00:01.000000000Z de\n1970": {since: time.Unix(1, 0), timestamps: true, limit: 38},
-	} {
-		var out strings.Builder
-		if err := copyOutput(style.apply(pieces), &out, &out, &out); err != nil || out.String() != want {
-			t.Errorf("got %q, %v; want %q", out.String(), err, want)
-		}
 	}
 }
 

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"strings"
 	"time"
 
@@ -13,13 +11,7 @@ import (
 
 	"github.com/cellactor/cellactor/client"
 	"github.com/cellactor/cellactor/internal/datadir"
-)
-
-// The variables that the nats CLI reads too.
-const (
-	envURL = "NATS_URL"
-	envKey = "NATS_NKEY"
-	envCA  = "NATS_CA"
+	"github.com/cellactor/cellactor/internal/locate"
 )
 
 const (
@@ -46,9 +38,9 @@ func (g *Globals) Connect(ctx context.Context) (*client.Client, error) {
 }
 
 // dial locates afresh on each try, as a starting controller may move.
-func (g *Globals) dial(ctx context.Context, locate func() (client.Config, error)) (*client.Client, client.Config, error) {
+func (g *Globals) dial(ctx context.Context, find func() (client.Config, error)) (*client.Client, client.Config, error) {
 	for deadline := time.Now().Add(patience); ; {
-		config, err := locate()
+		config, err := find()
 		if err == nil {
 			var c *client.Client
 			config.Patience = patience
@@ -82,36 +74,7 @@ func (g *Globals) connectToFollow(cmd *cobra.Command) (*client.Client, error) {
 	return c, err
 }
 
-func (g *Globals) locate() (client.Config, error) {
-	url, key := os.Getenv(envURL), os.Getenv(envKey)
-	switch {
-	case g.dataDir != "" || url == "":
-		return g.locateInDataDir()
-	case key == "":
-		return client.Config{}, fmt.Errorf("%s is set but %s is not; set both, or unset %[1]s, or pass --data-dir", envURL, envKey)
-	}
-	return client.Config{URL: url, SeedFile: key, CAFile: caFor(url, os.Getenv(envCA))}, nil
-}
-
-func (g *Globals) locateInDataDir() (client.Config, error) {
-	dir, err := g.DataDir()
-	if err != nil {
-		return client.Config{}, err
-	}
-	line, err := os.ReadFile(dir.URL())
-	url := strings.TrimSpace(string(line))
-	if errors.Is(err, fs.ErrNotExist) || err == nil && url == "" {
-		return client.Config{}, fmt.Errorf("%w for the data directory %s", client.ErrNoController, dir)
-	}
-	return client.Config{URL: url, SeedFile: dir.AdminKey(), CAFile: caFor(url, dir.CA())}, err
-}
-
-func caFor(url, file string) string {
-	if strings.HasPrefix(url, "tls://") {
-		return file
-	}
-	return ""
-}
+func (g *Globals) locate() (client.Config, error) { return locate.Controller(g.dataDir) }
 
 func (g *Globals) close() {
 	for _, c := range g.clients {
@@ -135,16 +98,16 @@ func newEnv(globals *Globals) *cobra.Command {
   nats sub 'cell.state.pod.>'`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			_, config, err := globals.dial(cmd.Context(), globals.locateInDataDir)
+			_, config, err := globals.dial(cmd.Context(), func() (client.Config, error) { return locate.InDataDir(globals.dataDir) })
 			if err != nil && config.URL == "" {
 				return err
 			}
 			if err != nil {
 				warn(cmd.ErrOrStderr(), "%v", withAdvice(err))
 			}
-			lines := export(envURL, config.URL) + export(envKey, config.SeedFile)
+			lines := export(locate.EnvURL, config.URL) + export(locate.EnvKey, config.SeedFile)
 			if config.CAFile != "" {
-				lines += export(envCA, config.CAFile)
+				lines += export(locate.EnvCA, config.CAFile)
 			}
 			_, err = fmt.Fprint(cmd.OutOrStdout(), lines)
 			return err

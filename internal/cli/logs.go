@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"iter"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -20,6 +19,7 @@ import (
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/archive"
 	"github.com/cellactor/cellactor/internal/audit"
+	"github.com/cellactor/cellactor/internal/lines"
 	"github.com/cellactor/cellactor/internal/view"
 )
 
@@ -35,7 +35,7 @@ const (
 type logsOptions struct {
 	target
 	read                  client.OutputOptions
-	style                 lineStyle
+	style                 lines.Style
 	tail                  int64
 	since                 time.Duration
 	sinceTime, uid        string
@@ -90,8 +90,8 @@ finished or is deleted, for as long as output is kept.`,
 	flags.Int64Var(&o.tail, "tail", -1, "print only this many last lines; -1 means all, and with --selector the default is 10")
 	flags.DurationVar(&o.since, "since", 0, "print only lines newer than this, such as 5m")
 	flags.StringVar(&o.sinceTime, "since-time", "", "print only lines from this RFC 3339 time on")
-	flags.Int64Var(&o.style.limit, "limit-bytes", 0, "stop after this many bytes of each container")
-	flags.BoolVar(&o.style.timestamps, "timestamps", false, "put its time before each line")
+	flags.Int64Var(&o.style.Limit, "limit-bytes", 0, "stop after this many bytes of each container")
+	flags.BoolVar(&o.style.Timestamps, "timestamps", false, "put its time before each line")
 	flags.BoolVar(&o.prefix, "prefix", false, "put the pod and the container before each line")
 	flags.IntVar(&o.maxFollowed, "max-log-requests", defaultMaxFollowed, "the most containers to follow at once")
 	cmd.MarkFlagsMutuallyExclusive("uid", "selector")
@@ -123,14 +123,14 @@ func (o *logsOptions) settleFlags(cmd *cobra.Command) (err error) {
 		return errors.New("--attempt cannot be combined with --previous or --follow")
 	case o.tail < -1:
 		return errors.New("--tail is a number of lines, or -1 for all")
-	case o.since < 0 || o.style.limit < 0:
+	case o.since < 0 || o.style.Limit < 0:
 		return errors.New("--since and --limit-bytes cannot be negative")
 	case o.since != 0 && o.sinceTime != "":
 		return errors.New("--since cannot be combined with --since-time")
 	case o.since != 0:
-		o.style.since = time.Now().Add(-o.since)
+		o.style.Since = time.Now().Add(-o.since)
 	case o.sinceTime != "":
-		if o.style.since, err = time.Parse(time.RFC3339, o.sinceTime); err != nil {
+		if o.style.Since, err = time.Parse(time.RFC3339, o.sinceTime); err != nil {
 			return fmt.Errorf("--since-time is a time such as 2030-01-02T15:04:05Z, not %q", o.sinceTime)
 		}
 	}
@@ -226,9 +226,9 @@ func (o *logsOptions) copy(ctx context.Context, c *client.Client, source logSour
 		read.Deleted = source.pod
 	}
 	if o.prefix {
-		style.prefix = fmt.Sprintf("[pod/%s/%s] ", source.pod.Name, source.container)
+		style.Prefix = fmt.Sprintf("[pod/%s/%s] ", source.pod.Name, source.container)
 	}
-	return copyOutput(style.apply(c.Output(ctx, identify(source.pod), read)), out, out, notes)
+	return lines.Copy(style.Apply(c.Output(ctx, identify(source.pod), read)), out, out, notes)
 }
 
 // findPod finds a deleted one too, in the history.
@@ -248,24 +248,4 @@ func (o *logsOptions) findPod(ctx context.Context, c *client.Client, history arc
 		return nil, cmp.Or(err, notFound)
 	}
 	return new(view.Pod(story.Fold)), nil
-}
-
-// copyOutput passes a container's bytes on as they are, and tells of cuts on notes.
-func copyOutput(output iter.Seq2[client.Output, error], stdout, stderr, notes io.Writer) error {
-	for piece, err := range output {
-		if err != nil {
-			return err
-		}
-		if piece.Cut > 0 {
-			fmt.Fprintf(notes, "[cellactor: %d bytes of output were cut here, at the size or age limit]\n", piece.Cut)
-		}
-		w := stdout
-		if piece.Stderr {
-			w = stderr
-		}
-		if _, err := w.Write(piece.Data); err != nil {
-			return err
-		}
-	}
-	return nil
 }

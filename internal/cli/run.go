@@ -17,6 +17,7 @@ import (
 
 	"github.com/cellactor/cellactor/client"
 	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/internal/lines"
 	"github.com/cellactor/cellactor/internal/manifest"
 	"github.com/cellactor/cellactor/internal/manifest/quantity"
 )
@@ -217,7 +218,7 @@ func attend(cmd *cobra.Command, c *client.Client, pod commands.Get, container st
 		return err
 	}
 	output := c.Output(cmd.Context(), pod, client.OutputOptions{Container: container, Follow: true, AllRuns: true})
-	if err := copyOutput(output, cmd.OutOrStdout(), cmd.ErrOrStderr(), cmd.ErrOrStderr()); err != nil {
+	if err := lines.Copy(output, cmd.OutOrStdout(), cmd.ErrOrStderr(), cmd.ErrOrStderr()); err != nil {
 		return err
 	}
 	state, err := awaitPhase(cmd, c, pod, isFinal)

@@ -8,8 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-
-	"github.com/cellactor/cellactor/events"
 )
 
 // GPU is the one extended resource.
@@ -79,63 +77,4 @@ func Subscript(fieldPath string) (field, key string, ok bool) {
 		}
 	}
 	return fieldPath, "", false
-}
-
-// References names every Secret and ConfigMap that the pod uses, each once. Its
-// cell may read these and no others.
-func References(pod *corev1.Pod) []events.Key {
-	var keys []events.Key
-	secret := func(name string) { keys = append(keys, events.SecretKey(pod.Namespace, name)) }
-	configMap := func(name string) { keys = append(keys, events.ConfigMapKey(pod.Namespace, name)) }
-	for _, reference := range pod.Spec.ImagePullSecrets {
-		if reference.Name != "" {
-			secret(reference.Name)
-		}
-	}
-	for _, c := range Containers(pod) {
-		envReferences(c, secret, configMap)
-	}
-	for _, volume := range pod.Spec.Volumes {
-		volumeReferences(volume, secret, configMap)
-	}
-	slices.SortFunc(keys, events.Key.Compare)
-	return slices.Compact(keys)
-}
-
-func envReferences(c corev1.Container, secret, configMap func(string)) {
-	for _, source := range c.EnvFrom {
-		if source.SecretRef != nil {
-			secret(source.SecretRef.Name)
-		}
-		if source.ConfigMapRef != nil {
-			configMap(source.ConfigMapRef.Name)
-		}
-	}
-	for _, variable := range c.Env {
-		switch from := variable.ValueFrom; {
-		case from == nil:
-		case from.SecretKeyRef != nil:
-			secret(from.SecretKeyRef.Name)
-		case from.ConfigMapKeyRef != nil:
-			configMap(from.ConfigMapKeyRef.Name)
-		}
-	}
-}
-
-func volumeReferences(volume corev1.Volume, secret, configMap func(string)) {
-	switch {
-	case volume.Secret != nil:
-		secret(volume.Secret.SecretName)
-	case volume.ConfigMap != nil:
-		configMap(volume.ConfigMap.Name)
-	case volume.Projected != nil:
-		for _, source := range volume.Projected.Sources {
-			if source.Secret != nil {
-				secret(source.Secret.Name)
-			}
-			if source.ConfigMap != nil {
-				configMap(source.ConfigMap.Name)
-			}
-		}
-	}
 }
