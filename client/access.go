@@ -3,7 +3,6 @@ package client
 import (
 	"context"
 	"io"
-	"net"
 
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
@@ -60,7 +59,7 @@ func (c *Client) Forward(ctx context.Context, pod commands.Get, ports ...int32) 
 
 // Pipe joins conn to a new connection to one of the ports, on the pod's
 // loopback, until both have finished writing. The caller closes conn.
-func (f *Forwarder) Pipe(ctx context.Context, port int32, conn net.Conn) error {
+func (f *Forwarder) Pipe(ctx context.Context, port int32, conn io.ReadWriteCloser) error {
 	_, err := f.visit.stream(ctx, port, Streams{Stdin: conn, Stdout: conn}, func() error {
 		if half, ok := conn.(interface{ CloseWrite() error }); ok {
 			return half.CloseWrite()

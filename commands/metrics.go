@@ -19,6 +19,8 @@ type PodMetrics struct {
 type ContainerMetrics struct {
 	Name  string              `json:"name"`
 	Usage corev1.ResourceList `json:"usage"`
+	// CPUSeconds is all the time that it has had since it started.
+	CPUSeconds float64 `json:"cpuSeconds,omitempty"`
 }
 
 // NodeMetrics has the shape that metrics.k8s.io/v1beta1 gives it, and the capacity.

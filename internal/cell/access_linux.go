@@ -145,7 +145,7 @@ func (p *pod) usage(ctx context.Context) ([]workload.Usage, error) {
 	for _, run := range runs {
 		if now, found := after[run]; found {
 			usage = append(usage, workload.Usage{
-				Container: run.name, Window: window, MemoryBytes: now.WorkingSet,
+				Container: run.name, Window: window, CPUTime: now.CPU, MemoryBytes: now.WorkingSet,
 				NanoCPU: int64(float64(now.CPU-before[run].CPU) / window.Seconds()),
 			})
 		}

@@ -80,7 +80,7 @@ func (u *Users) measure(ctx context.Context, s pod.State) commands.PodMetrics {
 	}
 	for _, usage := range usages {
 		metrics.Window.Duration = max(metrics.Window.Duration, usage.Window)
-		metrics.Containers = append(metrics.Containers, commands.ContainerMetrics{Name: usage.Container, Usage: amountsOf(usage)})
+		metrics.Containers = append(metrics.Containers, commands.ContainerMetrics{Name: usage.Container, Usage: amountsOf(usage), CPUSeconds: usage.CPUTime.Seconds()})
 	}
 	return metrics
 }

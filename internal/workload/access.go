@@ -56,6 +56,8 @@ type Usage struct {
 	// NanoCPU is the mean over Window, in billionths of a core.
 	NanoCPU int64         `json:"nanoCPU"`
 	Window  time.Duration `json:"window"`
+	// CPUTime is all that a container has had since it started.
+	CPUTime time.Duration `json:"cpuTime,omitempty"`
 	// MemoryBytes is the working set, as a kubelet counts it.
 	MemoryBytes int64 `json:"memoryBytes"`
 }
