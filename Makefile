@@ -16,9 +16,9 @@ export PATH := $(PATH):$(TOOLS)
 export CGO_ENABLED := 0
 export GOFLAGS += -trimpath
 
-.PHONY: sim mutants build program linux-amd64 linux-arm64 lint test test-all bench-recovery bench-audit demo clean runc nats
+.PHONY: sim mutants build program linux-amd64 linux-arm64 lint test test-all bench-recovery bench-audit demo dist clean runc nats
 
-BUILD := go build -ldflags '-s -X main.version=$(VERSION)'
+BUILD := go build -ldflags '-s -X github.com/cellactor/cellactor/internal/program.version=$(VERSION)'
 # EC2 cells run the program itself, so it has a twin for each other architecture.
 TWINS := $(filter-out $(shell go env GOOS)-$(shell go env GOARCH),linux-amd64 linux-arm64)
 
@@ -59,11 +59,15 @@ sim:
 mutants:
 	go test -tags mutants -count=1 -parallel 1 -timeout 30m -run Breaking -v ./internal/sim
 
-demo: program $(RUNC)
+demo: $(RUNC)
+	$(BUILD) -o bin/ ./cmd/cellactor
 	go run ./examples/demo bin/cellactor
 
+dist:
+	go run ./internal/dist -version "$(VERSION)"
+
 clean:
-	rm -rf bin .tools
+	rm -rf bin dist .tools
 
 runc:
 	test -x "$(TOOLS)/runc" || CGO_ENABLED=1 GOBIN="$(TOOLS)" go install github.com/opencontainers/runc@$(RUNC_VERSION)

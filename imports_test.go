@@ -29,7 +29,7 @@ func actorOf(pkg string) string {
 func violation(pkg, dependency string) string {
 	ours, isOurs := strings.CutPrefix(dependency, module)
 	switch {
-	case within(dependency, "k8s.io/client-go") && !slices.Contains(jsonPath, dependency):
+	case within(dependency, "k8s.io/client-go") && !slices.Contains(jsonPath, dependency) && (pkg == "internal/vnode/twin" || !within(pkg, "internal/vnode", "cmd/cellactor-kubelet")):
 		return "client-go stays out of the main binary"
 	case within(dependency, "github.com/asynkron/protoactor-go") && (actorOf(pkg) != "" || within(pkg, "internal/shell", "internal/fleet", "internal/sim")):
 		return "reactors know nothing of protoactor"
@@ -47,7 +47,7 @@ func violation(pkg, dependency string) string {
 		return "the shell knows no entity"
 	case pkg == "client" && within(ours, "actors", "eventlog", "internal/protocol"):
 		return "the client knows only what is said on NATS"
-	case within(pkg, "client", "internal/cli", "internal/ui") && (ours == "actors" || within(ours, "internal/controller", "internal/gateway", "internal/bus", "internal/fleet")):
+	case within(pkg, "client", "internal/cli", "internal/ui", "internal/vnode") && (ours == "actors" || within(ours, "internal/controller", "internal/gateway", "internal/bus", "internal/fleet")):
 		return "front ends use only the client and the read models"
 	}
 	return ""

@@ -113,7 +113,7 @@ type terminal struct {
 	ended  chan int
 }
 
-func (s *site) inTerminal(args ...string) *terminal {
+func (s *site) inTerminal(name string, args ...string) *terminal {
 	s.Helper()
 	master, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)
 	testbed.Must(s, err)
@@ -127,7 +127,7 @@ func (s *site) inTerminal(args ...string) *terminal {
 
 	term := &terminal{File: master, site: s, ended: make(chan int, 1)}
 	term.resize(24, 80)
-	command := s.command(program(), args...)
+	command := s.command(name, args...)
 	command.Stdin, command.Stdout, command.Stderr = near, near, near
 	command.SysProcAttr.Setsid, command.SysProcAttr.Setctty = true, true
 	testbed.Must(s, command.Start())
@@ -165,7 +165,7 @@ func TestTerminals(t *testing.T) {
 		s.apply(pod)
 		s.awaitPhase("shell", corev1.PodRunning)
 		for code, args := range [][]string{{"exec", "-it", "shell", "--", "sh"}, {"attach", "-it", "shell"}} {
-			term := s.inTerminal(args...)
+			term := s.inTerminal(program(), args...)
 			term.typeUntil("stty size", "24 80")
 			term.resize(50, 132)
 			term.typeUntil("stty size", "50 132")

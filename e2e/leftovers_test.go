@@ -92,8 +92,10 @@ func cgroupsOf(data datadir.Dir) (found []string) {
 
 func (s *site) strangers() (found []string) {
 	known := []int{1, os.Getpid()}
-	if s.controller != nil && s.controller.running() {
-		known = append(known, s.controller.command.Process.Pid)
+	for _, p := range append(slices.Clone(s.companions), s.controller) {
+		if p != nil && p.running() {
+			known = append(known, p.command.Process.Pid)
+		}
 	}
 	for _, pid := range processes() {
 		if !slices.Contains(known, pid) {

@@ -48,10 +48,10 @@ func buildAndRun(m *testing.M) (code int, err error) {
 	// Ctrl-C ends the processes below this one, which stays to clean up.
 	signal.Notify(make(chan os.Signal, 1), os.Interrupt)
 
-	build := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-s", "-o", program(), "../cmd/cellactor")
+	build := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-s", "-o", dir, "../cmd/...")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if said, err := build.CombinedOutput(); err != nil {
-		return 0, fmt.Errorf("build the program: %w\n%s", err, said)
+		return 0, fmt.Errorf("build the programs: %w\n%s", err, said)
 	}
 	if err := os.Chmod(program(), 0o755); err != nil {
 		return 0, err

@@ -23,30 +23,40 @@ const podCases = "testdata/podcases"
 // needsRoot matches a manifest that needs a cgroup, or a second user ID.
 var needsRoot = regexp.MustCompile(`limits:|REGISTRY/app:|runAsUser:`)
 
-func TestPodCases(t *testing.T) {
+func podCaseNames() (names []string) {
 	for _, path := range glob(podCases, "*.yaml") {
-		name := strings.TrimSuffix(filepath.Base(path), ".yaml")
-		t.Run(name, func(t *testing.T) { onSite(t, func(s *site) { s.runPodCase(name) }) })
+		names = append(names, strings.TrimSuffix(filepath.Base(path), ".yaml"))
+	}
+	return names
+}
+
+func TestPodCases(t *testing.T) {
+	for _, name := range podCaseNames() {
+		t.Run(name, func(t *testing.T) {
+			onSite(t, func(s *site) {
+				s.up()
+				if refused := s.runPodCase(s, s.pipe, name); refused {
+					equal(s, "commits after a refusal", len(s.log()), 0)
+				}
+			})
+		})
 	}
 }
 
-func (s *site) runPodCase(name string) {
+func (s *site) runPodCase(t testing.TB, run ctl, name string) (refused bool) {
 	read := func(extension string) string {
 		text, err := os.ReadFile(filepath.Join(podCases, name+extension))
-		testbed.Must(s, err)
+		testbed.Must(t, err)
 		return string(text)
 	}
-	manifest, want := strings.ReplaceAll(read(".yaml"), "REGISTRY", s.registry.Host), decode[observation](s, read(".json"))
-	s.up()
+	manifest, want := strings.ReplaceAll(read(".yaml"), "REGISTRY", s.registry.Host), decode[observation](t, read(".json"))
 	if !want.Refused && needsRoot.MatchString(read(".yaml")) {
-		testbed.NeedRoot(s)
+		testbed.NeedRoot(t)
 	}
-	if got := encode(s, observe(s, s.pipe, name, manifest)); got != encode(s, want) {
-		s.Errorf("got %s\nbut a kubelet gives %s", got, encode(s, want))
+	if got := encode(t, observe(t, run, name, manifest)); got != encode(t, want) {
+		t.Errorf("got %s\nbut a kubelet gives %s", got, encode(t, want))
 	}
-	if want.Refused {
-		equal(s, "commits after a refusal", len(s.log()), 0)
-	}
+	return want.Refused
 }
 
 // A ctl runs a command that takes kubectl's arguments.

@@ -139,12 +139,12 @@ func (r result) ok(parts ...string) (stdout string) {
 // less often. The check's last complaint is the test's failure.
 func until(t testing.TB, check func() error) {
 	t.Helper()
-	for deadline := time.Now().Add(testbed.Patience); ; time.Sleep(100 * time.Millisecond) {
+	for began := time.Now(); ; time.Sleep(100*time.Millisecond + time.Since(began)/20) {
 		err := check()
 		if err == nil {
 			return
 		}
-		if time.Now().After(deadline) {
+		if time.Since(began) > testbed.Patience {
 			t.Fatalf("gave up waiting: %v", err)
 		}
 	}

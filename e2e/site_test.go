@@ -29,6 +29,8 @@ type site struct {
 	// controller is the last of controllers.
 	controller  *process
 	controllers []*process
+	// companions may run on when every cell has gone.
+	companions []*process
 }
 
 // onSite runs a test apart from all others, on a site with no controller yet.

@@ -48,6 +48,11 @@ const (
 	manyOrphans       branch = "many orphans are reported, not ended"
 	overlap           branch = "a pod runs beside its written-off copy"
 	stubPurged        branch = "a stub is purged"
+	staleStatus       branch = "a status is written to a pod that has changed"
+	answerBehind      branch = "a query's answer is older than the log"
+	shownNotFound     branch = "a cluster's pod is Failed as NotFound"
+	orphanedTwin      branch = "a twin is deleted whose pod is gone"
+	nameTaken         branch = "a cluster's pod waits for its name"
 )
 
 // rareEvents are in the words of the transcript.
@@ -85,6 +90,7 @@ func Branches() []string {
 	var names []string
 	for _, b := range []branch{
 		conflictWithSelf, conflictWithOther, appendOfTheDead, futureRelease, launchRepeated, repeatAnswered, slotFenced, manyOrphans, overlap, stubPurged,
+		staleStatus, answerBehind, shownNotFound, orphanedTwin, nameTaken,
 	} {
 		names = append(names, string(b))
 	}

@@ -39,6 +39,9 @@ const (
 	ledgerWriteFails      Fault = "ledger write fails"
 	purgeCutShort         Fault = "purge cut short"
 	agentCrashAtWork      Fault = "agent crashes around its runtime"
+	virtualNodeCrash      Fault = "virtual node crashes"
+	slowKubeCall          Fault = "slow call of the virtual node"
+	staleKubeCache        Fault = "stale cache of the cluster"
 )
 
 // hazards has the highest chance with which each strikes.
@@ -54,6 +57,7 @@ var hazards = []struct {
 	{listingFails, 0.3}, {staleListing, 0.7}, {staleProbe, 1}, {terminationFails, 0.8},
 	{dispatchPanic, 0.2}, {passingStepError, 0.4}, {cellFault, 0.3}, {permanentStepError, 0.03},
 	{ledgerWriteFails, 0.1}, {agentCrashAtWork, 0.2}, {purgeCutShort, 0.8},
+	{virtualNodeCrash, 0.05}, {slowKubeCall, 0.1}, {staleKubeCache, 0.5},
 }
 
 // The dice decide which hazards strike.

@@ -26,6 +26,11 @@ var incidents = []incident{
 	{fault: "NATS outage", world: (*world).natsOutage},
 	{fault: "two controllers", world: (*world).secondController},
 	{fault: "archive", world: func(w *world, _ time.Duration) { w.archive() }},
+	{fault: "killed virtual node", world: func(w *world, d time.Duration) {
+		if w.kube != nil {
+			w.kube.killNode(d)
+		}
+	}},
 	{fault: "orphan", world: func(w *world, _ time.Duration) { w.cloud.plantOrphan() }},
 	{fault: "many orphans", world: func(w *world, _ time.Duration) {
 		for range 6 {

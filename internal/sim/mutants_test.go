@@ -10,6 +10,18 @@ import (
 // Each mutant breaks one safety rule, in a copy of one file that is laid over the
 // tree for one build. The product has no switches for this.
 var mutants = []struct{ rule, file, old, broken string }{
+	{"a twin whose name the cluster has used again is deleted", "internal/vnode/twin/decide.go",
+		`(f.Pod == nil || f.Pod.UID != f.Holder.UID)`, `f.Pod == nil`},
+	{"a virtual node deletes only its own pods", "internal/vnode/twin/decide.go",
+		`return o.Owns(f.Holder) && (`, `return f.Holder != nil && (`},
+	{"an answer that is older than the log is not acted on", "internal/vnode/twin/decide.go",
+		`case f.behind():`, `case false:`},
+	{"a pod that was sent is not sent again", "internal/vnode/twin/decide.go",
+		`case f.Twin == nil && f.wasSent():`, `case false:`},
+	{"a twin that was cut short has not succeeded", "internal/vnode/twin/decide.go",
+		`pod.DeletionTimestamp == nil && f.wasCutShort():`, `false:`},
+	{"a container stays terminated where the API server insists", "internal/vnode/twin/status.go",
+		`*now[i] = *old`, `_ = i`},
 	{"a taken slot is not granted", "actors/node/slots.go",
 		`case slot.Holder != nil:`, `case slot.Holder != nil && !forDaemon && !s.Machine.IsHost():`},
 	{"a node that is not ready grants nothing", "actors/node/slots.go",

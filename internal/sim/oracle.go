@@ -36,6 +36,8 @@ type oracle struct {
 	starts    map[string]int
 	lastRanOn map[string]*machine
 	uids      map[string]int
+	// twins are those that the virtual node has asked for.
+	twins map[string]bool
 }
 
 // recorded is what the oracle has from the log, and so what a restore takes back.
@@ -59,10 +61,10 @@ type recorded struct {
 	daemons map[[2]string]string
 	// spent has the key for which each token was used.
 	spent map[string]string
-	// By UID.
-	created, seenRunning map[string]bool
-	finalPhases          map[string]corev1.PodPhase
-	requests             map[string]shell.Accepted
+	// By UID. cutShort were deleted before they had finished.
+	created, seenRunning, cutShort map[string]bool
+	finalPhases                    map[string]corev1.PodPhase
+	requests                       map[string]shell.Accepted
 }
 
 func (r recorded) length() uint64 { return uint64(len(r.records)) }
@@ -95,13 +97,13 @@ func newOracle(w *world) oracle {
 	return oracle{
 		world: w, auditor: audit.NewVerifier(),
 		authorized: map[events.Claim]bool{}, fenced: map[events.Claim]bool{}, ran: map[events.Claim]bool{},
-		succeeded: map[string]bool{}, starts: map[string]int{}, lastRanOn: map[string]*machine{}, uids: map[string]int{},
+		succeeded: map[string]bool{}, starts: map[string]int{}, lastRanOn: map[string]*machine{}, uids: map[string]int{}, twins: map[string]bool{},
 		recorded: recorded{
 			pods: newReplay(w.config.Pod), nodes: newReplay(w.config.Node), launches: newReplay(w.config.Launch), values: newReplay(values.Rules{}),
 			sets: newReplay(daemonset.Rules{}), cluster: newReplay(cluster.Rules{}),
 			history: map[string]*nodeHistory{}, abandoned: map[events.Claim]bool{}, disowned: map[events.Claim]bool{},
 			daemons: map[[2]string]string{}, spent: map[string]string{}, created: map[string]bool{}, seenRunning: map[string]bool{},
-			finalPhases: map[string]corev1.PodPhase{}, requests: map[string]shell.Accepted{},
+			cutShort: map[string]bool{}, finalPhases: map[string]corev1.PodPhase{}, requests: map[string]shell.Accepted{},
 		},
 	}
 }
@@ -138,6 +140,9 @@ func (o *oracle) stored(record eventlog.Record) {
 		before := o.pods.latest[record.Key].State
 		o.pods.apply(record)
 		o.podCommitted(commit, before)
+		if o.kube != nil {
+			o.kube.node.hear(commit)
+		}
 	case events.KindNode:
 		o.nodes.apply(record)
 		o.nodeCommitted(commit)
@@ -165,6 +170,8 @@ func (o *oracle) podCommitted(commit events.Commit, before pod.State) {
 			o.require(!before.Attempt.Holds(), "%s is created while the last pod of that name holds a claim", uid)
 			o.created[uid] = true
 			o.daemonCreated(e.Pod)
+		case events.DeletionRequested:
+			o.cutShort[uid] = o.cutShort[uid] || o.finalPhases[uid] == ""
 		case events.PodDeleted:
 			delete(o.daemons, spotOf(s.Pod))
 		case events.Bound:

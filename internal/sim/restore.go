@@ -51,6 +51,7 @@ func (r recorded) clone() recorded {
 		pods: r.pods.clone(), nodes: r.nodes.clone(), launches: r.launches.clone(), values: r.values.clone(), sets: r.sets.clone(), cluster: r.cluster.clone(),
 		abandoned: maps.Clone(r.abandoned), disowned: maps.Clone(r.disowned), daemons: maps.Clone(r.daemons), spent: maps.Clone(r.spent),
 		created: maps.Clone(r.created), seenRunning: maps.Clone(r.seenRunning), finalPhases: maps.Clone(r.finalPhases), requests: maps.Clone(r.requests),
+		cutShort: maps.Clone(r.cutShort),
 	}
 }
 
@@ -85,6 +86,9 @@ func (w *world) restore() bool {
 		o.audit(record, commit)
 	}
 	w.findStrays()
+	if w.kube != nil {
+		w.kube.killNode(latency) // A real one starts afresh.
+	}
 	fold := o.cluster.latest[events.ClusterKey]
 	fold.Key = events.ClusterKey
 	entry, _ := fold.Entry(events.Commit{ID: w.newID("id-"), Time: w.now, Events: events.List{events.Restored{}}})

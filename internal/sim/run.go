@@ -53,6 +53,12 @@ func Run(seed uint64) Result {
 		for i := range pick(w, 0, 0, 0, 1, 2) {
 			w.scheduleSet(fmt.Sprint("set", i+1), storm)
 		}
+		if w.random.IntN(4) == 0 {
+			w.joinKubernetes()
+			for _, name := range pick(w, []string{"x"}, []string{"x", "y", "z"}, []string{"x", "a"}) {
+				w.scheduleKubeUser(name, storm)
+			}
+		}
 		w.scheduleIncidents()
 		w.weatherTheStorm()
 
@@ -147,6 +153,9 @@ func (w *world) scheduleIncidents() {
 	}
 	if w.ownsHosts {
 		kinds = append(kinds, incidentNamed("host cut off"), incidentNamed(pick[Fault](w, "host cut off", "host switched off")))
+	}
+	if w.kube != nil {
+		kinds = append(kinds, incidentNamed("killed virtual node"))
 	}
 	if w.random.IntN(6) == 0 {
 		kinds = append(kinds, incidentNamed("archive"))

@@ -98,6 +98,15 @@ func (s *scene) do(words []string) {
 		}
 	case "delete":
 		s.delete(args[0], nil)
+	case "kubectl": // kubectl create NAME POLICY …, or kubectl delete NAME GRACE
+		if s.kube == nil {
+			s.joinKubernetes()
+		}
+		if args[0] == "create" {
+			s.kube.create(s.podOf(args[1], args[2:]))
+		} else {
+			s.kube.delete(args[1], int64(s.number(args[2])))
+		}
 	case "host": // host SLOTS CPUS
 		s.addHost(s.number(args[0]), s.number(args[1]))
 	case "instance":

@@ -37,8 +37,13 @@ func (w *world) empty() {
 	w.config.Dispenser.Pools, w.goingDown = nil, true
 	w.controllers[0].tell(protocol.Dispenser, protocol.Drain{})
 	w.controllers[0].tell(protocol.Daemons, protocol.Drain{})
+	if w.kube != nil {
+		for _, name := range w.kube.names {
+			w.kube.delete(name, 30)
+		}
+	}
 	for _, key := range w.oracle.pods.keys {
-		if w.oracle.pods.latest[key].State.Daemon == nil {
+		if s := w.oracle.pods.latest[key].State; s.Daemon == nil && !owner.Owns(s.Pod) {
 			w.delete(key.Name, nil)
 		}
 	}
@@ -55,6 +60,8 @@ func (w *world) unsettled() string {
 		return "a user has no answer"
 	case w.oracle.paused():
 		return "the controller is paused"
+	case w.kube != nil && w.kube.unsettled() != "":
+		return w.kube.unsettled()
 	}
 	if problem := cmp.Or(w.unsettledHosts(), w.unsettledInstances()); problem != "" {
 		return problem

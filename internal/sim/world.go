@@ -35,6 +35,8 @@ type world struct {
 	weather     weather
 	disaster    disaster
 	oracle      oracle
+	// kube is nil in a run without a virtual node.
+	kube *kubernetes
 	// commands counts the users' commands that have no final answer yet.
 	commands int
 	// ownsHosts is set for a run with hosts, and goingDown for the end of any.

@@ -1,0 +1,164 @@
+//go:build e2e && linux
+
+package e2e
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"golang.org/x/sync/errgroup"
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/cellactor/cellactor/client"
+	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/internal/testbed"
+)
+
+func TestKubePodCases(t *testing.T) {
+	onKube(t, func(k *kube) {
+		k.join()
+		var cases errgroup.Group
+		cases.SetLimit(8)
+		for _, name := range podCaseNames() {
+			cases.Go(func() error {
+				t.Run(name, func(t *testing.T) { k.runPodCase(t, k.ctl(t), name) })
+				return nil
+			})
+		}
+		testbed.Must(k, cases.Wait())
+		k.awaitNothingLeft()
+	})
+}
+
+func templateOf(pod *corev1.Pod) corev1.PodTemplateSpec {
+	return corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"app": pod.Name}}, Spec: pod.Spec}
+}
+
+func TestKubeJobsAndDeployments(t *testing.T) {
+	onKube(t, func(k *kube) {
+		k.join()
+		k.submit(encode(k, batchv1.Job{
+			TypeMeta: metav1.TypeMeta{APIVersion: "batch/v1", Kind: "Job"}, ObjectMeta: metav1.ObjectMeta{Name: "job"},
+			Spec: batchv1.JobSpec{Completions: new(int32(20)), Parallelism: new(int32(10)), BackoffLimit: new(int32(0)), Template: templateOf(k.job("job"))},
+		}))
+		k.kubectl("wait", "--for=condition=Complete", "job/job", "--timeout=110s").ok()
+		equal(k, "the job's runs", k.witness.count("job"), 20)
+		equal(k, "its output", k.kubectl("logs", "-l", "app=job").ok(), strings.Repeat("before\nafter\n", 20))
+		k.awaitNoCells()
+		k.kubectl("delete", "job", "job").ok()
+
+		template := templateOf(k.service("web", corev1.RestartPolicyAlways))
+		k.submit(encode(k, appsv1.Deployment{
+			TypeMeta: metav1.TypeMeta{APIVersion: "apps/v1", Kind: "Deployment"}, ObjectMeta: metav1.ObjectMeta{Name: "web"},
+			Spec: appsv1.DeploymentSpec{Selector: &metav1.LabelSelector{MatchLabels: template.Labels}, Template: template},
+		}))
+		roll := func(calls int, change ...string) {
+			k.kubectl(change...).ok()
+			k.kubectl("rollout", "status", "deployment/web", "--timeout=110s").ok()
+			k.witness.await("web", calls)
+			equal(k, "the service's starts", k.witness.count("web"), calls)
+		}
+		roll(3, "scale", "deployment/web", "--replicas=3")
+		roll(6, "set", "env", "deployment/web", "VERSION=2")
+		equal(k, "the new version", k.kubectl("exec", "deployment/web", "--", "sh", "-c", "echo $VERSION").ok(), "2\n")
+		roll(6, "scale", "deployment/web", "--replicas=0")
+		k.kubectl("wait", "--for=delete", "pods", "-l", "app=web", "--timeout=110s").ok()
+		k.awaitNothingLeft()
+	})
+}
+
+func TestKubeChangesAndRefusals(t *testing.T) {
+	onKube(t, func(k *kube) {
+		k.join()
+
+		gated := k.service("web", corev1.RestartPolicyAlways)
+		gated.Spec.ReadinessGates = []corev1.PodReadinessGate{{ConditionType: "example.com/listed"}}
+		k.launch(gated)
+		for _, stage := range []string{"Created to run", "Bound to node cell-", `Completed the dispatch step "start"`, "main is running"} {
+			k.await(stage, "describe", "pod", "web")
+		}
+		k.awaitField("web", `.status.conditions[?(@.type=="Ready")].reason`, "ReadinessGatesNotReady")
+		k.kubectl("patch", "pod", "web", "--subresource=status", "-p", `{"status":{"conditions":[{"type":"example.com/listed","status":"True"}]}}`).ok()
+		k.awaitField("web", `.status.conditions[?(@.type=="Ready")].status`, "True")
+
+		k.kubectl("label", "pod", "web", "tier=front").ok()
+		k.kubectl("annotate", "pod", "web", "cellactor/retry-on-interruption=1").ok()
+		k.awaitEvent("web", "those that choose the cell cannot change")
+		k.kubectl("set", "image", "pod/web", "main="+k.registry.Host+"/app:1").ok()
+		k.awaitField("web", ".status.containerStatuses[0].restartCount", "1")
+		equal(k, "the twin's label", k.pod("web").Labels["tier"], "front")
+		k.kubectl("debug", "web", "--image", k.busybox(), "--profile=general").ok()
+		k.awaitField("web", ".status.ephemeralContainerStatuses[0].state.waiting.message", "cannot be added")
+
+		for name, policy := range map[string]corev1.RestartPolicy{"refused-job": corev1.RestartPolicyNever, "refused-service": corev1.RestartPolicyAlways} {
+			pod := k.service(name, policy)
+			pod.Spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{NFS: &corev1.NFSVolumeSource{Server: "files", Path: "/"}}}}
+			k.submit(encode(k, pod))
+			k.awaitEvent(name, "spec.volumes[0].nfs")
+		}
+		equal(k, "the refused job's reason", k.awaitStatus("refused-job", corev1.PodFailed).Status.Reason, "Refused")
+		equal(k, "the refused service's phase", k.clusterPod("refused-service").Status.Phase, corev1.PodPending)
+
+		template := templateOf(k.service("daemon", corev1.RestartPolicyAlways))
+		k.submit(encode(k, appsv1.DaemonSet{
+			TypeMeta: metav1.TypeMeta{APIVersion: "apps/v1", Kind: "DaemonSet"}, ObjectMeta: metav1.ObjectMeta{Name: "daemon"},
+			Spec: appsv1.DaemonSetSpec{Selector: &metav1.LabelSelector{MatchLabels: template.Labels}, Template: template},
+		}))
+		k.await("DaemonSetPod", "get", "pods", "-l", "app=daemon")
+		k.await("apply the DaemonSet to cellactor", "describe", "pods", "-l", "app=daemon")
+		equal(k, "the controller's pods", len(k.pods()), 1)
+		equal(k, "its cells", len(k.nodes()), 1)
+
+		k.kubectl("delete", "daemonset/daemon", "pod/refused-job", "pod/refused-service", "--cascade=foreground").ok()
+		k.kubectl("delete", "pod/web", "--grace-period=1").ok()
+		k.awaitNothingLeft()
+	})
+}
+
+func TestKubeTouchesOnlyItsOwnPods(t *testing.T) {
+	onKube(t, func(k *kube) {
+		k.join()
+		native := k.startCounter("shared")
+		namesake := k.job("namesake")
+		namesake.Name = "shared"
+		k.submit(encode(k, namesake))
+		k.awaitField("shared", ".status.reason", "NameTaken")
+		k.kubectl("exec", "shared", "--", "true").exits(1)
+		k.kubectl("delete", "pod", "shared").ok()
+
+		k.launch(k.service("orphan", corev1.RestartPolicyAlways))
+		k.node.kill()
+		k.kubectl("delete", "pod", "orphan", "--force").ok()
+		k.submit(encode(k, namesake))
+		k.restartNode()
+		k.run("wait", "--for=delete", "pod/orphan", "--timeout", testbed.Patience.String()).ok()
+		k.awaitField("shared", ".status.reason", "NameTaken")
+		equal(k, "the native pod's process", k.shellOf("shared"), native.pid)
+		k.run("delete", "pod", "shared", "--wait=false").ok()
+		k.awaitStatus("shared", corev1.PodSucceeded)
+		k.kubectl("delete", "pod", "shared").ok()
+
+		// The first ignores TERM, so that its deletion is under way when the second comes.
+		first := k.launch(k.script("again", corev1.RestartPolicyNever, "trap '' TERM", k.witness.call("again"), "sleep 1000"))
+		k.kubectl("delete", "pod", "again", "--wait=false").ok()
+		k.kubectl("delete", "pod", "again", "--force").ok()
+		second := k.launch(k.service("again", corev1.RestartPolicyNever))
+		k.restartNode()
+		k.kubectl("label", "pod", "again", "seen=yes").ok()
+		twin := k.awaitPod("again", "labelled", func(pod *corev1.Pod) bool { return pod.Labels["seen"] == "yes" })
+		equal(k, "the twin's UID", twin.UID, second.UID)
+		equal(k, "its stage", client.PodStage(twin), commands.StageRunning)
+		equal(k, "the starts under the name", k.witness.count("again"), 2)
+		for _, commit := range k.log("pod/again") {
+			if slices.Contains(eventsIn(commit), "DeletionRequested") {
+				equal(k, "the UID of a deletion", commit.UID, string(first.UID))
+			}
+		}
+		k.kubectl("delete", "pod", "again").ok()
+		k.awaitNothingLeft()
+	})
+}

@@ -1,0 +1,102 @@
+package vnode
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/cellactor/cellactor/client"
+	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/vnode/twin"
+)
+
+// A delivery is what is known of the last values that were sent. It holds none of them.
+type delivery struct {
+	digest [sha256.Size]byte
+	// seq is the commit from which they hold.
+	seq uint64
+	// due is when they are to be fetched again, if they do not say so themselves.
+	due time.Time
+}
+
+// values has one of the two, or neither for an original that does not exist.
+type values struct {
+	Secret    *corev1.Secret
+	ConfigMap *corev1.ConfigMap
+}
+
+func (s *supplies) refresh(ctx context.Context, l *line, heard uint64, yield func()) error {
+	disturbed := heard > l.last.seq
+	if disturbed || !time.Now().Before(l.last.due) {
+		wanted, due, err := s.fetch(ctx, l.Supply)
+		if err != nil {
+			return err
+		}
+		text, err := json.Marshal(wanted)
+		if err != nil {
+			return err
+		}
+		next := delivery{digest: sha256.Sum256(text), seq: l.last.seq, due: due}
+		// Even a command that changes nothing is a commit.
+		if disturbed || next.digest != l.last.digest {
+			yield()
+			l.last.digest = [sha256.Size]byte{} // A command that fails may yet have its effect.
+			reply, err := s.send(ctx, l.Key, wanted)
+			if err != nil {
+				return err
+			}
+			next.seq = max(reply.Seq, heard)
+		}
+		l.last = next
+	}
+	if !l.last.due.IsZero() {
+		s.queue.AddAfter(l.Key, time.Until(l.last.due))
+	}
+	return nil
+}
+
+func (s *supplies) send(ctx context.Context, key events.Key, v values) (commands.Reply, error) {
+	meta := metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name, Labels: map[string]string{twin.SupplyLabel: s.Owner.Tag()}}
+	switch {
+	case v.ConfigMap != nil:
+		v.ConfigMap.ObjectMeta = meta
+		return s.controller.ApplyConfigMap(ctx, v.ConfigMap, client.WriteOptions{})
+	case v.Secret == nil:
+		return s.remove(ctx, key)
+	}
+	v.Secret.ObjectMeta = meta
+	reply, err := s.controller.ApplySecret(ctx, v.Secret, client.WriteOptions{})
+	if refusal, refused := errors.AsType[*commands.Error](err); !refused || refusal.Field != "type" {
+		return reply, err
+	}
+	// The original has been created again, as another type.
+	if _, err := s.remove(ctx, key); err != nil {
+		return commands.Reply{}, err
+	}
+	return s.controller.ApplySecret(ctx, v.Secret, client.WriteOptions{})
+}
+
+// remove leaves alone what does not have this node's label.
+func (s *supplies) remove(ctx context.Context, key events.Key) (reply commands.Reply, err error) {
+	var object metav1.Object
+	target, remove := commands.Get{Namespace: key.Namespace, Name: key.Name}, s.controller.DeleteConfigMap
+	if key.Kind == events.KindSecret {
+		object, err = s.controller.Secret(ctx, target)
+		remove = s.controller.DeleteSecret
+	} else {
+		object, err = s.controller.ConfigMap(ctx, target)
+	}
+	if err == nil && object.GetLabels()[twin.SupplyLabel] == s.Owner.Tag() {
+		reply, err = remove(ctx, commands.Delete{Namespace: key.Namespace, Name: key.Name, UID: string(object.GetUID())})
+	}
+	if commands.CodeOf(err) == commands.NotFound {
+		return reply, nil
+	}
+	return reply, err
+}

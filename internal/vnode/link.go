@@ -1,0 +1,97 @@
+package vnode
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/cellactor/cellactor/client"
+	"github.com/cellactor/cellactor/commands"
+)
+
+const (
+	pingEvery = time.Second
+	// unreachableAfter outlasts a restart of the controller. A node that is not Ready
+	// has its pods taken out of their Services.
+	unreachableAfter = 10 * time.Second
+)
+
+// A link is the connection to the controller, from when there first is one.
+type link struct {
+	Options
+	current atomic.Pointer[client.Client]
+}
+
+func (l *link) client() (*client.Client, error) {
+	if c := l.current.Load(); c != nil {
+		return c, nil
+	}
+	return nil, client.ErrNoController
+}
+
+// watch reports, again and again, why the controller cannot be reached, or nil.
+// It gives up only on what waiting cannot mend, such as a key that is refused.
+func (l *link) watch(ctx context.Context, report func(error)) error {
+	defer func() {
+		if c := l.current.Load(); c != nil {
+			c.Close()
+		}
+	}()
+	for {
+		err := l.dial()
+		if err != nil && !errors.Is(err, client.ErrNoController) {
+			return err
+		}
+		if err == nil {
+			err = l.ping(ctx)
+		}
+		if errors.Is(err, nats.ErrConnectionClosed) {
+			return fmt.Errorf("the controller no longer accepts this key: %w", err)
+		}
+		if ctx.Err() == nil {
+			report(err)
+		}
+		if !pause(ctx, pingEvery) {
+			return ctx.Err()
+		}
+	}
+}
+
+func (l *link) dial() error {
+	if l.current.Load() != nil {
+		return nil
+	}
+	config, err := l.Locate()
+	if err != nil {
+		return err
+	}
+	config.Patience = callLimit
+	c, err := client.Connect(config)
+	l.current.Store(c)
+	return err
+}
+
+// ping asks the controller itself, since NATS can be up without one.
+func (l *link) ping(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, unreachableAfter)
+	defer cancel()
+	_, err := l.current.Load().Node(ctx, l.Owner.Tag())
+	if commands.CodeOf(err) != "" {
+		return nil
+	}
+	return err
+}
+
+// pause reports whether ctx outlasts d.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}

@@ -1,0 +1,279 @@
+package twin
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/cellactor/cellactor/client"
+	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/workload"
+)
+
+const (
+	// timeToAppear is how long a pod that has not run may be missing at the controller.
+	timeToAppear = time.Minute
+	// leastGrace is what a kubelet gives a pod that is deleted by force.
+	leastGrace int64 = 2
+	// refusalHolds until the pod is offered again, since the controller's configuration may change.
+	refusalHolds = time.Minute
+)
+
+// The reasons that the node gives by itself.
+const (
+	ReasonNotFound  = "NotFound"
+	ReasonRefused   = "Refused"
+	reasonDeleted   = "Deleted"
+	reasonDaemon    = "DaemonSetPod"
+	reasonNameTaken = "NameTaken"
+	reasonNoValues  = "ValuesUnavailable"
+)
+
+// Facts are what has been found out about one namespace and name.
+type Facts struct {
+	// Pod is the cluster's, if it has one on this node. It may be out of date unless Doubtful.
+	Pod *corev1.Pod
+	// Holder is the controller's pod that has the name. Twin is the one with Pod's UID, even if deleted.
+	Holder, Twin *corev1.Pod
+	// News are the name's commits from NewsAfter on, read after Holder and Twin.
+	News []events.Commit
+	// Restore is the ID of the log's last restore, if it has had one. It is needed only where RunsOnce.
+	Restore string
+	// Supplied says that the pod's supplies are at the controller. If not, Obstacle may say why.
+	Supplied bool
+	Obstacle string
+	DNS      workload.DNS
+	Now      time.Time
+}
+
+// Doubtful reports whether Pod must be read from the API server itself, after
+// Holder. A cache is not enough to delete a pod on.
+func (o Owner) Doubtful(f Facts) bool {
+	return o.Owns(f.Holder) && (f.Pod == nil || f.Pod.UID != f.Holder.UID)
+}
+
+// NewsAfter gives the sequence after which News start.
+func (f Facts) NewsAfter() uint64 {
+	if f.Twin == nil {
+		return seqOf(f.Holder)
+	}
+	return min(markOf(f.Pod).seq(), seqOf(f.Twin))
+}
+
+// RunsOnce reports whether Pod has no twin, and must not get a second after one that a restore has lost.
+func (f Facts) RunsOnce() bool {
+	return f.Pod != nil && f.Twin == nil && f.Pod.Spec.RestartPolicy == corev1.RestartPolicyNever
+}
+
+// A Step is what is to be done, in this order. Each part may be repeated, and
+// what it changes leads to another look.
+type Step struct {
+	// Delete, Update and Create are for the controller. A refusal of Create goes to Refused.
+	Delete         *commands.Delete
+	Update, Create *corev1.Pod
+	// Status must be written only to the version of the pod that was in the Facts.
+	// Once it is, Told and Warning are for the pod's events.
+	Status  *corev1.PodStatus
+	Told    []events.Commit
+	Warning bool
+	// Unheeded are the changes, to the pod or its values, that have had no effect.
+	Unheeded []string
+	// Remove takes the pod out of the cluster, by its UID.
+	Remove bool
+	// Recheck, if set, is when to look again although nothing has changed.
+	Recheck time.Duration
+}
+
+// ErrBehind says that the controller's answer is older than its log.
+var ErrBehind = errors.New("the controller has yet to read the pod's last commit")
+
+// Decide gives the next step.
+func (o Owner) Decide(f Facts) (Step, error) {
+	f.Now = f.Now.Truncate(time.Second) // The API server keeps no more.
+	var step Step
+	switch {
+	case f.behind():
+		return step, ErrBehind
+	case f.Pod == nil:
+	case o.Owns(f.Twin):
+		step = o.follow(f)
+	case f.Pod.DeletionTimestamp != nil:
+		step = f.end(reasonDeleted, "the pod was deleted while the controller did not have it")
+		step.Remove = awaitsRemoval(f.Pod)
+	case isFinished(f.Pod):
+	case f.Twin == nil && f.wasSent():
+		step = f.missing()
+	default:
+		step = o.send(f)
+	}
+	if o.Doubtful(f) {
+		step.Delete = deletion(f.Holder, leastGrace, f.Now)
+	}
+	return step, nil
+}
+
+func (f Facts) behind() bool {
+	if len(f.News) == 0 {
+		return false
+	}
+	last := f.News[len(f.News)-1]
+	if known := cmp.Or(f.Twin, f.Holder); known != nil {
+		return last.Seq > seqOf(known)
+	}
+	// The controller knows of no pod, which is right if the last is archived, or is another's and deleted.
+	deleted := false
+	for _, commit := range f.News {
+		for _, event := range commit.Events {
+			switch event.(type) {
+			case events.PodCreated:
+				deleted = false
+			case events.PodDeleted:
+				deleted = f.Pod == nil || commit.UID != string(f.Pod.UID)
+			case events.Archived:
+				deleted = true
+			}
+		}
+	}
+	return !deleted
+}
+
+// wasSent reports whether the pod may have run, and the controller would not refuse a second run.
+func (f Facts) wasSent() bool {
+	m := markOf(f.Pod)
+	return m.Status == accepted || m.Status == sending && m.Message != sendingMark(f.Restore).Message || hasRun(f.Pod)
+}
+
+func (f Facts) missing() Step {
+	if left := markOf(f.Pod).LastTransitionTime.Add(timeToAppear).Sub(f.Now); left > 0 && !hasRun(f.Pod) {
+		return Step{Recheck: left}
+	}
+	return f.end(ReasonNotFound, "the controller does not have the pod, which it had been sent")
+}
+
+func (o Owner) send(f Facts) Step {
+	switch {
+	case isDaemon(f.Pod):
+		return f.hold(reasonDaemon, "a DaemonSet's pod would get a cell of its own, beside no workload; "+
+			"apply the DaemonSet to cellactor to run it on every cell, and keep this one off the node by its affinity")
+	case o.Owns(f.Holder):
+		return Step{} // Its predecessor is being deleted.
+	case f.Holder != nil || f.Twin != nil:
+		return f.hold(reasonNameTaken, "the controller has a pod of this name that is not from this node; this one starts when that is deleted")
+	case f.Obstacle != "":
+		return f.hold(reasonNoValues, f.Obstacle)
+	case !f.Supplied:
+		return Step{}
+	case f.RunsOnce() && markOf(f.Pod).Status != sending:
+		return f.write(waiting(f.Pod, "", ""), sendingMark(f.Restore))
+	}
+	return Step{Create: o.Manifest(f.Pod, f.DNS)}
+}
+
+// Refused gives the step after the controller has refused a Create, and false if that is to be tried again.
+func Refused(f Facts, refusal *commands.Error) (Step, bool) {
+	f.Now = f.Now.Truncate(time.Second)
+	switch code := refusal.Code; {
+	case code == commands.AlreadyExists && refusal.Field == "metadata.uid":
+		return f.write(waiting(f.Pod, "", ""), acceptedMark(commands.StageWaiting, 0)), true
+	case code != commands.Invalid && code != commands.Forbidden && code != commands.TooLarge:
+		return Step{}, false
+	case f.Pod.Spec.RestartPolicy == corev1.RestartPolicyAlways:
+		// Its ReplicaSet would answer a failure with another pod, without end.
+		step := f.hold(ReasonRefused, refusal.Message)
+		step.Recheck = refusalHolds
+		return step, true
+	}
+	status := waiting(f.Pod, ReasonRefused, refusal.Message)
+	status.Phase = corev1.PodFailed
+	return f.warn(status, newMark(held, ReasonRefused, "")), true
+}
+
+func (o Owner) follow(f Facts) (step Step) {
+	pod, twin := f.Pod, f.Twin
+	stage, m := client.PodStage(twin), markOf(pod)
+	status, next := o.statusOf(twin), acceptedMark(stage, seqOf(twin))
+	switch {
+	case isFinished(pod) && (pod.Status.Phase != status.Phase || pod.Status.Reason == ReasonNotFound):
+		// A final phase stays, whoever gave it.
+	case !isFinished(pod) && pod.DeletionTimestamp == nil && f.wasCutShort():
+		// Its containers may have exited with 0 on TERM, and their work is not done.
+		status.Phase, status.Reason, status.Message = corev1.PodFailed, ReasonNotFound, "the pod was deleted at the controller"
+		step = f.warn(status, next)
+	default:
+		step = f.write(status, next)
+	}
+	for _, commit := range f.News {
+		if step.Status != nil && commit.UID == string(pod.UID) && commit.Seq > m.seq() {
+			step.Told = append(step.Told, commit)
+		}
+	}
+	switch {
+	case stage == commands.StageDeleted:
+		step.Remove = awaitsRemoval(pod)
+	case pod.DeletionTimestamp != nil:
+		step.Delete = deletion(twin, cmp.Or(*pod.DeletionGracePeriodSeconds, leastGrace), f.Now)
+	case isFinished(twin) || twin.DeletionTimestamp != nil:
+	case isFinished(pod):
+		step.Delete = deletion(twin, leastGrace, f.Now)
+	default:
+		step.Update, step.Unheeded = update(pod, twin), unheeded(pod, twin)
+		if f.Obstacle != "" {
+			step.Unheeded = append(step.Unheeded, f.Obstacle)
+		}
+	}
+	return step
+}
+
+// wasCutShort reports whether the twin has ended because it was deleted, rather than before.
+func (f Facts) wasCutShort() bool {
+	if !isFinished(f.Twin) || f.Twin.DeletionTimestamp == nil {
+		return false
+	}
+	if markOf(f.Pod).Reason == string(commands.StageTerminating) {
+		return true
+	}
+	for _, commit := range f.News {
+		for _, event := range commit.Events {
+			_, finished := event.(events.PodFinished)
+			if _, deleted := event.(events.DeletionRequested); (finished || deleted) && commit.UID == string(f.Twin.UID) {
+				return deleted
+			}
+		}
+	}
+	return true
+}
+
+// deletion is nil if one is under way that would not end much later. Even a command
+// that changes nothing is a commit, which leads to another look.
+func deletion(twin *corev1.Pod, grace int64, now time.Time) *commands.Delete {
+	const clockSkew = 2
+	if end := twin.DeletionTimestamp; end != nil && (grace >= *twin.DeletionGracePeriodSeconds || end.Unix()-now.Unix()-clockSkew <= grace) {
+		return nil
+	}
+	return &commands.Delete{Namespace: twin.Namespace, Name: twin.Name, UID: string(twin.UID), GracePeriodSeconds: &grace}
+}
+
+// awaitsRemoval is false too for a pod that only its finalizers keep.
+func awaitsRemoval(pod *corev1.Pod) bool {
+	return pod.DeletionTimestamp != nil && *pod.DeletionGracePeriodSeconds > 0
+}
+
+func isFinished(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
+func isDaemon(pod *corev1.Pod) bool {
+	owner := metav1.GetControllerOfNoCopy(pod)
+	return owner != nil && owner.Kind == "DaemonSet"
+}
+
+func hasRun(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(statusesOf(&pod.Status), func(c *corev1.ContainerStatus) bool {
+		return c.State.Running != nil || c.State.Terminated != nil || c.LastTerminationState.Terminated != nil
+	})
+}

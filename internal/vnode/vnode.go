@@ -1,0 +1,173 @@
+// Package vnode is the virtual node: a client of a Kubernetes cluster and of a
+// controller, which keeps nothing of its own. Package twin has its rules.
+package vnode
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"time"
+
+	vklog "github.com/virtual-kubelet/virtual-kubelet/log"
+	vkslog "github.com/virtual-kubelet/virtual-kubelet/log/slog"
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	coreinformers "k8s.io/client-go/informers/core/v1"
+	"k8s.io/client-go/kubernetes"
+	corelisters "k8s.io/client-go/listers/core/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/record"
+
+	"github.com/cellactor/cellactor/client"
+	"github.com/cellactor/cellactor/internal/vnode/kubeletapi"
+	"github.com/cellactor/cellactor/internal/vnode/twin"
+	"github.com/cellactor/cellactor/internal/workload"
+)
+
+// Options configure a virtual node.
+type Options struct {
+	Cluster *rest.Config
+	// Locate is called until a controller answers.
+	Locate func() (client.Config, error)
+	// Owner's Cluster may be empty, for the UID of the namespace kube-system.
+	Owner    twin.Owner
+	Labels   map[string]string
+	Capacity corev1.ResourceList
+	NoTaint  bool
+	// Listen is the address of the kubelet API, and Address where the API server finds that, if not at Listen's host.
+	Listen  string
+	Address net.IP
+	TLS     kubeletapi.Files
+	// DNS may lack Servers, for the address of the Service kube-dns.
+	DNS         workload.DNS
+	TokenMaxAge time.Duration
+	// NetworkAgent is the path of a kubeconfig, or empty.
+	NetworkAgent string
+	Version      string
+	Log          *slog.Logger
+}
+
+// A cluster is the node's view of Kubernetes.
+type cluster struct {
+	api                        kubernetes.Interface
+	podChanges, serviceChanges cache.SharedIndexInformer
+	pods                       corelisters.PodLister
+	services                   corelisters.ServiceLister
+	recorder                   record.EventRecorder
+}
+
+// callLimit bounds one look at a pod or a supply, and a call's wait for an absent controller.
+const callLimit = 15 * time.Second
+
+// Run serves until ctx ends. The node and its pods stay as they are.
+func Run(ctx context.Context, o Options) error {
+	if o.NetworkAgent != "" {
+		if _, err := readKubeconfig(o.NetworkAgent); err != nil {
+			return err
+		}
+	}
+	listener, err := net.Listen("tcp", o.Listen)
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	ctx, stop := context.WithCancel(vklog.WithLogger(ctx, vkslog.FromSlog(o.Log)))
+	defer stop()
+	// Each has its own rate limit, so that neither pods nor callers hold up the lease.
+	forPods, err1 := connect(o.Cluster, 200)
+	forNode, err2 := connect(o.Cluster, 10)
+	forCallers, err3 := connect(o.Cluster, 50)
+	if err := cmp.Or(err1, err2, err3); err != nil {
+		return err
+	}
+	if o.Owner.Cluster == "" {
+		system, err := forPods.CoreV1().Namespaces().Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{})
+		if err != nil {
+			return fmt.Errorf("read the cluster's ID: %w", err)
+		}
+		o.Owner.Cluster = string(system.UID)
+	}
+	node, err := newNode(ctx, forNode, o, listener.Addr().(*net.TCPAddr))
+	if err != nil {
+		return err
+	}
+	k, err := watchCluster(ctx, forPods, o.Owner.Node)
+	if err != nil {
+		return err
+	}
+	link := &link{Options: o}
+	server, err := kubeletapi.New(ctx, kubeletapi.Options{
+		Node: o.Owner.Node, Address: node.address, Files: o.TLS, Cluster: forCallers, Pods: k.pods, Controller: link.client, Log: o.Log,
+	})
+	if err != nil {
+		return err
+	}
+	parts, ctx := errgroup.WithContext(ctx)
+	parts.Go(func() error { return server.Serve(ctx, listener) })
+	parts.Go(func() error { return node.run(ctx) })
+	parts.Go(func() error { return link.watch(ctx, node.report) })
+	parts.Go(func() error { return attend(ctx, o, k, link) })
+	return parts.Wait()
+}
+
+func connect(config *rest.Config, perSecond int) (kubernetes.Interface, error) {
+	config = rest.CopyConfig(config)
+	config.QPS, config.Burst = float32(perSecond), 2*perSecond
+	return kubernetes.NewForConfig(config)
+}
+
+func boundTo(node string) fields.Selector { return fields.OneTermEqualSelector("spec.nodeName", node) }
+
+// watchCluster returns once its caches are full.
+func watchCluster(ctx context.Context, api kubernetes.Interface, node string) (*cluster, error) {
+	// An informer would try for ever, and a missing permission should stop the program.
+	_, podsErr := api.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: boundTo(node).String(), Limit: 1})
+	_, servicesErr := api.CoreV1().Services("").List(ctx, metav1.ListOptions{Limit: 1})
+	if err := cmp.Or(podsErr, servicesErr); err != nil {
+		return nil, err
+	}
+	byNamespace := func() cache.Indexers { return cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc} }
+	k := &cluster{
+		api:            api,
+		podChanges:     coreinformers.NewFilteredPodInformer(api, "", 0, byNamespace(), func(o *metav1.ListOptions) { o.FieldSelector = boundTo(node).String() }),
+		serviceChanges: coreinformers.NewServiceInformer(api, "", 0, byNamespace()),
+		recorder:       newRecorder(ctx, api, node),
+	}
+	k.pods, k.services = corelisters.NewPodLister(k.podChanges.GetIndexer()), corelisters.NewServiceLister(k.serviceChanges.GetIndexer())
+	go k.podChanges.RunWithContext(ctx)
+	go k.serviceChanges.RunWithContext(ctx)
+	if !cache.WaitForCacheSync(ctx.Done(), k.podChanges.HasSynced, k.serviceChanges.HasSynced) {
+		return nil, ctx.Err()
+	}
+	return k, nil
+}
+
+// onChange tells of each object there is, returns, and tells of each change until ctx ends.
+// Of before and after, one may be nil.
+func onChange[T any](ctx context.Context, informer cache.SharedIndexInformer, tell func(before, after *T)) error {
+	registration, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc:    func(after any) { tell(nil, after.(*T)) },
+		UpdateFunc: func(before, after any) { tell(before.(*T), after.(*T)) },
+		DeleteFunc: func(before any) {
+			if missed, is := before.(cache.DeletedFinalStateUnknown); is {
+				before = missed.Obj
+			}
+			if last, known := before.(*T); known {
+				tell(last, nil)
+			}
+		},
+	})
+	if err != nil {
+		return err
+	}
+	context.AfterFunc(ctx, func() { _ = informer.RemoveEventHandler(registration) }) // It fails only for another informer's.
+	if !cache.WaitForCacheSync(ctx.Done(), registration.HasSynced) {
+		return ctx.Err()
+	}
+	return nil
+}
