@@ -76,7 +76,7 @@ func TestKubeNodeFollowsTheController(t *testing.T) {
 		k.submit(encode(k, early))
 		k.awaitNodeReady("False")
 		k.kubectl("logs", "web").exits(1)
-		k.up()
+		k.up("--listen", "127.0.0.1:4999")
 		k.awaitNodeReady("True")
 		k.awaitStatus("early", corev1.PodSucceeded)
 		k.awaitField("web", `.status.conditions[?(@.type=="Ready")].status`, "True")
@@ -103,7 +103,10 @@ func TestKubePodsThatMoveOrVanish(t *testing.T) {
 		k.awaitField("mover", ".status.containerStatuses[0].restartCount", "1")
 		k.awaitStatus("mover", corev1.PodRunning)
 		k.awaitEvent("mover", "to move to a free node")
-		if strings.Contains(seen(), "Failed") || strings.Contains(seen(), "137") {
+		k.run("drain", k.pod("mover").Spec.NodeName).ok()
+		k.awaitField("mover", ".status.containerStatuses[0].restartCount", "2")
+		k.awaitEvent("mover", "after restart 2")
+		if strings.Contains(seen()+k.kubectl("events", "--for", "pod/mover").ok(), "Failed") || strings.Contains(seen(), "137") {
 			k.Errorf("a move looked like a failure:\n%s", seen())
 		}
 

@@ -162,3 +162,21 @@ func TestKubeTouchesOnlyItsOwnPods(t *testing.T) {
 		k.awaitNothingLeft()
 	})
 }
+
+func TestKubeBurstOnFakeCellsLosesNoEvent(t *testing.T) {
+	const pods = 150
+	onKube(t, func(k *kube) {
+		k.up("--config", k.write("config.yaml", "{provider: fake, limits: {maxCells: 1000}}"))
+		k.startNode("--no-taint")
+		template := templateOf(k.job("burst"))
+		template.Spec.Containers[0].Command = []string{"exit", "0"}
+		k.submit(encode(k, batchv1.Job{
+			TypeMeta: metav1.TypeMeta{APIVersion: "batch/v1", Kind: "Job"}, ObjectMeta: metav1.ObjectMeta{Name: "burst"},
+			Spec: batchv1.JobSpec{Completions: new(int32(pods)), Parallelism: new(int32(pods)), Template: template},
+		}))
+		k.kubectl("wait", "--for=condition=Complete", "job/burst", "--timeout=110s").ok()
+		for _, reason := range []string{"PodCreated", "Bound", "PodFinished"} {
+			k.await(strings.Repeat("cellactor", pods), "get", "events", "--field-selector", "reason="+reason, "-o", "jsonpath={range .items[*]}{.source.host}{end}")
+		}
+	})
+}

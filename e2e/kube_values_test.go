@@ -74,7 +74,10 @@ func TestKubeSecretsAreCopied(t *testing.T) {
 		equal(k, "the phase of a pod whose secret is too large", k.clusterPod("large").Status.Phase, corev1.PodPending)
 
 		token := k.kubectl("exec", "second", "--", "cat", accountFiles+"token").ok()
-		said := k.run("audit", "log", "-o", "jsonl").ok() + k.controller.stderr.String() + k.node.stderr.String() + k.kubectl("get", "pods,events", "-o", "json").ok()
+		said := k.run("audit", "log", "-o", "jsonl").ok() + k.controller.stderr.String() + k.kubectl("get", "pods,events", "-o", "json").ok()
+		for _, node := range k.nodeRuns {
+			said += node.stderr.String()
+		}
 		for _, value := range []string{"first-value", "second-value", "third-value", "fourth-value", token} {
 			if strings.Contains(said, value) || strings.Contains(said, base64.StdEncoding.EncodeToString([]byte(value))) {
 				k.Errorf("%s has leaked", value)
@@ -95,7 +98,11 @@ func TestKubeAccountsServicesAndDNS(t *testing.T) {
 		k.kubectl("create", "service", "clusterip", "kube-dns", "-n", "kube-system", "--tcp=53", "--clusterip=10.96.0.10").ok()
 		k.kubectl("create", "service", "clusterip", "my-db", "--tcp=5432", "--clusterip=10.96.0.20").ok()
 		k.kubectl("create", "serviceaccount", "builder").ok()
-		k.join("--cluster-id", "test", "--client-ca-file", k.Path("ca.crt"), "--token-max-age", "3s", "--network-agent-kubeconfig", k.KubeconfigOf("proxy"))
+		k.up()
+		k.pipe(`{"apiVersion": "v1", "kind": "Secret", "metadata": {"namespace": "kube-system", "name": "cellactor-network-agent"}}`, "apply", "-f", "-").ok()
+		k.startNode("--cluster-id", "test", "--client-ca-file", k.Path("ca.crt"), "--no-taint", "--token-max-age", "3s", "--network-agent-kubeconfig", k.KubeconfigOf("proxy"))
+		k.node.awaitOutput("that Secret is not this node's")
+		k.run("delete", "secret", "-n", "kube-system", "cellactor-network-agent").ok()
 
 		pod := k.service("web", corev1.RestartPolicyAlways)
 		pod.Spec.ServiceAccountName = "builder"
@@ -126,7 +133,7 @@ func TestKubeAccountsServicesAndDNS(t *testing.T) {
 		k.run("delete", "pod", "-n", "kube-system", "agent").ok()
 
 		k.kubectl("delete", "pod", "web").ok()
-		k.nodeArgs = k.nodeArgs[:4]
+		k.nodeArgs = k.nodeArgs[:5]
 		k.restartNode()
 		k.awaitNothingLeft()
 	})
@@ -140,6 +147,13 @@ func TestKubeImageAndManifests(t *testing.T) {
 		k.submit(encode(k, k.script("lookup", corev1.RestartPolicyNever, "nslookup -type=a my-db.default.svc.cluster.local")))
 		k.awaitStatus("lookup", corev1.PodSucceeded)
 		k.kubectl("logs", "lookup").ok(testbed.OutsideAddress)
+
+		manual, err := os.ReadFile(inRepository(k, "docs/kubernetes.md"))
+		testbed.Must(k, err)
+		example := regexp.MustCompile("(?s)```yaml\n(apiVersion: apps/v1.*?)```").FindSubmatch(manual)[1]
+		k.controller.kill()
+		k.up("--config", k.write("config.yaml", "pods: {allow: [hostNetwork, privileged]}"))
+		k.pipe(string(example), "apply", "--dry-run", "-f", "-").ok()
 
 		k.kubectl("apply", "--dry-run=server", "--warnings-as-errors", "-f", inRepository(k, "deploy")).ok()
 		image := start(k, exec.Command("go", "run", "../internal/dist", "-arch", runtime.GOARCH, "-o", k.home)).waitFor(10 * testbed.Patience).ok()

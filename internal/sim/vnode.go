@@ -88,7 +88,7 @@ func (n *virtualNode) wake(name string) {
 
 func (n *virtualNode) finish(name string, ok bool) {
 	if !ok {
-		n.after(n.between(latency, 5*time.Second), func() { n.run(func() { n.look(name) }) })
+		n.after(n.pause(5*time.Second), func() { n.run(func() { n.look(name) }) })
 		return
 	}
 	again := n.looking[name]

@@ -70,6 +70,16 @@ func (s *supplies) send(ctx context.Context, key events.Key, v values) (commands
 	case v.Secret == nil:
 		return s.remove(ctx, key)
 	}
+	// No other name lacks the tag, and so can be somebody else's.
+	if key == s.networkAgentKey() {
+		existing, err := s.controller.Secret(ctx, commands.Get{Namespace: key.Namespace, Name: key.Name})
+		if err == nil && existing.Labels[twin.SupplyLabel] != s.Owner.Tag() {
+			err = errors.New("that Secret is not this node's; delete it, or pass another --node-name")
+		}
+		if err != nil && commands.CodeOf(err) != commands.NotFound {
+			return commands.Reply{}, err
+		}
+	}
 	v.Secret.ObjectMeta = meta
 	reply, err := s.controller.ApplySecret(ctx, v.Secret, client.WriteOptions{})
 	if refusal, refused := errors.AsType[*commands.Error](err); !refused || refusal.Field != "type" {
@@ -95,7 +105,7 @@ func (s *supplies) remove(ctx context.Context, key events.Key) (reply commands.R
 	if err == nil && object.GetLabels()[twin.SupplyLabel] == s.Owner.Tag() {
 		reply, err = remove(ctx, commands.Delete{Namespace: key.Namespace, Name: key.Name, UID: string(object.GetUID())})
 	}
-	if commands.CodeOf(err) == commands.NotFound {
+	if code := commands.CodeOf(err); code == commands.NotFound || code == commands.Invalid { // Nothing has an invalid name.
 		return reply, nil
 	}
 	return reply, err

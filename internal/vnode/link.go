@@ -24,6 +24,8 @@ const (
 type link struct {
 	Options
 	current atomic.Pointer[client.Client]
+	// config is the current client's.
+	config client.Config
 }
 
 func (l *link) client() (*client.Client, error) {
@@ -49,6 +51,9 @@ func (l *link) watch(ctx context.Context, report func(error)) error {
 		if err == nil {
 			err = l.ping(ctx)
 		}
+		if err != nil {
+			l.dropIfMoved()
+		}
 		if errors.Is(err, nats.ErrConnectionClosed) {
 			return fmt.Errorf("the controller no longer accepts this key: %w", err)
 		}
@@ -72,7 +77,17 @@ func (l *link) dial() error {
 	config.Patience = callLimit
 	c, err := client.Connect(config)
 	l.current.Store(c)
+	l.config = config
 	return err
+}
+
+// dropIfMoved makes way for a controller that has started again at another address.
+func (l *link) dropIfMoved() {
+	if now, err := l.Locate(); err == nil && now.URL != l.config.URL {
+		if c := l.current.Swap(nil); c != nil {
+			c.Close()
+		}
+	}
 }
 
 // ping asks the controller itself, since NATS can be up without one.

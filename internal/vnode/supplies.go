@@ -196,7 +196,9 @@ func (s *supplies) deliver(ctx context.Context, key events.Key, yield func()) er
 	s.mu.Unlock()
 
 	err := s.refresh(ctx, l, heard, yield)
-	if errors.Is(err, client.ErrNoController) || s.life.Err() != nil {
+	// An API server that has just started refuses for a moment, which is no news for a pod.
+	const passingTries = 8
+	if errors.Is(err, client.ErrNoController) || s.life.Err() != nil || err != nil && s.queue.NumRequeues(key) < passingTries {
 		return err
 	}
 	obstacle := ""

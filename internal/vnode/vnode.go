@@ -21,7 +21,6 @@ import (
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
-	"k8s.io/client-go/tools/record"
 
 	"github.com/cellactor/cellactor/client"
 	"github.com/cellactor/cellactor/internal/vnode/kubeletapi"
@@ -58,7 +57,7 @@ type cluster struct {
 	podChanges, serviceChanges cache.SharedIndexInformer
 	pods                       corelisters.PodLister
 	services                   corelisters.ServiceLister
-	recorder                   record.EventRecorder
+	recorder                   recorder
 }
 
 // callLimit bounds one look at a pod or a supply, and a call's wait for an absent controller.
@@ -82,7 +81,8 @@ func Run(ctx context.Context, o Options) error {
 	forPods, err1 := connect(o.Cluster, 200)
 	forNode, err2 := connect(o.Cluster, 10)
 	forCallers, err3 := connect(o.Cluster, 50)
-	if err := cmp.Or(err1, err2, err3); err != nil {
+	forEvents, err4 := connect(o.Cluster, 200)
+	if err := cmp.Or(err1, err2, err3, err4); err != nil {
 		return err
 	}
 	if o.Owner.Cluster == "" {
@@ -100,6 +100,7 @@ func Run(ctx context.Context, o Options) error {
 	if err != nil {
 		return err
 	}
+	k.recorder = newRecorder(ctx, forEvents, o.Owner.Node)
 	link := &link{Options: o}
 	server, err := kubeletapi.New(ctx, kubeletapi.Options{
 		Node: o.Owner.Node, Address: node.address, Files: o.TLS, Cluster: forCallers, Pods: k.pods, Controller: link.client, Log: o.Log,
@@ -136,7 +137,6 @@ func watchCluster(ctx context.Context, api kubernetes.Interface, node string) (*
 		api:            api,
 		podChanges:     coreinformers.NewFilteredPodInformer(api, "", 0, byNamespace(), func(o *metav1.ListOptions) { o.FieldSelector = boundTo(node).String() }),
 		serviceChanges: coreinformers.NewServiceInformer(api, "", 0, byNamespace()),
-		recorder:       newRecorder(ctx, api, node),
 	}
 	k.pods, k.services = corelisters.NewPodLister(k.podChanges.GetIndexer()), corelisters.NewServiceLister(k.serviceChanges.GetIndexer())
 	go k.podChanges.RunWithContext(ctx)

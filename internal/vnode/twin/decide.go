@@ -159,7 +159,7 @@ func (o Owner) send(f Facts) Step {
 	switch {
 	case isDaemon(f.Pod):
 		return f.hold(reasonDaemon, "a DaemonSet's pod would get a cell of its own, beside no workload; "+
-			"apply the DaemonSet to cellactor to run it on every cell, and keep this one off the node by its affinity")
+			"apply the DaemonSet to cellactor to run it on every cell, and keep this one off the node, where it holds up its rollouts, with the node affinity: type NotIn virtual-kubelet")
 	case o.Owns(f.Holder):
 		return Step{} // Its predecessor is being deleted.
 	case f.Holder != nil || f.Twin != nil:

@@ -55,7 +55,7 @@ spec:
       requiredDuringSchedulingIgnoredDuringExecution:
         nodeSelectorTerms:
         - matchExpressions: [{key: type, operator: Exists}, {key: kubernetes.io/os, operator: In, values: [linux]}]
-  imagePullSecrets: [{name: db}]
+  imagePullSecrets: [{name: db}, {name: Not_A_Name}]
   initContainers: [{name: init, image: app, envFrom: [{configMapRef: {name: db}}]}]
   containers:
   - {name: main, image: app, env: [{name: PASSWORD, valueFrom: {secretKeyRef: {name: db, key: password}}}]}

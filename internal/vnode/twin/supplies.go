@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/validation"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/events"
@@ -52,6 +54,10 @@ func (o Owner) Supplies(pod *corev1.Pod) []Supply {
 
 // redirect has the pod refer to supplies in place of what only the cluster has.
 func (o Owner) redirect(pod *corev1.Pod) []Supply {
+	// The API server takes any name here, and a kubelet passes over what it cannot find.
+	pod.Spec.ImagePullSecrets = slices.DeleteFunc(pod.Spec.ImagePullSecrets, func(secret corev1.LocalObjectReference) bool {
+		return len(validation.IsDNS1123Subdomain(secret.Name)) > 0
+	})
 	var supplies []Supply
 	podspec.EachReference(pod, func(kind events.Kind, name *string) {
 		key := events.Key{Kind: kind, Namespace: pod.Namespace, Name: o.copyName(*name)}
