@@ -52,6 +52,13 @@ func TestEC2AHiddenInstanceIsNeitherReplacedNorEnded(t *testing.T) {
 				a.cloud.Reveal()
 				a.cloud.LoseReplies("ec2:RunInstances", 0)
 				a.wantRanOnce("job")
+				// The job may be over before the launch's next try, which a down would not wait for.
+				until(a, func() error {
+					if history := eventsIn(a.log("launches")...); !slices.Contains(history, "LaunchClosed") {
+						return fmt.Errorf("the launch is open: %v", history)
+					}
+					return nil
+				})
 				a.awaitEmpty(1)
 			})
 		})

@@ -28,7 +28,7 @@ func (a *account) joinAs(id, keyFile string) error {
 	a.Helper()
 	key, err := nats.NkeyOptionFromSeed(keyFile)
 	testbed.Must(a, err)
-	conn, err := nats.Connect(controllerURL, key,
+	conn, err := nats.Connect(controllerURL, key, nats.Name(id),
 		nats.Token(identity.Token(a.cloud.SignedIdentity(id))), nats.RootCAs(a.data.CA()), nats.Timeout(testbed.Patience))
 	if err == nil {
 		conn.Close()

@@ -34,9 +34,9 @@ type moto struct {
 	configFile string
 }
 
-// The parts share one server, which is slow to start.
+// The parts share one server, which is slow to start, and to list the instance types.
 func TestMoto(t *testing.T) {
-	testbed.Apart(t, func() {
+	testbed.Alone(t, func() {
 		m := startMoto(t)
 		m.run("doctor", "--config", m.configFile).ok("credentials", "no on-demand prices")
 		equal(m, "instances that doctor bought", len(m.live()), 0)

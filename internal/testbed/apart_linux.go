@@ -57,12 +57,20 @@ func actAsInit() int {
 // call runs in both processes. TestMain must use IsolateProcesses.
 func Apart(t *testing.T, test func()) {
 	t.Helper()
+	if os.Getenv(apartVar) != t.Name() {
+		t.Parallel()
+	}
+	Alone(t, test)
+}
+
+// Alone is Apart for a test that needs the machine's cores to itself.
+func Alone(t *testing.T, test func()) {
+	t.Helper()
 	if os.Getenv(apartVar) == t.Name() {
 		test()
 		return
 	}
 	NeedNamespaces(t)
-	t.Parallel()
 	// Pdeathsig follows the thread that forked.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
