@@ -14,6 +14,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/cellactor/cellactor/internal/roam"
 )
 
 // ErrNoController is wrapped by the error of a call that nothing answered.
@@ -21,7 +23,7 @@ var ErrNoController = errors.New("no controller answers")
 
 // Config says how to reach a controller.
 type Config struct {
-	// URL is that of the NATS server.
+	// URL is that of the NATS server, or those of a cluster's with commas.
 	URL string
 	// SeedFile is the path of the user's nkey seed.
 	SeedFile string
@@ -30,7 +32,7 @@ type Config struct {
 	CAFile string
 	// Patience is how long a call goes on with no controller. Zero means until
 	// its context ends. Whatever follows changes waits without limit once it
-	// has begun.
+	// has begun. In a cluster it is at least 20 s, which outlasts the loss of a server.
 	Patience time.Duration
 	// OnConnection, if set, hears when the connection is lost and regained.
 	OnConnection func(connected bool)
@@ -41,6 +43,7 @@ type Client struct {
 	config Config
 	conn   *nats.Conn
 	js     jetstream.JetStream
+	watch  roam.Watch
 
 	mu    sync.Mutex
 	feeds map[*feed]struct{}
@@ -64,12 +67,15 @@ func Connect(config Config) (*Client, error) {
 		// A buffered command could go out after its caller was told that it failed.
 		nats.ReconnectBufSize(-1),
 		nats.NoCallbacksAfterClientClose(),
+		// A user's key is refused too while there is no controller to know it.
+		nats.IgnoreAuthErrorAbort(),
+		nats.PingInterval(pingEvery), nats.FlusherTimeout(tryTimeout),
 		nats.DisconnectErrHandler(func(*nats.Conn, error) { c.connectionChanged(false) }),
 		nats.ReconnectHandler(func(*nats.Conn) { c.connectionChanged(true) }),
 		nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) { c.markFeedsStale() }),
 	)
 	if errors.Is(err, nats.ErrAuthorization) {
-		return nil, fmt.Errorf("the server at %s does not accept the key %s: %w", config.URL, config.SeedFile, err)
+		return nil, fmt.Errorf("the server at %s does not accept the key %s, which is no user's, or has no controller to ask about it: %w", config.URL, config.SeedFile, err)
 	}
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted || errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("the server at %s cannot be verified: %w", config.URL, err)
@@ -77,6 +83,7 @@ func Connect(config Config) (*Client, error) {
 	if err != nil {
 		return nil, c.silence(err)
 	}
+	c.watch.Conn, c.watch.After = c.conn, roamAfter
 	if c.js, err = jetstream.New(c.conn); err != nil {
 		c.conn.Close()
 		return nil, err
@@ -96,6 +103,11 @@ func (c *Client) connectionChanged(connected bool) {
 	}
 }
 
+func (c *Client) inCluster() bool { return len(c.conn.Servers()) > 1 }
+
 func (c *Client) silence(cause error) error {
+	if c.conn != nil && errors.Is(c.conn.LastError(), nats.ErrAuthorization) {
+		cause = fmt.Errorf("the key %s is refused, so its user may have been removed", c.config.SeedFile)
+	}
 	return fmt.Errorf("%w at %s (%w)", ErrNoController, c.config.URL, cause)
 }

@@ -226,7 +226,7 @@ func TestTailAtEveryLengthWhereverChunksEnd(t *testing.T) {
 	fake := newFakeController(t)
 	fake.serve(commands.GetPod, func(*nats.Msg) (any, *commands.Error) { return podAt("a", 1, commands.StageFinished), nil })
 	c := connect(t, fake.config)
-	store, err := output.OpenStore(t.Context(), c.js, 0)
+	store, err := output.OpenStore(t.Context(), c.js, 1, 0)
 	must(t, err)
 	source := output.Source{Namespace: "default", Pod: "a", UID: "u", Container: "main"}
 	for i, texts := range [][]string{{"a\nb", "b", "b\n", "\n\nc\n"}, {"d\ne\n", "f"}, {"g\n", "h\ni\n"}} {

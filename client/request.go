@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"net/http"
+	"strconv"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -20,28 +22,55 @@ const (
 	minTries   = 3
 	firstPause = 20 * time.Millisecond
 	maxPause   = time.Second
+	pingEvery  = 5 * time.Second
+)
+
+// In a cluster, silence more often means that somebody else should be asked.
+const (
+	// The first tries are short, so that one comes soon after a takeover or an election.
+	shortTries, shortTry = 12, 1200 * time.Millisecond
+	clusterPause         = 250 * time.Millisecond
+	clusterPatience      = 20 * time.Second
+	roamAfter            = 4 * time.Second
 )
 
 var errDisconnected = errors.New("the connection is lost")
 
 // retry calls try until it succeeds or fails for good.
 func (c *Client) retry(ctx context.Context, try func(context.Context) error) error {
+	return c.retryHeld(ctx, 0, try)
+}
+
+// retryHeld is for a request whose answer may be held back for a while.
+func (c *Client) retryHeld(ctx context.Context, held time.Duration, try func(context.Context) error) error {
 	var last error
-	heard, unanswered := time.Now(), 0
+	heard, unanswered, timeouts := time.Now(), 0, 0
 	for pause := firstPause; ; pause = min(2*pause, maxPause) {
-		err := c.tryOnce(ctx, try)
+		timeout, patience, sent := tryTimeout, c.config.Patience, time.Now()
+		if c.inCluster() {
+			if timeouts < shortTries {
+				timeout = held + shortTry
+			}
+			if patience = max(patience, clusterPatience); unanswered > 0 {
+				pause = min(pause, clusterPause)
+			}
+		}
+		err := refusalOfGuard(c.tryOnce(ctx, timeout, try))
 		switch {
-		case err == nil:
-			return nil
-		case ctx.Err() != nil:
-		case commands.CodeOf(err) == commands.Unavailable:
-			last, heard, unanswered = err, time.Now(), 0
+		case err != nil && ctx.Err() != nil:
 		case isUnanswered(err):
-			last, unanswered = c.silence(err), unanswered+1
-			if c.config.Patience > 0 && time.Since(heard) >= c.config.Patience && unanswered >= minTries {
+			c.watch.Unanswered(sent.Add(held))
+			if last, unanswered = c.silence(err), unanswered+1; errors.Is(err, context.DeadlineExceeded) {
+				timeouts++
+			}
+			if c.config.Patience > 0 && time.Since(heard) >= patience && unanswered >= minTries {
 				return last
 			}
+		case commands.CodeOf(err) == commands.Unavailable:
+			c.watch.Answered()
+			last, heard, unanswered = err, time.Now(), 0
 		default:
+			c.watch.Answered()
 			return err
 		}
 		select {
@@ -55,16 +84,27 @@ func (c *Client) retry(ctx context.Context, try func(context.Context) error) err
 	}
 }
 
-func (c *Client) tryOnce(ctx context.Context, try func(context.Context) error) error {
+func (c *Client) tryOnce(ctx context.Context, timeout time.Duration, try func(context.Context) error) error {
 	if c.conn.IsReconnecting() {
 		return errDisconnected
 	}
-	ctx, cancel := context.WithTimeout(ctx, tryTimeout)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	return try(ctx)
 }
 
+// refusalOfGuard makes what the controller says in JetStream's name a refusal like any other.
+func refusalOfGuard(err error) error {
+	if refusal, is := errors.AsType[*jetstream.APIError](err); is && refusal.Code == http.StatusForbidden {
+		return commands.Refuse(commands.Forbidden, "%s", refusal.Description)
+	}
+	return err
+}
+
 func isUnanswered(err error) bool {
+	if refusal, is := errors.AsType[*jetstream.APIError](err); is && refusal.Code == http.StatusServiceUnavailable {
+		return true
+	}
 	for _, cause := range []error{
 		errDisconnected, context.DeadlineExceeded, nats.ErrNoResponders, nats.ErrTimeout, nats.ErrReconnectBufExceeded,
 		jetstream.ErrStreamNotFound, jetstream.ErrJetStreamNotEnabled,
@@ -82,7 +122,7 @@ func request[Answer, Body any](ctx context.Context, c *Client, subject string, h
 	if err != nil {
 		return nil, err
 	}
-	if data, err = c.exchange(ctx, &nats.Msg{Subject: subject, Header: header, Data: data}); err != nil {
+	if data, err = c.exchange(ctx, 0, &nats.Msg{Subject: subject, Header: header, Data: data}); err != nil {
 		return nil, err
 	}
 	answer := new(Answer)
@@ -93,8 +133,12 @@ func request[Answer, Body any](ctx context.Context, c *Client, subject string, h
 }
 
 // exchange gives the body of the answer to a message, or its refusal.
-func (c *Client) exchange(ctx context.Context, message *nats.Msg) (body []byte, err error) {
-	err = c.retry(ctx, func(ctx context.Context) error {
+func (c *Client) exchange(ctx context.Context, held time.Duration, message *nats.Msg) (body []byte, err error) {
+	tries := 0
+	err = c.retryHeld(ctx, held, func(ctx context.Context) error {
+		if tries++; message.Header.Get(commands.HeaderMessageID) != "" {
+			message.Header.Set(commands.HeaderTry, strconv.Itoa(tries))
+		}
 		reply, err := c.conn.RequestMsgWithContext(ctx, message)
 		switch {
 		case errors.Is(err, nats.ErrMaxPayload):

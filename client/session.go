@@ -82,7 +82,7 @@ func (v *visit) ask(ctx context.Context, request session.Request) (session.Respo
 	request.Session = v.id
 	message := &nats.Msg{Subject: v.subject, Data: request.Encode()}
 	for {
-		body, err := v.client.exchange(ctx, message)
+		body, err := v.client.exchange(ctx, session.HeldFor, message)
 		if err != nil {
 			return nil, err
 		}

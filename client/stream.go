@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"time"
 
@@ -113,6 +114,7 @@ func (r *cursor) open(ctx context.Context) (consumer jetstream.Consumer, err err
 		DeliverPolicy:     jetstream.DeliverByStartSequencePolicy,
 		OptStartSeq:       r.last + 1,
 		InactiveThreshold: consumerLifetime,
+		NamePrefix:        rand.Text(), // Whoever can guess it can fetch from it.
 		// The library's own retries take no notice of a context.
 		MaxResetAttempts: 1,
 	}

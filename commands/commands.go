@@ -72,6 +72,9 @@ const KeysAnnotation = "cellactor/keys"
 const (
 	// HeaderMessageID makes a command safe to repeat for ten minutes.
 	HeaderMessageID = "Nats-Msg-Id"
+	// HeaderTry counts the tries of one HeaderMessageID. One that a later has overtaken is
+	// dropped, so that it cannot take effect after its sender has heard a refusal.
+	HeaderTry = "Cellactor-Try"
 	// HeaderDryRun, set to "true", gives a command's answer without its effect.
 	HeaderDryRun = "Cellactor-Dry-Run"
 	// HeaderError and HeaderErrorCode mark a refusal, as NATS services do.

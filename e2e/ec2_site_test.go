@@ -40,23 +40,7 @@ type account struct {
 func inAccount(t *testing.T, test func(*account)) {
 	t.Helper()
 	testbed.Apart(t, func() {
-		a := &account{site: newBareSite(t), cloud: ec2test.New(), config: config.Default()}
-		a.sdk = sdkFor(a.cloud.Serve(t))
-		a.fleet = a.cloud.Boot(t)
-		a.fleet.ShareLoopback(a.registry.Host)
-		// Compressing the agent would be much of each test's work.
-		a.write(".curlrc", `header = "Accept-Encoding: identity"`)
-		a.cloud.AddInstanceEnv("CURL_HOME=" + a.home)
-		a.env, a.witness.host = a.cloud.Env(), ec2test.RouterAddress
-
-		a.config.Provider = ec2.Name
-		a.config.Health.Heartbeat.Duration, a.config.Health.ListEvery.Duration = 500*time.Millisecond, 500*time.Millisecond
-		settings := &a.config.EC2
-		settings.Subnets, settings.SecurityGroups = []string{ec2test.SubnetA, ec2test.SubnetB}, []string{ec2test.DefaultGroup}
-		settings.ControllerURL, settings.IdentityCertificate = controllerURL, a.write("identity.pem", string(a.cloud.IdentityCertificate()))
-		settings.Allow = config.EC2Allow{
-			InstanceProfiles: []string{ec2test.ReaderProfile}, SecurityGroups: []string{ec2test.WebGroup}, Routes: []string{cloudRoute},
-		}
+		a := newAccount(t)
 		t.Cleanup(func() {
 			a.takeDown()
 			if err := a.bill(); err != nil {
@@ -65,6 +49,27 @@ func inAccount(t *testing.T, test func(*account)) {
 		})
 		test(a)
 	})
+}
+
+func newAccount(t *testing.T) *account {
+	a := &account{site: newBareSite(t), cloud: ec2test.New(), config: config.Default()}
+	a.sdk = sdkFor(a.cloud.Serve(t))
+	a.fleet = a.cloud.Boot(t)
+	a.fleet.ShareLoopback(a.registry.Host)
+	// Compressing the agent would be much of each test's work.
+	a.write(".curlrc", `header = "Accept-Encoding: identity"`)
+	a.cloud.AddInstanceEnv("CURL_HOME=" + a.home)
+	a.env, a.witness.host = a.cloud.Env(), ec2test.RouterAddress
+
+	a.config.Provider = ec2.Name
+	a.config.Health.Heartbeat.Duration, a.config.Health.ListEvery.Duration = 500*time.Millisecond, 500*time.Millisecond
+	settings := &a.config.EC2
+	settings.Subnets, settings.SecurityGroups = []string{ec2test.SubnetA, ec2test.SubnetB}, []string{ec2test.DefaultGroup}
+	settings.ControllerURL, settings.IdentityCertificate = controllerURL, a.write("identity.pem", string(a.cloud.IdentityCertificate()))
+	settings.Allow = config.EC2Allow{
+		InstanceProfiles: []string{ec2test.ReaderProfile}, SecurityGroups: []string{ec2test.WebGroup}, Routes: []string{cloudRoute},
+	}
+	return a
 }
 
 func (a *account) configFile() string { return a.write("config.json", encode(a, a.config)) }

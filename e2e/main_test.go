@@ -48,7 +48,7 @@ func buildAndRun(m *testing.M) (code int, err error) {
 	// Ctrl-C ends the processes below this one, which stays to clean up.
 	signal.Notify(make(chan os.Signal, 1), os.Interrupt)
 
-	build := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-s", "-o", dir, "../cmd/...")
+	build := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-s", "-o", dir, "../cmd/...", "github.com/nats-io/nats-server/v2")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if said, err := build.CombinedOutput(); err != nil {
 		return 0, fmt.Errorf("build the programs: %w\n%s", err, said)

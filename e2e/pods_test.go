@@ -157,8 +157,7 @@ func (s *site) shellOf(name string) int {
 	return 0
 }
 
-// wantUndisturbed ends the counter, to see all of its output.
-func (c counter) wantUndisturbed() {
+func (c counter) wantSameRun() {
 	s := c.site
 	s.Helper()
 	pod := s.awaitPhase(c.name, corev1.PodRunning)
@@ -166,7 +165,13 @@ func (c counter) wantUndisturbed() {
 	equal(s, c.name+"'s container", encode(s, pod.Status.ContainerStatuses[0]), encode(s, c.status))
 	equal(s, c.name+"'s restarts", pod.Status.ContainerStatuses[0].RestartCount, 0)
 	equal(s, c.name+"'s process", s.shellOf(c.name), c.pid)
-	s.run("delete", "pod", c.name, "--grace-period", "60").ok()
+}
+
+// wantUndisturbed ends the counter, to see all of its output.
+func (c counter) wantUndisturbed() {
+	c.site.Helper()
+	c.wantSameRun()
+	c.site.run("delete", "pod", c.name, "--grace-period", "60").ok()
 	c.wantWholeOutput()
 }
 

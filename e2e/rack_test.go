@@ -107,25 +107,31 @@ type host struct {
 func (r *rack) addHost() *host {
 	r.Helper()
 	n := len(r.hosts) + 2
-	h := &host{rack: r, address: rackAddress(n), dir: filepath.Join(r.home, fmt.Sprint("host-", n), "agent"), network: testbed.NewNamespace(r)}
-	namespace, err := os.Open(string(h.network))
-	testbed.Must(r, err)
-	defer namespace.Close()
-	h.cable = netlink.NewVeth(netlink.NewLinkAttrs())
-	h.cable.Name, h.cable.MasterIndex, h.cable.PeerName, h.cable.PeerNamespace = fmt.Sprint("port", n), r.bridge.Index, "eth0", netlink.NsFd(namespace.Fd())
-	testbed.Must(r, errors.Join(netlink.LinkAdd(h.cable), netlink.LinkSetUp(h.cable)))
+	h := &host{rack: r, address: rackAddress(n), dir: filepath.Join(r.home, fmt.Sprint("host-", n), "agent")}
+	h.network, h.cable = plugIn(r, r.bridge, n)
 	r.hosts = append(r.hosts, h)
 	var registry net.Listener
 	testbed.Must(r, h.network.Do(func() (err error) {
-		if err = errors.Join(raise("lo", ""), raise("eth0", h.address)); err == nil {
-			// Only on loopback may a registry do without TLS.
-			registry, err = net.Listen("tcp4", r.registry.Host)
-		}
+		// Only on loopback may a registry do without TLS.
+		registry, err = net.Listen("tcp4", r.registry.Host)
 		return err
 	}))
 	r.Cleanup(func() { registry.Close() })
 	go relay(registry, r.registry.Host)
 	return h
+}
+
+// plugIn gives the network of the nth machine, and the switch's end of its cable.
+func plugIn(t testing.TB, bridge *netlink.Bridge, n int) (testbed.Namespace, *netlink.Veth) {
+	t.Helper()
+	network, cable := testbed.NewNamespace(t), netlink.NewVeth(netlink.NewLinkAttrs())
+	namespace, err := os.Open(string(network))
+	testbed.Must(t, err)
+	defer namespace.Close()
+	cable.Name, cable.MasterIndex, cable.PeerName, cable.PeerNamespace = fmt.Sprint("port", n), bridge.Index, "eth0", netlink.NsFd(namespace.Fd())
+	testbed.Must(t, errors.Join(netlink.LinkAdd(cable), netlink.LinkSetUp(cable)))
+	testbed.Must(t, network.Do(func() error { return errors.Join(raise("lo", ""), raise("eth0", rackAddress(n))) }))
+	return network, cable
 }
 
 func relay(listener net.Listener, to string) {

@@ -22,7 +22,6 @@ const (
 	maxBatch      = 500
 	maxBatchBytes = 8 << 20
 	maxWaiting    = 1 << 16
-	sendTimeout   = 10 * time.Second
 )
 
 // The server's codes for a wrong expected sequence.
@@ -36,7 +35,8 @@ var errBacklog = errors.New("too many appends are waiting")
 // An appender lets concurrent appends share a disk sync: those that arrive
 // while one round is on its way go together in the next.
 type appender struct {
-	js jetstream.JetStream
+	js      jetstream.JetStream
+	timeout time.Duration
 
 	mu      sync.Mutex
 	waiting []*pending
@@ -85,7 +85,7 @@ func (a *appender) enqueue(p *pending) error {
 
 func (a *appender) drain() {
 	for round := a.nextRound(); len(round) > 0; round = a.nextRound() {
-		ctx, cancel := context.WithTimeout(context.Background(), sendTimeout)
+		ctx, cancel := context.WithTimeout(context.Background(), a.timeout)
 		if len(round) < minBatch || !a.sendBatch(ctx, round) {
 			a.sendEach(ctx, round)
 		}

@@ -2,6 +2,7 @@ package eventlog
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/streams"
 )
 
 const clusterIDKey = "cellactor.cluster"
@@ -22,11 +24,22 @@ type JetStream struct {
 	appender  appender
 }
 
-// Open opens the log, and makes it if the server has none.
+// Open opens the log of a single server, and makes it if there is none.
 func Open(ctx context.Context, js jetstream.JetStream) (*JetStream, error) {
+	return OpenReplicated(ctx, js, 1)
+}
+
+// OpenReplicated is Open for a log that so many servers hold. It refuses a stream whose settings could lose history.
+func OpenReplicated(ctx context.Context, js jetstream.JetStream, replicas int) (*JetStream, error) {
 	stream, err := js.Stream(ctx, events.Stream)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		stream, err = js.CreateStream(ctx, newStreamConfig())
+		stream, err = js.CreateStream(ctx, newStreamConfig(replicas))
+	}
+	if errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) { // Another controller was quicker.
+		stream, err = js.Stream(ctx, events.Stream)
+	}
+	if err == nil {
+		err = streams.CheckLasting(stream.CachedInfo().Config, newStreamConfig(replicas))
 	}
 	if err != nil {
 		return nil, fmt.Errorf("open the stream %s: %w", events.Stream, err)
@@ -35,10 +48,10 @@ func Open(ctx context.Context, js jetstream.JetStream) (*JetStream, error) {
 	if clusterID == "" {
 		return nil, fmt.Errorf("the stream %s has no cluster ID, so cellactor did not make it", events.Stream)
 	}
-	return &JetStream{js: js, stream: stream, clusterID: clusterID, appender: appender{js: js}}, nil
+	return &JetStream{js: js, stream: stream, clusterID: clusterID, appender: appender{js: js, timeout: streams.CallLimit(replicas)}}, nil
 }
 
-func newStreamConfig() jetstream.StreamConfig {
+func newStreamConfig(replicas int) jetstream.StreamConfig {
 	return jetstream.StreamConfig{
 		Name:               events.Stream,
 		Description:        "cellactor's event log",
@@ -46,6 +59,7 @@ func newStreamConfig() jetstream.StreamConfig {
 		Storage:            jetstream.FileStorage,
 		Discard:            jetstream.DiscardNew,
 		DenyDelete:         true,
+		Replicas:           replicas,
 		AllowAtomicPublish: true,
 		RePublish:          &jetstream.RePublish{Source: events.SubjectPrefix + ">", Destination: "cell.events.>"},
 		Metadata:           map[string]string{clusterIDKey: uuid.NewString()},
@@ -63,16 +77,39 @@ func (l *JetStream) Append(ctx context.Context, entry Entry) (uint64, error) {
 // Load implements Log.
 func (l *JetStream) Load(ctx context.Context, key events.Key, after uint64) ([]Record, error) {
 	var records []Record
+	err := l.each(ctx, key.Subject(), after, func(record Record) error {
+		records = append(records, record)
+		return nil
+	})
+	if err != nil {
+		return nil, fmt.Errorf("load %s: %w", key, err)
+	}
+	return records, nil
+}
+
+// CatchUp visits the records after a sequence, to the end. It is slower than Follow, but needs
+// no consumer, which a cluster that has just lost a server may be slow to make.
+func (l *JetStream) CatchUp(ctx context.Context, after uint64, visit func(Record) error) error {
+	return l.each(ctx, events.SubjectPrefix+">", after, visit)
+}
+
+func (l *JetStream) each(ctx context.Context, filter string, after uint64, visit func(Record) error) error {
 	for {
-		msg, err := l.stream.GetMsg(ctx, after+1, jetstream.WithGetMsgSubject(key.Subject()))
-		if errors.Is(err, jetstream.ErrMsgNotFound) {
-			return records, nil
+		call, cancel := context.WithTimeout(ctx, l.appender.timeout)
+		msg, err := l.stream.GetMsg(call, after+1, jetstream.WithGetMsgSubject(filter))
+		if cancel(); errors.Is(err, jetstream.ErrMsgNotFound) {
+			return nil
 		}
 		if err != nil {
-			return nil, fmt.Errorf("load %s: %w", key, err)
+			return err
 		}
-		records = append(records, Record{Key: key, Seq: msg.Sequence, Data: msg.Data})
-		after = msg.Sequence
+		key, err := events.ParseSubject(msg.Subject)
+		if after = msg.Sequence; err == nil {
+			err = visit(Record{Key: key, Seq: msg.Sequence, Data: msg.Data})
+		}
+		if err != nil {
+			return err
+		}
 	}
 }
 
@@ -91,6 +128,7 @@ func (l *JetStream) Follow(ctx context.Context, after uint64, visit func(Record)
 	consumer, err := l.stream.OrderedConsumer(ctx, jetstream.OrderedConsumerConfig{
 		DeliverPolicy: jetstream.DeliverByStartSequencePolicy,
 		OptStartSeq:   after + 1,
+		NamePrefix:    rand.Text(), // Whoever can guess it can fetch from it.
 	})
 	if err != nil {
 		return fmt.Errorf("follow the log: %w", err)

@@ -23,6 +23,8 @@ type BackupBegun struct{}
 // may have moved on. The controller is paused until Resumed.
 type Restored struct {
 	TakenAt time.Time `json:"takenAt"`
+	// Damage is set if there was no backup, and the log goes on without what it has lost.
+	Damage string `json:"damage,omitempty"`
 }
 
 // Resumed ends the pause after a restore.

@@ -33,6 +33,7 @@ func All() []Event {
 	all = append(all, daemonSetEvents...)
 	all = append(all, tokenEvents...)
 	all = append(all, clusterEvents...)
+	all = append(all, rosterEvents...)
 	return append(all, valuesEvents...)
 }
 

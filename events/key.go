@@ -25,6 +25,7 @@ const (
 	KindDaemonSet Kind = "daemonset"
 	KindToken     Kind = "token"
 	KindCluster   Kind = "cluster"
+	KindRoster    Kind = "roster"
 )
 
 // Namespaced reports whether the kind's keys have a Namespace.

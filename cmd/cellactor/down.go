@@ -43,13 +43,15 @@ work itself, so that it also ends the cells that a stopped controller left.`,
 			if err != nil {
 				return err
 			}
+			servers, err := dir.Cluster()
 			switch _, statErr := os.Stat(dir.Store()); {
+			case err != nil:
 			case pointsElsewhere(cmd, dir) && os.Getenv(datadir.EnvVar) != "":
 				err = fmt.Errorf("NATS_URL names another controller than %s does; unset one of them, or pass --data-dir", datadir.EnvVar)
 			case pointsElsewhere(cmd, dir):
 				cmd.PrintErrf("taking down the controller at %s\n", os.Getenv("NATS_URL"))
 				err = downThrough(cmd, globals)
-			case controller.InUse(dir):
+			case controller.InUse(dir) || servers != "":
 				if err = downThrough(cmd, globals); err == nil {
 					err = poll(cmd.Context(), func() (bool, error) { return !controller.InUse(dir), nil })
 				}

@@ -9,5 +9,5 @@ import (
 )
 
 func main() {
-	os.Exit(cli.Main(program.Version(), newUp, newDown, newAgent, newDoctor, newImage, newRestore))
+	os.Exit(cli.Main(program.Version(), newUp, newDown, newAgent, newDoctor, newImage, newRestore, newClusterConfig))
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"log/slog"
 	"os"
@@ -16,11 +17,12 @@ import (
 
 func newRestore(globals *cli.Globals) *cobra.Command {
 	var key backup.Key
+	var servers string
 	cmd := &cobra.Command{
 		Use:   "restore FILE|- --key-file KEY",
-		Short: "Put a backup into a data directory that has no log",
-		Long: `Put a backup's log, secrets and keys into a data directory that has no log. Stop the
-controller that it came from first, if that still runs.
+		Short: "Put a backup into a data directory, or a NATS cluster, that has no log",
+		Long: `Put a backup's log, secrets and keys into a data directory, or a NATS cluster, that has no
+log. Stop the controller that it came from first, if that still runs.
 
 The world may have moved on since the backup, so the next up is paused until resume.`,
 		Example: `  cellactor restore monday.backup --key-file backup.key
@@ -32,19 +34,21 @@ The world may have moved on since the backup, so the next up is paused until res
 			if err := key.Load(); err != nil {
 				return err
 			}
-			if err := restore(cmd, globals, &key, args[0]); err != nil {
+			if err := restore(cmd, globals, &key, servers, args[0]); err != nil {
 				return fmt.Errorf("restore %s: %w", args[0], err)
 			}
 			return nil
 		},
 	}
 	key.AddFlag(cmd.Flags())
+	addServersFlag(cmd, &servers)
 	return cmd
 }
 
-func restore(cmd *cobra.Command, globals *cli.Globals, key *backup.Key, path string) error {
-	dir, err := globals.DataDir()
-	if err != nil {
+func restore(cmd *cobra.Command, globals *cli.Globals, key *backup.Key, servers, path string) error {
+	dir, dirErr := globals.DataDir()
+	servers, err := serversOf(globals, servers)
+	if err = cmp.Or(dirErr, err); err != nil {
 		return err
 	}
 	in := cmd.InOrStdin()
@@ -65,10 +69,19 @@ func restore(cmd *cobra.Command, globals *cli.Globals, key *backup.Key, path str
 	}
 	progress := cli.NewProgress(cmd.ErrOrStderr())
 	progress.Set("restoring")
-	last, err := controller.Restore(cmd.Context(), dir, from, program.Logger(slog.LevelError))
+	var last uint64
+	var notes []string
+	if log := program.Logger(slog.LevelError); servers == "" {
+		last, err = controller.Restore(cmd.Context(), dir, from, log)
+	} else {
+		last, notes, err = controller.RestoreIntoCluster(cmd.Context(), dir, servers, from, log)
+	}
 	if progress.Clear(); err != nil {
 		return err
 	}
-	_, err = fmt.Fprintf(cmd.OutOrStdout(), "restored the log up to commit %d, as of %s, into %s\nrun up, which starts paused, and then resume\n", last, from.TakenAt.Format(time.RFC3339), dir)
+	for _, note := range notes {
+		cmd.PrintErrln("Warning:", note)
+	}
+	_, err = fmt.Fprintf(cmd.OutOrStdout(), "restored the log up to commit %d, as of %s, into %s\nrun up, which starts paused, and then resume\n", last, from.TakenAt.Format(time.RFC3339), cmp.Or(servers, string(dir)))
 	return err
 }

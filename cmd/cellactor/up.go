@@ -2,12 +2,16 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
 	"net/url"
 	"os"
+	"slices"
+	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -18,10 +22,15 @@ import (
 	"github.com/cellactor/cellactor/internal/provider/ec2"
 	"github.com/cellactor/cellactor/internal/provider/fake"
 	"github.com/cellactor/cellactor/internal/provider/local"
+	"github.com/cellactor/cellactor/internal/wire"
 )
 
 // upFlags are shared with doctor, which checks what up would do with them.
-type upFlags struct{ config, provider, listen string }
+type upFlags struct {
+	config, provider, listen string
+	// servers are the cluster's, and empty for the embedded one.
+	servers string
+}
 
 func (f *upFlags) register(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.config, "config", "", "a configuration file, in YAML")
@@ -43,14 +52,24 @@ func (f *upFlags) address(settings config.Config) string {
 
 func (f *upFlags) settings() (config.Config, error) {
 	settings := config.Default()
+	settings.EC2.ControllerURL = f.servers
 	if f.config != "" {
 		var err error
-		if settings, err = config.Load(f.config); err != nil {
+		if settings, err = config.LoadOver(settings, f.config); err != nil {
 			return settings, err
 		}
 	}
 	if f.provider != "" {
 		settings.Provider = f.provider
+	}
+	switch {
+	case f.servers == "":
+	case f.listen != "":
+		return settings, errors.New("--listen is for the embedded server, and this controller uses a NATS cluster")
+	case settings.TLS != config.TLS{}:
+		return settings, errors.New("tls: is for the embedded server, and this controller uses a NATS cluster")
+	case settings.Provider != ec2.Name && settings.EC2.ControllerURL == f.servers:
+		settings.EC2.ControllerURL = ""
 	}
 	return settings, settings.Check()
 }
@@ -58,17 +77,25 @@ func (f *upFlags) settings() (config.Config, error) {
 func newUp(globals *cli.Globals) *cobra.Command {
 	var flags upFlags
 	var metricsListen string
+	var acceptDamage bool
 	cmd := &cobra.Command{
 		Use:   "up",
 		Short: "Run the controller and its NATS server, in the foreground",
 		Long: `Run the controller and its NATS server, in the foreground.
 
 Stopping it leaves the cells and their pods running, and the next up takes them
-over. To end them, run down.`,
+over. To end them, run down.
+
+With --nats it uses a cluster that cluster-config has described, and stands by for as
+long as another controller is active there.`,
 		Example: `  cellactor up
-  cellactor up --config cellactor.yaml --listen 127.0.0.1:4300`,
+  cellactor up --config cellactor.yaml --listen 127.0.0.1:4300
+  cellactor up --data-dir cluster/controller --nats tls://10.0.0.1,tls://10.0.0.2,tls://10.0.0.3`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			if flags.servers, err = serversOf(globals, flags.servers); err != nil {
+				return err
+			}
 			settings, err := flags.settings()
 			if err != nil {
 				return err
@@ -77,13 +104,40 @@ over. To end them, run down.`,
 			if err != nil {
 				return err
 			}
-			options.MetricsListen = metricsListen
+			options.MetricsListen, options.NATS, options.AcceptDamage = metricsListen, flags.servers, acceptDamage
 			return up(cmd, options)
 		},
 	}
 	flags.register(cmd)
+	addServersFlag(cmd, &flags.servers)
+	cmd.Flags().BoolVar(&acceptDamage, "accept-damage", false, "if the log has lost commits, go on with what is left, paused until resume")
 	cmd.Flags().StringVar(&metricsListen, "metrics-listen", "", "serve /metrics, /healthz and /readyz at this address, such as 127.0.0.1:9464, with no authentication")
 	return cmd
+}
+
+func addServersFlag(cmd *cobra.Command, servers *string) {
+	cmd.Flags().StringVar(servers, "nats", "", "the servers of a NATS cluster, with commas (default the data directory's cluster, else the embedded server)")
+}
+
+// serversOf gives those of the flag, else those that the data directory has used, else none.
+func serversOf(globals *cli.Globals, flag string) (string, error) {
+	dir, err := globals.DataDir()
+	if err != nil {
+		return "", err
+	}
+	known, err := dir.Cluster()
+	if flag == "" || err != nil {
+		return known, err
+	}
+	servers, err := wire.ControllerURL(flag)
+	if err != nil {
+		return "", fmt.Errorf("--nats: %w", err)
+	}
+	// One server stands for its cluster, which must be reached when that one is lost.
+	if slices.Contains(strings.Split(known, ","), servers) {
+		return known, nil
+	}
+	return servers, nil
 }
 
 func controllerOptions(globals *cli.Globals, settings config.Config, listen string, log *slog.Logger) (controller.Options, error) {
@@ -109,17 +163,43 @@ func up(cmd *cobra.Command, options controller.Options) error {
 			return err
 		}
 	}
-	c, err := controller.Start(cmd.Context(), options)
+	for {
+		switch err := serve(cmd.Context(), options); {
+		case err == nil || options.NATS == "":
+			return err
+		case cmd.Context().Err() != nil || errors.Is(err, controller.ErrDown):
+			log.Info("stopped, while standing by")
+			return nil //nolint:nilerr // That is how a standby ends.
+		case errors.Is(err, errDeposed):
+			log.Warn(err.Error())
+		case controller.MayPass(err):
+			log.Warn("waiting for the NATS cluster", "error", err)
+			time.Sleep(time.Second)
+		default:
+			return err
+		}
+	}
+}
+
+var errDeposed = errors.New("another controller has taken over")
+
+// serve runs one controller, from its start to its stop.
+func serve(ctx context.Context, options controller.Options) error {
+	log := options.Log
+	c, err := controller.Start(ctx, options)
 	if err != nil {
 		return err
 	}
+	defer c.Stop()
 	if c.Paused() {
 		log.Warn("the log has been restored, so nothing is started or ended until cellactor resume")
 	}
 	log.Info("ready", "url", c.URL(), "provider", options.Config.Provider, "dataDir", string(options.Dir), "cells", c.Cells(), "metrics", c.MetricsURL())
 	select {
-	case <-cmd.Context().Done():
+	case <-ctx.Done():
 	case <-c.Drained():
+	case <-c.Deposed():
+		return errDeposed
 	}
 	c.Stop()
 	if cells := c.Cells(); cells > 0 && options.Config.Provider != fake.Name {

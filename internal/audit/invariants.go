@@ -14,6 +14,7 @@ type invariants struct {
 	spent map[string]bool
 	// daemons has the pod of each set on each node.
 	daemons         map[[3]string]string
+	users           map[string]events.UserAdded
 	archivedThrough uint64
 	paused          bool
 }
@@ -21,7 +22,7 @@ type invariants struct {
 func newInvariants() invariants {
 	return invariants{
 		pods: map[events.Key]*podAccount{}, nodes: map[string]*nodeAccount{}, launches: map[string]*launchAccount{},
-		spent: map[string]bool{}, daemons: map[[3]string]string{},
+		spent: map[string]bool{}, daemons: map[[3]string]string{}, users: map[string]events.UserAdded{},
 	}
 }
 
@@ -60,6 +61,8 @@ func (inv *invariants) check(commit events.Commit, event events.Event) string {
 		inv.checkToken(&v, commit, event)
 	case events.KindCluster:
 		inv.checkCluster(&v, commit, event)
+	case events.KindRoster:
+		inv.checkRoster(&v, event)
 	}
 	return string(v)
 }
@@ -123,6 +126,21 @@ func (inv *invariants) checkCluster(v *verdict, commit events.Commit, event even
 		v.require(inv.paused, "the controller is not paused")
 		inv.paused = false
 	case events.BackupBegun:
+	default:
+		v.require(false, foreignEvent)
+	}
+}
+
+func (inv *invariants) checkRoster(v *verdict, event events.Event) {
+	switch e := event.(type) {
+	case events.UserAdded:
+		for _, other := range inv.users {
+			v.require(other.Name != e.Name && other.Key != e.Key && other.Account != e.Account, "another user has that name, key or account")
+		}
+		inv.users[e.Name] = e
+	case events.UserRemoved:
+		v.require(inv.users[e.Name].Name != "", "there is no such user")
+		delete(inv.users, e.Name)
 	default:
 		v.require(false, foreignEvent)
 	}

@@ -126,6 +126,9 @@ func (a *Attempt) readCell(ctx context.Context, source archive.Source, now time.
 			a.Cell.apply(event, commit.Time)
 		}
 	})
+	if commands.CodeOf(err) == commands.Forbidden { // A cell's history is in no namespace.
+		err = nil
+	}
 	a.CellAbsent = a.Cell.registered == 0 || archived && a.Cell.terminated == 0
 	if ending := a.Cell.Ending; a.CellAbsent && ending != nil && ending.LastSigns != nil {
 		a.Loss = ending

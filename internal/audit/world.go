@@ -15,6 +15,7 @@ import (
 	"github.com/cellactor/cellactor/actors/launch"
 	"github.com/cellactor/cellactor/actors/node"
 	"github.com/cellactor/cellactor/actors/pod"
+	"github.com/cellactor/cellactor/actors/roster"
 	"github.com/cellactor/cellactor/actors/token"
 	"github.com/cellactor/cellactor/actors/values"
 	"github.com/cellactor/cellactor/client"
@@ -44,6 +45,7 @@ func NewWorld() *World {
 	w.tables = map[events.Kind]table{
 		events.KindPod: w.Pods, events.KindNode: w.Nodes, events.KindDaemonSet: w.DaemonSets, events.KindSecret: w.Values, events.KindConfigMap: w.Values,
 		events.KindLaunch: newFolds(launch.Rules{}), events.KindToken: newFolds(token.Rules{}), events.KindCluster: newFolds(cluster.Rules{}),
+		events.KindRoster: newFolds(roster.Rules{}),
 	}
 	return w
 }

@@ -4,11 +4,15 @@ package backup
 
 import (
 	"archive/tar"
+	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"math"
+	"os"
 	"strings"
 	"time"
 
@@ -107,13 +111,13 @@ func (r *Reader) advance() error {
 }
 
 // RestoreStreams makes the backup's streams on a server that has none of them.
-func (r *Reader) RestoreStreams(ctx context.Context, conn *nats.Conn) error {
+func (r *Reader) RestoreStreams(ctx context.Context, conn *nats.Conn, replicas int) error {
 	for _, stream := range r.Streams {
 		if r.name != partName(stream, 0) || strings.ContainsAny(stream, ".*> ") {
 			return fmt.Errorf("it lacks the stream %q", stream)
 		}
 		part := 0
-		err := restore(ctx, conn, stream, func() ([]byte, error) {
+		err := restore(ctx, conn, stream, replicas, func() ([]byte, error) {
 			data := r.data
 			if r.name != partName(stream, part) {
 				return nil, nil
@@ -129,4 +133,22 @@ func (r *Reader) RestoreStreams(ctx context.Context, conn *nats.Conn) error {
 		return fmt.Errorf("it has the entry %q, which this build does not know", r.name)
 	}
 	return nil
+}
+
+// Copy makes streams, in order, on servers that have none of them.
+func Copy(ctx context.Context, from, to *nats.Conn, replicas int, streams ...string) error {
+	// The snapshots wait in a file with no name, since a server gives up one whose reader is slow.
+	file, err := os.CreateTemp("", "cellactor-restore-")
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if err := cmp.Or(os.Remove(file.Name()), Write(ctx, from, Head{Streams: streams}, file)); err != nil {
+		return err
+	}
+	copied, err := Open(bufio.NewReader(io.NewSectionReader(file, 0, math.MaxInt64)))
+	if err != nil {
+		return err
+	}
+	return copied.RestoreStreams(ctx, to, replicas)
 }

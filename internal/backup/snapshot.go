@@ -3,7 +3,10 @@ package backup
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"net/http"
+	"strconv"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -14,6 +17,7 @@ import (
 
 const (
 	chunkTimeout = time.Minute
+	newsWithin   = 5 * time.Second
 	// finishTimeout covers the server's reading in of a large stream.
 	finishTimeout = time.Hour
 )
@@ -29,6 +33,11 @@ func call(ctx context.Context, conn *nats.Conn, subject string, body []byte, tim
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	reply, err := conn.RequestWithContext(ctx, subject, body)
+	// In a cluster, word of a new subject takes a moment to reach the other servers.
+	for until := time.Now().Add(newsWithin); errors.Is(err, nats.ErrNoResponders) && time.Now().Before(until); {
+		time.Sleep(newsWithin / 100)
+		reply, err = conn.RequestWithContext(ctx, subject, body)
+	}
 	if err == nil && len(reply.Data) > 0 {
 		err = json.Unmarshal(reply.Data, &answer)
 	}
@@ -38,8 +47,22 @@ func call(ctx context.Context, conn *nats.Conn, subject string, body []byte, tim
 	return answer, err
 }
 
+// awaitLeader waits out an election, during which a cluster drops requests unanswered.
+func awaitLeader(ctx context.Context, conn *nats.Conn, stream string) error {
+	for until := time.Now().Add(chunkTimeout); ; time.Sleep(newsWithin / 100) {
+		answer, err := call(ctx, conn, "$JS.API.STREAM.INFO."+stream, nil, time.Second)
+		passing := errors.Is(err, context.DeadlineExceeded) || answer.Error != nil && answer.Error.Code == http.StatusServiceUnavailable
+		if !passing || ctx.Err() != nil || time.Now().After(until) {
+			return err
+		}
+	}
+}
+
 // snapshot puts out a stream's description, and then its chunks.
 func snapshot(ctx context.Context, conn *nats.Conn, stream string, put func([]byte) error) error {
+	if err := awaitLeader(ctx, conn, stream); err != nil {
+		return err
+	}
 	chunks, err := conn.SubscribeSync(conn.NewInbox())
 	if err != nil {
 		return err
@@ -77,8 +100,11 @@ func nextChunk(ctx context.Context, chunks *nats.Subscription) ([]byte, error) {
 }
 
 // restore takes from next what snapshot put out, and then nothing.
-func restore(ctx context.Context, conn *nats.Conn, stream string, next func() ([]byte, error)) error {
+func restore(ctx context.Context, conn *nats.Conn, stream string, replicas int, next func() ([]byte, error)) error {
 	description, err := next()
+	if err == nil {
+		description, err = withReplicas(description, replicas)
+	}
 	if err != nil {
 		return err
 	}
@@ -95,4 +121,16 @@ func restore(ctx context.Context, conn *nats.Conn, stream string, next func() ([
 		return fmt.Errorf("restore the stream %s: %w", stream, err)
 	}
 	return nil
+}
+
+// withReplicas leaves the rest of a description as it is, whatever this build knows of it.
+func withReplicas(description []byte, replicas int) ([]byte, error) {
+	var stream apiAnswer
+	var config map[string]json.RawMessage
+	if json.Unmarshal(description, &stream) != nil || json.Unmarshal(stream.Config, &config) != nil || config == nil {
+		return nil, errors.New("the description of a stream cannot be read")
+	}
+	config["num_replicas"] = strconv.AppendInt(nil, int64(replicas), 10)
+	stream.Config, _ = json.Marshal(config) // It has just been read.
+	return json.Marshal(stream)
 }

@@ -34,7 +34,7 @@ func start(t *testing.T) world {
 	_, err = log.Append(t.Context(), eventlog.Entry{Key: events.NodeKey("n"), Data: []byte("first")})
 	testbed.Must(t, err)
 	testbed.Must(t, server.GuardReplay(server.Conn))
-	testbed.Must(t, server.AdmitCells(server.Conn, func(token, _ string) (string, error) {
+	testbed.Must(t, server.Admit(server.Conn, func(token, _ string) (string, error) {
 		if token != "ok" {
 			return "", errors.New("wrong token")
 		}
@@ -172,8 +172,8 @@ func TestTheSenderCannotBeForged(t *testing.T) {
 		testbed.Must(t, conn.PublishMsg(msg))
 		got, err := received.NextMsgWithContext(t.Context())
 		testbed.Must(t, err)
-		if user, known := w.Sender(got); known != want || (known && user != "admin") {
-			t.Errorf("the sender is %q, %v; want known to be %v", user, known, want)
+		if user, known := w.Sender(got); known != want || (known && user.Name != "admin") {
+			t.Errorf("the sender is %v, %v; want known to be %v", user, known, want)
 		}
 	}
 }
@@ -193,6 +193,9 @@ func TestUsersReplayButKeepNoConsumer(t *testing.T) {
 	for want, config := range map[string]jetstream.ConsumerConfig{
 		"durable":         {Durable: "d"},
 		"stay idle":       {InactiveThreshold: 1000 * time.Hour},
+		"ack_wait":        {AckWait: 1000 * time.Hour},
+		"backoff":         {BackOff: []time.Duration{1000 * time.Hour}},
+		"priorities":      {PriorityPolicy: jetstream.PriorityPolicyPinned, PriorityGroups: []string{"g"}},
 		"deliver_subject": {DeliverSubject: "cell.log.node.forged"},
 	} {
 		if _, err := js.CreateConsumer(ctx, events.Stream, config); err == nil || !strings.Contains(err.Error(), want) {
@@ -200,6 +203,28 @@ func TestUsersReplayButKeepNoConsumer(t *testing.T) {
 		}
 	}
 	w.wantLogUntouched(t)
+}
+
+func TestAUserWithAllTheirReadersLeavesTheControllerItsOwn(t *testing.T) {
+	w := start(t)
+	js, err := jetstream.New(w.admin(t))
+	testbed.Must(t, err)
+	config := jetstream.ConsumerConfig{AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, InactiveThreshold: time.Hour}
+	create := func(js jetstream.JetStream) error {
+		_, err := js.CreateConsumer(t.Context(), events.Stream, config)
+		return err
+	}
+	first, err := js.CreateConsumer(t.Context(), events.Stream, config)
+	for made := 1; made < bus.MaxConsumers && err == nil; made++ {
+		err = create(js)
+	}
+	testbed.Must(t, err)
+	if err := create(js); err == nil || !strings.Contains(err.Error(), "4096 consumers") {
+		t.Errorf("one too many gives %v", err)
+	}
+	testbed.Must(t, create(w.JS))
+	testbed.Must(t, js.DeleteConsumer(t.Context(), events.Stream, first.CachedInfo().Name))
+	testbed.Eventually(t, "there is room again", func() bool { return create(js) == nil })
 }
 
 func TestListenSaysWhatIsWrong(t *testing.T) {

@@ -17,6 +17,8 @@ const (
 	// maxLogins bounds the logins being checked. One more is refused, and its
 	// cell dials again.
 	maxLogins = 256
+	// loginWithin is how long the servers wait for the answer to a login.
+	loginWithin = 3 * time.Second
 	// answerWithin is how long a cell may take to answer a request.
 	answerWithin = 5 * time.Minute
 )
@@ -25,8 +27,8 @@ const (
 // that. It returns the node that the key may speak for.
 type JoinFunc func(token, key string) (node string, err error)
 
-// AdmitCells answers the server's questions about keys that it does not know.
-func (b *Bus) AdmitCells(conn *nats.Conn, join JoinFunc) error {
+// Admit answers the servers' questions about keys that they do not know.
+func (b *Bus) Admit(conn *nats.Conn, join JoinFunc) error {
 	slots := make(chan struct{}, maxLogins)
 	busy := func(string, string) (string, error) { return "", errors.New("too many logins at once") }
 	_, err := conn.Subscribe(server.AuthCalloutSubject, func(msg *nats.Msg) {
@@ -44,6 +46,9 @@ func (b *Bus) AdmitCells(conn *nats.Conn, join JoinFunc) error {
 }
 
 func (b *Bus) answerLogin(msg *nats.Msg, join JoinFunc) {
+	if !b.Active() {
+		return
+	}
 	request, err := jwt.DecodeAuthorizationRequestClaims(string(msg.Data))
 	if err != nil {
 		b.log.Warn("a login request cannot be read", "error", err)
@@ -54,7 +59,7 @@ func (b *Bus) answerLogin(msg *nats.Msg, join JoinFunc) {
 	if response.Jwt, err = b.admit(request, join); err != nil {
 		response.Error = err.Error()
 	}
-	signed, err := response.Encode(b.issuer)
+	signed, err := response.Encode(b.keys.Issuer)
 	if err == nil {
 		err = msg.Respond([]byte(signed))
 	}
@@ -64,36 +69,50 @@ func (b *Bus) answerLogin(msg *nats.Msg, join JoinFunc) {
 }
 
 func (b *Bus) admit(request *jwt.AuthorizationRequestClaims, join JoinFunc) (string, error) {
-	login := request.ConnectOptions
-	if !signedNonce(login.Nkey, login.SignedNonce, request.ClientInformation.Nonce) {
+	options := request.ConnectOptions
+	if !signedNonce(options.Nkey, options.SignedNonce, request.ClientInformation.Nonce) {
 		return "", errors.New("the connection has no key, or has not signed with it")
 	}
 	user := jwt.NewUserClaims(request.UserNkey)
-	user.Audience = "CTL"
+	// The name is what the servers tell of the connection from then on.
+	user.Audience, user.Name = "CTL", options.Nkey
+	l := login{connection: connection{request.Server.ID, request.ClientInformation.ID}, run: options.Name}
 	var err error
-	if login.Token == wire.LobbyLogin {
-		err = b.enterLobby(request.ClientInformation, login.Nkey, user)
-	} else {
-		err = b.enterAsNode(request, join, user)
+	switch options.Token {
+	case "":
+		err = b.enterAsUser(options.Nkey, l, user)
+	case wire.LobbyLogin:
+		err = b.enterLobby(l.connection, request.ClientInformation.Host, options.Nkey, user)
+	default:
+		err = b.enterAsNode(options.Nkey, options.Token, l, join, user)
 	}
 	if err != nil {
 		return "", err
 	}
-	return user.Encode(b.issuer)
+	return user.Encode(b.keys.Issuer)
 }
 
-func (b *Bus) enterAsNode(request *jwt.AuthorizationRequestClaims, join JoinFunc, user *jwt.UserClaims) error {
-	key, l := request.ConnectOptions.Nkey, login{connection: request.ClientInformation.ID, run: request.ConnectOptions.Name}
+func (b *Bus) enterAsUser(key string, l login, claims *jwt.UserClaims) error {
 	b.noteLogin(key, l)
-	node, err := join(request.ConnectOptions.Token, key)
+	user, known := b.userWith(key)
+	if !known {
+		b.forget(key, l.connection)
+		return errors.New("no user has that key")
+	}
+	permit(user, claims)
+	return nil
+}
+
+func (b *Bus) enterAsNode(key, token string, l login, join JoinFunc, user *jwt.UserClaims) error {
+	b.noteLogin(key, l)
+	node, err := join(token, key)
 	if err == nil {
 		err = b.seatLogin(key, l)
 	}
 	if err != nil {
-		b.forgetLogin(key, l)
+		b.forget(key, l.connection)
 		return err
 	}
-	user.Name = node
 	user.Pub.Allow.Add(wire.Subject(node, wire.FromAgent, "*"))
 	user.Sub.Allow.Add(wire.Subject(node, wire.ToAgent, "*"), wire.Inbox(node)+".>")
 	user.Resp = &jwt.ResponsePermission{MaxMsgs: 1, Expires: answerWithin}

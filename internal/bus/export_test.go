@@ -1,3 +1,5 @@
 package bus
 
-func SyncsAlways(b *Bus) bool { return b.server.JetStreamConfig().SyncAlways }
+func SyncsAlways(b *Bus) bool { return b.servers.(embedded).server.JetStreamConfig().SyncAlways }
+
+const MaxConsumers = maxConsumers

@@ -23,8 +23,8 @@ const (
 
 type lobby struct {
 	mu sync.Mutex
-	// seats are by the ID of their connection.
-	seats map[uint64]*seat
+	// seats are by their connection.
+	seats map[connection]*seat
 }
 
 type seat struct {
@@ -32,13 +32,13 @@ type seat struct {
 	asked        bool
 }
 
-func (b *Bus) enterLobby(client jwt.ClientInformation, key string, user *jwt.UserClaims) error {
-	if !b.lobby.take(client.ID, &seat{key: key, address: client.Host}) {
+func (b *Bus) enterLobby(from connection, address, key string, user *jwt.UserClaims) error {
+	if !b.lobby.take(from, &seat{key: key, address: address}) {
 		return errors.New("the lobby is full")
 	}
 	time.AfterFunc(lobbyStay, func() {
-		b.disconnect(client.ID)
-		b.lobby.free(client.ID)
+		b.close(from)
+		b.lobby.free(from)
 	})
 	user.Name, user.Subs, user.Limits.Payload = wire.LobbyLogin, 1, maxQuestionSize
 	user.Pub.Allow.Add(wire.LobbySubject(key))
@@ -51,7 +51,9 @@ func (b *Bus) ServeLobby(conn *nats.Conn, answer func(key string, question []byt
 	_, err := conn.Subscribe(wire.LobbySubject("*"), func(msg *nats.Msg) {
 		key := strings.TrimPrefix(msg.Subject, wire.LobbySubject(""))
 		if allowed, connections := b.lobby.ask(key); !allowed {
-			b.disconnect(connections...)
+			for _, c := range connections {
+				b.close(c)
+			}
 			return
 		}
 		// The visitor's own reply subject could turn the answer into a write to the
@@ -61,7 +63,7 @@ func (b *Bus) ServeLobby(conn *nats.Conn, answer func(key string, question []byt
 	return err
 }
 
-func (l *lobby) take(connection uint64, wanted *seat) bool {
+func (l *lobby) take(c connection, wanted *seat) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	neighbours := 0
@@ -73,25 +75,25 @@ func (l *lobby) take(connection uint64, wanted *seat) bool {
 	if len(l.seats) >= maxSeats || neighbours >= maxSeatsForAny {
 		return false
 	}
-	l.seats[connection] = wanted
+	l.seats[c] = wanted
 	return true
 }
 
-func (l *lobby) free(connection uint64) {
+func (l *lobby) free(c connection) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	delete(l.seats, connection)
+	delete(l.seats, c)
 }
 
 // ask uses up a question of the key's. If it has none left, it gives its connections.
-func (l *lobby) ask(key string) (allowed bool, connections []uint64) {
+func (l *lobby) ask(key string) (allowed bool, connections []connection) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for connection, s := range l.seats {
+	for c, s := range l.seats {
 		switch {
 		case s.key != key:
 		case s.asked:
-			connections = append(connections, connection)
+			connections = append(connections, c)
 		default:
 			s.asked = true
 			return true, nil

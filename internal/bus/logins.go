@@ -18,21 +18,21 @@ import (
 // proofWithin is how long an agent has to show that it is alive, when another wants its key.
 const proofWithin = 3 * time.Second
 
-// logins has the connections of each agent's key, since the server asks about a
-// key only once. At most one of a key's is admitted, so no order reaches two agents.
+// logins has the connections of each key, since the server asks about one only
+// once. At most one of an agent's is admitted, so no order reaches two agents.
 type logins struct {
 	mu    sync.Mutex
 	byKey map[string][]login
 }
 
 type login struct {
-	connection uint64
+	connection connection
 	// run is the connection's name, by which a host tells one process from another.
 	run      string
 	admitted bool
 }
 
-// CutOff closes every connection that an agent has with a key. The caller has
+// CutOff closes every connection that there is with a key. The caller has
 // seen to it that the key's next login is refused.
 func (b *Bus) CutOff(key string) {
 	b.logins.mu.Lock()
@@ -40,7 +40,7 @@ func (b *Bus) CutOff(key string) {
 	delete(b.logins.byKey, key)
 	b.logins.mu.Unlock()
 	for _, l := range all {
-		b.disconnect(l.connection)
+		b.close(l.connection)
 	}
 }
 
@@ -55,27 +55,22 @@ func (b *Bus) HasRival(ctx context.Context, conn *nats.Conn, node, key, run stri
 	defer cancel()
 	_, err := wire.Request(probe, conn, node, wire.ToAgent, protocol.Inspect{Claim: events.Claim{Node: node}})
 	if err != nil && fault.ClassOf(err) == fault.Unreachable {
-		b.disconnect(rival.connection)
+		b.close(rival.connection)
+		b.forget(key, rival.connection)
 		return false
 	}
 	// Otherwise the asker may have got in meanwhile, and answered itself.
 	return b.holderOf(key) == rival
 }
 
-func (b *Bus) disconnect(connections ...uint64) {
-	for _, id := range connections {
-		_ = b.server.DisconnectClientByID(id) // It may have closed already.
-	}
-}
-
-func (b *Bus) isClosed(l login) bool { return b.server.GetClient(l.connection) == nil }
+func (b *Bus) hasClosed(l login) bool { return b.isClosed(l.connection) }
 
 // holderOf is zero if the key has no connection.
 func (b *Bus) holderOf(key string) login {
 	b.logins.mu.Lock()
 	defer b.logins.mu.Unlock()
 	for _, l := range b.logins.byKey[key] {
-		if l.admitted && !b.isClosed(l) {
+		if l.admitted && !b.hasClosed(l) {
 			return l
 		}
 	}
@@ -86,7 +81,7 @@ func (b *Bus) holderOf(key string) login {
 func (b *Bus) noteLogin(key string, l login) {
 	b.logins.mu.Lock()
 	defer b.logins.mu.Unlock()
-	b.logins.byKey[key] = append(slices.DeleteFunc(b.logins.byKey[key], b.isClosed), l)
+	b.logins.byKey[key] = append(slices.DeleteFunc(b.logins.byKey[key], b.hasClosed), l)
 }
 
 // seatLogin makes a login the key's one. It replaces a connection that its own run has
@@ -95,17 +90,17 @@ func (b *Bus) seatLogin(key string, l login) error {
 	b.logins.mu.Lock()
 	defer b.logins.mu.Unlock()
 	all := b.logins.byKey[key]
-	at := slices.Index(all, l)
+	at := slices.IndexFunc(all, l.isOn)
 	if at < 0 {
 		return errors.New("the connection has been closed")
 	}
 	for i, old := range all {
 		switch {
-		case !old.admitted || b.isClosed(old):
-		case old.run != l.run || old.connection > l.connection:
+		case i == at || !old.admitted || b.hasClosed(old):
+		case old.run != l.run || old.connection.server == l.connection.server && old.connection.id > l.connection.id:
 			return errors.New("the key has another connection")
 		default:
-			b.disconnect(old.connection)
+			b.close(old.connection)
 		}
 		all[i].admitted = false
 	}
@@ -113,10 +108,26 @@ func (b *Bus) seatLogin(key string, l login) error {
 	return nil
 }
 
-func (b *Bus) forgetLogin(key string, l login) {
+func (l login) isOn(other login) bool { return l.connection == other.connection }
+
+// adopt notes a connection that another controller has admitted. If this one has
+// admitted a later of that agent meanwhile, the earlier is closed.
+func (b *Bus) adopt(key string, l login) {
 	b.logins.mu.Lock()
 	defer b.logins.mu.Unlock()
-	rest := slices.DeleteFunc(b.logins.byKey[key], func(other login) bool { return other == l })
+	switch all := b.logins.byKey[key]; {
+	case slices.ContainsFunc(all, l.isOn):
+	case l.admitted && slices.ContainsFunc(all, func(other login) bool { return other.admitted }):
+		b.close(l.connection)
+	default:
+		b.logins.byKey[key] = append(all, l)
+	}
+}
+
+func (b *Bus) forget(key string, c connection) {
+	b.logins.mu.Lock()
+	defer b.logins.mu.Unlock()
+	rest := slices.DeleteFunc(b.logins.byKey[key], login{connection: c}.isOn)
 	if b.logins.byKey[key] = rest; len(rest) == 0 {
 		delete(b.logins.byKey, key)
 	}

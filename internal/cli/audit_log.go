@@ -103,6 +103,7 @@ TYPE is pod, node, launch, daemonset, secret, configmap, token or cluster.`,
 
 var logKinds = map[string]events.Kind{
 	"launch": events.KindLaunch, "launches": events.KindLaunch, "token": events.KindToken, "tokens": events.KindToken, "cluster": events.KindCluster,
+	"roster": events.KindRoster, "users": events.KindRoster,
 }
 
 func (o *logOptions) parse(args []string) (err error) {

@@ -61,7 +61,7 @@ func newRoot(globals *Globals, version string, extra []func(*Globals) *cobra.Com
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return usageError(cmd, "%v", err) })
 	for _, build := range append([]func(*Globals) *cobra.Command{
 		newEnv, newApply, newRun, newGet, newDescribe, newDelete, newWait, newLogs, newExec, newAttach, newPortForward, newTop, newAudit,
-		newToken, newLabel, newTaint, newCordon, newUncordon, newDrain, newRollout, newBackup, newResume, newUI,
+		newUser, newToken, newLabel, newTaint, newCordon, newUncordon, newDrain, newRollout, newBackup, newResume, newUI,
 	}, extra...) {
 		root.AddCommand(build(globals))
 	}

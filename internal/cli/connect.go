@@ -105,16 +105,20 @@ func newEnv(globals *Globals) *cobra.Command {
 			if err != nil {
 				warn(cmd.ErrOrStderr(), "%v", withAdvice(err))
 			}
-			lines := export(locate.EnvURL, config.URL) + export(locate.EnvKey, config.SeedFile)
-			if config.CAFile != "" {
-				lines += export(locate.EnvCA, config.CAFile)
-			}
-			_, err = fmt.Fprint(cmd.OutOrStdout(), lines)
+			_, err = fmt.Fprint(cmd.OutOrStdout(), exports(config))
 			return err
 		},
 	}
 }
 
-func export(name, value string) string { return "export " + name + "=" + shellQuote(value) + "\n" }
+// exports gives the shell lines for what the config has.
+func exports(config client.Config) (lines string) {
+	for _, variable := range [][2]string{{locate.EnvURL, config.URL}, {locate.EnvKey, config.SeedFile}, {locate.EnvCA, config.CAFile}} {
+		if variable[1] != "" {
+			lines += "export " + variable[0] + "=" + shellQuote(variable[1]) + "\n"
+		}
+	}
+	return lines
+}
 
 func shellQuote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }

@@ -120,7 +120,7 @@ func storyCost(s *audit.Story) string {
 	return costOf(total)
 }
 
-const costAbsent = "unknown, without the archive that has the cell"
+const costAbsent = "unknown, without the archive that has the cell, or the right to read nodes"
 
 func costOf(usage audit.Usage) string {
 	switch {

@@ -27,7 +27,7 @@ var Providers = []string{"local", "ec2", "fake", provider.None}
 
 const (
 	minDuration    = 10 * time.Millisecond
-	maxCells       = 1_000_000
+	maxCount       = 1_000_000
 	minCostPerHour = 0.0001
 	maxCostPerHour = 1_000_000
 	minOutputAge   = time.Second
@@ -78,6 +78,9 @@ type Limits struct {
 	MaxCells int `json:"maxCells"`
 	// MaxCostPerHour is in US dollars.
 	MaxCostPerHour *float64 `json:"maxCostPerHour"`
+	// MaxWaitingPods bounds those that have no cell, and CommandsPerSecond what one user sends.
+	MaxWaitingPods    int `json:"maxWaitingPods"`
+	CommandsPerSecond int `json:"commandsPerSecond"`
 }
 
 // Health holds the times by which nodes and machines are judged.
@@ -106,7 +109,7 @@ func Default() Config {
 	of := func(d time.Duration) metav1.Duration { return metav1.Duration{Duration: d} }
 	return Config{
 		Provider: "local",
-		Limits:   Limits{MaxCells: 100},
+		Limits:   Limits{MaxCells: 100, MaxWaitingPods: 100_000, CommandsPerSecond: 10_000},
 		Health: Health{
 			Heartbeat: of(3 * time.Second), UnknownAfter: of(10 * time.Second), LostAfter: of(30 * time.Second),
 			ListEvery: of(30 * time.Second),
@@ -122,21 +125,24 @@ func Default() Config {
 }
 
 // Load reads a file over the defaults, and checks the result.
-func Load(path string) (Config, error) {
+func Load(path string) (Config, error) { return LoadOver(Default(), path) }
+
+// LoadOver is Load with other defaults.
+func LoadOver(c Config, path string) (Config, error) {
 	data, err := os.ReadFile(path)
 	if err != nil {
 		return Config{}, fmt.Errorf("read the configuration: %w", err)
 	}
-	c, err := Parse(data)
-	if err != nil {
+	if c, err = parseOver(c, data); err != nil {
 		return Config{}, fmt.Errorf("%s: %w", path, err)
 	}
 	return c, nil
 }
 
 // Parse is Load for a file's contents.
-func Parse(data []byte) (Config, error) {
-	c := Default()
+func Parse(data []byte) (Config, error) { return parseOver(Default(), data) }
+
+func parseOver(c Config, data []byte) (Config, error) {
 	if err := manifest.Document(data, &c); err != nil {
 		return Config{}, err
 	}
@@ -148,8 +154,13 @@ func (c Config) Check() error {
 	if !slices.Contains(Providers, c.Provider) {
 		return commands.RefuseField("provider", "%q is not one of %s", c.Provider, strings.Join(Providers, ", "))
 	}
-	if c.Limits.MaxCells < 1 || c.Limits.MaxCells > maxCells {
-		return commands.RefuseField("limits.maxCells", "must be from 1 to %d", maxCells)
+	for _, limit := range []struct {
+		field string
+		value int
+	}{{"maxCells", c.Limits.MaxCells}, {"maxWaitingPods", c.Limits.MaxWaitingPods}, {"commandsPerSecond", c.Limits.CommandsPerSecond}} {
+		if limit.value < 1 || limit.value > maxCount {
+			return commands.RefuseField("limits."+limit.field, "must be from 1 to %d", maxCount)
+		}
 	}
 	if cost := c.Limits.MaxCostPerHour; cost != nil && !(*cost >= minCostPerHour && *cost <= maxCostPerHour) {
 		return commands.RefuseField("limits.maxCostPerHour", "must be from %g to %d dollars; leave it out for no limit", minCostPerHour, maxCostPerHour)

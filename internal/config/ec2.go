@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -90,14 +91,17 @@ var (
 	route         = form{isRoute, "an IPv4 CIDR such as 10.20.0.0/16"}
 )
 
+// isControllerURL takes those of a cluster's servers too, with commas.
 func isControllerURL(text string) bool {
-	u, err := url.Parse(text)
-	if err != nil {
-		return false
-	}
-	port, _ := strconv.Atoi(u.Port())
-	// The port after it serves the agent.
-	return text == "tls://"+u.Host && u.Hostname() != "" && port > 0 && port < 65535
+	return !slices.ContainsFunc(strings.Split(text, ","), func(one string) bool {
+		u, err := url.Parse(one)
+		if err != nil {
+			return true
+		}
+		port, _ := strconv.Atoi(u.Port())
+		// The port after it serves the agent.
+		return one != "tls://"+u.Host || u.Hostname() == "" || port <= 0 || port >= 65535
+	})
 }
 
 func isAgentURL(text string) bool {
@@ -135,6 +139,8 @@ func (e EC2) check(inUse bool) error {
 		return commands.RefuseField("ec2.subnets", "is required: the subnets in which cells are launched")
 	case inUse && e.ControllerURL == "":
 		return commands.RefuseField("ec2.controllerURL", "is required: where cells reach this machine, such as tls://10.0.0.5:4222")
+	case inUse && e.AgentURL == "" && strings.Contains(e.ControllerURL, ","):
+		return commands.RefuseField("ec2.agentURL", "is required with a NATS cluster, whose servers do not hand out the agent: where cells fetch this build of cellactor")
 	}
 	return cmp.Or(
 		region.optional("ec2.region", e.Region), subnet.each("ec2.subnets", e.Subnets), securityGroup.each("ec2.securityGroups", e.SecurityGroups),

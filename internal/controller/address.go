@@ -26,8 +26,12 @@ func (c *Controller) listenAddress() string {
 	return c.lastAddress()
 }
 
-// noteAddress keeps the port that the server got, which --listen may have left open.
+// noteAddress tells clients and local cells where to go. It keeps the port that the
+// embedded server got too, which --listen may have left open.
 func (c *Controller) noteAddress() error {
+	if err := durable.WriteFile(c.Dir.URL(), []byte(c.URL()+"\n")); err != nil || c.NATS != "" {
+		return err
+	}
 	address := c.bus.Address().String()
 	if !c.OnlyDown {
 		return durable.WriteFile(c.Dir.Listen(), []byte(address+"\n"))

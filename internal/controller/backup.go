@@ -15,6 +15,7 @@ import (
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/backup"
 	"github.com/cellactor/cellactor/internal/datadir"
+	"github.com/cellactor/cellactor/internal/durable"
 	"github.com/cellactor/cellactor/internal/protocol"
 	"github.com/cellactor/cellactor/internal/reactor"
 	"github.com/cellactor/cellactor/internal/vault"
@@ -108,7 +109,7 @@ func (c *Controller) writeBackup(file io.Writer, recipient age.Recipient, origin
 	head := backup.Head{TakenAt: time.Now().UTC(), Keys: map[string][]byte{}, Streams: []string{events.Stream, vault.Stream}}
 	for name, path := range keyFiles(c.Dir) {
 		if path == c.Dir.SecretsKey() {
-			path = cmp.Or(c.Config.Secrets.KeyFile, path)
+			path = c.secretsKey()
 		}
 		var err error
 		if head.Keys[name], err = os.ReadFile(path); err != nil {
@@ -143,7 +144,7 @@ type sparing struct {
 }
 
 func (s sparing) Write(data []byte) (int, error) {
-	if s.controller.diskLow(podReserve) {
+	if room, err := durable.Room(string(s.controller.Dir)); err == nil && room < podReserve {
 		return 0, errors.New("the disk of the log has no room for the backup to wait in")
 	}
 	return s.Writer.Write(data)

@@ -8,26 +8,26 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/gofrs/flock"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/cellactor/cellactor/actors"
+	"github.com/cellactor/cellactor/actors/roster"
 	"github.com/cellactor/cellactor/eventlog"
 	"github.com/cellactor/cellactor/internal/bus"
 	"github.com/cellactor/cellactor/internal/config"
 	"github.com/cellactor/cellactor/internal/datadir"
-	"github.com/cellactor/cellactor/internal/durable"
+	"github.com/cellactor/cellactor/internal/fault"
 	"github.com/cellactor/cellactor/internal/fleet"
 	"github.com/cellactor/cellactor/internal/gateway"
 	"github.com/cellactor/cellactor/internal/keys"
+	"github.com/cellactor/cellactor/internal/lease"
 	"github.com/cellactor/cellactor/internal/lobby"
 	"github.com/cellactor/cellactor/internal/metrics"
 	"github.com/cellactor/cellactor/internal/output"
@@ -51,6 +51,10 @@ type Outside = func(context.Context, reactor.Request) (reactor.Result, error)
 type Options struct {
 	Dir    datadir.Dir
 	Listen string
+	// NATS, if set, lists the servers of the cluster that has the log. Listen is not used then.
+	NATS string
+	// AcceptDamage lets the controller go on, paused, with a log that has lost commits.
+	AcceptDamage bool
 	// MetricsListen, if set, is where the metrics and the health are served.
 	MetricsListen string
 	Config        config.Config
@@ -70,8 +74,21 @@ type Options struct {
 type Controller struct {
 	Options
 
-	bus        *bus.Bus
-	conn       *nats.Conn
+	bus      *bus.Bus
+	conn     *nats.Conn
+	js       jetstream.JetStream
+	adminKey string
+	// lease is nil with the embedded server.
+	lease   *lease.Lease
+	deposed chan struct{}
+	reading reading
+	// seen is the mark from before the replay.
+	seen mark
+	// followed is the last commit that has been heard of since the replay.
+	followed atomic.Uint64
+	roster   atomic.Pointer[roster.State]
+	// waiting counts the pods that have no cell.
+	waiting    atomic.Int64
 	events     *eventlog.JetStream
 	output     *output.Store
 	vault      *vault.Vault
@@ -92,6 +109,8 @@ type Controller struct {
 	metricsURL string
 	// serving is set once commands are.
 	serving atomic.Bool
+	// standing is set while it waits for the lease.
+	standing atomic.Bool
 	// troubledLaunch is the latest to have had any.
 	troubledLaunch atomic.Pointer[protocol.LaunchSummary]
 
@@ -107,13 +126,15 @@ type Controller struct {
 	stopOnce sync.Once
 }
 
-// Start returns once the log has been replayed and commands are served.
+// Start returns once the log has been replayed and commands are served. In a cluster
+// it stands by before that, for as long as another controller is active.
 func Start(ctx context.Context, options Options) (*Controller, error) {
-	c := &Controller{Options: options, metrics: metrics.New(), resumed: make(chan struct{}), shutdown: shutdown{over: make(chan struct{})}}
+	c := &Controller{Options: options, metrics: metrics.New(), resumed: make(chan struct{}), deposed: make(chan struct{}), shutdown: shutdown{over: make(chan struct{})}}
 	if c.OnlyDown {
 		c.Config.WarmPools, c.Config.Limits.MaxCells, c.Config.Output = nil, 0, config.Output{MaxPerPod: resource.MustParse("1Ti")}
 	}
-	for _, step := range []func(context.Context) error{c.lock, c.monitor, c.startBus, c.openStreams, c.openProvider, c.resume, c.serve} {
+	c.roster.Store(&roster.State{})
+	for _, step := range []func(context.Context) error{c.lock, c.monitor, c.startBus, c.openStreams, c.checkSameLog, c.openProvider, c.replay, c.standBy, c.checkLog, c.resume, c.serve} {
 		if err := step(ctx); err != nil {
 			c.Stop()
 			return nil, err
@@ -137,96 +158,56 @@ func (c *Controller) URL() string { return c.bus.URL() }
 // Cells counts the cells that exist or are on order.
 func (c *Controller) Cells() int { return c.fleet.Cells(nil) }
 
-// InUse reports whether a controller is running on a data directory.
-func InUse(dir datadir.Dir) bool {
-	lock := flock.New(dir.Lock(), flock.SetFlag(os.O_RDONLY))
-	defer lock.Close()
-	free, err := lock.TryRLock()
-	return err == nil && !free
-}
+// streamsWithin bounds the opening of a cluster's streams, which is lost if a server is.
+const streamsWithin = 10 * time.Second
 
-func (c *Controller) lock(ctx context.Context) error {
-	if err := os.MkdirAll(c.Dir.Keys(), 0o700); err != nil {
-		return fmt.Errorf("make the data directory; --data-dir chooses another: %w", err)
+func (c *Controller) openStreams(ctx context.Context) (err error) {
+	replicas := c.bus.Replicas()
+	if replicas > 1 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, streamsWithin)
+		defer cancel()
 	}
-	// The wait lets an InUse pass, and a killed controller finish dying.
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
-	defer cancel()
-	lock := flock.New(c.Dir.Lock())
-	switch locked, err := lock.TryLockContext(ctx, 20*time.Millisecond); {
-	case locked:
-		c.undo = append(c.undo, func() { _ = lock.Close() })
-		return nil
-	case errors.Is(err, context.DeadlineExceeded):
-		return fmt.Errorf("the data directory %s is %w; stop that one, or pass another --data-dir", c.Dir, ErrInUse)
-	default:
-		return fmt.Errorf("lock the data directory: %w", err)
-	}
-}
-
-func (c *Controller) startBus(context.Context) error {
-	admin, err := keys.User(c.Dir.AdminKey())
-	if err != nil {
+	if c.events, err = eventlog.OpenReplicated(ctx, c.js, replicas); err != nil {
 		return err
 	}
-	adminKey, err := admin.PublicKey()
-	if err != nil {
-		return err
-	}
-	if c.joinSecret, err = keys.Join(c.Dir.JoinKey()); err != nil {
-		return err
-	}
-	if c.trust, err = c.secure(); err != nil {
-		return err
-	}
-	if c.bus, err = bus.Start(bus.Options{Listen: c.listenAddress(), TLS: c.trust.server, StoreDir: c.Dir.Store(), AdminKey: adminKey, Log: c.Log}); err != nil {
-		return err
-	}
-	c.undo = append(c.undo, c.bus.Stop)
-	if c.conn, err = c.bus.Connect(); err != nil {
-		return fmt.Errorf("connect to the embedded server: %w", err)
-	}
-	var end context.CancelFunc
-	c.life, end = context.WithCancel(context.Background())
-	c.undo = append(c.undo, c.conn.Close, end)
-	// Cells that outlived the last controller are dialling already.
-	return c.bus.AdmitCells(c.conn, c.join)
-}
-
-func (c *Controller) openStreams(ctx context.Context) error {
-	js, err := jetstream.New(c.conn)
-	if err != nil {
-		return err
-	}
-	if c.events, err = eventlog.Open(ctx, js); err != nil {
-		return err
-	}
-	if c.output, err = output.OpenStore(ctx, js, c.Config.Output.MaxAge.Duration); err != nil {
+	if c.output, err = output.OpenStore(ctx, c.js, replicas, c.Config.Output.MaxAge.Duration); err != nil {
 		return err
 	}
 	if c.OnlyDown {
-		c.vault, err = vault.OpenLocked(ctx, js)
+		c.vault, err = vault.OpenLocked(ctx, c.js, replicas)
+	} else {
+		c.vault, err = vault.Open(ctx, c.js, replicas, c.secretsKey())
+	}
+	if err != nil || c.NATS == "" {
 		return err
 	}
-	c.vault, err = vault.Open(ctx, js, cmp.Or(c.Config.Secrets.KeyFile, c.Dir.SecretsKey()))
-	return err
+	return c.openLease(ctx)
 }
 
-// resume replays the whole log before any actor runs, so that none acts on part of it.
-func (c *Controller) resume(ctx context.Context) error {
+func (o Options) secretsKey() string { return cmp.Or(o.Config.Secrets.KeyFile, o.Dir.SecretsKey()) }
+
+// replay reads the whole log before any actor runs, so that none acts on part of it.
+func (c *Controller) replay(ctx context.Context) error {
 	settings, err := c.fleetConfig(ctx)
 	if err != nil {
 		return err
 	}
 	c.users.Catalog = settings.Dispenser.Catalog
 	c.fleet = fleet.New(settings, observer{c}, c.Log)
-	last, err := eventlog.Replay(ctx, c.events, func(record eventlog.Record) error {
-		c.fleet.Replay(record)
-		return nil
-	})
-	if err != nil {
+	if _, err := eventlog.Replay(ctx, c.events, c.takeIn); err != nil {
 		return fmt.Errorf("replay the log: %w", err)
 	}
+	return nil
+}
+
+func (c *Controller) takeIn(record eventlog.Record) error {
+	c.reading.add(record)
+	c.fleet.Replay(record)
+	return nil
+}
+
+func (c *Controller) resume(context.Context) error {
 	owing := c.fleet.Resume()
 	if c.OnlyDown && c.Paused() {
 		return errors.New("the log has been restored, and nothing is ended before it is resumed; run up, then resume")
@@ -250,21 +231,28 @@ func (c *Controller) resume(ctx context.Context) error {
 	for _, address := range owing {
 		c.system.Spawn(address)
 	}
-	c.conn.SetDisconnectErrHandler(func(*nats.Conn, error) { c.system.Tell(protocol.Healthcheck, protocol.LinkChanged{}) })
-	c.conn.SetReconnectHandler(func(*nats.Conn) { c.system.Tell(protocol.Healthcheck, protocol.LinkChanged{Up: true}) })
+	c.conn.SetDisconnectErrHandler(func(*nats.Conn, error) { c.linkChanged() })
+	c.conn.SetReconnectHandler(func(*nats.Conn) { c.linkChanged() })
 	c.endFakeCells()
-	go c.follow(last)
+	c.followed.Store(c.reading.last)
+	go c.follow()
+	c.undo = append(c.undo, c.markWhileActive())
 	if c.ec2 != nil && !c.OnlyDown {
 		go c.keepCatalogFresh()
 	}
 	return nil
 }
 
+// linkChanged keeps the healthcheck from holding this controller's own outage against the nodes.
+func (c *Controller) linkChanged() {
+	c.system.Tell(protocol.Healthcheck, protocol.LinkChanged{Up: c.conn.IsConnected() && c.active()})
+}
+
 // follow lets each entity hear of commits that it did not make itself.
-func (c *Controller) follow(after uint64) {
+func (c *Controller) follow() {
 	for {
-		err := c.events.Follow(c.life, after, func(record eventlog.Record) error {
-			after = record.Seq
+		err := c.events.Follow(c.life, c.followed.Load(), func(record eventlog.Record) error {
+			c.followed.Store(record.Seq)
 			if c.fleet.IsNews(record) {
 				c.system.Tell(record.Key, shell.Stored{Key: record.Key, Seq: record.Seq})
 			}
@@ -286,16 +274,25 @@ func (c *Controller) serve(context.Context) error {
 	c.users.Conn, c.users.System, c.users.Store, c.users.Log = c.conn, c.system, &c.store, c.Log
 	c.users.Output, c.users.Vault, c.cells.Output, c.cells.Vault = c.output, c.vault, c.output, c.vault
 	c.users.Sites, c.users.Sender, c.users.Closed, c.users.Cluster = c.sites(), c.bus.Sender, c.closed, c
-	c.users.Invite = c.invite
-	if err := errors.Join(c.cells.Serve(), c.bus.ServeLobby(c.conn, c.desk.Answer), c.bus.GuardReplay(c.conn), c.users.Serve(), c.conn.Flush()); err != nil {
+	c.users.Invite, c.users.Crowded, c.users.Active, c.cells.Active = c.invite, c.crowded, c.active, c.active
+	c.users.Roster, c.users.AdminKey, c.users.CommandsPerSecond = c.currentRoster, c.adminKey, c.Config.Limits.CommandsPerSecond
+	err := errors.Join(c.cells.Serve(), c.bus.ServeLobby(c.conn, c.desk.Answer), c.bus.GuardReplay(c.conn), c.users.Serve(c.life))
+	if c.NATS != "" {
+		c.undo = append(c.undo, c.users.Withdraw)
+		err = errors.Join(err, c.bus.Admit(c.conn, c.join), c.bus.Police(c.life, c.nodeKeys))
+	}
+	if err := errors.Join(err, c.conn.Flush()); err != nil {
 		return fmt.Errorf("subscribe: %w", err)
 	}
 	c.metrics.Registry.MustRegister(c.census())
 	c.serving.Store(true)
-	return errors.Join(c.noteAddress(), durable.WriteFile(c.Dir.URL(), []byte(c.URL()+"\n")))
+	return c.noteAddress()
 }
 
 func (c *Controller) carry(ctx context.Context, request reactor.Request) (reactor.Result, error) {
+	if !c.active() {
+		return nil, fault.New(fault.Unreachable, "this controller's lease has run out")
+	}
 	switch to := request.Message.To(); to {
 	case shell.LogAddress:
 		return shell.ServeLog(ctx, c.events, request.Message)

@@ -1,8 +1,6 @@
 package controller
 
 import (
-	"golang.org/x/sys/unix"
-
 	"github.com/cellactor/cellactor/commands"
 )
 
@@ -13,15 +11,17 @@ const (
 	outputReserve = 64 << 20
 )
 
-func (c *Controller) diskFree() (uint64, error) {
-	var fs unix.Statfs_t
-	err := unix.Statfs(c.Dir.Store(), &fs)
-	return fs.Bavail * uint64(fs.Bsize), err
+func (c *Controller) diskLow(reserve uint64) bool {
+	room, err := c.bus.Room()
+	return err == nil && room < reserve
 }
 
-func (c *Controller) diskLow(reserve uint64) bool {
-	free, err := c.diskFree()
-	return err == nil && free < reserve
+// crowded keeps the queue for cells, and so memory, within its limit.
+func (c *Controller) crowded() error {
+	if limit := c.Config.Limits.MaxWaitingPods; c.waiting.Load() >= int64(limit) {
+		return commands.Refuse(commands.Unavailable, "%d pods are waiting for a cell, which is limits.maxWaitingPods; try again", limit)
+	}
+	return nil
 }
 
 // closed says why no pod can be created now, if that is so.

@@ -210,7 +210,7 @@ func (o Options) CheckEC2(ctx context.Context, running bool) []provider.Check {
 
 // Unreachable says why cells may not reach the controller, as far as its settings tell.
 func (o Options) Unreachable() string {
-	if host, _, _ := net.SplitHostPort(o.Listen); o.Config.Provider == ec2.Name && (host == "localhost" || net.ParseIP(host).IsLoopback()) {
+	if host, _, _ := net.SplitHostPort(o.Listen); o.NATS == "" && o.Config.Provider == ec2.Name && (host == "localhost" || net.ParseIP(host).IsLoopback()) {
 		return fmt.Sprintf("the controller listens on loopback, so cells reach %s only if something forwards it", o.Config.EC2.ControllerURL)
 	}
 	return ""

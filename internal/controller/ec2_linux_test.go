@@ -31,7 +31,7 @@ func startOnEC2(t *testing.T) (*rig, *ec2test.Cloud) {
 	}
 	program, err := os.Executable()
 	testbed.Must(t, err)
-	r := &rig{T: t, options: controllertest.Options(t)}
+	r := &rig{TB: t, options: controllertest.Options(t)}
 	r.options.AgentCommand, r.options.Config.Provider = []string{program}, ec2.Name
 	settings := &r.options.Config.EC2
 	settings.Subnets, settings.IdentityCertificate = []string{ec2test.SubnetA}, filepath.Join(dir, "identity.pem")

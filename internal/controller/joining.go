@@ -20,9 +20,12 @@ import (
 	"github.com/cellactor/cellactor/internal/wire"
 )
 
+// loginWait is how long a login waits for the end of the replay.
+const loginWait = 2 * time.Second
+
 // join lets the node decide whether a key may speak for it.
 func (c *Controller) join(token, key string) (string, error) {
-	ctx, cancel := context.WithTimeout(c.life, 2*time.Second)
+	ctx, cancel := context.WithTimeout(c.life, loginWait)
 	defer cancel()
 	select {
 	case <-c.resumed:
@@ -55,8 +58,11 @@ func (c *Controller) invite(id, address string) (token string, warnings []string
 	if address == "" {
 		address = c.publicURL()
 	}
-	parsed, _ := url.Parse(address) // Each source has been checked.
+	first, _, _ := strings.Cut(address, ",")
+	parsed, _ := url.Parse(first) // Each source has been checked.
 	switch host := parsed.Hostname(); {
+	case isLoopback(host) && c.NATS != "":
+		warnings = append(warnings, fmt.Sprintf("the token leads to %s, which only this machine reaches", address))
 	case isLoopback(host):
 		warnings = append(warnings, fmt.Sprintf(
 			"the token leads to %s, which only this machine reaches; for other hosts, run up with --listen 0.0.0.0:%d", address, listening.Port()))
@@ -70,6 +76,9 @@ func (c *Controller) invite(id, address string) (token string, warnings []string
 func (c *Controller) publicURL() string {
 	if configured, err := wire.ControllerURL(c.Config.EC2.ControllerURL); err == nil {
 		return configured
+	}
+	if c.NATS != "" {
+		return c.NATS
 	}
 	address := c.bus.Address()
 	if address.Addr().IsUnspecified() {

@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/cellactor/cellactor/internal/metrics"
@@ -31,6 +33,12 @@ func (c *Controller) monitor(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("--metrics-listen: %w", err)
 	}
+	c.metrics.Registry.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "cellactor_active", Help: "1 while this controller serves commands."}, func() float64 {
+		if c.serving.Load() && c.active() {
+			return 1
+		}
+		return 0
+	}))
 	routes := http.NewServeMux()
 	routes.Handle("GET /metrics", promhttp.HandlerFor(c.metrics.Registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes}))
 	routes.Handle("GET /healthz", probe(c.health))
@@ -55,7 +63,7 @@ func probe(check func(context.Context) error) http.HandlerFunc {
 
 // health fails only for what a restart could mend.
 func (c *Controller) health(ctx context.Context) error {
-	if !c.serving.Load() {
+	if !c.serving.Load() || c.NATS != "" {
 		return nil
 	}
 	_, err := c.events.Last(ctx)
@@ -65,8 +73,12 @@ func (c *Controller) health(ctx context.Context) error {
 // readiness says why a new pod would not be taken, if so.
 func (c *Controller) readiness(ctx context.Context) error {
 	switch {
+	case c.standing.Load():
+		return errors.New("the controller is standing by")
 	case !c.serving.Load():
 		return errors.New("the controller is replaying its log")
+	case !c.active():
+		return errors.New("the controller cannot renew its lease")
 	case c.Paused():
 		return errors.New("the controller is paused after a restore")
 	}
@@ -78,7 +90,7 @@ func (c *Controller) census() metrics.Census {
 		ctx, cancel := context.WithTimeout(c.life, monitoringTimeout)
 		defer cancel()
 		bytes, logErr := c.events.Bytes(ctx)
-		free, diskErr := c.diskFree()
+		free, diskErr := c.bus.Room()
 		return bytes, max(free, podReserve) - podReserve, errors.Join(logErr, diskErr)
 	}}
 }

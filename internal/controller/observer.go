@@ -8,10 +8,10 @@ import (
 	"github.com/cellactor/cellactor/actors/launch"
 	"github.com/cellactor/cellactor/actors/node"
 	"github.com/cellactor/cellactor/actors/pod"
+	"github.com/cellactor/cellactor/actors/roster"
 	"github.com/cellactor/cellactor/actors/values"
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/protocol"
 	"github.com/cellactor/cellactor/internal/shell"
 	"github.com/cellactor/cellactor/internal/view"
 )
@@ -25,6 +25,7 @@ func (o observer) Pod(fold shell.Fold[pod.State]) {
 		return
 	}
 	before := o.store.Pods.Put(fold)
+	o.waiting.Add(waits(fold.State) - waits(before.State))
 	if !o.running() {
 		return
 	}
@@ -43,6 +44,21 @@ func (o observer) Pod(fold shell.Fold[pod.State]) {
 	}
 }
 
+func waits(s pod.State) int64 {
+	if s.Exists() && s.Stage() == commands.StageWaiting {
+		return 1
+	}
+	return 0
+}
+
+func (o observer) Roster(fold shell.Fold[roster.State]) {
+	for _, user := range o.roster.Swap(&fold.State).Users {
+		if now, _ := fold.State.WithKey(user.Key); now.Account != user.Account {
+			o.bus.CutOff(user.Key)
+		}
+	}
+}
+
 func (o observer) Node(fold shell.Fold[node.State]) {
 	if !fold.State.Exists() || fold.Archived() {
 		o.store.Nodes.Delete(fold.Key)
@@ -53,9 +69,8 @@ func (o observer) Node(fold shell.Fold[node.State]) {
 		return
 	}
 	o.cells.Follow(fold.State)
-	// The node refuses the key by now, so its agent cannot come back.
-	if s := fold.State; s.Terminated || s.Ending != nil && s.Ending.Reason == protocol.EndDeleted {
-		o.bus.CutOff(s.Key)
+	if isCutOff(fold.State) {
+		o.bus.CutOff(fold.State.Key)
 	}
 	// A removal and a new join may have come in one piece, from another controller.
 	if key := before.State.Key; key != "" && key != fold.State.Key {
@@ -89,11 +104,14 @@ func (o observer) running() bool {
 }
 
 func publish[T commands.PodState | commands.NodeState](c *Controller, key events.Key, state T) {
+	if !c.active() {
+		return
+	}
 	line, err := json.Marshal(state)
 	if err == nil {
 		err = c.conn.Publish(commands.StateSubject(key), line)
 	}
-	if err != nil {
+	if err != nil && c.conn.IsConnected() {
 		c.Log.Warn("a state message could not be sent", "entity", key.String(), "error", err)
 	}
 }

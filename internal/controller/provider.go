@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -103,6 +105,9 @@ func (c *Controller) checkProvider() error {
 		return fmt.Errorf("the log has %d running cells of the provider %s; end them with cellactor down before changing to %s",
 			len(foreign), foreign[0].State.Machine.Provider, c.Config.Provider)
 	}
+	if err := c.checkLocalCells(); err != nil {
+		return err
+	}
 	account := c.provider.Traits().Account
 	elsewhere := c.store.Nodes.Select(func(fold shell.Fold[node.State]) bool {
 		return fold.State.Machine.Provider == c.Config.Provider && !fold.State.Terminated && fold.State.Machine.Account != account
@@ -112,6 +117,22 @@ func (c *Controller) checkProvider() error {
 			len(elsewhere), elsewhere[0].State.Machine.Account, account)
 	}
 	return c.checkOrders()
+}
+
+// checkLocalCells is for a cluster, whose log may have the cells of another machine or data directory.
+func (c *Controller) checkLocalCells() error {
+	if c.NATS == "" || c.Config.Provider != local.Name {
+		return nil
+	}
+	for _, fold := range c.store.Nodes.Select(func(fold shell.Fold[node.State]) bool {
+		return fold.State.Machine.Provider == local.Name && !fold.State.Terminated
+	}) {
+		fate, err := c.provider.Probe(c.life, fold.Key.Name)
+		if _, absent := os.Stat(filepath.Join(c.Dir.Cells(), fold.Key.Name)); absent != nil && err == nil && !fate.Gone {
+			return fmt.Errorf("the log has the local cell %s, which is not in %s; run up with the data directory that has it", fold.Key.Name, c.Dir)
+		}
+	}
+	return nil
 }
 
 // endFakeCells says what only the fake provider could: that its cells have gone

@@ -2,6 +2,7 @@ package controller
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -44,7 +45,7 @@ func Restore(ctx context.Context, dir datadir.Dir, from *backup.Reader, log *slo
 		return 0, err
 	}
 	defer os.RemoveAll(staging)
-	if last, err = stage(ctx, staging, from, log); err != nil {
+	if last, err = stage(ctx, staging, from, log, func(*nats.Conn) error { return nil }); err != nil {
 		return 0, err
 	}
 	if err := durable.SyncTree(staging); err != nil {
@@ -55,7 +56,7 @@ func Restore(ctx context.Context, dir datadir.Dir, from *backup.Reader, log *slo
 			return 0, err
 		}
 	}
-	return last, durable.Rename(staging, dir.Store())
+	return last, cmp.Or(os.RemoveAll(dir.Seen()), durable.Rename(staging, dir.Store()))
 }
 
 // checkVacant keeps a restore from replacing anything.
@@ -77,7 +78,8 @@ func checkVacant(dir datadir.Dir, keys map[string][]byte) error {
 	return nil
 }
 
-func stage(ctx context.Context, store string, from *backup.Reader, log *slog.Logger) (uint64, error) {
+// stage restores and pauses the log in a store of its own, and gives then a connection to that.
+func stage(ctx context.Context, store string, from *backup.Reader, log *slog.Logger, then func(*nats.Conn) error) (uint64, error) {
 	nobody, err := nkeys.CreateUser()
 	if err != nil {
 		return 0, err
@@ -97,22 +99,25 @@ func stage(ctx context.Context, store string, from *backup.Reader, log *slog.Log
 		return 0, err
 	}
 	defer conn.Close()
-	if err := from.RestoreStreams(ctx, conn); err != nil {
+	if err := from.RestoreStreams(ctx, conn, 1); err != nil {
 		return 0, err
 	}
-	paused, err := pause(ctx, conn, from.TakenAt)
-	return paused - 1, err
-}
-
-func pause(ctx context.Context, conn *nats.Conn, takenAt time.Time) (seq uint64, err error) {
 	js, err := jetstream.New(conn)
 	if err != nil {
 		return 0, err
 	}
-	log, err := eventlog.Open(ctx, js)
+	restored, err := eventlog.Open(ctx, js)
 	if err != nil {
 		return 0, err
 	}
+	paused, err := pause(ctx, restored, events.Restored{TakenAt: from.TakenAt})
+	if err != nil {
+		return 0, err
+	}
+	return paused - 1, then(conn)
+}
+
+func pause(ctx context.Context, log eventlog.Log, restored events.Restored) (seq uint64, err error) {
 	records, err := log.Load(ctx, events.ClusterKey, 0)
 	if err != nil {
 		return 0, err
@@ -124,7 +129,7 @@ func pause(ctx context.Context, conn *nats.Conn, takenAt time.Time) (seq uint64,
 	if fold.Quarantine != "" {
 		return 0, errors.New(fold.Quarantine)
 	}
-	entry, err := fold.Entry(events.Commit{ID: uuid.NewString(), Time: time.Now().UTC(), By: "restore", Events: events.List{events.Restored{TakenAt: takenAt}}})
+	entry, err := fold.Entry(events.Commit{ID: uuid.NewString(), Time: time.Now().UTC(), By: "restore", Events: events.List{restored}})
 	if err != nil {
 		return 0, err
 	}

@@ -3,6 +3,7 @@ package controller_test
 import (
 	"encoding/json"
 	"fmt"
+	"path/filepath"
 	"testing"
 
 	"github.com/nats-io/nats.go"
@@ -14,22 +15,25 @@ import (
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/controller"
 	"github.com/cellactor/cellactor/internal/controller/controllertest"
+	"github.com/cellactor/cellactor/internal/keys"
 	"github.com/cellactor/cellactor/internal/testbed"
 )
 
 // A rig is a real controller and server with fake cells, and a user who speaks
 // plain NATS to it.
 type rig struct {
-	*testing.T
+	testing.TB
 	options    controller.Options
 	controller *controller.Controller
 	conn       *nats.Conn
 	client     *client.Client
+	// seedFile is that of a user who has been added.
+	seedFile string
 }
 
 func start(t *testing.T, adjust ...func(*controller.Options)) *rig {
 	t.Parallel()
-	r := &rig{T: t, options: controllertest.Options(t)}
+	r := &rig{TB: t, options: controllertest.Options(t)}
 	for _, f := range adjust {
 		f(&r.options)
 	}
@@ -39,14 +43,60 @@ func start(t *testing.T, adjust ...func(*controller.Options)) *rig {
 
 func (r *rig) up() {
 	r.controller = controllertest.Run(r, r.options)
-	key, err := nats.NkeyOptionFromSeed(r.options.Dir.AdminKey())
+	r.logIn(r.options.Dir.AdminKey())
+}
+
+func (r *rig) dial(seedFile string, options ...nats.Option) (*nats.Conn, error) {
+	key, err := nats.NkeyOptionFromSeed(seedFile)
 	testbed.Must(r, err)
-	r.conn, err = nats.Connect(r.controller.URL(), key, nats.NoReconnect())
+	if r.options.NATS != "" {
+		options = append(options, nats.RootCAs(r.options.Dir.CA()))
+	}
+	conn, err := nats.Connect(r.controller.URL(), append(options, key, nats.NoReconnect(), nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}))...)
+	r.Cleanup(conn.Close)
+	return conn, err
+}
+
+func (r *rig) logIn(seedFile string) {
+	var err error
+	r.conn, err = r.dial(seedFile)
 	testbed.Must(r, err)
-	r.Cleanup(r.conn.Close)
-	r.client, err = client.Connect(client.Config{URL: r.controller.URL(), SeedFile: r.options.Dir.AdminKey()})
+	config := client.Config{URL: r.controller.URL(), SeedFile: seedFile}
+	if r.options.NATS != "" {
+		config.CAFile = r.options.Dir.CA()
+	}
+	r.client, err = client.Connect(config)
 	testbed.Must(r, err)
 	r.Cleanup(r.client.Close)
+}
+
+// newKey gives the file of a seed, and its public key.
+func (r *rig) newKey() (seedFile, public string) {
+	seedFile = filepath.Join(r.TempDir(), "key.nk")
+	key, err := keys.User(seedFile)
+	testbed.Must(r, err)
+	public, err = key.PublicKey()
+	testbed.Must(r, err)
+	return seedFile, public
+}
+
+// as adds a user, and gives the rig as they have it.
+func (r *rig) as(name string, role events.Role, namespaces ...string) *rig {
+	user := *r
+	seedFile, public := r.newKey()
+	_, err := r.client.AddUser(r.Context(), events.User{Name: name, Key: public, Role: role, Namespaces: namespaces})
+	testbed.Must(r, err)
+	user.seedFile = seedFile
+	user.logIn(seedFile)
+	return &user
+}
+
+// onBoth runs a test with the embedded server, and with a cluster.
+func onBoth(t *testing.T, test func(*rig)) {
+	t.Run("embedded", func(t *testing.T) { test(start(t)) })
+	t.Run("cluster", func(t *testing.T) {
+		test(start(t, func(o *controller.Options) { *o = controllertest.StartCluster(t, nil).Options }))
+	})
 }
 
 func (r *rig) restart() {

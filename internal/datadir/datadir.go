@@ -2,9 +2,12 @@
 package datadir
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 )
 
 // EnvVar overrides the default directory.
@@ -59,6 +62,29 @@ func (d Dir) SecretsKey() string { return filepath.Join(d.Keys(), "secrets.key")
 
 // AuthorityKey signs the controller's certificates.
 func (d Dir) AuthorityKey() string { return filepath.Join(d.Keys(), "ca.key") }
+
+// ControllerKey, SystemKey and IssuerKey are what a NATS cluster knows its controllers by.
+func (d Dir) ControllerKey() string { return filepath.Join(d.Keys(), "controller.nk") }
+func (d Dir) SystemKey() string     { return filepath.Join(d.Keys(), "system.nk") }
+func (d Dir) IssuerKey() string     { return filepath.Join(d.Keys(), "issuer.nk") }
+
+// RoutesKey signs the certificates by which the servers of a cluster know each other.
+func (d Dir) RoutesKey() string { return filepath.Join(d.Keys(), "routes.key") }
+
+// Servers holds, on one line, the URLs of the NATS cluster that has the log, if one does.
+func (d Dir) Servers() string { return d.join("servers") }
+
+// Cluster reads Servers, and is empty for the embedded server.
+func (d Dir) Cluster() (string, error) {
+	line, err := os.ReadFile(d.Servers())
+	if errors.Is(err, fs.ErrNotExist) {
+		err = nil
+	}
+	return strings.TrimSpace(string(line)), err
+}
+
+// Seen holds how far the log has been seen to reach, so that the loss of its end shows.
+func (d Dir) Seen() string { return d.join("seen.json") }
 
 // CA is what clients verify a controller with whose URL starts with tls://.
 func (d Dir) CA() string { return d.join("ca.pem") }

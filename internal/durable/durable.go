@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 
 	"github.com/moby/sys/atomicwriter"
 )
@@ -55,4 +56,11 @@ func ReadOrCreate(path string, create func() ([]byte, error)) ([]byte, error) {
 		return nil, err
 	}
 	return data, WriteFile(path, data)
+}
+
+// Room is how many more bytes the file system of a path can take.
+func Room(path string) (uint64, error) {
+	var fs syscall.Statfs_t
+	err := syscall.Statfs(path, &fs)
+	return fs.Bavail * uint64(fs.Bsize), err
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/cellactor/cellactor/actors/pod"
 	"github.com/cellactor/cellactor/actors/registrar"
 	"github.com/cellactor/cellactor/actors/restorer"
+	"github.com/cellactor/cellactor/actors/roster"
 	"github.com/cellactor/cellactor/actors/token"
 	"github.com/cellactor/cellactor/actors/values"
 	"github.com/cellactor/cellactor/eventlog"
@@ -52,11 +53,12 @@ type Observer interface {
 	Launch(shell.Fold[launch.State])
 	Values(shell.Fold[values.State])
 	DaemonSet(shell.Fold[daemonset.State])
+	Roster(shell.Fold[roster.State])
 }
 
 // Kinds are those of the addresses at which New has a reactor.
 var Kinds = []events.Kind{
-	events.KindPod, events.KindNode, events.KindLaunch, events.KindSecret, events.KindConfigMap, events.KindDaemonSet, events.KindToken, events.KindCluster,
+	events.KindPod, events.KindNode, events.KindLaunch, events.KindSecret, events.KindConfigMap, events.KindDaemonSet, events.KindToken, events.KindCluster, events.KindRoster,
 	protocol.Dispenser.Kind, protocol.Healthcheck.Kind, protocol.Inventory.Kind, protocol.Registrar.Kind, protocol.Daemons.Kind, protocol.Restorer.Kind,
 }
 
@@ -88,6 +90,7 @@ func New(config Config, observer Observer, log *slog.Logger) *Fleet {
 		events.KindNode:      newTable(f, config.Node, observer.Node, summarizeNode, protocol.Dispenser, protocol.Healthcheck, protocol.Inventory, protocol.Registrar, protocol.Daemons),
 		events.KindDaemonSet: newTable(f, daemonset.Rules{}, observer.DaemonSet, summarizeDaemonSet, protocol.Dispenser, protocol.Daemons),
 		events.KindToken:     newTable(f, token.Rules{}, func(shell.Fold[token.State]) {}, nil),
+		events.KindRoster:    newTable(f, roster.Rules{}, observer.Roster, nil),
 		events.KindLaunch:    f.launches,
 		events.KindSecret:    newTable(f, values.Rules{}, observer.Values, nil),
 		events.KindConfigMap: newTable(f, values.Rules{}, observer.Values, nil),
@@ -111,6 +114,14 @@ func (f *Fleet) Replay(record eventlog.Record) {
 		table.replay(record)
 	} else {
 		f.log.Error("the log holds a kind of entity that this build does not know", "entity", record.Key.String(), "seq", record.Seq)
+	}
+}
+
+// TakeOver tells a standby, before Resume, until when another controller may have sent launches.
+func (f *Fleet) TakeOver(at time.Time) {
+	if rules := f.config.Launch; !rules.Since.IsZero() {
+		rules.Since = at
+		f.launches.rules = rules
 	}
 }
 

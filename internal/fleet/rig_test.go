@@ -17,6 +17,7 @@ import (
 	"github.com/cellactor/cellactor/actors/launch"
 	"github.com/cellactor/cellactor/actors/node"
 	"github.com/cellactor/cellactor/actors/pod"
+	"github.com/cellactor/cellactor/actors/roster"
 	"github.com/cellactor/cellactor/actors/values"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/placement"
@@ -53,6 +54,7 @@ func (nobody) Pod(shell.Fold[pod.State])             {}
 func (nobody) Node(shell.Fold[node.State])           {}
 func (nobody) Launch(shell.Fold[launch.State])       {}
 func (nobody) Values(shell.Fold[values.State])       {}
+func (nobody) Roster(shell.Fold[roster.State])       {}
 func (nobody) DaemonSet(shell.Fold[daemonset.State]) {}
 
 // newRig gives so many nodes, each with its daemon pods. Every other one is a cell at work.

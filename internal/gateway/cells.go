@@ -48,6 +48,8 @@ type Cells struct {
 	Heartbeat time.Duration
 	// MaxOutputPerPod is shared equally by a pod's containers.
 	MaxOutputPerPod int64
+	// Active is as in Users.
+	Active func() bool
 	// DiskLow makes output give way, so that the log keeps its room.
 	DiskLow func() bool
 	// Cloud is nil unless cells are bought. It has logins for their pods' images,
@@ -76,6 +78,9 @@ func (c *Cells) onMessage(msg *nats.Msg) {
 	node := wire.NodeOf(msg.Subject)
 	// Any other reply subject could turn our answer into a write to the log.
 	if !strings.HasPrefix(msg.Reply, wire.Inbox(node)+".") && !strings.HasPrefix(msg.Reply, wire.SharedInbox+".") {
+		return
+	}
+	if !c.Active() {
 		return
 	}
 	if err := c.handle(node, msg); err != nil {

@@ -105,7 +105,7 @@ func (u *Users) resume(c command) (pending, error) {
 
 // whilePaused refuses every command that could start or end something.
 func (u *Users) whilePaused(subject string) error {
-	if !u.Cluster.Paused() || subject == commands.Resume || subject == commands.ReadBackup {
+	if !u.Cluster.Paused() || subject == commands.Resume || subject == commands.ReadBackup || subject == commands.RemoveUser {
 		return nil
 	}
 	return commands.Refuse(commands.Conflict, "the controller is paused after a restore; cellactor resume --dry-run shows how the world differs from its log, and cellactor resume goes on")

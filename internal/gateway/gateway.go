@@ -11,14 +11,18 @@ import (
 	"encoding/json"
 	"errors"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/nats-io/nats.go"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/actors"
+	"github.com/cellactor/cellactor/actors/roster"
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/manifest"
@@ -37,8 +41,6 @@ const (
 )
 
 const (
-	// maxInFlight bounds the commands that wait for their answer.
-	maxInFlight    = 8192
 	commandTimeout = 30 * time.Second
 	maxHeaderText  = 512
 )
@@ -56,15 +58,25 @@ type Users struct {
 	// protocol.AskArchitecture.
 	Cloud        provider.Cloud
 	Architecture func(context.Context, *corev1.Pod) string
-	// Sender names who NATS authenticated, and reports false for anybody else.
-	Sender func(*nats.Msg) (string, bool)
-	Invite Inviter
-	// Closed says why no pod can be created now, if that is so.
-	Closed  func() error
-	Cluster Cluster
-	Log     *slog.Logger
+	// Sender gives who NATS authenticated, and reports false for anybody else. Roster lists them.
+	Sender   func(*nats.Msg) (events.User, bool)
+	Roster   func() roster.State
+	AdminKey string
+	// Active reports false while another controller may have taken over. Nothing is answered then.
+	Active func() bool
+	// CommandsPerSecond is each user's allowance.
+	CommandsPerSecond int
+	Invite            Inviter
+	// Closed says why nothing can be created now, if that is so, and Crowded why no pod can.
+	Closed, Crowded func() error
+	Cluster         Cluster
+	Log             *slog.Logger
 
-	inFlight, queries, relays atomic.Int64
+	subscriptions []*nats.Subscription
+	intake        intake
+	// refusalLog keeps a flood of bare publishes out of the log.
+	refusalLog      rate.Sometimes
+	queries, relays atomic.Int64
 }
 
 // A command is a user's message on a subject under commandPrefix.
@@ -72,48 +84,88 @@ type command struct {
 	ctx    context.Context
 	body   []byte
 	origin reactor.Origin
+	user   events.User
+	// rehearsal marks a dry run that every other command waits for.
+	rehearsal bool
 }
 
 // A pending gives the reply to a command that is under way.
 type pending func() commands.Reply
 
-// Serve subscribes. Commands are passed on in the order of their arrival, and
-// only wait for their answers side by side.
-func (u *Users) Serve() error {
-	_, commandErr := u.Conn.Subscribe(commandPrefix+">", u.onCommand)
-	_, queryErr := u.Conn.Subscribe(queryPrefix+">", u.onQuery)
-	_, sessionErr := u.Conn.Subscribe(session.Prefix+"*.*.*", u.onSession)
-	return errors.Join(commandErr, queryErr, sessionErr)
+// Serve subscribes, and works until ctx ends. Commands are passed on in the order of
+// their arrival, and only wait for their answers side by side.
+func (u *Users) Serve(ctx context.Context) error {
+	u.intake.open(u.CommandsPerSecond)
+	u.refusalLog.First, u.refusalLog.Interval = 100, time.Second
+	go u.passOn(ctx)
+	for subject, handle := range map[string]nats.MsgHandler{commandPrefix + ">": u.onCommand, queryPrefix + ">": u.onQuery, session.Prefix + "*.*.*": u.onSession} {
+		subscription, err := u.Conn.Subscribe(subject, handle)
+		if err != nil {
+			return err
+		}
+		u.subscriptions = append(u.subscriptions, subscription)
+	}
+	return nil
+}
+
+// Withdraw answers what has come, for a short while, and takes no more. A client
+// then hears that nobody is there, rather than wait, and asks the next controller.
+func (u *Users) Withdraw() {
+	const limit = 500 * time.Millisecond
+	for _, subscription := range u.subscriptions {
+		_ = subscription.Drain() // Without a connection there is nothing to answer.
+	}
+	for until := time.Now().Add(limit); time.Now().Before(until) && (u.Busy() || slices.ContainsFunc(u.subscriptions, (*nats.Subscription).IsValid)); {
+		time.Sleep(limit / 100)
+	}
 }
 
 // Busy reports whether any command has yet to be answered.
-func (u *Users) Busy() bool { return u.inFlight.Load() > 0 }
+func (u *Users) Busy() bool { return u.intake.busy() }
 
+// onCommand reads no body, so that a refusal is quick however long the queue is.
 func (u *Users) onCommand(msg *nats.Msg) {
-	if u.inFlight.Add(1) > maxInFlight {
-		u.reply(msg, refusal(commands.Refuse(commands.Unavailable, "the controller has %d commands waiting; try again", maxInFlight)))
-		u.inFlight.Add(-1)
+	if !u.Active() {
 		return
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), commandTimeout)
-	wait, err := u.begin(ctx, msg)
-	if err != nil {
-		wait = func() commands.Reply { return refusal(err) }
+	c, err := u.commandOf(msg)
+	if err == nil {
+		err = u.intake.admit(arrival{msg, c, time.Now()})
 	}
-	go func() {
-		defer cancel()
-		u.reply(msg, wait())
-		u.inFlight.Add(-1)
-	}()
+	if err != nil && !errors.Is(err, errOvertaken) {
+		u.reply(msg, refusal(err))
+	}
 }
 
-func (u *Users) begin(ctx context.Context, msg *nats.Msg) (_ pending, err error) {
+func (u *Users) passOn(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case a := <-u.intake.queue:
+			var cancel context.CancelFunc
+			a.ctx, cancel = context.WithDeadline(ctx, a.at.Add(commandTimeout))
+			wait, err := u.begin(a.msg, a.command)
+			if err != nil {
+				wait = func() commands.Reply { return refusal(err) }
+			}
+			go func() {
+				defer cancel()
+				u.reply(a.msg, wait())
+				u.intake.leave(a)
+			}()
+		}
+	}
+}
+
+func (u *Users) begin(msg *nats.Msg, c command) (_ pending, err error) {
 	defer survive(u.Log, msg, &err)
-	origin, err := u.originOf(msg)
-	if err = cmp.Or(err, u.whilePaused(msg.Subject)); err != nil {
+	if _, known := u.Sender(msg); !known { // They have been removed while it waited.
+		return nil, errNoUser
+	}
+	if err := cmp.Or(unavailable(c.ctx.Err()), u.whilePaused(msg.Subject)); err != nil {
 		return nil, err
 	}
-	c := command{ctx, msg.Data, origin}
 	switch msg.Subject {
 	case commands.CreatePod:
 		return u.applyPods(c, u.createPod)
@@ -137,6 +189,10 @@ func (u *Users) begin(ctx context.Context, msg *nats.Msg) (_ pending, err error)
 		return u.commandNode(c, msg.Subject)
 	case commands.CreateToken:
 		return u.createToken(c)
+	case commands.AddUser:
+		return u.addUser(c)
+	case commands.RemoveUser:
+		return u.removeUser(c)
 	case commands.Down:
 		return u.down(c)
 	case commands.RecordArchive:
@@ -150,7 +206,10 @@ func (u *Users) begin(ctx context.Context, msg *nats.Msg) (_ pending, err error)
 }
 
 // serveAside answers a request on a goroutine of its own, one of at most limit.
-func (u *Users) serveAside(msg *nats.Msg, count *atomic.Int64, limit int64, serve func(context.Context) ([]byte, error)) {
+func (u *Users) serveAside(msg *nats.Msg, count *atomic.Int64, limit int64, serve func(command) ([]byte, error)) {
+	if msg.Reply == "" || !u.Active() {
+		return
+	}
 	if count.Add(1) > limit {
 		count.Add(-1)
 		u.reply(msg, refusal(commands.Refuse(commands.Unavailable, "the controller has %d such requests in hand; try again", limit)))
@@ -158,10 +217,15 @@ func (u *Users) serveAside(msg *nats.Msg, count *atomic.Int64, limit int64, serv
 	}
 	respond := func() (err error) {
 		defer survive(u.Log, msg, &err)
-		ctx, cancel := context.WithTimeout(context.Background(), commandTimeout)
-		defer cancel()
-		body, err := serve(ctx)
+		c, err := u.commandOf(msg)
 		if err != nil {
+			return err
+		}
+		var cancel context.CancelFunc
+		c.ctx, cancel = context.WithTimeout(context.Background(), commandTimeout)
+		defer cancel()
+		body, err := serve(c)
+		if err != nil || !u.Active() {
 			return err
 		}
 		return msg.Respond(body)
@@ -174,24 +238,27 @@ func (u *Users) serveAside(msg *nats.Msg, count *atomic.Int64, limit int64, serv
 	}()
 }
 
-func (u *Users) originOf(msg *nats.Msg) (reactor.Origin, error) {
+var errNoUser = commands.Refuse(commands.Forbidden, "the sender is not a user")
+
+// commandOf refuses what the sender's role does not allow. The command has no context yet.
+func (u *Users) commandOf(msg *nats.Msg) (command, error) {
 	user, known := u.Sender(msg)
 	if !known {
-		return reactor.Origin{}, commands.Refuse(commands.Forbidden, "the sender is not a user")
+		return command{}, errNoUser
 	}
-	origin := reactor.Origin{By: user, Cause: "request:" + msg.Subject}
+	c := command{body: msg.Data, user: user, origin: reactor.Origin{By: user.Name, Cause: "request:" + msg.Subject}}
 	switch dryRun := header(msg, commands.HeaderDryRun); dryRun {
 	case "", "false":
 	case "true":
-		origin.DryRun = true
+		c.origin.DryRun = true
 	default:
-		return origin, commands.Refuse(commands.Invalid, "the header %s must be true or false, not %q", commands.HeaderDryRun, dryRun)
+		return c, commands.Refuse(commands.Invalid, "the header %s must be true or false, not %q", commands.HeaderDryRun, dryRun)
 	}
-	if id := header(msg, commands.HeaderMessageID); id != "" && !origin.DryRun {
-		sum := sha256.Sum256([]byte(user + " " + msg.Subject + " " + id))
-		origin.Request = hex.EncodeToString(sum[:16])
+	if id := header(msg, commands.HeaderMessageID); id != "" && !c.origin.DryRun {
+		sum := sha256.Sum256([]byte(user.Name + " " + msg.Subject + " " + id))
+		c.origin.Request = hex.EncodeToString(sum[:16])
 	}
-	return origin, nil
+	return c, authorize(user, msg.Subject)
 }
 
 // header ignores case, so that a dry run that was typed by hand is still dry.
@@ -221,6 +288,9 @@ func unavailable(err error) error {
 }
 
 func (u *Users) reply(msg *nats.Msg, reply commands.Reply) {
+	if !u.Active() {
+		return
+	}
 	if e := reply.Error; e != nil && msg.Reply == "" && mayQuoteSecret(msg, e) {
 		reply.Error = &commands.Error{Code: e.Code, Message: "the manifest cannot be read; send it as a request to hear why"}
 	}
@@ -238,7 +308,7 @@ func (u *Users) reply(msg *nats.Msg, reply commands.Reply) {
 		}
 		if verb, isCommand := strings.CutPrefix(msg.Subject, commandPrefix); isCommand && msg.Reply == "" {
 			out.Subject = refusedPrefix + verb
-			u.Log.Warn("a command was refused", "subject", msg.Subject, "error", oneLine)
+			u.refusalLog.Do(func() { u.Log.Warn("a command was refused", "subject", msg.Subject, "error", oneLine) })
 		}
 	}
 	if out.Subject == "" {

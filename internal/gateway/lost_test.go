@@ -23,7 +23,7 @@ type stuckReader struct {
 func (s stuckReader) AgentLog(string) string { <-s.until; return "" }
 
 func TestALostCellsLogIsBoundedAndHoldsNothingUp(t *testing.T) {
-	store, err := output.OpenStore(t.Context(), bustest.Start(t, t.TempDir()).JS, time.Hour)
+	store, err := output.OpenStore(t.Context(), bustest.Start(t, t.TempDir()).JS, 1, time.Hour)
 	testbed.Must(t, err)
 	c := &Cells{Store: &view.Store{}, Heartbeat: time.Second}
 	for _, log := range []string{"old\n", strings.Repeat("noise\n", 100_000) + "last\n", ""} {

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"slices"
@@ -39,7 +40,7 @@ func (u *Users) applyPods(c command, step podStep) (pending, error) {
 	for i, p := range pods {
 		warnings, err := u.Sites.Admit(p.Pod, func() bool { return u.expectsHost(p.Pod) })
 		key := events.PodKey(p.Pod.Namespace, p.Pod.Name)
-		if err == nil && key.Name != "" && named[key] {
+		if err = cmp.Or(err, c.mayTouch(key)); err == nil && key.Name != "" && named[key] {
 			err = commands.RefuseField("metadata.name", "the manifest has the pod %q twice", key.Name)
 		}
 		if err == nil {
@@ -77,7 +78,7 @@ func rehearse(c command, sends []func(command) pending) error {
 	if len(sends) == 1 {
 		return nil
 	}
-	c.origin.DryRun = true
+	c.origin.DryRun, c.rehearsal = true, true
 	for i, wait := range sendAll(c, sends) {
 		if reply := wait(); !reply.OK {
 			return blame(reply.Error, i, len(sends))
@@ -108,7 +109,7 @@ func (u *Users) createPod(c command, index int, pod *corev1.Pod) (func(command) 
 	if err := u.checkCell(pod); err != nil {
 		return nil, err
 	}
-	if err := u.Closed(); err != nil {
+	if err := cmp.Or(u.Closed(), u.Crowded()); err != nil {
 		return nil, err
 	}
 	// A repeat must arrive at the same name, where the first answer is kept.
@@ -124,7 +125,7 @@ func (u *Users) createPod(c command, index int, pod *corev1.Pod) (func(command) 
 		send = func(c command) pending { return u.createUnderNewName(c, pod, seed, 0) }
 	}
 	if c.origin.DryRun && u.Cloud != nil {
-		return func(c command) pending { return u.withQuote(c.ctx, pod, send(c)) }, nil
+		return func(c command) pending { return u.withQuote(c, pod, send(c)) }, nil
 	}
 	return send, nil
 }
@@ -177,6 +178,9 @@ func (u *Users) deletePod(c command) (pending, error) {
 }
 
 func (u *Users) ask(c command, message reactor.Message) pending {
+	if err := c.mayTouch(message.To()); err != nil {
+		return func() commands.Reply { return refusal(err) }
+	}
 	wait := u.System.Ask(c.ctx, message, c.origin)
 	return func() commands.Reply {
 		var reply commands.Reply

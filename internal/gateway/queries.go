@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/cellactor/cellactor/actors/pod"
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/access"
 	"github.com/cellactor/cellactor/internal/manifest"
 	"github.com/cellactor/cellactor/internal/shell"
 	"github.com/cellactor/cellactor/internal/view"
@@ -20,49 +22,57 @@ import (
 const maxQueries = 256
 
 func (u *Users) onQuery(msg *nats.Msg) {
-	if msg.Reply != "" {
-		u.serveAside(msg, &u.queries, maxQueries, func(ctx context.Context) ([]byte, error) { return u.query(ctx, msg) })
-	}
+	u.serveAside(msg, &u.queries, maxQueries, func(c command) ([]byte, error) { return u.query(c, msg.Subject) })
 }
 
-func (u *Users) query(ctx context.Context, msg *nats.Msg) ([]byte, error) {
-	if _, err := u.originOf(msg); err != nil {
+func (u *Users) query(c command, subject string) ([]byte, error) {
+	ctx := c.ctx
+	switch subject {
+	case commands.GetPod:
+		return answer(c, u.getPod(ctx))
+	case commands.ListPods:
+		return answer(c, u.listPods(ctx))
+	case commands.PodOutlook:
+		return answer(c, u.podOutlook(ctx))
+	case commands.TopPods:
+		return answer(c, u.topPods(ctx))
+	case commands.ListUsers:
+		return answer(c, u.listUsers(c))
+	case commands.GetNode:
+		return answer(c, u.getNode)
+	case commands.ListNodes:
+		return answer(c, u.listNodes)
+	case commands.GetDaemonSet:
+		return answer(c, u.getDaemonSet)
+	case commands.ListDaemonSets:
+		return answer(c, u.listDaemonSets)
+	case commands.TopNodes:
+		return answer(c, u.topNodes(ctx))
+	case commands.GetSecret:
+		return answer(c, u.getValues(ctx, events.KindSecret))
+	case commands.ListSecrets:
+		return answer(c, u.listValues(ctx, events.KindSecret, "SecretList"))
+	case commands.GetConfigMap:
+		return answer(c, u.getValues(ctx, events.KindConfigMap))
+	case commands.ListConfigMaps:
+		return answer(c, u.listValues(ctx, events.KindConfigMap, "ConfigMapList"))
+	}
+	return nil, commands.Refuse(commands.Invalid, "there is no query %q", subject)
+}
+
+func answer[Q any](c command, handle func(Q) ([]byte, error)) ([]byte, error) {
+	var query Q
+	if err := manifest.Document(c.body, &query); err != nil {
 		return nil, err
 	}
-	switch msg.Subject {
-	case commands.GetPod:
-		return answer(msg.Data, u.getPod(ctx))
-	case commands.ListPods:
-		return answer(msg.Data, u.listPods(ctx))
-	case commands.PodOutlook:
-		return answer(msg.Data, u.podOutlook(ctx))
-	case commands.TopPods:
-		return answer(msg.Data, u.topPods(ctx))
-	case commands.GetNode:
-		return answer(msg.Data, u.getNode)
-	case commands.ListNodes:
-		return answer(msg.Data, u.listNodes)
-	case commands.GetDaemonSet:
-		return answer(msg.Data, u.getDaemonSet)
-	case commands.ListDaemonSets:
-		return answer(msg.Data, u.listDaemonSets)
-	case commands.TopNodes:
-		return answer(msg.Data, u.topNodes(ctx))
-	case commands.GetSecret:
-		return answer(msg.Data, u.getValues(ctx, events.KindSecret))
-	case commands.ListSecrets:
-		return answer(msg.Data, u.listValues(ctx, events.KindSecret, "SecretList"))
-	case commands.GetConfigMap:
-		return answer(msg.Data, u.getValues(ctx, events.KindConfigMap))
-	case commands.ListConfigMaps:
-		return answer(msg.Data, u.listValues(ctx, events.KindConfigMap, "ConfigMapList"))
+	var err error
+	switch q := any(query).(type) {
+	case commands.Get:
+		err = access.CheckNamespace(c.user, cmp.Or(q.Namespace, commands.DefaultNamespace))
+	case commands.List:
+		err = access.CheckNamespace(c.user, q.Namespace)
 	}
-	return nil, commands.Refuse(commands.Invalid, "there is no query %q", msg.Subject)
-}
-
-func answer[Q any](body []byte, handle func(Q) ([]byte, error)) ([]byte, error) {
-	var query Q
-	if err := manifest.Document(body, &query); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	return handle(query)

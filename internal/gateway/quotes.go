@@ -41,7 +41,10 @@ func (u *Users) expectsHost(pod *corev1.Pod) bool {
 }
 
 // withQuote adds to a dry run the cell that the dispenser would order first.
-func (u *Users) withQuote(ctx context.Context, pod *corev1.Pod, wait pending) pending {
+func (u *Users) withQuote(c command, pod *corev1.Pod, wait pending) pending {
+	if c.rehearsal { // A registry may be slow to name the architecture.
+		return wait
+	}
 	return func() commands.Reply {
 		reply := wait()
 		if !reply.OK {
@@ -53,7 +56,7 @@ func (u *Users) withQuote(ctx context.Context, pod *corev1.Pod, wait pending) pe
 		}
 		need := catalog.NeedOf(pod)
 		if need.Architecture == "" {
-			need.Architecture = u.Architecture(ctx, pod)
+			need.Architecture = u.Architecture(c.ctx, pod)
 		}
 		fit, err := catalog.Fit(need)
 		if err != nil {

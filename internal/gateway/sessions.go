@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"slices"
@@ -30,27 +31,20 @@ const (
 // onSession passes a session's requests on to the pod's cell. The controller
 // holds nothing of a session, so one outlives the controller's restart.
 func (u *Users) onSession(msg *nats.Msg) {
-	if msg.Reply == "" {
-		return
-	}
-	u.serveAside(msg, &u.relays, maxRelays, func(ctx context.Context) ([]byte, error) {
-		origin, err := u.originOf(msg)
-		if err != nil {
-			return nil, err
-		}
+	u.serveAside(msg, &u.relays, maxRelays, func(c command) ([]byte, error) {
 		tokens := strings.Split(strings.TrimPrefix(msg.Subject, session.Prefix), ".")
 		key, err := keyOf(events.KindPod, tokens[0], strings.ReplaceAll(tokens[1], "_", "."))
-		switch {
+		switch err = cmp.Or(err, c.mayTouch(key)); {
 		case err != nil:
 			return nil, err
 		case tokens[2] == session.VerbIO:
-			return u.relay(ctx, key, msg.Data)
-		case tokens[2] != session.VerbOpen || origin.DryRun:
+			return u.relay(c.ctx, key, msg.Data)
+		case tokens[2] != session.VerbOpen || c.origin.DryRun:
 			return nil, commands.Refuse(commands.Invalid, "a session takes %s and %s, and has no dry run", session.VerbOpen, session.VerbIO)
 		}
 		// Every opening is recorded, so a message ID cannot hide a second one.
-		origin.Request = ""
-		return u.openSession(command{ctx, msg.Data, origin}, key)
+		c.origin.Request = ""
+		return u.openSession(c, key)
 	})
 }
 

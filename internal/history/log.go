@@ -9,7 +9,7 @@ import (
 	"github.com/cellactor/cellactor/events"
 )
 
-// ofLog tells what is done to the log itself, and what follows from that for the others.
+// ofLog tells what is done to the log and its users, and what follows from that for the others.
 func ofLog(event events.Event) string {
 	switch e := event.(type) {
 	case events.ArchiveWritten:
@@ -18,7 +18,14 @@ func ofLog(event events.Event) string {
 		return "Has its earlier history in the archives"
 	case events.BackupBegun:
 		return "Began a backup of the log, the secrets and the keys"
+	case events.UserAdded:
+		return fmt.Sprintf("Added the user %s as %s%s, with the key %s", e.Name, e.Role, aside(strings.Join(e.Namespaces, ", ")), e.Key)
+	case events.UserRemoved:
+		return "Removed the user " + e.Name
 	case events.Restored:
+		if e.Damage != "" {
+			return because("Paused, to go on with a damaged log", e.Damage)
+		}
 		return "Restored from a backup of " + e.TakenAt.UTC().Format(time.RFC3339) + ", and paused"
 	case events.Resumed:
 		return "Resumed after the restore"

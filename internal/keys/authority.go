@@ -55,8 +55,13 @@ func newAuthority() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	private, err := x509.MarshalPKCS8PrivateKey(key)
-	return append(CertificatePEM(certificate), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})...), err
+	return PairPEM(tls.Certificate{Certificate: [][]byte{certificate}, PrivateKey: key})
+}
+
+// PairPEM encodes a certificate, and then its key.
+func PairPEM(pair tls.Certificate) ([]byte, error) {
+	private, err := x509.MarshalPKCS8PrivateKey(pair.PrivateKey)
+	return append(CertificatePEM(pair.Certificate[0]), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})...), err
 }
 
 // CertificatePEM encodes one.
@@ -70,8 +75,8 @@ func (a Authority) PEM() []byte { return CertificatePEM(a.DER()) }
 // DER is the same, and shorter.
 func (a Authority) DER() []byte { return a.pair.Certificate[0] }
 
-// Issue makes a server's certificate for some names and addresses. Its key never
-// leaves the process.
+// Issue makes a server's certificate for some names and addresses. It is good for a
+// client too, as a server of a cluster is to the others.
 func (a Authority) Issue(hosts ...string) (tls.Certificate, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
@@ -79,7 +84,7 @@ func (a Authority) Issue(hosts ...string) (tls.Certificate, error) {
 	}
 	template := &x509.Certificate{
 		Subject: pkix.Name{CommonName: "cellactor"}, NotBefore: time.Now().Add(-clockSkew), NotAfter: a.pair.Leaf.NotAfter,
-		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
 	}
 	for _, host := range hosts {
 		if address := net.ParseIP(host); address != nil {

@@ -18,9 +18,14 @@ import (
 )
 
 // User reads the nkey seed in a file, which it makes if there is none.
-func User(path string) (nkeys.KeyPair, error) {
+func User(path string) (nkeys.KeyPair, error) { return pair(path, nkeys.PrefixByteUser) }
+
+// Account is User for the key of an account.
+func Account(path string) (nkeys.KeyPair, error) { return pair(path, nkeys.PrefixByteAccount) }
+
+func pair(path string, kind nkeys.PrefixByte) (nkeys.KeyPair, error) {
 	seed, err := durable.ReadOrCreate(path, func() ([]byte, error) {
-		key, err := nkeys.CreateUser()
+		key, err := nkeys.CreatePair(kind)
 		if err != nil {
 			return nil, err
 		}
@@ -29,7 +34,10 @@ func User(path string) (nkeys.KeyPair, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the key %s: %w", path, err)
 	}
-	key, err := nkeys.ParseDecoratedUserNKey(seed)
+	key, err := nkeys.ParseDecoratedNKey(seed)
+	if err == nil {
+		err = nkeys.CompatibleKeyPair(key, kind)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("the key %s is damaged; remove it to have a new one made: %w", path, err)
 	}

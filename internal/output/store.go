@@ -31,7 +31,7 @@ type Store struct {
 
 // OpenStore opens the stream, making it or changing its age limit as needed. A
 // maxAge of 0 leaves the limit as it is.
-func OpenStore(ctx context.Context, js jetstream.JetStream, maxAge time.Duration) (*Store, error) {
+func OpenStore(ctx context.Context, js jetstream.JetStream, replicas int, maxAge time.Duration) (*Store, error) {
 	if maxAge == 0 {
 		if stream, err := js.Stream(ctx, Stream); err == nil {
 			return &Store{js: js, stream: stream}, nil
@@ -43,6 +43,7 @@ func OpenStore(ctx context.Context, js jetstream.JetStream, maxAge time.Duration
 		Subjects:    []string{subjectPrefix + ">"},
 		Storage:     jetstream.FileStorage,
 		MaxAge:      maxAge,
+		Replicas:    replicas,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("open the stream %s: %w", Stream, err)

@@ -17,7 +17,7 @@ const limit = 1 << 20
 
 func open(t *testing.T) (*output.Store, jetstream.JetStream) {
 	js := bustest.Start(t, t.TempDir()).JS
-	store, err := output.OpenStore(t.Context(), js, time.Hour)
+	store, err := output.OpenStore(t.Context(), js, 1, time.Hour)
 	testbed.Must(t, err)
 	return store, js
 }
@@ -85,7 +85,7 @@ func TestANoisyPodLosesOnlyItsOwnOldestOutput(t *testing.T) {
 func TestTheAgeLimitFollowsTheConfiguration(t *testing.T) {
 	_, js := open(t)
 	for _, step := range []struct{ given, want time.Duration }{{2 * time.Hour, 2 * time.Hour}, {0, 2 * time.Hour}} {
-		_, err := output.OpenStore(t.Context(), js, step.given)
+		_, err := output.OpenStore(t.Context(), js, 1, step.given)
 		testbed.Must(t, err)
 		stream, err := js.Stream(t.Context(), output.Stream)
 		testbed.Must(t, err)

@@ -13,6 +13,7 @@ import (
 	"github.com/cellactor/cellactor/actors/launch"
 	"github.com/cellactor/cellactor/actors/node"
 	"github.com/cellactor/cellactor/actors/pod"
+	"github.com/cellactor/cellactor/actors/roster"
 	"github.com/cellactor/cellactor/actors/values"
 	"github.com/cellactor/cellactor/eventlog"
 	"github.com/cellactor/cellactor/events"
@@ -218,6 +219,7 @@ func (c *controller) Pod(fold shell.Fold[pod.State])             { observe(c, c.
 func (c *controller) Launch(fold shell.Fold[launch.State])       { observe(c, c.oracle.launches, fold) }
 func (c *controller) Values(fold shell.Fold[values.State])       { observe(c, c.oracle.values, fold) }
 func (c *controller) DaemonSet(fold shell.Fold[daemonset.State]) { observe(c, c.oracle.sets, fold) }
+func (c *controller) Roster(fold shell.Fold[roster.State])       { observe(c, c.oracle.roster, fold) }
 func (c *controller) Node(fold shell.Fold[node.State]) {
 	c.nodes[fold.Key.Name] = fold.State.Summary()
 	observe(c, c.oracle.nodes, fold)

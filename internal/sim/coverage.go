@@ -69,7 +69,7 @@ var rareEvents = []string{
 	"LaunchHalted", "LaunchDelayed", "LaunchClosed NoCapacity", "LaunchClosed Unrecorded", "LaunchClosed Overdue", "ValuesErased",
 	"SlotWrittenOff", "HostRemoved", "NodeEnding Deleted", "EvictionRequested", "AttemptEnded Evicted", "PodFinished Evicted",
 	"PodWaiting Unschedulable", "DaemonSetDeleted",
-	"Archived", "Resumed", "AttemptEnded Restored", "LaunchClosed Restored", "NodeAccounted", "NodeSetAside", "StrayScrubbed",
+	"UserAdded", "UserRemoved", "Archived", "Resumed", "AttemptEnded Restored", "LaunchClosed Restored", "NodeAccounted", "NodeSetAside", "StrayScrubbed",
 }
 
 // rareRefusals are a message's type, and how its refusal ends.
@@ -80,7 +80,7 @@ var rareRefusals = [][2]string{
 	{"EndNode", "as Surplus now"}, {"EndNode", "as Silent now"},
 	{"ApplyValues", "on its way; try again"}, {"Join", "has been ended"}, {"Disown", "is open"}, {"Condemn", "accounts for the machine"},
 	{"ClaimSlot", "is cordoned"}, {"ClaimSlot", "has yet to be scrubbed"}, {"WriteOff", "is not a silent host"},
-	{"CreateDaemonPod", "already exists"}, {"UseToken", "makes another"},
+	{"CreateDaemonPod", "already exists"}, {"UseToken", "makes another"}, {"AddUser", "has that key"},
 }
 
 func refusalName(refusal [2]string) string { return refusal[0] + " refused: … " + refusal[1] }

@@ -22,6 +22,8 @@ var mutants = []struct{ rule, file, old, broken string }{
 		`pod.DeletionTimestamp == nil && f.wasCutShort():`, `false:`},
 	{"a container stays terminated where the API server insists", "internal/vnode/twin/status.go",
 		`*now[i] = *old`, `_ = i`},
+	{"no two users have one key", "actors/roster/roster.go",
+		`case keyTaken:`, `case keyTaken && false:`},
 	{"a taken slot is not granted", "actors/node/slots.go",
 		`case slot.Holder != nil:`, `case slot.Holder != nil && !forDaemon && !s.Machine.IsHost():`},
 	{"a node that is not ready grants nothing", "actors/node/slots.go",

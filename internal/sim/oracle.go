@@ -10,6 +10,7 @@ import (
 	"github.com/cellactor/cellactor/actors/launch"
 	"github.com/cellactor/cellactor/actors/node"
 	"github.com/cellactor/cellactor/actors/pod"
+	"github.com/cellactor/cellactor/actors/roster"
 	"github.com/cellactor/cellactor/actors/values"
 	"github.com/cellactor/cellactor/eventlog"
 	"github.com/cellactor/cellactor/events"
@@ -50,6 +51,7 @@ type recorded struct {
 	values   *replay[values.State]
 	sets     *replay[daemonset.State]
 	cluster  *replay[cluster.State]
+	roster   *replay[roster.State]
 
 	// The rest is kept from the events and the acts alone, so that it does not
 	// rest on the rules that it checks.
@@ -100,7 +102,7 @@ func newOracle(w *world) oracle {
 		succeeded: map[string]bool{}, starts: map[string]int{}, lastRanOn: map[string]*machine{}, uids: map[string]int{}, twins: map[string]bool{},
 		recorded: recorded{
 			pods: newReplay(w.config.Pod), nodes: newReplay(w.config.Node), launches: newReplay(w.config.Launch), values: newReplay(values.Rules{}),
-			sets: newReplay(daemonset.Rules{}), cluster: newReplay(cluster.Rules{}),
+			sets: newReplay(daemonset.Rules{}), cluster: newReplay(cluster.Rules{}), roster: newReplay(roster.Rules{}),
 			history: map[string]*nodeHistory{}, abandoned: map[events.Claim]bool{}, disowned: map[events.Claim]bool{},
 			daemons: map[[2]string]string{}, spent: map[string]string{}, created: map[string]bool{}, seenRunning: map[string]bool{},
 			cutShort: map[string]bool{}, finalPhases: map[string]corev1.PodPhase{}, requests: map[string]shell.Accepted{},
@@ -152,6 +154,8 @@ func (o *oracle) stored(record eventlog.Record) {
 		o.sets.apply(record)
 	case events.KindCluster:
 		o.cluster.apply(record)
+	case events.KindRoster:
+		o.roster.apply(record)
 	case events.KindToken:
 		o.tokenCommitted(commit)
 	case events.KindSecret:

@@ -44,6 +44,9 @@ func Run(seed uint64) Result {
 			w.scheduleUser(string(rune('a'+i)), storm)
 		}
 		w.scheduleSecret(storm)
+		if w.random.IntN(8) == 0 {
+			w.scheduleRoster(storm)
+		}
 		if w.ownsHosts {
 			w.scheduleHosts(storm)
 		}

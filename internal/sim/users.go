@@ -169,3 +169,12 @@ func (w *world) scheduleUser(name string, within time.Duration) {
 		at += w.between(latency, within)
 	}
 }
+
+// scheduleRoster has admins add and remove users whose names and keys clash.
+func (w *world) scheduleRoster(within time.Duration) {
+	for at := w.between(latency, within); at < within; at += w.between(latency, within) {
+		user := events.User{Name: pick(w, "ann", "bo"), Key: pick(w, "first", "second", "third"), Role: events.Viewer}
+		message := pick[reactor.Message](w, protocol.AddUser{User: user}, protocol.AddUser{User: user}, protocol.RemoveUser{Name: user.Name})
+		w.after(at, func() { w.command(func() reactor.Message { return message }) })
+	}
+}

@@ -15,11 +15,13 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/durable"
+	"github.com/cellactor/cellactor/internal/streams"
 )
 
 // Stream holds the sealed messages.
@@ -48,24 +50,32 @@ type Vault struct {
 	stream    jetstream.Stream
 	aead      cipher.AEAD
 	digestKey []byte
+	callLimit time.Duration
 }
 
 // OpenLocked gives a vault that has no key, and so can only erase.
-func OpenLocked(ctx context.Context, js jetstream.JetStream) (*Vault, error) {
-	stream, err := js.CreateOrUpdateStream(ctx, jetstream.StreamConfig{
+func OpenLocked(ctx context.Context, js jetstream.JetStream, replicas int) (*Vault, error) {
+	config := jetstream.StreamConfig{
 		Name: Stream, Description: "cellactor's Secrets and ConfigMaps, encrypted",
-		Subjects: []string{subjectPrefix + ">"}, Storage: jetstream.FileStorage,
-	})
+		Subjects: []string{subjectPrefix + ">"}, Storage: jetstream.FileStorage, Replicas: replicas,
+	}
+	stream, err := js.Stream(ctx, Stream)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		stream, err = js.CreateStream(ctx, config)
+	}
+	if err == nil {
+		err = streams.CheckLasting(stream.CachedInfo().Config, config)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("open the stream %s: %w", Stream, err)
 	}
-	return &Vault{js: js, stream: stream}, nil
+	return &Vault{js: js, stream: stream, callLimit: streams.CallLimit(replicas)}, nil
 }
 
 // Open makes the stream and the key on first use. It refuses a key that does not
 // fit what is stored, rather than let pods wait for values that never come.
-func Open(ctx context.Context, js jetstream.JetStream, keyFile string) (*Vault, error) {
-	v, err := OpenLocked(ctx, js)
+func Open(ctx context.Context, js jetstream.JetStream, replicas int, keyFile string) (*Vault, error) {
+	v, err := OpenLocked(ctx, js, replicas)
 	if err != nil {
 		return nil, err
 	}
@@ -74,9 +84,7 @@ func Open(ctx context.Context, js jetstream.JetStream, keyFile string) (*Vault, 
 		if state.Msgs > 0 {
 			return nil, errors.New("it is missing, and the store holds values that it encrypted; put it back, or name it in secrets.keyFile")
 		}
-		key := make([]byte, keyLength)
-		rand.Read(key)
-		return []byte(hex.EncodeToString(key) + "\n"), nil
+		return NewKey()
 	})
 	if err == nil {
 		err = v.setKey(string(text))
@@ -88,6 +96,13 @@ func Open(ctx context.Context, js jetstream.JetStream, keyFile string) (*Vault, 
 		return nil, fmt.Errorf("the key of the secrets, %s: %w", keyFile, err)
 	}
 	return v, nil
+}
+
+// NewKey gives the content of a key's file.
+func NewKey() ([]byte, error) {
+	key := make([]byte, keyLength)
+	rand.Read(key)
+	return []byte(hex.EncodeToString(key) + "\n"), nil
 }
 
 func (v *Vault) setKey(text string) error {
@@ -126,6 +141,8 @@ func (v *Vault) Seal(ctx context.Context, key events.Key, contents Contents) (ui
 	if err != nil {
 		return 0, err
 	}
+	ctx, cancel := context.WithTimeout(ctx, v.callLimit)
+	defer cancel()
 	subject := subjectOf(key)
 	ack, err := v.js.Publish(ctx, subject, v.aead.Seal([]byte{format}, nil, plain, []byte(subject)))
 	if err != nil {
@@ -140,6 +157,8 @@ func (v *Vault) Unseal(ctx context.Context, sealed uint64) (Contents, error) {
 	if v.aead == nil {
 		return contents, errLocked
 	}
+	ctx, cancel := context.WithTimeout(ctx, v.callLimit)
+	defer cancel()
 	msg, err := v.stream.GetMsg(ctx, sealed)
 	if err != nil {
 		return contents, fmt.Errorf("read sealed values: %w", err)
@@ -164,6 +183,8 @@ func (v *Vault) Erase(ctx context.Context, key events.Key, below uint64) error {
 
 // End is past every sequence that Seal has given.
 func (v *Vault) End(ctx context.Context) (uint64, error) {
+	ctx, cancel := context.WithTimeout(ctx, v.callLimit)
+	defer cancel()
 	stream, err := v.js.Stream(ctx, Stream)
 	if err != nil {
 		return 0, err

@@ -18,6 +18,7 @@ import (
 	"github.com/cellactor/cellactor/actors/launch"
 	"github.com/cellactor/cellactor/actors/node"
 	"github.com/cellactor/cellactor/actors/pod"
+	"github.com/cellactor/cellactor/actors/roster"
 	"github.com/cellactor/cellactor/actors/token"
 	"github.com/cellactor/cellactor/eventlog"
 	"github.com/cellactor/cellactor/events"
@@ -43,7 +44,7 @@ func TestGoldenLogs(t *testing.T) {
 			data, err := os.ReadFile(path)
 			testbed.Must(t, err)
 			var states bytes.Buffer
-			f := folds{table[pod.State]{}, table[node.State]{}, table[launch.State]{}, table[daemonset.State]{}, table[token.State]{}, table[cluster.State]{}}
+			f := folds{table[pod.State]{}, table[node.State]{}, table[launch.State]{}, table[daemonset.State]{}, table[token.State]{}, table[cluster.State]{}, table[roster.State]{}}
 			for line := range bytes.Lines(data) {
 				commit := readWhole(t, line)
 				for _, event := range commit.Events {
@@ -91,6 +92,7 @@ type folds struct {
 	sets     table[daemonset.State]
 	tokens   table[token.State]
 	cluster  table[cluster.State]
+	roster   table[roster.State]
 }
 
 func (f folds) apply(t *testing.T, record eventlog.Record) any {
@@ -108,6 +110,8 @@ func (f folds) apply(t *testing.T, record eventlog.Record) any {
 		return view.NodeState(apply(t, f.nodes, node.Rules{}, record))
 	case events.KindDaemonSet:
 		return view.DaemonSet(apply(t, f.sets, daemonset.Rules{}, record))
+	case events.KindRoster:
+		return apply(t, f.roster, roster.Rules{}, record).State
 	case events.KindToken:
 		return apply(t, f.tokens, token.Rules{}, record).State
 	default:

@@ -3,7 +3,6 @@ package vnode
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync/atomic"
 	"time"
 
@@ -36,7 +35,7 @@ func (l *link) client() (*client.Client, error) {
 }
 
 // watch reports, again and again, why the controller cannot be reached, or nil.
-// It gives up only on what waiting cannot mend, such as a key that is refused.
+// It gives up only on what waiting cannot mend, such as a key that cannot be read.
 func (l *link) watch(ctx context.Context, report func(error)) error {
 	defer func() {
 		if c := l.current.Load(); c != nil {
@@ -45,7 +44,8 @@ func (l *link) watch(ctx context.Context, report func(error)) error {
 	}()
 	for {
 		err := l.dial()
-		if err != nil && !errors.Is(err, client.ErrNoController) {
+		// A user's key is refused too while there is no controller to know it.
+		if err != nil && !errors.Is(err, client.ErrNoController) && !errors.Is(err, nats.ErrAuthorization) {
 			return err
 		}
 		if err == nil {
@@ -53,9 +53,6 @@ func (l *link) watch(ctx context.Context, report func(error)) error {
 		}
 		if err != nil {
 			l.dropIfMoved()
-		}
-		if errors.Is(err, nats.ErrConnectionClosed) {
-			return fmt.Errorf("the controller no longer accepts this key: %w", err)
 		}
 		if ctx.Err() == nil {
 			report(err)

@@ -58,8 +58,19 @@ func CheckHostName(name string) error {
 	return nil
 }
 
-// ControllerURL reads HOST, HOST:PORT or a NATS URL, and gives tls://HOST:PORT.
-func ControllerURL(text string) (string, error) {
+// ControllerURL reads HOST, HOST:PORT or a NATS URL, and gives tls://HOST:PORT. For a
+// cluster it reads and gives several, with commas.
+func ControllerURL(text string) (_ string, err error) {
+	servers := strings.Split(text, ",")
+	for i := range servers {
+		if servers[i], err = serverURL(strings.TrimSpace(servers[i])); err != nil {
+			return "", err
+		}
+	}
+	return strings.Join(servers, ","), nil
+}
+
+func serverURL(text string) (string, error) {
 	const defaultPort = "4222"
 	address := strings.TrimSuffix(strings.TrimPrefix(strings.TrimPrefix(text, "tls://"), "nats://"), "/")
 	if parsed, err := url.Parse("tls://" + address); err == nil && parsed.Host == address {

@@ -1,10 +1,12 @@
 package uplink
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"net"
 	"net/url"
 	"os"
@@ -56,6 +58,10 @@ func Dial(keyFile string, settings Settings, log *slog.Logger) (*nats.Conn, erro
 	if err != nil {
 		return nil, err
 	}
+	// A cluster's servers stay where they are.
+	if servers, _ := os.ReadFile(settings.URLFile); bytes.Contains(servers, []byte(",")) {
+		return DialRemote(keyFile, Remote{URL: strings.TrimSpace(string(servers)), CA: settings.CA, ServerName: keys.ControllerName, Node: settings.Node, Token: settings.Token}, log)
+	}
 	// This turns TLS on only if the server requires it, as it does beyond loopback.
 	whenRequired := func(o *nats.Options) error {
 		o.TLSConfig = config
@@ -105,7 +111,9 @@ func (path fileDialer) Dial(network, _ string) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	address, err := url.Parse(strings.TrimSpace(string(text)))
+	// It holds several once the log has been moved to a cluster.
+	servers := strings.Split(strings.TrimSpace(string(text)), ",")
+	address, err := url.Parse(servers[rand.IntN(len(servers))])
 	if err != nil {
 		return nil, err
 	}

@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"log/slog"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -16,6 +17,8 @@ const (
 	remoteTimeout = 10 * time.Second
 	// pingEvery finds a connection that the network has dropped without a word.
 	pingEvery = 10 * time.Second
+	// In a cluster there is another server to go to, well before the node counts as lost.
+	clusterTimeout, clusterPingEvery = 3 * time.Second, 2 * time.Second
 )
 
 // A Remote is a controller on another machine, and who the cell is to it.
@@ -46,7 +49,7 @@ func DialRemote(keyFile string, remote Remote, log *slog.Logger) (*nats.Conn, er
 	}
 	seldom := rate.Sometimes{First: 1, Interval: time.Minute}
 	return dial(keyFile, remote.URL, remote.Node, remote.Token, log, append(options,
-		nats.Name(cmp.Or(remote.Run, remote.Node)), nats.PingInterval(pingEvery),
+		nats.Name(cmp.Or(remote.Run, remote.Node)),
 		nats.ReconnectErrHandler(func(_ *nats.Conn, err error) {
 			seldom.Do(func() { log.Warn("cannot reach the controller", "url", remote.URL, "error", err) })
 			if isRefusal(err) {
@@ -63,7 +66,11 @@ func DialRemote(keyFile string, remote Remote, log *slog.Logger) (*nats.Conn, er
 // before the handshake can be forged.
 func (r Remote) secure() ([]nats.Option, error) {
 	config, err := verifying(r.CA, r.ServerName)
-	return []nats.Option{nats.Secure(config), nats.IgnoreDiscoveredServers(), nats.Timeout(remoteTimeout)}, err
+	timeout, ping := remoteTimeout, pingEvery
+	if strings.Contains(r.URL, ",") {
+		timeout, ping = clusterTimeout, clusterPingEvery
+	}
+	return []nats.Option{nats.Secure(config), nats.IgnoreDiscoveredServers(), nats.Timeout(timeout), nats.PingInterval(ping), nats.FlusherTimeout(2 * timeout)}, err
 }
 
 func verifying(ca []byte, serverName string) (*tls.Config, error) {

@@ -3,7 +3,9 @@ package uplink
 import (
 	"context"
 	"sync"
+	"time"
 
+	"github.com/cellactor/cellactor/internal/fault"
 	"github.com/cellactor/cellactor/internal/protocol"
 	"github.com/cellactor/cellactor/internal/wire"
 )
@@ -39,7 +41,14 @@ func (u *Uplink) beat(ctx context.Context, beat protocol.Heartbeat) error {
 		beat.PeakMemory = w.PeakMemory()
 	}
 	beat.Log = w.news(connection)
-	if _, err := wire.Request(ctx, u.conn, beat.Node, wire.FromAgent, beat); err != nil {
+	sent := time.Now()
+	_, err := wire.Request(ctx, u.conn, beat.Node, wire.FromAgent, beat)
+	if err != nil && fault.ClassOf(err) == fault.Unreachable {
+		u.watch.Unanswered(sent)
+	} else {
+		u.watch.Answered()
+	}
+	if err != nil {
 		return err
 	}
 	u.noteHeard(beat.Node)

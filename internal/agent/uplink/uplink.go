@@ -22,11 +22,16 @@ import (
 	"github.com/cellactor/cellactor/internal/output"
 	"github.com/cellactor/cellactor/internal/protocol"
 	"github.com/cellactor/cellactor/internal/reactor"
+	"github.com/cellactor/cellactor/internal/roam"
 	"github.com/cellactor/cellactor/internal/wire"
 	"github.com/cellactor/cellactor/internal/workload"
 )
 
-const outputTimeout = 10 * time.Second
+const (
+	outputTimeout = 10 * time.Second
+	// roamAfter outlasts a takeover, after which all agents would otherwise log in at once.
+	roamAfter = 5 * time.Second
+)
 
 // An Uplink connects agents to the controller. It is the workload.Observer of
 // their runtimes.
@@ -34,6 +39,7 @@ type Uplink struct {
 	conn    *nats.Conn
 	system  *actors.System
 	witness witness
+	watch   roam.Watch
 
 	mu    sync.Mutex
 	cells map[string]*cell
@@ -54,7 +60,7 @@ type cell struct {
 // New makes an uplink with no agents. The connection's inbox prefix must be one
 // that the controller answers: wire.Inbox or wire.SharedInbox.
 func New(conn *nats.Conn, log *slog.Logger) *Uplink {
-	u := &Uplink{conn: conn, cells: map[string]*cell{}}
+	u := &Uplink{conn: conn, watch: roam.Watch{Conn: conn, After: roamAfter}, cells: map[string]*cell{}}
 	u.connected, u.disconnect = context.WithCancel(context.Background())
 	conn.SetDisconnectErrHandler(u.onDisconnect)
 	u.system = actors.New(actors.Config{Kinds: []events.Kind{protocol.KindAgent}, New: u.newAgent, Outside: u.carry, Log: log})

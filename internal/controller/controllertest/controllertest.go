@@ -5,11 +5,13 @@ package controllertest
 import (
 	"log/slog"
 	"testing"
+	"time"
 
 	"github.com/cellactor/cellactor/internal/config"
 	"github.com/cellactor/cellactor/internal/controller"
 	"github.com/cellactor/cellactor/internal/datadir"
 	"github.com/cellactor/cellactor/internal/provider/fake"
+	"github.com/cellactor/cellactor/internal/testbed"
 )
 
 // Options are those of a controller on a free port, with a directory of its own.
@@ -25,7 +27,7 @@ func Options(t testing.TB) controller.Options {
 // Run starts a controller that stops when the test ends, or after a down.
 func Run(t testing.TB, options controller.Options) *controller.Controller {
 	t.Helper()
-	c, err := controller.Start(t.Context(), options)
+	c, err := Try(t, options)
 	if err != nil {
 		t.Fatalf("start the controller: %v", err)
 	}
@@ -38,6 +40,15 @@ func Run(t testing.TB, options controller.Options) *controller.Controller {
 		}
 	}()
 	return c
+}
+
+// Try starts one as up does: again, while a cluster is not ready for it. The caller stops it.
+func Try(t testing.TB, options controller.Options) (c *controller.Controller, err error) {
+	for deadline := time.Now().Add(testbed.Patience); ; time.Sleep(100 * time.Millisecond) {
+		if c, err = controller.Start(t.Context(), options); options.NATS == "" || !controller.MayPass(err) || time.Now().After(deadline) {
+			return c, err
+		}
+	}
 }
 
 // Start runs a controller with Options, and gives its data directory.

@@ -20,6 +20,7 @@ import (
 	"github.com/cellactor/cellactor/actors/launch"
 	"github.com/cellactor/cellactor/actors/node"
 	"github.com/cellactor/cellactor/actors/pod"
+	"github.com/cellactor/cellactor/actors/roster"
 	"github.com/cellactor/cellactor/actors/values"
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/eventlog"
@@ -54,6 +55,7 @@ func (c *cluster) Pod(fold shell.Fold[pod.State])   { c.store.Pods.Put(fold) }
 func (c *cluster) Node(fold shell.Fold[node.State]) { c.store.Nodes.Put(fold) }
 func (*cluster) Launch(shell.Fold[launch.State])    {}
 func (*cluster) Values(shell.Fold[values.State])    {}
+func (*cluster) Roster(shell.Fold[roster.State])    {}
 
 func (*cluster) DaemonSet(shell.Fold[daemonset.State]) {}
 

@@ -24,7 +24,7 @@ const maxUserData = 16 << 10
 
 // Config is the same for every instance of a launch, and holds no credential.
 type Config struct {
-	// ControllerURL is tls://host:port.
+	// ControllerURL is tls://host:port, or several with commas.
 	ControllerURL string
 	// CA is the PEM that verifies the controller. Only its certificates are sent.
 	CA                    []byte

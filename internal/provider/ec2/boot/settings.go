@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -46,9 +47,11 @@ func ReadSettings(cellDir string) (Settings, error) {
 }
 
 func (s Settings) check() error {
-	address, err := url.Parse(s.ControllerURL)
-	if err != nil || address.Hostname() == "" || address.Port() == "" || s.ControllerURL != "tls://"+address.Host {
-		return errors.New("the controller's URL must be tls://host:port")
+	for server := range strings.SplitSeq(s.ControllerURL, ",") {
+		address, err := url.Parse(server)
+		if err != nil || address.Hostname() == "" || address.Port() == "" || server != "tls://"+address.Host {
+			return errors.New("the controller's URL must be tls://host:port")
+		}
 	}
 	if min(s.Heartbeat.Duration, s.JoinWithin.Duration, s.AloneFor.Duration) <= 0 {
 		return errors.New("a cell's heartbeat, its time to join and its time alone must all be above zero")

@@ -1,0 +1,53 @@
+// Package streams holds what the streams that must lose nothing have in common.
+package streams
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// CallLimit is how long a request to a stream is waited for. A cluster loses requests
+// with a server, and what waits behind one must not wait long.
+func CallLimit(replicas int) time.Duration {
+	if replicas > 1 {
+		return 2 * time.Second
+	}
+	return 10 * time.Second
+}
+
+// CheckLasting names the settings by which a stream could lose or change what it holds, where
+// one with the settings that are wanted would not.
+func CheckLasting(got, want jetstream.StreamConfig) error {
+	var faults []string
+	for setting, faulty := range map[string]bool{
+		"storage":              got.Storage != jetstream.FileStorage,
+		"persist_mode":         got.PersistMode != jetstream.DefaultPersistMode,
+		"num_replicas":         got.Replicas < want.Replicas,
+		"retention":            got.Retention != jetstream.LimitsPolicy,
+		"max_age":              got.MaxAge > 0,
+		"max_msgs":             got.MaxMsgs > 0,
+		"max_bytes":            got.MaxBytes > 0,
+		"max_msgs_per_subject": got.MaxMsgsPerSubject > 0,
+		"max_msg_size":         got.MaxMsgSize > 0,
+		"allow_msg_ttl":        got.AllowMsgTTL,
+		"allow_rollup_hdrs":    got.AllowRollup,
+		"no_ack":               got.NoAck,
+		"subjects":             !slices.Equal(got.Subjects, want.Subjects),
+		"subject_transform":    got.SubjectTransform != nil,
+		"sources":              len(got.Sources) > 0,
+		"allow_direct":         got.AllowDirect, // A replica that is behind would answer.
+	} {
+		if faulty {
+			faults = append(faults, setting)
+		}
+	}
+	if len(faults) == 0 {
+		return nil
+	}
+	slices.Sort(faults)
+	return fmt.Errorf("its settings could lose history: %s; it needs %d replicas on disk, with no limits, so change it back with nats stream edit", strings.Join(faults, ", "), want.Replicas)
+}
