@@ -15,6 +15,7 @@ import (
 
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/internal/provider"
+	"github.com/cellactor/cellactor/internal/testbed"
 )
 
 const cleanYAML = `apiVersion: v1
@@ -229,9 +230,9 @@ func TestExportedPod(t *testing.T) {
 }
 
 func FuzzPods(f *testing.F) {
-	f.Add([]byte(cleanYAML))
-	f.Add([]byte(cleanJSON))
-	f.Add([]byte(cleanYAML + "    resources: &r {limits: {cpu: 1}}\n  - {<<: {name: b}, resources: *r}\n  volumes: [~]"))
+	exported, err := os.ReadFile("testdata/exported.yaml")
+	testbed.Must(f, err)
+	testbed.Seed(f, 200, cleanYAML, cleanJSON, string(exported), cleanYAML+"    resources: &r {limits: {cpu: 1}}\n  - {<<: {name: b}, resources: *r}\n  volumes: [~]")
 	f.Fuzz(func(t *testing.T, data []byte) {
 		pods, err := Pods(data)
 		for _, pod := range pods {
