@@ -16,7 +16,7 @@ export PATH := $(PATH):$(TOOLS)
 export CGO_ENABLED := 0
 export GOFLAGS += -trimpath
 
-.PHONY: sim mutants build program linux-amd64 linux-arm64 lint test test-all bench-recovery bench-audit demo dist clean runc nats
+.PHONY: chaos fuzz sim mutants build program linux-amd64 linux-arm64 lint test test-all bench-recovery bench-audit demo dist clean runc nats
 
 BUILD := go build -ldflags '-s -X github.com/cellactor/cellactor/internal/program.version=$(VERSION)'
 # EC2 cells run the program itself, so it has a twin for each other architecture.
@@ -43,6 +43,22 @@ test: $(RUNC)
 # They mostly wait, so more of them run at once than there are cores.
 test-all: $(RUNC) $(NATS)
 	go test -tags e2e -count=1 -parallel 12 -timeout 30m ./e2e/...
+
+FAULTS ?= 50
+SEED ?= 1
+TIMED ?= true
+
+chaos: $(RUNC)
+	go test -tags e2e -count=1 -timeout 3h -v -run '^TestChaos$$' ./e2e -chaos.faults $(FAULTS) -chaos.seed $(SEED) -chaos.timed=$(TIMED)
+
+FUZZ_FOR ?= 1m
+
+fuzz:
+	for package in $$(grep -rl '^func Fuzz' --include '*_test.go' . | xargs dirname | sort -u); do \
+		for target in $$(go test -list '^Fuzz' $$package | grep '^Fuzz'); do \
+			go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZ_FOR) $$package || exit; \
+		done; \
+	done
 
 bench-recovery: $(RUNC)
 	go test -tags e2e -run '^$$' -bench Recovery -benchtime 3x -timeout 30m ./e2e
