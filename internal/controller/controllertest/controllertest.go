@@ -32,11 +32,12 @@ func Run(t testing.TB, options controller.Options) *controller.Controller {
 		t.Fatalf("start the controller: %v", err)
 	}
 	t.Cleanup(c.Stop)
+	over := t.Context().Done() // A fuzz test's may not be asked for once its inputs run.
 	go func() {
 		select {
 		case <-c.Drained():
 			c.Stop()
-		case <-t.Context().Done():
+		case <-over:
 		}
 	}()
 	return c
