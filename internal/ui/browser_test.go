@@ -80,9 +80,16 @@ func (p *tab) filter(keys ...string) {
 	p.press(keys...)
 }
 
+// click lets the page draw what is due, and looks again if that replaces the element before the press.
 func (p *tab) click(selector string) {
 	p.Helper()
-	p.do(chromedp.Click(chromedp.CSS(selector)))
+	var err error
+	testbed.Eventually(p, selector+" stays", func() bool {
+		p.texts(selector)
+		err = chromedp.Do(p.ctx, chromedp.Click(chromedp.CSS(selector)))
+		return err == nil || !strings.Contains(err.Error(), "(-32000)")
+	})
+	must(p, err)
 }
 
 func (p *tab) prefer(scheme string) {
