@@ -37,6 +37,24 @@ func (s *site) standBy() *process {
 	return standby
 }
 
+// awaitSettled returns when no controller is still starting again, as one does that has been deposed.
+func (s *site) awaitSettled(controllers ...*process) {
+	s.Helper()
+	testbed.Eventually(s, "one controller serves, and the others stand by", func() bool {
+		serving, standing := 0, 0
+		for _, c := range controllers {
+			said := c.stderr.String()
+			switch said = said[max(0, strings.LastIndex(said, "another controller has taken over")):]; {
+			case strings.Contains(said, `"msg":"ready"`):
+				serving++
+			case strings.Contains(said, `"msg":"standing by"`):
+				standing++
+			}
+		}
+		return serving == 1 && serving+standing == len(controllers)
+	})
+}
+
 // onCluster takes the site down before its servers end.
 func onCluster(t *testing.T, test func(*site)) {
 	testbed.Apart(t, func() {
@@ -87,6 +105,7 @@ func TestFromTheEmbeddedServerToAClusterWithAStandby(t *testing.T) {
 		s.runJob("after-freeze")
 		thaw()
 		third.awaitOutput("another controller has taken over")
+		s.awaitSettled(third, fourth)
 
 		s.companions[0].kill()
 		s.runJob("after-a-server")
@@ -94,6 +113,7 @@ func TestFromTheEmbeddedServerToAClusterWithAStandby(t *testing.T) {
 		s.run("audit", "verify").ok()
 		web.wantSameRun() // Its earlier output was in no backup.
 		steady.wantUndisturbed()
+		s.awaitSettled(third, fourth)
 		s.run("down").ok()
 		third.wait().ok()
 		fourth.wait().ok()
