@@ -17,7 +17,7 @@ import (
 // AwaitCell gives the first cell to become ready, or says why one did not. A
 // shortage is sat out, since the next order goes elsewhere.
 func (c *Controller) AwaitCell(ctx context.Context) (events.Machine, error) {
-	began := time.Now()
+	began := c.shutdown.servingSince // The cell may be there before this call.
 	// The cell's own deadline says more, and comes first.
 	ctx, cancel := context.WithTimeout(ctx, c.Config.Deadlines.Boot.Duration+time.Minute)
 	defer cancel()
