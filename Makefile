@@ -15,6 +15,9 @@ export PATH := $(PATH):$(TOOLS)
 # With the same settings, builds, linters and tests share what has been compiled.
 export CGO_ENABLED := 0
 export GOFLAGS += -trimpath
+# The linter's cache holds absolute paths, which under -trimpath are no part of its keys.
+# Shared between checkouts, it reports one's findings in another, where no nolint applies.
+export GOLANGCI_LINT_CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/cellactor-lint/$(firstword $(shell pwd | cksum))
 
 .PHONY: chaos fuzz sim mutants build program linux-amd64 linux-arm64 lint test test-all bench-recovery bench-audit demo dist clean runc nats
 
