@@ -83,7 +83,7 @@ func Connect(config Config) (*Client, error) {
 	if err != nil {
 		return nil, c.silence(err)
 	}
-	c.watch.Conn, c.watch.After = c.conn, roamAfter
+	c.watch = roam.Watch{Conn: c.conn, After: roam.Patient, CallsRoll: true}
 	if c.js, err = jetstream.New(c.conn); err != nil {
 		c.conn.Close()
 		return nil, err

@@ -31,7 +31,6 @@ const (
 	shortTries, shortTry = 12, 1200 * time.Millisecond
 	clusterPause         = 250 * time.Millisecond
 	clusterPatience      = 20 * time.Second
-	roamAfter            = 4 * time.Second
 )
 
 var errDisconnected = errors.New("the connection is lost")

@@ -2,6 +2,7 @@
 package backoff
 
 import (
+	"context"
 	"hash/fnv"
 	"time"
 )
@@ -27,4 +28,14 @@ func (p Policy) Delay(n int, key string) time.Duration {
 	hash.Write([]byte{byte(n)})
 	hash.Write([]byte(key))
 	return delay - delay/4096*time.Duration(hash.Sum32()%1024)
+}
+
+// Sleep waits, and reports whether ctx has outlasted that.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return ctx.Err() == nil
+	}
 }

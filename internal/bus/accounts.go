@@ -14,6 +14,7 @@ import (
 
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/access"
+	"github.com/cellactor/cellactor/internal/roam"
 
 	_ "embed"
 )
@@ -32,7 +33,7 @@ type Keys struct {
 }
 
 // userSubjects are what any user may publish to. The controller decides the rest, and says why.
-var userSubjects = []string{"cell.cmd.>", "cell.query.>", "cell.exec.>", replayPrefix + ">", "cell.replay-next.>"}
+var userSubjects = []string{"cell.cmd.>", "cell.query.>", "cell.exec.>", replayPrefix + ">", "cell.replay-next.>", roam.RollCall}
 
 func accountOf(number int) string { return fmt.Sprint("USER", number) }
 

@@ -15,6 +15,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/cellactor/cellactor/internal/backoff"
 	"github.com/cellactor/cellactor/internal/roam"
 )
 
@@ -28,8 +29,6 @@ const (
 	renewEvery = term / 5
 	lookEvery  = 100 * time.Millisecond
 	callLimit  = time.Second
-	// roamAfter is less than an election takes, so a controller may move for nothing, at little cost.
-	roamAfter = 3 * time.Second
 	// maxLag is how many renewals a server that has been cut off can miss, and still answer.
 	maxLag = 50
 )
@@ -71,7 +70,7 @@ func Open(ctx context.Context, js jetstream.JetStream, replicas int, own Claim) 
 	if err != nil {
 		return nil, fmt.Errorf("open the stream %s: %w", Stream, err)
 	}
-	return &Lease{js: js, stream: stream, own: own, watch: roam.Watch{Conn: js.Conn(), After: roamAfter}}, nil
+	return &Lease{js: js, stream: stream, own: own, watch: roam.Watch{Conn: js.Conn(), After: roam.Patient, CallsRoll: true}}, nil
 }
 
 // Valid reports whether no other controller can have the lease now.
@@ -110,7 +109,7 @@ func (l *Lease) Acquire(ctx context.Context, standBy func(Claim) error) error {
 		if err == nil && (seq != seen || since.IsZero()) {
 			seen, since, looked = seq, time.Now(), true
 		}
-		if !pause(ctx, lookEvery) {
+		if !backoff.Sleep(ctx, lookEvery) {
 			return ctx.Err()
 		}
 	}
@@ -118,7 +117,7 @@ func (l *Lease) Acquire(ctx context.Context, standBy func(Claim) error) error {
 
 // Keep renews the lease until ctx ends or it is lost. It calls lapsed whenever Valid may have changed.
 func (l *Lease) Keep(ctx context.Context, lapsed func()) error {
-	for wait := renewEvery; pause(ctx, wait); {
+	for wait := renewEvery; backoff.Sleep(ctx, wait); {
 		before := *l.until.Load()
 		if err := l.write(ctx, l.own); err == nil {
 			wait = renewEvery
@@ -202,13 +201,4 @@ func (l *Lease) call(ctx context.Context, request func(context.Context) error) e
 		l.watch.Unanswered(sent)
 	}
 	return err
-}
-
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }

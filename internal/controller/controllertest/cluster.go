@@ -59,12 +59,15 @@ func StartCluster(t testing.TB, adjust func(*server.Options)) *Cluster {
 	return c
 }
 
+// CA is the file that verifies the servers.
+func (c *Cluster) CA() string { return filepath.Join(c.out, "controller", "ca.pem") }
+
 // JetStream has the controller's rights.
 func (c *Cluster) JetStream() jetstream.JetStream {
 	c.t.Helper()
 	key, err := nats.NkeyOptionFromSeed(c.Options.Dir.ControllerKey())
 	testbed.Must(c.t, err)
-	conn, err := nats.Connect(c.Options.NATS, key, nats.RootCAs(filepath.Join(c.out, "controller", "ca.pem")))
+	conn, err := nats.Connect(c.Options.NATS, key, nats.RootCAs(c.CA()))
 	testbed.Must(c.t, err)
 	c.t.Cleanup(conn.Close)
 	js, err := jetstream.New(conn)

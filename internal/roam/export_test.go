@@ -1,0 +1,3 @@
+package roam
+
+var HasCompany = hasCompany
