@@ -2,7 +2,7 @@ version: "2"
 
 run:
   build-tags: [e2e, mutants]
-  timeout: 10m
+  timeout: 30m
 
 linters:
   default: standard
