@@ -14,6 +14,9 @@ import (
 
 var errNoAnswer = fault.New(fault.Unreachable, "no answer in time")
 
+// inline is for a child that only posts a message, and so never blocks.
+var inline = actor.NewSynchronizedDispatcher(throughput)
+
 // Call carries out a call in a child of its own.
 func (h *host) Call(call reactor.Call, reply reactor.Reply) reactor.Cancel {
 	now := time.Now()
@@ -21,8 +24,12 @@ func (h *host) Call(call reactor.Call, reply reactor.Reply) reactor.Cancel {
 	t, finish := h.begin(request.Deadline.Sub(now), errNoAnswer, reply)
 	request.Reply = finish
 
-	ctx, cancel := context.WithCancel(context.Background())
-	child := h.ctx.Spawn(actor.PropsFromProducer(func() actor.Actor { return &caller{ctx, h.system, request} }))
+	c, dispatcher, cancel := &caller{system: h.system, request: request}, inline, func() {}
+	if !h.system.hosts(request.Message.To()) {
+		c.ctx, cancel = context.WithCancel(context.Background())
+		dispatcher = &h.system.callerCrew
+	}
+	child := h.ctx.Spawn(actor.PropsFromProducer(func() actor.Actor { return c }, actor.WithDispatcher(dispatcher)))
 	t.abort = func() {
 		cancel()
 		h.ctx.Stop(child)
@@ -43,6 +50,7 @@ func (h *host) HandleFailure(_ *actor.ActorSystem, supervisor actor.Supervisor, 
 
 // A caller is the child that carries one request.
 type caller struct {
+	// ctx is only for a request that leaves the system.
 	ctx     context.Context
 	system  *System
 	request reactor.Request

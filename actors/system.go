@@ -6,6 +6,7 @@ package actors
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"sync"
 
 	"github.com/asynkron/protoactor-go/actor"
@@ -38,6 +39,8 @@ type System struct {
 	config    Config
 	proto     *actor.ActorSystem
 	guardians map[events.Kind]*guardian
+	// Callers block, and would take the others' hands.
+	hostCrew, callerCrew crew
 
 	mu      sync.Mutex
 	seats   map[reactor.Address]*seat
@@ -64,10 +67,20 @@ func New(config Config) *System {
 		guardians: map[events.Kind]*guardian{},
 		seats:     map[reactor.Address]*seat{},
 	}
+	compact(s.proto.ProcessRegistry.LocalPIDs)
 	for _, kind := range config.Kinds {
 		s.guardians[kind] = &guardian{kind: kind}
 	}
 	return s
+}
+
+// compact leaves a registry one of its 1,024 sharded maps, which together take up to 14 MiB.
+func compact(registry *actor.SliceMap) {
+	only := registry.LocalPIDs[0]
+	for _, other := range registry.LocalPIDs[1:] {
+		other.IterCb(only.Set)
+	}
+	registry.LocalPIDs = slices.Clone(registry.LocalPIDs[:1])
 }
 
 // Spawn starts the actor of an address, unless it is running.
@@ -142,6 +155,8 @@ func (s *System) Stop() {
 		}
 	}
 	s.proto.Shutdown()
+	s.hostCrew.stop()
+	s.callerCrew.stop()
 }
 
 func (s *System) hosts(address reactor.Address) bool { return s.guardians[address.Kind] != nil }
@@ -166,7 +181,7 @@ func (s *System) seatOf(address reactor.Address) *seat {
 		return existing
 	}
 	fresh := &seat{system: s, address: address}
-	props := actor.PropsFromProducer(func() actor.Actor { return &host{seat: fresh} }, actor.WithGuardian(s.guardians[address.Kind]))
+	props := actor.PropsFromProducer(func() actor.Actor { return &host{seat: fresh} }, actor.WithGuardian(s.guardians[address.Kind]), actor.WithDispatcher(&s.hostCrew))
 	fresh.pid = s.proto.Root.Spawn(props)
 	s.seats[address] = fresh
 	return fresh

@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -90,6 +91,14 @@ func PodStage(pod *corev1.Pod) commands.Stage {
 	}
 	return ""
 }
+
+// HasExpired reports whether a pod has finished so long ago that it has given up its name, and is not listed.
+func HasExpired(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == commands.ExpiredCondition })
+}
+
+// IsGone reports whether a pod is deleted or has expired.
+func IsGone(pod *corev1.Pod) bool { return PodStage(pod) == commands.StageDeleted || HasExpired(pod) }
 
 // NodeStage reads the stage from a node's conditions.
 func NodeStage(node *corev1.Node) commands.Stage {

@@ -15,7 +15,7 @@ import (
 const listAbove = 8
 
 // Track yields the present state of each of the pods and then each change, and
-// ends when all are deleted. It asks nothing per change, so it suits many pods.
+// ends when all are deleted or have expired. It asks nothing per change, so it suits many pods.
 // Of each pod it needs the namespace, the name and the UID.
 func (c *Client) Track(ctx context.Context, pods ...commands.Get) iter.Seq2[commands.PodState, error] {
 	return func(yield func(commands.PodState, error) bool) {
@@ -96,7 +96,7 @@ func (t *tracker) advance(state commands.PodState) error {
 	switch {
 	case !tracked || last.Namespace != state.Namespace || last.Name != state.Name:
 		return nil
-	case state.Stage == commands.StageDeleted:
+	case state.Stage == commands.StageDeleted || state.Expired:
 		delete(t.states, state.UID)
 	case state.Seq > last.Seq:
 		t.states[state.UID] = state
@@ -112,7 +112,7 @@ func (t *tracker) advance(state commands.PodState) error {
 // stateOf gives what a state message would say of the pod, but for the time.
 func stateOf(pod *corev1.Pod) commands.PodState {
 	state := commands.PodState{
-		Namespace: pod.Namespace, Name: pod.Name, UID: string(pod.UID), Node: pod.Spec.NodeName, Seq: seqOf(pod),
+		Namespace: pod.Namespace, Name: pod.Name, UID: string(pod.UID), Node: pod.Spec.NodeName, Seq: seqOf(pod), Expired: HasExpired(pod),
 		Phase: pod.Status.Phase, Stage: PodStage(pod), Reason: pod.Status.Reason, Message: pod.Status.Message,
 		Ready: slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 			return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue

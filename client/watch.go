@@ -19,13 +19,13 @@ import (
 )
 
 // WatchPods yields the selected pods, and from then on those whose state has
-// changed; quick changes may show as one. A pod's last appearance has the stage
-// commands.StageDeleted. The sequence ends only with an error, such as ctx's.
+// changed; quick changes may show as one. In its last appearance a pod
+// IsGone. The sequence ends only with an error, such as ctx's.
 func (c *Client) WatchPods(ctx context.Context, selection Selection) iter.Seq2[[]*corev1.Pod, error] {
 	return watch(ctx, c, podStates(selection.Namespace, ""), selection, source[*corev1.Pod]{
 		list:   c.Pods,
 		get:    c.Pod,
-		isGone: func(pod *corev1.Pod) bool { return PodStage(pod) == commands.StageDeleted },
+		isGone: IsGone,
 		asGone: asDeleted,
 	})
 }

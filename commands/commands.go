@@ -99,7 +99,7 @@ type Get struct {
 	Namespace string `json:"namespace,omitempty"`
 	Name      string `json:"name"`
 	// UID, if set, must match. With it, a deleted pod is still found until its
-	// name is taken again.
+	// name is taken again, and an expired one after that too.
 	UID string `json:"uid,omitempty"`
 }
 

@@ -53,6 +53,9 @@ const (
 // reason is the stage.
 const StageCondition = "cellactor/Stage"
 
+// ExpiredCondition is the type of the condition that a finished pod has once it has given up its name.
+const ExpiredCondition = "cellactor/Expired"
+
 // PodState is published whenever any of it changes.
 type PodState struct {
 	Namespace string          `json:"namespace"`
@@ -69,8 +72,10 @@ type PodState struct {
 	ExitCodes map[string]int32 `json:"exitCodes,omitempty"`
 	// ExitReasons holds their reasons, such as Completed, Error or OOMKilled.
 	ExitReasons map[string]string `json:"exitReasons,omitempty"`
-	Seq         uint64            `json:"seq"`
-	Time        time.Time         `json:"time"`
+	// Expired is set in the last message of a finished pod that nobody has deleted. Its name is free.
+	Expired bool      `json:"expired,omitempty"`
+	Seq     uint64    `json:"seq"`
+	Time    time.Time `json:"time"`
 }
 
 // NodeState is published whenever any of it changes.

@@ -86,10 +86,19 @@ func (a *appender) enqueue(p *pending) error {
 func (a *appender) drain() {
 	for round := a.nextRound(); len(round) > 0; round = a.nextRound() {
 		ctx, cancel := context.WithTimeout(context.Background(), a.timeout)
-		if len(round) < minBatch || !a.sendBatch(ctx, round) {
-			a.sendEach(ctx, round)
-		}
+		a.send(ctx, round)
 		cancel()
+	}
+}
+
+// send halves a batch that is refused, so that one conflict does not cost all the others a sync each.
+func (a *appender) send(ctx context.Context, round []*pending) {
+	switch {
+	case len(round) < minBatch:
+		a.sendEach(ctx, round)
+	case !a.sendBatch(ctx, round):
+		a.send(ctx, round[:len(round)/2])
+		a.send(ctx, round[len(round)/2:])
 	}
 }
 
@@ -114,19 +123,20 @@ func (a *appender) nextRound() []*pending {
 }
 
 func (a *appender) sendEach(ctx context.Context, round []*pending) {
-	var sent sync.WaitGroup
-	for _, p := range round {
-		sent.Go(func() {
-			seq, err := a.publish(ctx, messageOf(p.entry))
-			p.done <- outcome{seq, err}
-		})
+	send := func(p *pending) {
+		seq, err := a.publish(ctx, messageOf(p.entry))
+		p.done <- outcome{seq, err}
 	}
+	var sent sync.WaitGroup
+	for _, p := range round[1:] {
+		sent.Go(func() { send(p) })
+	}
+	send(round[0])
 	sent.Wait()
 }
 
 // sendBatch reports false if the server refused the batch. It is all or
-// nothing, so then each entry must be tried alone: one entity's conflict must
-// not fail another's append.
+// nothing, and one entity's conflict must not fail another's append.
 func (a *appender) sendBatch(ctx context.Context, round []*pending) bool {
 	last, err := a.publishBatch(ctx, round)
 	if _, refused := errors.AsType[*jetstream.APIError](err); refused || errors.Is(err, ErrConflict) {

@@ -51,10 +51,18 @@ var errCaughtUp = errors.New("caught up")
 // of the last.
 func Replay(ctx context.Context, log Log, visit func(Record) error) (uint64, error) {
 	last, err := log.Last(ctx)
-	if err != nil || last == 0 {
+	if err != nil {
 		return 0, err
 	}
-	err = log.Follow(ctx, 0, func(record Record) error {
+	return Read(ctx, log, 0, last, visit)
+}
+
+// Read visits the records after a sequence, until one that is at last or beyond, and returns the sequence of that.
+func Read(ctx context.Context, log Log, after, last uint64, visit func(Record) error) (uint64, error) {
+	if last <= after {
+		return after, nil
+	}
+	err := log.Follow(ctx, after, func(record Record) error {
 		if err := visit(record); err != nil {
 			return err
 		}

@@ -115,12 +115,8 @@ func (l *JetStream) each(ctx context.Context, filter string, after uint64, visit
 
 // Last implements Log.
 func (l *JetStream) Last(ctx context.Context) (uint64, error) {
-	// A handle of its own, because Info writes to the one that it is called on.
-	stream, err := l.js.Stream(ctx, events.Stream)
-	if err != nil {
-		return 0, fmt.Errorf("find the end of the log: %w", err)
-	}
-	return stream.CachedInfo().State.LastSeq, nil
+	state, err := l.state(ctx)
+	return state.LastSeq, err
 }
 
 // Follow implements Log.
@@ -166,11 +162,23 @@ func (l *JetStream) Purge(ctx context.Context, key events.Key, through uint64) e
 
 // Bytes gives the size of the records.
 func (l *JetStream) Bytes(ctx context.Context) (uint64, error) {
+	state, err := l.state(ctx)
+	return state.Bytes, err
+}
+
+// CountThrough counts the records up to a sequence, given that none after it has been removed.
+func (l *JetStream) CountThrough(ctx context.Context, seq uint64) (int64, error) {
+	state, err := l.state(ctx)
+	return int64(state.Msgs) - int64(state.LastSeq) + int64(seq), err
+}
+
+func (l *JetStream) state(ctx context.Context) (jetstream.StreamState, error) {
+	// A handle of its own, because Info writes to the one that it is called on.
 	stream, err := l.js.Stream(ctx, events.Stream)
 	if err != nil {
-		return 0, fmt.Errorf("measure the log: %w", err)
+		return jetstream.StreamState{}, fmt.Errorf("look at the log: %w", err)
 	}
-	return stream.CachedInfo().State.Bytes, nil
+	return stream.CachedInfo().State, nil
 }
 
 // Census counts the records of each entity.

@@ -63,13 +63,15 @@ func (c Commit) Key() Key {
 
 // Encode gives the bytes that the log stores.
 func (c Commit) Encode() ([]byte, error) {
-	c.Seq, c.CRC = 0, ""
-	data, err := json.Marshal(c)
+	// The events are added apart, since encoding/json would parse what their list has written.
+	list := c.Events
+	c.Seq, c.CRC, c.Events = 0, "", nil
+	head, err := json.Marshal(c)
 	if err != nil {
 		return nil, err
 	}
-	body := data[:len(data)-len("}")]
-	return appendCRC(body, body), nil
+	body, err := list.appendJSON(append(make([]byte, 0, 1<<10), head[:len(head)-len("[]}")]...))
+	return appendCRC(body, body), err
 }
 
 const crcLength = len(`,"crc":"01234567"}`)
@@ -87,6 +89,12 @@ func appendCRC(to, body []byte) []byte {
 func Intact(data []byte) bool {
 	end := len(data) - crcLength
 	return end > 0 && bytes.Equal(data[end:], appendCRC(make([]byte, 0, crcLength), data[:end]))
+}
+
+// IsFirst reports, without decoding them, whether the bytes that Encode gave are a subject's first commit.
+func IsFirst(data []byte) bool {
+	_, prev, _ := bytes.Cut(data, []byte(`,"prev":`))
+	return bytes.HasPrefix(prev, []byte("0,"))
 }
 
 // Decode reads the message that the log holds at seq. An event type that this

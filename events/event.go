@@ -1,7 +1,6 @@
 package events
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"reflect"
@@ -49,22 +48,27 @@ func TypeOf(e Event) string {
 type List []Event
 
 // MarshalJSON writes each event with its type first, where a reader looks.
-func (l List) MarshalJSON() ([]byte, error) {
-	objects := make([][]byte, len(l))
+func (l List) MarshalJSON() ([]byte, error) { return l.appendJSON(nil) }
+
+func (l List) appendJSON(out []byte) ([]byte, error) {
+	out = append(out, '[')
 	for i, e := range l {
+		if i > 0 {
+			out = append(out, ',')
+		}
 		if unknown, ok := e.(Unknown); ok {
-			objects[i] = unknown.JSON
+			out = append(out, unknown.JSON...)
 			continue
 		}
 		fields, err := json.Marshal(e)
 		if err != nil {
 			return nil, fmt.Errorf("event %s: %w", TypeOf(e), err)
 		}
-		object := fmt.Appendf(nil, `{"type":%q`, TypeOf(e))
+		out = append(append(append(out, `{"type":"`...), TypeOf(e)...), '"')
 		if len(fields) > len("{}") {
-			object = append(object, ',')
+			out = append(out, ',')
 		}
-		objects[i] = append(object, fields[1:]...)
+		out = append(out, fields[1:]...)
 	}
-	return fmt.Appendf(nil, "[%s]", bytes.Join(objects, []byte(","))), nil
+	return append(out, ']'), nil
 }

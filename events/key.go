@@ -71,18 +71,24 @@ func LaunchKey(id string) Key { return Key{Kind: KindLaunch, Name: id} }
 
 // String gives "pod/default/web" or "node/cell-1".
 func (k Key) String() string {
-	parts := []string{string(k.Kind)}
+	text := string(k.Kind)
 	for _, part := range []string{k.Namespace, k.Name} {
 		if part != "" {
-			parts = append(parts, part)
+			text += "/" + part
 		}
 	}
-	return strings.Join(parts, "/")
+	return text
 }
 
 // Compare orders keys by kind, namespace and name.
 func (k Key) Compare(other Key) int {
-	return cmp.Or(cmp.Compare(k.Kind, other.Kind), cmp.Compare(k.Namespace, other.Namespace), cmp.Compare(k.Name, other.Name))
+	switch {
+	case k.Kind != other.Kind:
+		return cmp.Compare(k.Kind, other.Kind)
+	case k.Namespace != other.Namespace:
+		return strings.Compare(k.Namespace, other.Namespace)
+	}
+	return strings.Compare(k.Name, other.Name)
 }
 
 // Covers reports whether other has each of the parts that k has.

@@ -159,10 +159,13 @@ type Unbound struct {
 // PodDeleted closes the pod's life and frees its name.
 type PodDeleted struct{}
 
+// PodExpired does the same, unasked, for a pod that finished some time ago.
+type PodExpired struct{}
+
 var podEvents = []Event{
 	PodCreated{}, PodUpdated{}, PodWaiting{}, NodeChosen{}, Bound{}, StartAuthorized{},
 	StepCompleted{}, DispatchFailed{}, StatusReported{}, ContactLost{}, ContactRestored{},
-	SessionOpened{}, DeletionRequested{}, EvictionRequested{}, PodFinished{}, AttemptEnded{}, Unbound{}, PodDeleted{},
+	SessionOpened{}, DeletionRequested{}, EvictionRequested{}, PodFinished{}, AttemptEnded{}, Unbound{}, PodDeleted{}, PodExpired{},
 }
 
 func (PodCreated) event()        {}
@@ -180,6 +183,7 @@ func (SessionOpened) event()     {}
 func (DeletionRequested) event() {}
 func (PodFinished) event()       {}
 func (AttemptEnded) event()      {}
+func (PodExpired) event()        {}
 func (Unbound) event()           {}
 func (PodDeleted) event()        {}
 func (EvictionRequested) event() {}

@@ -48,6 +48,8 @@ type dispenser struct {
 	daemons map[events.Key]daemonSet
 	// setbacks holds the reasons not to order something just now.
 	setbacks map[scope]*setback
+	// shelfRoom is the memory of each kind's idle cells, which one plan leaves to the next.
+	shelfRoom map[events.Shape][]*cell
 
 	draining  bool
 	scheduled bool
@@ -60,6 +62,7 @@ func New(env reactor.Env, config Config) reactor.Reactor {
 	return &dispenser{
 		env: env, config: config, menu: newMenu(config.Catalog(), config.Pools),
 		queue: newQueue(), stock: newStock(), hosts: hosts{byName: map[string]*host{}}, daemons: map[events.Key]daemonSet{}, setbacks: map[scope]*setback{},
+		shelfRoom: map[events.Shape][]*cell{},
 	}
 }
 
@@ -138,6 +141,8 @@ func (d *dispenser) podChanged(pod protocol.PodSummary) {
 	arrived, changed := d.queue.update(pod)
 	if held != d.queue.interestOf(pod.Key) {
 		d.reconsider(held.node)
+	} else if arrived == nil && !pod.Refused && d.stock.cells[held.node] != nil {
+		return // At most it has taken its offer, which the last plan has counted on.
 	}
 	if arrived != nil {
 		d.measure(arrived)
@@ -173,8 +178,9 @@ func (d *dispenser) asked(ask protocol.AskForSlot, request reactor.Request) {
 		request.Reply(nil, commands.Refuse(commands.Unavailable, "%s is not waiting", ask.Pod))
 		return
 	}
-	w.reply, w.asked = request.Reply, true
-	d.planSoon()
+	if w.reply, w.asked = request.Reply, true; !d.keepsCell(w) {
+		d.planSoon()
+	}
 }
 
 func (d *dispenser) nodeChanged(node protocol.NodeSummary) {
@@ -195,10 +201,19 @@ func (d *dispenser) nodeChanged(node protocol.NodeSummary) {
 		}
 	case node.Terminated:
 		d.freeQuota(machine.Market)
-	case before != nil && (len(d.queue.ordered) == 0 || !unused(node)) && standing(before.node) == standing(node):
+	case before != nil && d.isTakenAsPlanned(before, node):
+		return
+	case before != nil && (len(d.queue.ordered) == 0 || !unused(node)) && before.standing == standingOf(node):
 		return // Only its labels or its daemon pods have changed.
 	}
 	d.planSoon()
+}
+
+// isTakenAsPlanned reports whether the one change is that a cell has granted the claim that it was kept for.
+func (d *dispenser) isTakenAsPlanned(before *cell, node protocol.NodeSummary) bool {
+	holder, now := node.Slot(protocol.WorkloadSlot).Holder, standingOf(node)
+	now.unused = true
+	return holder != nil && before.standing == now && d.queue.claims[protocol.PodOf(*holder)].node == node.Machine.ID
 }
 
 func (d *dispenser) launchChanged(launch protocol.LaunchSummary) {
@@ -209,6 +224,9 @@ func (d *dispenser) launchChanged(launch protocol.LaunchSummary) {
 	d.planSoon()
 }
 
+// podsAMillisecond spaces the plans for a long queue, so that they take a small share of a core.
+const podsAMillisecond = 200
+
 // planSoon puts a plan behind the messages that have already arrived, so that
 // a burst of pods shares one plan, and one launch.
 func (d *dispenser) planSoon() {
@@ -216,7 +234,7 @@ func (d *dispenser) planSoon() {
 		return
 	}
 	d.scheduled = true
-	d.env.After(0, func() {
+	d.env.After(time.Duration(len(d.queue.ordered)/podsAMillisecond)*time.Millisecond, func() {
 		d.scheduled = false
 		d.plan()
 	})

@@ -106,7 +106,7 @@ func (d *dispenser) plan() {
 func (p *plan) shelf(kind events.Shape) *shelf {
 	s := p.byKind[kind]
 	if s == nil {
-		s = &shelf{}
+		s = &shelf{idle: p.shelfRoom[kind][:0]}
 		p.byKind[kind], p.shelves = s, append(p.shelves, s)
 	}
 	return s
@@ -114,8 +114,12 @@ func (p *plan) shelf(kind events.Shape) *shelf {
 
 func (p *plan) takeStock() {
 	p.taken, p.leaving = p.stock.all, p.stock.ending
-	for _, c := range p.stock.unused {
-		switch s := p.shelf(c.kind()); {
+	var s *shelf
+	for i, c := range p.stock.unused {
+		if i == 0 || c.kind != p.stock.unused[i-1].kind {
+			s = p.shelf(c.kind.Value())
+		}
+		switch {
 		case len(p.queue.spokenFor[c.name()]) > 0:
 		case c.retiring:
 			p.leaving.add(1, c.cost)
@@ -125,11 +129,15 @@ func (p *plan) takeStock() {
 			s.coming = append(s.coming, arrival{shape: c.node.Machine.Shape, cell: c})
 		case c.offerable():
 			s.idle = append(s.idle, c)
-		case c.node.Cordoned:
+		case c.standing.cordoned:
 			p.retire(c, protocol.EndUnfit, "the cell is idle, and is cordoned")
-		case c.refused || unwell(c.node):
+		case c.refused || c.standing.unwell:
 			p.retire(c, protocol.EndUnfit, "the cell is idle, and is unwell or has refused a pod")
 		}
+	}
+	clear(p.shelfRoom)
+	for kind, s := range p.byKind {
+		p.shelfRoom[kind] = s.idle
 	}
 	for _, o := range p.stock.orders {
 		s, outstanding := p.shelf(provider.KindOf(o.launch.Shape)), p.stock.outstanding(o)
@@ -148,11 +156,7 @@ func (p *plan) settle(w *waiter) bool {
 	case w.options == nil:
 		p.measuring = true
 		return true
-	case p.keepsHost(w):
-		return true
-	}
-	if c := p.stock.cells[w.offered.node]; c != nil && c.offerable() && w.need.Constraints.Rejects(c.node.Node) == "" {
-		p.offer(w, c)
+	case p.keepsHost(w), p.keepsCell(w):
 		return true
 	}
 	p.queue.offer(w, "", "")
@@ -167,6 +171,16 @@ func (p *plan) settle(w *waiter) bool {
 		p.explainUnschedulable(w)
 	}
 	return true
+}
+
+// keepsCell renews an offer that still holds.
+func (d *dispenser) keepsCell(w *waiter) bool {
+	c := d.stock.cells[w.offered.node]
+	holds := c != nil && c.offerable() && w.need.Constraints.Rejects(c.node.Node) == ""
+	if holds {
+		d.offer(w, c)
+	}
+	return holds
 }
 
 // takeLeftover is how a pod finds the cell that was bought for it as a fallback,
@@ -203,9 +217,9 @@ func takeFirst[T any](items *[]T, wanted func(T) bool) (item T, found bool) {
 	return item, true
 }
 
-func (p *plan) offer(w *waiter, c *cell) {
+func (d *dispenser) offer(w *waiter, c *cell) {
 	c.surplusSince = time.Time{}
-	p.queue.offer(w, c.name(), protocol.WorkloadSlot)
+	d.queue.offer(w, c.name(), protocol.WorkloadSlot)
 	w.answer(protocol.Offer{Node: c.name(), Slot: protocol.WorkloadSlot, Epoch: c.node.Slot(protocol.WorkloadSlot).Epoch})
 }
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"time"
+	"unique"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -22,8 +23,10 @@ func (m money) String() string { return "$" + strconv.FormatFloat(float64(m)/1e6
 
 // A cell is a node that has not been terminated.
 type cell struct {
-	node protocol.NodeSummary
 	cost money
+	// kind and standing are the node's. Each plan asks them of every unused cell.
+	kind     unique.Handle[events.Shape]
+	standing standing
 	// refused says that it turned down an offer, so it gets no other.
 	refused bool
 	// fresh says that it has booted since the last plan.
@@ -32,6 +35,7 @@ type cell struct {
 	retiring, pulling bool
 	failedPulls       int
 	surplusSince      time.Time
+	node              protocol.NodeSummary
 }
 
 func ready(node protocol.NodeSummary) bool  { return node.Ready == corev1.ConditionTrue }
@@ -42,16 +46,17 @@ func unused(node protocol.NodeSummary) bool {
 	return node.Slot(protocol.WorkloadSlot).Holder == nil && node.Ending == nil && !node.Quarantined && !node.InDoubt
 }
 
-// standing is all of a cell that matters to a plan for which no pod waits.
-func standing(node protocol.NodeSummary) [6]bool {
-	return [...]bool{unused(node), ready(node), unwell(node), node.Cordoned, node.Ending != nil, node.Terminated}
+// A standing is all of a cell that matters to a plan for which no pod waits.
+type standing struct{ unused, booting, ready, unwell, cordoned, ending, terminated bool }
+
+func standingOf(node protocol.NodeSummary) standing {
+	return standing{unused(node), node.Ready == "", ready(node), unwell(node), node.Cordoned, node.Ending != nil, node.Terminated}
 }
 
-func (c *cell) name() string       { return c.node.Machine.ID }
-func (c *cell) kind() events.Shape { return provider.KindOf(c.node.Machine.Shape) }
-func (c *cell) booting() bool      { return unused(c.node) && c.node.Ready == "" }
+func (c *cell) name() string  { return c.node.Machine.ID }
+func (c *cell) booting() bool { return c.standing.unused && c.standing.booting }
 func (c *cell) offerable() bool {
-	return unused(c.node) && ready(c.node) && !c.node.Cordoned && !c.refused && !c.retiring
+	return c.standing.unused && c.standing.ready && !c.standing.cordoned && !c.refused && !c.retiring
 }
 
 // An order is a launch that may still bring nodes.
@@ -99,13 +104,13 @@ func (s *stock) update(node protocol.NodeSummary, catalog provider.Catalog) (bef
 	} else {
 		before = new(*c)
 	}
-	c.node = node
+	c.node, c.kind, c.standing = node, unique.Make(provider.KindOf(node.Machine.Shape)), standingOf(node)
 
-	switch was, is := before != nil && unused(before.node), unused(node); {
+	switch was, is := before != nil && before.standing.unused, c.standing.unused; {
 	case is && !was:
 		s.unused = append(s.unused, c)
 	case was && !is:
-		s.unused = slices.DeleteFunc(s.unused, func(other *cell) bool { return other == c })
+		takeFirst(&s.unused, func(other *cell) bool { return other == c })
 	}
 	if before != nil && before.node.Ending != nil {
 		s.ending.add(-1, c.cost)

@@ -3,6 +3,8 @@
 package healthcheck
 
 import (
+	"cmp"
+	"container/heap"
 	"fmt"
 	"slices"
 	"time"
@@ -28,6 +30,7 @@ type healthcheck struct {
 	config Config
 
 	watches map[string]*watch
+	alarms  alarms
 	// dispatched holds, by node, the claims whose pods the agent should have.
 	dispatched map[string][]events.Claim
 	// nodeOf has the node under which each of those pods stands.
@@ -65,6 +68,9 @@ func (h *healthcheck) Receive(request reactor.Request) {
 		h.podChanged(m)
 	case protocol.Heartbeat:
 		request.Reply(nil, h.heartbeat(m))
+	case protocol.Pulse:
+		h.pulse(m)
+		request.Reply(nil, nil)
 	case protocol.LinkChanged:
 		h.deaf, h.listeningSince = !m.Up, h.env.Now()
 	default:
@@ -100,8 +106,9 @@ func (h *healthcheck) nodeChanged(node protocol.NodeSummary) {
 	}
 	if w == nil {
 		w = &watch{name: name, node: node, heardAt: h.env.Now()}
-		h.watches[name] = w
-		h.arm(w)
+		h.watches[name], w.due = w, h.nextLook(w, w.heardAt)
+		heap.Push(&h.alarms, w)
+		h.arm()
 		// Whatever was to be made of its silence has been.
 		w.dormant = node.Machine.IsHost() && node.Reason == reasonSilent && len(w.waiting()) == 0
 	}
@@ -112,7 +119,7 @@ func (h *healthcheck) nodeChanged(node protocol.NodeSummary) {
 
 // recount keeps the watch's part in the count of the booted up to date.
 func (h *healthcheck) recount(w *watch) {
-	switch counts := !w.booting() && !w.dormant && h.watches[w.name] == w; {
+	switch counts := !w.booting() && !w.dormant && !w.forgotten; {
 	case counts && !w.counted:
 		h.booted, w.counted = h.booted+1, true
 	case !counts && w.counted:
@@ -121,7 +128,8 @@ func (h *healthcheck) recount(w *watch) {
 }
 
 func (h *healthcheck) forget(w *watch) {
-	w.stopTimer()
+	heap.Remove(&h.alarms, w.place)
+	w.forgotten = true
 	delete(h.watches, w.name)
 	delete(h.dispatched, w.name)
 	h.recount(w)
@@ -133,14 +141,30 @@ func (h *healthcheck) heartbeat(beat protocol.Heartbeat) error {
 	if w == nil {
 		return commands.Refuse(commands.NotFound, "node %s is not being watched", beat.Node)
 	}
-	w.beat, w.heardAt, w.silent, w.dormant = &beat, h.env.Now(), false, false
-	h.recount(w)
-	h.setOverdue(w, false)
-	h.judge(w)
+	h.hear(w, &beat, h.env.Now())
 	if beat.Problem == "" && !w.inspecting {
 		h.inspect(w, slices.DeleteFunc(slices.Clone(h.dispatched[w.name]), func(claim events.Claim) bool { return slices.Contains(beat.Claims, claim) }))
 	}
 	return nil
+}
+
+// allWell is what a pulse says of a cell that has booted before this process heard it.
+var allWell = &protocol.Heartbeat{}
+
+func (h *healthcheck) pulse(pulse protocol.Pulse) {
+	now := h.env.Now()
+	for _, name := range pulse.Nodes {
+		if w := h.watches[name]; w != nil && (w.beat != nil || !w.booting()) {
+			h.hear(w, cmp.Or(w.beat, allWell), now)
+		}
+	}
+}
+
+func (h *healthcheck) hear(w *watch, beat *protocol.Heartbeat, now time.Time) {
+	w.beat, w.heardAt, w.silent, w.dormant = beat, now, false, false
+	h.recount(w)
+	h.setOverdue(w, false)
+	h.judge(w)
 }
 
 // inspect asks in turn about the pods that a heartbeat left out. The heartbeat may

@@ -39,7 +39,10 @@ type watch struct {
 	dormant, counted bool
 	fate             provider.Fate
 
-	stopTimer                            reactor.Cancel
+	// due is when it is next looked at, and place is its own among the alarms.
+	due                                  time.Time
+	place                                int
+	forgotten                            bool
 	judging, ending, probing, inspecting bool
 }
 
@@ -119,33 +122,7 @@ func (h *healthcheck) silentAt(w *watch) time.Time {
 	return at
 }
 
-// arm sets the node's one timer for the next moment at which a verdict could
-// change. A heartbeat leaves the timer alone; it just finds nothing to do.
-func (h *healthcheck) arm(w *watch) {
-	now, overdue := h.env.Now(), h.timesFor(w).overdue()
-	lostAt, _ := h.lostAt(w)
-	due := now.Add(overdue)
-	for _, moment := range []time.Time{h.quietSince(w).Add(overdue), h.silentAt(w), lostAt} {
-		if moment.After(now) && moment.Before(due) {
-			due = moment
-		}
-	}
-	w.stopTimer = h.env.After(due.Sub(now), func() {
-		// A late timer means that this process was frozen, and heard nobody.
-		now := h.env.Now()
-		switch late := now.Sub(due); {
-		case h.deaf || late > max(h.config.Heartbeat, time.Second):
-			h.listeningSince = now
-		case late > h.config.Heartbeat/10:
-			w.excusedUntil = now.Add(late)
-		}
-		h.check(w)
-		h.arm(w)
-	})
-}
-
-func (h *healthcheck) check(w *watch) {
-	now := h.env.Now()
+func (h *healthcheck) check(w *watch, now time.Time) {
 	if now.Sub(h.quietSince(w)) < h.timesFor(w).overdue() {
 		h.judge(w)
 		return
@@ -171,7 +148,7 @@ func (h *healthcheck) check(w *watch) {
 // judge compares what the log says of the node with what is known here, and
 // asks for the difference.
 func (h *healthcheck) judge(w *watch) {
-	if h.watches[w.name] != w {
+	if w.forgotten {
 		return
 	}
 	if reason, message := w.doom(); reason != "" {
@@ -181,18 +158,25 @@ func (h *healthcheck) judge(w *watch) {
 	verdict, known := h.readiness(w)
 	redescribed := w.node.Machine.IsHost() && verdict.Ready != corev1.ConditionUnknown && !equality.Semantic.DeepEqual(verdict.Info, w.node.Info)
 	if known && (verdict.Ready != w.node.Ready || verdict.Reason != w.node.Reason || redescribed) {
-		// The summary comes before the answer, so this finds what changed meanwhile.
-		h.callOnce(&w.judging, verdict, func(reactor.Result) {
-			if next, _ := h.readiness(w); next.Ready != verdict.Ready {
-				h.judge(w)
-			}
-		})
+		h.pronounce(w, verdict)
+		return
+	}
+	if !w.silent {
 		return
 	}
 	now := h.env.Now()
-	if lostAt, canBeLost := h.lostAt(w); w.silent && canBeLost && !h.spares(w) && !h.deaf && !now.Before(lostAt) {
+	if lostAt, canBeLost := h.lostAt(w); canBeLost && !h.spares(w) && !h.deaf && !now.Before(lostAt) {
 		h.giveUp(w, fmt.Sprintf("it was silent for %s", now.Sub(w.heardAt).Round(time.Second)))
 	}
+}
+
+func (h *healthcheck) pronounce(w *watch, verdict protocol.SetReadiness) {
+	// The summary comes before the answer, so this finds what changed meanwhile.
+	h.callOnce(&w.judging, verdict, func(reactor.Result) {
+		if next, _ := h.readiness(w); next.Ready != verdict.Ready {
+			h.judge(w)
+		}
+	})
 }
 
 // giveUp ends a cell. A host cannot be ended, so its slots are written off one by one.

@@ -67,7 +67,7 @@ func (s State) stepEnded(c stepEnded, now time.Time) events.List {
 }
 
 func (s State) report(c protocol.Report, now time.Time) events.List {
-	if c.Revision <= s.Attempt.statusRevision {
+	if c.Revision <= s.Attempt.StatusRevision {
 		return nil
 	}
 	var facts events.List

@@ -66,6 +66,8 @@ func (r Rules) decide(s State, command reactor.Message, now time.Time) (events.L
 		return s.during(c.claim, func() events.List { return s.startOverdue(now) })
 	case stopped:
 		return s.during(c.claim, func() events.List { return s.stopped(c, now) })
+	case expired:
+		return s.expire(c), nil
 	case released:
 		return s.released(c), nil
 	}
@@ -90,7 +92,7 @@ func (s State) during(claim events.Claim, decide func() events.List) (events.Lis
 
 func (s State) mayCreate(pod *corev1.Pod) error {
 	switch name := pod.Name; {
-	case slices.Contains(s.usedUIDs, string(pod.UID)):
+	case s.HasHad(string(pod.UID)):
 		return taken("metadata.uid", "pod %q has had the UID %s before, and a UID runs only once", name, pod.UID)
 	case s.Exists() && s.Deletion != nil:
 		return commands.Refuse(commands.Unavailable, "pod %q is still terminating; try again when it is gone", name)
@@ -153,6 +155,8 @@ func (s State) delete(c protocol.DeletePod, now time.Time) (events.List, error) 
 
 func (s State) find(name, uid string) error {
 	switch {
+	case s.Expired:
+		return commands.Refuse(commands.NotFound, "pod %q has finished and expired, so its name is free", name)
 	case !s.Exists():
 		return commands.Refuse(commands.NotFound, "pod %q not found", name)
 	case uid != "" && uid != s.UID():

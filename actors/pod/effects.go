@@ -59,7 +59,7 @@ func (r Rules) Effects(s State) []shell.Effect {
 	case s.wants() > 0:
 		return []shell.Effect{s.askForSlot()}
 	case !a.Holds():
-		return nil
+		return r.awaitExpiry(s)
 	case a.Ended != nil:
 		return []shell.Effect{{
 			ID:      s.effectID("release"),

@@ -30,6 +30,8 @@ type Rules struct {
 	Cloud bool
 	// DefaultProfile is for a pod that names no instance profile.
 	DefaultProfile string
+	// KeepFinished is how long a finished pod keeps its name, and 0 for ever.
+	KeepFinished time.Duration
 }
 
 // State is the fold of one name's commits. It describes the latest pod of that
@@ -54,9 +56,11 @@ type State struct {
 	Final    *events.PodFinished
 	Deletion *Deletion
 	Deleted  bool
+	// Expired says that the pod has given up its name unasked, some time after it finished.
+	Expired bool
 
 	order uint64
-	// readySince and endedAt are kept for a daemon's pod.
+	// readySince is kept for a daemon's pod.
 	readySince, endedAt time.Time
 	usedUIDs            []string
 	hasRun              bool
@@ -76,7 +80,8 @@ type Attempt struct {
 	OnHost  bool
 	BoundAt time.Time
 	// Status is the agent's last report.
-	Status corev1.PodStatus
+	Status         corev1.PodStatus
+	StatusRevision uint64
 	// Failure is the last failure of the current step.
 	Failure *events.DispatchFailed
 	// Contact is set while the node is not Ready.
@@ -91,7 +96,6 @@ type Attempt struct {
 	startDeadline   time.Time
 	authorized      bool
 	started         bool
-	statusRevision  uint64
 	contactRevision uint64
 	unbound         bool
 }
@@ -142,7 +146,10 @@ func (s State) UID() string {
 }
 
 // Exists reports whether the name is taken.
-func (s State) Exists() bool { return s.Pod != nil && !s.Deleted }
+func (s State) Exists() bool { return s.Pod != nil && !s.Deleted && !s.Expired }
+
+// HasHad reports whether a pod of this name has had a UID.
+func (s State) HasHad(uid string) bool { return slices.Contains(s.usedUIDs, uid) }
 
 func (s State) key() events.Key { return events.PodKey(s.Pod.Namespace, s.Pod.Name) }
 
@@ -221,7 +228,7 @@ func (Rules) Residue(s State) (events.Archived, bool) {
 func (Rules) Evolve(s State, event events.Event, in events.Commit) State {
 	switch s = s.evolve(event, in); {
 	case s.Daemon == nil:
-	case !s.ready():
+	case !s.Ready():
 		s.readySince = time.Time{}
 	case s.readySince.IsZero():
 		s.readySince = in.Time
@@ -229,7 +236,8 @@ func (Rules) Evolve(s State, event events.Event, in events.Commit) State {
 	return s
 }
 
-func (s State) ready() bool {
+// Ready reports whether the pod runs, and its agent's last word is that it is ready.
+func (s State) Ready() bool {
 	return s.Phase() == corev1.PodRunning && slices.ContainsFunc(s.Attempt.Status.Conditions, func(c corev1.PodCondition) bool {
 		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
 	})
@@ -262,7 +270,7 @@ func (s State) evolve(event events.Event, in events.Commit) State {
 	case events.DispatchFailed:
 		s.Attempt.Failure, s.failures = &e, e.Failures
 	case events.StatusReported:
-		s.Attempt.Status, s.Attempt.statusRevision = e.Status, e.Revision
+		s.Attempt.Status, s.Attempt.StatusRevision = e.Status, e.Revision
 		if anyStarted(e.Status) {
 			s.Attempt.started, s.hasRun, s.failures, s.setbacks = true, true, 0, 0
 		}
@@ -294,6 +302,8 @@ func (s State) evolve(event events.Event, in events.Commit) State {
 		}
 	case events.PodDeleted:
 		s.Deleted = true
+	case events.PodExpired:
+		s.Expired = true
 	}
 	return s
 }

@@ -29,6 +29,8 @@ type Config struct {
 	// MayBeCopied is for a host. A start may be sent twice, and a copy of the host may
 	// have taken over in between, so a Never pod starts only where it was prepared.
 	MayBeCopied bool
+	// Dozes is for a fake cell. Its heartbeats after the first go in a protocol.Pulse, and it has an actor only while it has work.
+	Dozes bool
 }
 
 type agent struct {
@@ -42,11 +44,15 @@ type agent struct {
 	// overtake the start that it is meant to stop. Each slot's first is under way.
 	orders map[string][]reactor.Request
 	outbox outbox
+	// errands counts the heartbeats and pulls that are under way.
+	errands int
 }
 
 // New makes the agent of a cell.
 func New(env reactor.Env, config Config) reactor.Reactor {
-	return &agent{env: env, Config: config, orders: map[string][]reactor.Request{}, outbox: newOutbox(env)}
+	a := &agent{env: env, Config: config, orders: map[string][]reactor.Request{}}
+	a.outbox = newOutbox(env, a.dozeIfIdle)
+	return a
 }
 
 func (a *agent) Start() {
@@ -56,8 +62,22 @@ func (a *agent) Start() {
 		err = a.Disk.Save(ledger)
 	}
 	a.ledger, a.broken = ledger, err
-	a.outbox.revision = uint64(ledger.Incarnation) << 32
-	a.beat(0)
+	a.outbox.revision = uint64(ledger.Incarnation) << incarnationShift
+	if !a.Dozes || ledger.Incarnation == 1 || a.env.Crashes() > 0 {
+		a.errands++
+		a.beat(0)
+	}
+}
+
+func (a *agent) dozeIfIdle() {
+	if a.Dozes && a.errands+len(a.orders)+len(a.outbox.reports) == 0 {
+		a.env.Retire()
+	}
+}
+
+func (a *agent) endErrand() {
+	a.errands--
+	a.dozeIfIdle()
 }
 
 func (a *agent) Receive(request reactor.Request) {
@@ -68,8 +88,10 @@ func (a *agent) Receive(request reactor.Request) {
 		a.outbox.repeat()
 		request.Reply(a.account(), a.broken)
 	case protocol.Pull:
+		a.errands++
 		a.env.Call(reactor.Call{Message: pullAll(m.Images), Timeout: pullTimeout}, func(_ reactor.Result, err error) {
 			request.Reply(protocol.AgentAnswer{}, err)
+			a.endErrand()
 		})
 	default:
 		slot := slotOf(m)
@@ -109,6 +131,7 @@ func (a *agent) obeyFirst(slot string) {
 			a.obeyFirst(slot)
 		} else {
 			delete(a.orders, slot)
+			a.dozeIfIdle()
 		}
 	})
 }
@@ -171,6 +194,10 @@ func (a *agent) beat(failures int) {
 	}
 	next := a.env.Now().Add(a.Heartbeat)
 	a.env.Call(reactor.Call{Message: beat, Timeout: a.Heartbeat}, func(_ reactor.Result, err error) {
+		if err == nil && a.Dozes {
+			a.endErrand()
+			return
+		}
 		wait := next.Sub(a.env.Now())
 		if failures++; err == nil {
 			failures = 0

@@ -16,6 +16,9 @@ import (
 // ledgerFormat is the version of the ledger on disk.
 const ledgerFormat = 1
 
+// incarnationShift leaves the low bits of a revision to count one incarnation's reports.
+const incarnationShift = 32
+
 // A Ledger is what an agent must not forget, whatever happens to it.
 type Ledger struct {
 	Format int `json:"v"`
@@ -50,6 +53,12 @@ func (l Ledger) with(name string, slot Slot) Ledger {
 	}
 	l.Slots[name] = slot
 	return l
+}
+
+// AfterReport gives the ledger of an agent that has started a pod, and sent a report of that revision.
+func (l Ledger) AfterReport(claim events.Claim, revision uint64) Ledger {
+	l.Incarnation = max(l.Incarnation, uint32(revision>>incarnationShift))
+	return l.with(claim.Slot, Slot{Floor: claim.Epoch, Claim: claim, Started: true})
 }
 
 // A Disk keeps a ledger. Load gives the zero Ledger if none was ever saved.

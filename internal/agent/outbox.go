@@ -30,6 +30,8 @@ func (m StatusChanged) To() reactor.Address { return protocol.Agent(m.Claim.Node
 type outbox struct {
 	env      reactor.Env
 	revision uint64
+	// emptied is called when a slot has no more reports.
+	emptied func()
 	// reports wait by slot, so that a pod whose reports are held back delays no other's.
 	reports map[string][]protocol.Report
 	// last has each slot's last report that was committed.
@@ -38,8 +40,8 @@ type outbox struct {
 	floors map[string]uint64
 }
 
-func newOutbox(env reactor.Env) outbox {
-	return outbox{env: env, reports: map[string][]protocol.Report{}, last: map[string]protocol.Report{}, floors: map[string]uint64{}}
+func newOutbox(env reactor.Env, emptied func()) outbox {
+	return outbox{env: env, emptied: emptied, reports: map[string][]protocol.Report{}, last: map[string]protocol.Report{}, floors: map[string]uint64{}}
 }
 
 func (o *outbox) add(change StatusChanged, notice string) {
@@ -86,6 +88,7 @@ func (o *outbox) send(slot string, try int) {
 			o.send(slot, 1)
 		} else {
 			delete(o.reports, slot)
+			o.emptied()
 		}
 	})
 }

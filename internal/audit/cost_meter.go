@@ -67,7 +67,7 @@ func (m *meter) applyToPod(commit events.Commit, event events.Event) {
 		if pod := m.pods[key]; pod != nil {
 			pod.asked = commit.Time
 		}
-	case events.PodDeleted:
+	case events.PodDeleted, events.PodExpired:
 		delete(m.pods, key)
 	}
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/cellactor/cellactor/internal/annotation"
 )
 
-// A podAccount lasts from a pod's creation to its deletion.
+// A podAccount lasts from a pod's creation to its deletion or expiry.
 type podAccount struct {
 	uid, daemonSet string
 	// runsLeft counts the starts that a Never pod may still be allowed, and is negative for any other.
@@ -46,6 +46,9 @@ func (inv *invariants) checkPod(v *verdict, commit events.Commit, event events.E
 		v.require(!p.held, "the pod still holds its claim")
 		delete(inv.pods, commit.Key())
 		delete(inv.daemons, p.spot())
+	case events.PodExpired:
+		v.require(p.finished && !p.held && p.daemonSet == "", "the pod has not finished, still holds its claim, or is a daemon's")
+		delete(inv.pods, commit.Key())
 	case events.PodWaiting:
 		v.require(!p.held && !p.finished, "the pod needs no cell")
 	case events.PodUpdated:

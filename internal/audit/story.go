@@ -29,9 +29,9 @@ type Story struct {
 	Updates           Latest[Request]
 	Attempts          Latest[*Attempt]
 	// Ends counts the attempts by the reason why they ended.
-	Ends                  map[string]int
-	FinishedAt, DeletedAt time.Time
-	Trail                 Trail
+	Ends                             map[string]int
+	FinishedAt, DeletedAt, ExpiredAt time.Time
+	Trail                            Trail
 }
 
 // A Request is what somebody asked for.
@@ -136,6 +136,8 @@ func (s *Story) apply(commit events.Commit) {
 			s.Ends[e.Reason]++
 		case events.PodDeleted:
 			s.DeletedAt = commit.Time
+		case events.PodExpired:
+			s.ExpiredAt = commit.Time
 		}
 		if s.Attempts.Count > 0 {
 			s.attempt().apply(event)

@@ -16,6 +16,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"k8s.io/apimachinery/pkg/util/version"
 
+	"github.com/cellactor/cellactor/internal/backoff"
 	"github.com/cellactor/cellactor/internal/roam"
 )
 
@@ -192,12 +193,7 @@ func (r *remote) keepSurveying(ctx context.Context) {
 }
 
 func every(ctx context.Context, period time.Duration, do func()) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(period):
-			do()
-		}
+	for backoff.Sleep(ctx, period) {
+		do()
 	}
 }

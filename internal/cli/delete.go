@@ -136,7 +136,7 @@ func (o *deleteOptions) rehearse(cmd *cobra.Command, c *client.Client, k kind[me
 func isGone(object metav1.Object) bool {
 	switch o := object.(type) {
 	case *corev1.Pod:
-		return client.PodStage(o) == commands.StageDeleted
+		return client.IsGone(o)
 	case *corev1.Node:
 		return client.NodeStage(o) == commands.StageTerminated
 	}

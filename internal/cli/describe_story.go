@@ -63,7 +63,7 @@ func (r *describer) noStory(key events.Key, uid string, namesakes []audit.Namesa
 }
 
 func (r *describer) deletedPod(ctx context.Context, story *audit.Story) (*corev1.Pod, error) {
-	if _, whole := story.Cost(); len(r.absent) > 0 && (!whole || !story.Fold.State.Deleted) {
+	if _, whole := story.Cost(); len(r.absent) > 0 && (!whole || story.Fold.State.Exists()) {
 		warn(r.notes, "the story of pod %q is not complete: %s", story.Fold.Key.Name, r.lacking())
 	}
 	pod := new(view.Pod(story.Fold))
@@ -100,6 +100,7 @@ func (d *description) story(s *audit.Story, logs map[*audit.Attempt][]string, no
 		d.field("Deletion Asked", asked(s.Deletion))
 	}
 	d.time("Deleted", metav1.NewTime(s.DeletedAt))
+	d.time("Expired", metav1.NewTime(s.ExpiredAt))
 	d.field("Cost", storyCost(s))
 }
 

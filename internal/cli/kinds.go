@@ -32,7 +32,7 @@ type kind[T metav1.Object] struct {
 var podKind = kind[*corev1.Pod]{
 	name:        events.KindPod,
 	example:     &corev1.Pod{},
-	get:         (*client.Client).Pod,
+	get:         podByNameOrUID,
 	list:        (*client.Client).Pods,
 	watch:       (*client.Client).WatchPods,
 	remove:      (*client.Client).DeletePod,

@@ -244,7 +244,7 @@ func (o *logsOptions) findPod(ctx context.Context, c *client.Client, history arc
 		return nil
 	}
 	story, _, err := audit.ReadStory(ctx, history, events.PodKey(name.Namespace, name.Name), o.uid, time.Now())
-	if err != nil || story == nil || !story.Fold.State.Deleted {
+	if err != nil || story == nil || story.Fold.State.Exists() {
 		return nil, cmp.Or(err, notFound)
 	}
 	return new(view.Pod(story.Fold)), nil

@@ -80,8 +80,10 @@ func podOf(state commands.PodState) commands.Get {
 	return commands.Get{Namespace: state.Namespace, Name: state.Name, UID: state.UID}
 }
 
-func isDeleted(state commands.PodState) bool { return state.Stage == commands.StageDeleted }
-func hasEnded(state commands.PodState) bool  { return isFinal(state.Phase) || isDeleted(state) }
+func isDeleted(state commands.PodState) bool {
+	return state.Stage == commands.StageDeleted || state.Expired
+}
+func hasEnded(state commands.PodState) bool { return isFinal(state.Phase) || isDeleted(state) }
 
 func newWait(globals *Globals) *cobra.Command {
 	var t target

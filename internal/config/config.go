@@ -57,6 +57,8 @@ type Pods struct {
 	Allow         []provider.Privilege `json:"allow"`
 	ClusterDNS    []string             `json:"clusterDNS"`
 	ClusterDomain string               `json:"clusterDomain"`
+	// KeepFinished is how long a finished pod stays listed, and keeps its name.
+	KeepFinished metav1.Duration `json:"keepFinished"`
 }
 
 // Secrets says how Secrets and ConfigMaps are encrypted.
@@ -116,7 +118,7 @@ func Default() Config {
 		},
 		Deadlines: Deadlines{Boot: of(5 * time.Minute), Start: of(10 * time.Minute)},
 		Output:    Output{MaxAge: of(7 * 24 * time.Hour), MaxPerPod: resource.MustParse("128Mi")},
-		Pods:      Pods{Allow: []provider.Privilege{provider.HostNetwork, provider.HostPorts}, ClusterDomain: "cluster.local"},
+		Pods:      Pods{Allow: []provider.Privilege{provider.HostNetwork, provider.HostPorts}, ClusterDomain: "cluster.local", KeepFinished: of(24 * time.Hour)},
 		EC2: EC2{
 			DefaultSize: Size{CPU: resource.MustParse("250m"), Memory: resource.MustParse("512Mi"), Disk: resource.MustParse("20Gi")},
 			AloneFor:    of(time.Hour),
@@ -222,6 +224,7 @@ func (c Config) checkTimes() error {
 		{"health.listEvery", health.ListEvery.Duration, minDuration, ""},
 		{"deadlines.boot", c.Deadlines.Boot.Duration, time.Second, ""},
 		{"deadlines.start", c.Deadlines.Start.Duration, time.Second, ""},
+		{"pods.keepFinished", c.Pods.KeepFinished.Duration, time.Second, ""},
 		{"ec2.aloneFor", c.EC2.AloneFor.Duration, time.Second, ""},
 		{"output.maxAge", c.Output.MaxAge.Duration, minOutputAge, ""},
 	} {

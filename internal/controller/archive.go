@@ -2,7 +2,6 @@ package controller
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -83,8 +82,6 @@ func (c *Controller) archive(written events.ArchiveWritten, origin reactor.Origi
 	return err
 }
 
-var errReadEnough = errors.New("read enough")
-
 // checkArchive holds the digest against the log, so that no space is freed for a file
 // that was made from anything else.
 func (c *Controller) checkArchive(written events.ArchiveWritten) error {
@@ -102,14 +99,12 @@ func (c *Controller) checkArchive(written events.ArchiveWritten) error {
 	case written.Through > last:
 		return commands.RefuseField("through", "the log ends with commit %d", last)
 	}
-	err = c.events.Follow(c.life, at.Seq, func(record eventlog.Record) error {
-		if at = at.Next(record); at.Seq >= written.Through {
-			return errReadEnough
-		}
+	_, err = eventlog.Read(c.life, c.events, at.Seq, written.Through, func(record eventlog.Record) error {
+		at = at.Next(record)
 		return nil
 	})
 	switch {
-	case !errors.Is(err, errReadEnough):
+	case err != nil:
 		return err
 	case at.Hex() != written.Digest:
 		return commands.RefuseField("digest", "is not that of this log up to commit %d", written.Through)
@@ -122,8 +117,12 @@ func (c *Controller) free(through uint64, origin reactor.Origin) error {
 	if err != nil {
 		return err
 	}
+	closed, err := c.fleet.Closed(c.life, c.events, through)
+	if err != nil {
+		return err
+	}
 	now := time.Now()
-	closed := slices.DeleteFunc(c.fleet.Closed(through), func(entity fleet.Closed) bool {
+	closed = slices.DeleteFunc(closed, func(entity fleet.Closed) bool {
 		return entity.Archived && census[entity.Key] <= entity.Keeps(through, now)
 	})
 	c.archiving.update(func(p *commands.Archiving) { p.Closed = len(closed) })

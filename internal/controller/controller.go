@@ -64,6 +64,10 @@ type Options struct {
 	// the last one's configuration. It buys no cell, drops no output, and needs no
 	// key for the secrets.
 	OnlyDown bool
+	// KeepClosed and LeastSpared, if set, replace keepClosed and leastSpared, so that a test needs no long history.
+	KeepClosed, LeastSpared int
+	// LoseFakeCells leaves those of the last controller gone. Tests lose cells with it.
+	LoseFakeCells bool
 	// Intercept, if set, wraps every call that leaves the actors. Tests inject
 	// faults with it.
 	Intercept func(next Outside) Outside
@@ -187,26 +191,6 @@ func (c *Controller) openStreams(ctx context.Context) (err error) {
 
 func (o Options) secretsKey() string { return cmp.Or(o.Config.Secrets.KeyFile, o.Dir.SecretsKey()) }
 
-// replay reads the whole log before any actor runs, so that none acts on part of it.
-func (c *Controller) replay(ctx context.Context) error {
-	settings, err := c.fleetConfig(ctx)
-	if err != nil {
-		return err
-	}
-	c.users.Catalog = settings.Dispenser.Catalog
-	c.fleet = fleet.New(settings, observer{c}, c.Log)
-	if _, err := eventlog.Replay(ctx, c.events, c.takeIn); err != nil {
-		return fmt.Errorf("replay the log: %w", err)
-	}
-	return nil
-}
-
-func (c *Controller) takeIn(record eventlog.Record) error {
-	c.reading.add(record)
-	c.fleet.Replay(record)
-	return nil
-}
-
 func (c *Controller) resume(context.Context) error {
 	owing := c.fleet.Resume()
 	if c.OnlyDown && c.Paused() {
@@ -219,6 +203,9 @@ func (c *Controller) resume(context.Context) error {
 		return err
 	}
 
+	if err := c.reviveFakeCells(); err != nil {
+		return err
+	}
 	outside := c.carry
 	if c.Intercept != nil {
 		outside = c.Intercept(outside)
@@ -234,9 +221,9 @@ func (c *Controller) resume(context.Context) error {
 	c.conn.SetDisconnectErrHandler(func(*nats.Conn, error) { c.linkChanged() })
 	c.conn.SetReconnectHandler(func(*nats.Conn) { c.linkChanged() })
 	c.endFakeCells()
-	c.followed.Store(c.reading.last)
+	c.followed.Store(c.reading.Last)
 	go c.follow()
-	c.undo = append(c.undo, c.markWhileActive())
+	c.undo = append(c.undo, c.markWhileActive(), c.keepSnapshotting())
 	if c.ec2 != nil && !c.OnlyDown {
 		go c.keepCatalogFresh()
 	}
@@ -252,10 +239,10 @@ func (c *Controller) linkChanged() {
 func (c *Controller) follow() {
 	for {
 		err := c.events.Follow(c.life, c.followed.Load(), func(record eventlog.Record) error {
-			c.followed.Store(record.Seq)
 			if c.fleet.IsNews(record) {
 				c.system.Tell(record.Key, shell.Stored{Key: record.Key, Seq: record.Seq})
 			}
+			c.followed.Store(record.Seq)
 			return nil
 		})
 		select {
@@ -272,6 +259,7 @@ func (c *Controller) serve(context.Context) error {
 	c.cells.Heartbeat, c.cells.MaxOutputPerPod = c.Config.Health.Heartbeat.Duration, c.Config.Output.MaxPerPod.Value()
 	c.cells.DiskLow = func() bool { return c.diskLow(outputReserve) }
 	c.users.Conn, c.users.System, c.users.Store, c.users.Log = c.conn, c.system, &c.store, c.Log
+	c.users.Events = c.events
 	c.users.Output, c.users.Vault, c.cells.Output, c.cells.Vault = c.output, c.vault, c.output, c.vault
 	c.users.Sites, c.users.Sender, c.users.Closed, c.users.Cluster = c.sites(), c.bus.Sender, c.closed, c
 	c.users.Invite, c.users.Crowded, c.users.Active, c.cells.Active = c.invite, c.crowded, c.active, c.active

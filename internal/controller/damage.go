@@ -11,6 +11,7 @@ import (
 
 	"github.com/cellactor/cellactor/eventlog"
 	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/backoff"
 	"github.com/cellactor/cellactor/internal/durable"
 	"github.com/cellactor/cellactor/internal/provider/fake"
 )
@@ -20,26 +21,26 @@ const markEvery = time.Second
 
 // A reading looks for damage in a log that is being replayed.
 type reading struct {
-	last uint64
-	// missing is the highest sequence that was passed over, and changed the first commit that fails its CRC.
-	missing, changed uint64
-	// restored is the time of the last restore, which has settled whatever came before it.
-	restored time.Time
+	Last uint64
+	// Missing is the highest sequence that was passed over, and Changed the first commit that fails its CRC.
+	Missing, Changed uint64
+	// Restored is the time of the last restore, which has settled whatever came before it.
+	Restored time.Time
 }
 
 func (r *reading) add(record eventlog.Record) {
-	if record.Seq > r.last+1 {
-		r.missing = record.Seq - 1
+	if record.Seq > r.Last+1 {
+		r.Missing = record.Seq - 1
 	}
-	if r.last = record.Seq; r.changed == 0 && !events.Intact(record.Data) {
-		r.changed = record.Seq
+	if r.Last = record.Seq; r.Changed == 0 && !events.Intact(record.Data) {
+		r.Changed = record.Seq
 	}
 	if record.Key != events.ClusterKey {
 		return
 	}
 	if commit, err := events.Decode(record.Seq, record.Data); err == nil && len(commit.Events) > 0 {
 		if _, restored := commit.Events[0].(events.Restored); restored {
-			*r = reading{last: r.last, restored: commit.Time}
+			*r = reading{Last: r.Last, Restored: commit.Time}
 		}
 	}
 }
@@ -88,27 +89,35 @@ func (c *Controller) checkLog(ctx context.Context) error {
 	if _, err := pause(ctx, c.events, events.Restored{TakenAt: time.Now().UTC(), Damage: damage}); err != nil {
 		return err
 	}
-	return c.events.CatchUp(ctx, c.reading.last, c.takeIn)
+	return c.events.CatchUp(ctx, c.reading.Last, c.takeIn)
+}
+
+func (c *Controller) damageIn(r reading) string {
+	switch {
+	case r.Changed > 0:
+		return fmt.Sprintf("commit %d does not agree with its crc", r.Changed)
+	case r.Missing > c.fleet.Cluster().LastArchive().Through:
+		return fmt.Sprintf("commit %d is missing, and no archive has taken it", r.Missing)
+	}
+	return ""
 }
 
 func (c *Controller) damage(seen mark) string {
 	switch r := c.reading; {
-	case r.changed > 0:
-		return fmt.Sprintf("commit %d does not agree with its crc", r.changed)
-	case r.missing > c.fleet.Cluster().LastArchive().Through:
-		return fmt.Sprintf("commit %d is missing, and no archive has taken it", r.missing)
-	case seen.Cluster != c.events.ClusterID() || r.restored.After(seen.Restored):
+	case c.damageIn(r) != "":
+		return c.damageIn(r)
+	case seen.Cluster != c.events.ClusterID() || r.Restored.After(seen.Restored):
 		return ""
-	case r.restored.Before(seen.Restored):
+	case r.Restored.Before(seen.Restored):
 		return fmt.Sprintf("it lacks the restore of %s, and all that came after", seen.Restored.Format(time.RFC3339))
-	case seen.Seq > r.last:
-		return fmt.Sprintf("it ends with commit %d, and has been seen to reach commit %d", r.last, seen.Seq)
+	case seen.Seq > r.Last:
+		return fmt.Sprintf("it ends with commit %d, and has been seen to reach commit %d", r.Last, seen.Seq)
 	}
 	return ""
 }
 
 func (c *Controller) markAt(seq uint64) mark {
-	return mark{Cluster: c.events.ClusterID(), Restored: c.reading.restored, Seq: seq}
+	return mark{Cluster: c.events.ClusterID(), Restored: c.reading.Restored, Seq: seq}
 }
 
 // keepMarking writes nothing while the log stands still.
@@ -128,7 +137,7 @@ func (c *Controller) keepMarking(latest func() uint64, describe func(seq uint64)
 	ctx, cancel := context.WithCancel(c.life)
 	var marker sync.WaitGroup
 	marker.Go(func() {
-		for write(); sleep(ctx, markEvery); {
+		for write(); backoff.Sleep(ctx, markEvery); {
 			write()
 		}
 		written = 0 // The count of cells may have come a moment after the last commit.
@@ -156,7 +165,7 @@ func (c *Controller) markWhileStanding() (takeIn func(eventlog.Record) error, st
 	}
 	var latest atomic.Pointer[mark]
 	note := func() {
-		seen := c.markAt(c.reading.last)
+		seen := c.markAt(c.reading.Last)
 		seen.Standby = c.Config.Provider != fake.Name
 		latest.Store(&seen)
 	}

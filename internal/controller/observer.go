@@ -19,23 +19,23 @@ import (
 // An observer keeps the read model current, and publishes changes of state.
 type observer struct{ *Controller }
 
-func (o observer) Pod(fold shell.Fold[pod.State]) {
+func (o observer) Pod(fold *shell.Fold[pod.State]) {
 	if fold.State.Pod == nil {
 		o.store.Pods.Delete(fold.Key)
 		return
 	}
 	before := o.store.Pods.Put(fold)
 	o.waiting.Add(waits(fold.State) - waits(before.State))
-	if !o.running() {
+	if recalled := before.Seq == 0 && !fold.State.Exists(); recalled || !o.running() {
 		return
 	}
-	state := view.PodState(fold)
+	state := view.PodState(*fold)
 	var old commands.PodState
 	if before.State.Pod != nil {
 		old = view.PodState(before)
 		old.Seq, old.Time = state.Seq, state.Time
 	}
-	if o.metrics.PodChanged(before, fold, old, state); reflect.DeepEqual(old, state) {
+	if o.metrics.PodChanged(before, *fold, old, state); reflect.DeepEqual(old, state) {
 		return
 	}
 	publish(o.Controller, fold.Key, state)
@@ -51,7 +51,7 @@ func waits(s pod.State) int64 {
 	return 0
 }
 
-func (o observer) Roster(fold shell.Fold[roster.State]) {
+func (o observer) Roster(fold *shell.Fold[roster.State]) {
 	for _, user := range o.roster.Swap(&fold.State).Users {
 		if now, _ := fold.State.WithKey(user.Key); now.Account != user.Account {
 			o.bus.CutOff(user.Key)
@@ -59,13 +59,13 @@ func (o observer) Roster(fold shell.Fold[roster.State]) {
 	}
 }
 
-func (o observer) Node(fold shell.Fold[node.State]) {
+func (o observer) Node(fold *shell.Fold[node.State]) {
 	if !fold.State.Exists() || fold.Archived() {
 		o.store.Nodes.Delete(fold.Key)
 		return
 	}
 	before := o.store.Nodes.Put(fold)
-	if !o.running() {
+	if recalled := before.Seq == 0 && fold.State.Terminated; recalled || !o.running() {
 		return
 	}
 	o.cells.Follow(fold.State)
@@ -76,22 +76,27 @@ func (o observer) Node(fold shell.Fold[node.State]) {
 	if key := before.State.Key; key != "" && key != fold.State.Key {
 		o.bus.CutOff(key)
 	}
-	old, state := view.NodeState(before), view.NodeState(fold)
+	old, state := view.NodeState(before), view.NodeState(*fold)
 	if old.Seq, old.Time = state.Seq, state.Time; old != state {
 		publish(o.Controller, fold.Key, state)
 	}
 }
 
-func (o observer) Launch(fold shell.Fold[launch.State]) {
+func (o observer) Launch(fold *shell.Fold[launch.State]) {
 	if summary := fold.State.Summary(); summary.Trouble != "" && o.running() {
 		o.troubledLaunch.Store(&summary)
 		o.Log.Warn("a launch is in trouble", "launch", fold.Key.Name, "error", summary.Trouble)
 	}
 }
 
-func (o observer) Values(fold shell.Fold[values.State]) { o.store.Values.Put(fold) }
+func (o observer) Values(fold *shell.Fold[values.State]) { o.store.Values.Put(fold) }
 
-func (o observer) DaemonSet(fold shell.Fold[daemonset.State]) { o.store.DaemonSets.Put(fold) }
+func (o observer) DaemonSet(fold *shell.Fold[daemonset.State]) { o.store.DaemonSets.Put(fold) }
+
+func (o observer) Forget(key events.Key) {
+	o.store.Pods.Delete(key)
+	o.store.Nodes.Delete(key)
+}
 
 // running is false during the replay, when nothing is news.
 func (o observer) running() bool {

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -9,8 +10,6 @@ import (
 	"path/filepath"
 	"slices"
 	"time"
-
-	"github.com/nats-io/nats.go"
 
 	"github.com/cellactor/cellactor/actors/dispenser"
 	"github.com/cellactor/cellactor/actors/healthcheck"
@@ -29,9 +28,7 @@ import (
 	"github.com/cellactor/cellactor/internal/provider/ec2"
 	"github.com/cellactor/cellactor/internal/provider/fake"
 	"github.com/cellactor/cellactor/internal/provider/local"
-	"github.com/cellactor/cellactor/internal/reactor"
 	"github.com/cellactor/cellactor/internal/shell"
-	"github.com/cellactor/cellactor/internal/wire"
 	"github.com/cellactor/cellactor/internal/workload"
 )
 
@@ -50,16 +47,6 @@ func (c *Controller) openProvider(ctx context.Context) (err error) {
 		Command: c.AgentCommand, AgentConfig: c.agentSettings, Log: c.Log,
 	})
 	return err
-}
-
-func (c *Controller) openFake() error {
-	conn, err := c.bus.Connect(nats.Name("fake cells"), nats.CustomInboxPrefix(wire.SharedInbox))
-	if err != nil {
-		return fmt.Errorf("connect the fake cells: %w", err)
-	}
-	cells := fake.New(uplink.New(conn, c.Log), c.Config.Health.Heartbeat.Duration)
-	c.provider, c.undo = cells, append(c.undo, conn.Close, cells.Close)
-	return nil
 }
 
 func (c *Controller) agentSettings(machine events.Machine) ([]byte, error) {
@@ -135,15 +122,6 @@ func (c *Controller) checkLocalCells() error {
 	return nil
 }
 
-// endFakeCells says what only the fake provider could: that its cells have gone
-// with the controller that had them.
-func (c *Controller) endFakeCells() {
-	for _, fold := range c.foreignCells(func(owner string) bool { return owner == fake.Name }) {
-		message := protocol.EndNode{Node: fold.Key.Name, Reason: protocol.EndGone, Message: "fake cells end with their controller"}
-		c.system.Send(reactor.Request{Message: message, Origin: reactor.Origin{By: "controller"}, Reply: reactor.NoReply})
-	}
-}
-
 func (c *Controller) foreignCells(ownedBy func(provider string) bool) []*shell.Fold[node.State] {
 	return c.store.Nodes.Select(func(fold shell.Fold[node.State]) bool {
 		owner := fold.State.Machine.Provider
@@ -159,6 +137,9 @@ func (c *Controller) loadCatalog(ctx context.Context) error {
 	}
 	return err
 }
+
+// keepClosed spares a name that is soon used again, or a late message, a load from the log.
+const keepClosed = 1000
 
 func (c *Controller) fleetConfig(ctx context.Context) (fleet.Config, error) {
 	if err := c.loadCatalog(ctx); err != nil {
@@ -190,7 +171,7 @@ func (c *Controller) fleetConfig(ctx context.Context) (fleet.Config, error) {
 		Pod: pod.Rules{
 			Preparation: []string{dispatch.Sandbox}, StartDeadline: c.Config.Deadlines.Start.Duration, LostAfter: health.LostAfter.Duration,
 			DNS:   workload.DNS{Servers: c.Config.Pods.ClusterDNS, Domain: c.Config.Pods.ClusterDomain},
-			Cloud: c.ec2 != nil, DefaultProfile: c.Config.EC2.InstanceProfile,
+			Cloud: c.ec2 != nil, DefaultProfile: c.Config.EC2.InstanceProfile, KeepFinished: c.Config.Pods.KeepFinished.Duration,
 		},
 		Node: node.Rules{
 			BootDeadline: c.Config.Deadlines.Boot.Duration, Heartbeat: health.Heartbeat.Duration,
@@ -200,6 +181,6 @@ func (c *Controller) fleetConfig(ctx context.Context) (fleet.Config, error) {
 		Launch:    launching,
 		Dispenser: buying,
 		Health:    healthcheck.Config{Heartbeat: health.Heartbeat.Duration, UnknownAfter: health.UnknownAfter.Duration, LostAfter: health.LostAfter.Duration},
-		ListEvery: health.ListEvery.Duration,
+		ListEvery: health.ListEvery.Duration, KeepClosed: cmp.Or(c.KeepClosed, keepClosed),
 	}, nil
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/backoff"
 	"github.com/cellactor/cellactor/internal/backup"
 	"github.com/cellactor/cellactor/internal/datadir"
 	"github.com/cellactor/cellactor/internal/durable"
@@ -63,7 +64,7 @@ func RestoreIntoCluster(ctx context.Context, dir datadir.Dir, servers string, fr
 func patiently(ctx context.Context, step func(context.Context) error) error {
 	const formsWithin = 30 * time.Second
 	for until := time.Now().Add(formsWithin); ; {
-		if err := step(ctx); !MayPass(err) || time.Now().After(until) || !sleep(ctx, time.Second) {
+		if err := step(ctx); !MayPass(err) || time.Now().After(until) || !backoff.Sleep(ctx, time.Second) {
 			return err
 		}
 	}
@@ -81,7 +82,7 @@ func (c *Controller) awaitReplicas(ctx context.Context) error {
 			if err == nil && len(stream.CachedInfo().Cluster.Replicas) > 0 && !slices.ContainsFunc(stream.CachedInfo().Cluster.Replicas, isBehind) {
 				break
 			}
-			if !sleep(ctx, 200*time.Millisecond) {
+			if !backoff.Sleep(ctx, 200*time.Millisecond) {
 				return ctx.Err()
 			}
 		}

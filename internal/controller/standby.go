@@ -21,6 +21,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/cellactor/cellactor/eventlog"
+	"github.com/cellactor/cellactor/internal/backoff"
 	"github.com/cellactor/cellactor/internal/durable"
 	"github.com/cellactor/cellactor/internal/lease"
 	"github.com/cellactor/cellactor/internal/provider/local"
@@ -101,18 +102,21 @@ func (c *Controller) standBy(ctx context.Context) error {
 func (c *Controller) shadow(ctx context.Context, takeIn func(eventlog.Record) error) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var taking sync.Mutex
-	after := c.reading.last
+	after := c.reading.Last
 	visit := func(record eventlog.Record) error {
 		taking.Lock()
 		defer taking.Unlock()
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		after = record.Seq
-		return takeIn(record)
+		err := takeIn(record)
+		if err == nil {
+			after = record.Seq
+		}
+		return err
 	}
 	go func() {
-		for pause := time.Duration(0); sleep(ctx, pause); pause = time.Second {
+		for pause := time.Duration(0); backoff.Sleep(ctx, pause); pause = time.Second {
 			_ = c.events.Follow(ctx, after, visit)
 		}
 	}()
@@ -137,8 +141,8 @@ func (c *Controller) standBehind(active lease.Claim) error {
 // catchUp waits out an election of the log's stream, which may come later than the lease's.
 func (c *Controller) catchUp(ctx context.Context) error {
 	for {
-		err := c.events.CatchUp(ctx, c.reading.last, c.takeIn)
-		if err == nil || !MayPass(err) || !sleep(ctx, 100*time.Millisecond) {
+		err := c.events.CatchUp(ctx, c.reading.Last, c.takeIn)
+		if err == nil || !MayPass(err) || !backoff.Sleep(ctx, 100*time.Millisecond) {
 			return err
 		}
 		select {
@@ -173,14 +177,4 @@ func (c *Controller) keepLease() {
 			c.lease.Release(false)
 		}
 	})
-}
-
-// sleep reports whether ctx outlasts d.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return ctx.Err() == nil
-	}
 }

@@ -86,6 +86,9 @@ func (d Dir) Cluster() (string, error) {
 // Seen holds how far the log has been seen to reach, so that the loss of its end shows.
 func (d Dir) Seen() string { return d.join("seen.json") }
 
+// Snapshot is a cache of the log's open entities.
+func (d Dir) Snapshot() string { return d.join("snapshot") }
+
 // CA is what clients verify a controller with whose URL starts with tls://.
 func (d Dir) CA() string { return d.join("ca.pem") }
 

@@ -1,10 +1,14 @@
 package fleet
 
 import (
+	"bytes"
 	"cmp"
+	"context"
+	"maps"
 	"slices"
 	"time"
 
+	"github.com/cellactor/cellactor/eventlog"
 	"github.com/cellactor/cellactor/events"
 )
 
@@ -15,7 +19,7 @@ const StubLifetime = 7 * 24 * time.Hour
 // Closed is an entity whose history has ended.
 type Closed struct {
 	Key events.Key
-	// Seq and Time are those of its last commit, which is a stub if it is Archived.
+	// Seq is that of its last commit. If it is Archived, that is a stub, of this Time.
 	Seq      uint64
 	Time     time.Time
 	Archived bool
@@ -30,23 +34,36 @@ func (c Closed) Keeps(through uint64, now time.Time) uint64 {
 	return 1
 }
 
-// Closed gives the entities whose history had ended by a sequence, the oldest first.
-func (f *Fleet) Closed(through uint64) (closed []Closed) {
-	for _, table := range f.entities {
-		closed = append(closed, table.closed()...)
-	}
-	closed = slices.DeleteFunc(closed, func(c Closed) bool { return !c.Archived && c.Seq > through })
+// Closed gives the log's entities whose history had ended by a sequence, the oldest first.
+// It reads the whole log, since most of them have left memory.
+func (f *Fleet) Closed(ctx context.Context, log eventlog.Log, through uint64) ([]Closed, error) {
+	ends := map[events.Key]Closed{}
+	_, err := eventlog.Replay(ctx, log, func(record eventlog.Record) error {
+		ends[record.Key] = endAt(record)
+		return nil
+	})
+	closed := slices.DeleteFunc(slices.Collect(maps.Values(ends)), func(c Closed) bool {
+		table, known := f.entities[c.Key.Kind]
+		return !known || !table.isClosed(c.Key) || !c.Archived && c.Seq > through
+	})
 	slices.SortFunc(closed, func(a, b Closed) int { return cmp.Compare(a.Seq, b.Seq) })
-	return closed
+	return closed, err
 }
 
-func (t *table[S]) closed() (closed []Closed) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for key, fold := range t.folds {
-		if _, ended := fold.Residue(t.rules); ended {
-			closed = append(closed, Closed{Key: key, Seq: fold.Seq, Time: fold.Time, Archived: fold.Archived()})
-		}
+func endAt(record eventlog.Record) Closed {
+	end := Closed{Key: record.Key, Seq: record.Seq}
+	if !bytes.Contains(record.Data, []byte(events.TypeOf(events.Archived{}))) { // This spares most the decoding.
+		return end
 	}
-	return closed
+	if commit, err := events.Decode(record.Seq, record.Data); err == nil && len(commit.Events) > 0 {
+		_, end.Archived = commit.Events[len(commit.Events)-1].(events.Archived)
+		end.Time = commit.Time
+	}
+	return end
+}
+
+func (t *table[S]) isClosed(key events.Key) bool {
+	fold := t.get(key)
+	_, closed := fold.Residue(t.rules)
+	return closed || t.forgets && fold.Seq == 0 && fold.Quarantine == ""
 }

@@ -43,17 +43,21 @@ type Config struct {
 	Registrar registrar.Config
 	// ListEvery is how often the provider's machines are listed.
 	ListEvery time.Duration
+	// KeepClosed is how many closed pods, cells and launches stay in memory, of each.
+	KeepClosed int
 }
 
 // An Observer sees each entity once after the replay, and then after each of
-// its commits. It is called from many actors at once.
+// its commits. It is called from many actors at once, and may keep a fold but not change it.
 type Observer interface {
-	Pod(shell.Fold[pod.State])
-	Node(shell.Fold[node.State])
-	Launch(shell.Fold[launch.State])
-	Values(shell.Fold[values.State])
-	DaemonSet(shell.Fold[daemonset.State])
-	Roster(shell.Fold[roster.State])
+	Pod(*shell.Fold[pod.State])
+	Node(*shell.Fold[node.State])
+	Launch(*shell.Fold[launch.State])
+	Values(*shell.Fold[values.State])
+	DaemonSet(*shell.Fold[daemonset.State])
+	Roster(*shell.Fold[roster.State])
+	// Forget is for a closed entity. It is seen again, closed or not, if it is loaded again.
+	Forget(events.Key)
 }
 
 // Kinds are those of the addresses at which New has a reactor.
@@ -69,7 +73,10 @@ type Fleet struct {
 	entities map[events.Kind]entities
 	cluster  *table[cluster.State]
 	launches *table[launch.State]
+	observer Observer
 	paused   atomic.Bool
+	// kept and forgotten count commits.
+	kept, forgotten atomic.Int64
 
 	mu sync.Mutex
 	// summaries has the latest of each live entity, for an actor that starts.
@@ -81,15 +88,15 @@ func New(config Config, observer Observer, log *slog.Logger) *Fleet {
 	if config.Dispenser.Admit == nil {
 		config.Dispenser.Admit = placement.Anywhere
 	}
-	f := &Fleet{config: config, log: log, summaries: map[events.Key]protocol.Summary{}}
-	f.cluster = newTable(f, cluster.Rules{}, func(shell.Fold[cluster.State]) {}, nil)
-	f.launches = newTable(f, config.Launch, observer.Launch, summarizeLaunch, protocol.Dispenser, protocol.Inventory)
+	f := &Fleet{config: config, log: log, observer: observer, summaries: map[events.Key]protocol.Summary{}}
+	f.cluster = newTable(f, cluster.Rules{}, func(*shell.Fold[cluster.State]) {}, nil)
+	f.launches = newTable(f, config.Launch, observer.Launch, summarizeLaunch, protocol.Dispenser, protocol.Inventory).forgetting()
 	f.entities = map[events.Kind]entities{
 		events.KindCluster:   f.cluster,
-		events.KindPod:       newTable(f, config.Pod, observer.Pod, summarizePod, protocol.Dispenser, protocol.Healthcheck, protocol.Daemons),
-		events.KindNode:      newTable(f, config.Node, observer.Node, summarizeNode, protocol.Dispenser, protocol.Healthcheck, protocol.Inventory, protocol.Registrar, protocol.Daemons),
+		events.KindPod:       newTable(f, config.Pod, observer.Pod, summarizePod, protocol.Dispenser, protocol.Healthcheck, protocol.Daemons).forgetting(),
+		events.KindNode:      newTable(f, config.Node, observer.Node, summarizeNode, protocol.Dispenser, protocol.Healthcheck, protocol.Inventory, protocol.Registrar, protocol.Daemons).forgetting(),
 		events.KindDaemonSet: newTable(f, daemonset.Rules{}, observer.DaemonSet, summarizeDaemonSet, protocol.Dispenser, protocol.Daemons),
-		events.KindToken:     newTable(f, token.Rules{}, func(shell.Fold[token.State]) {}, nil),
+		events.KindToken:     newTable(f, token.Rules{}, func(*shell.Fold[token.State]) {}, nil),
 		events.KindRoster:    newTable(f, roster.Rules{}, observer.Roster, nil),
 		events.KindLaunch:    f.launches,
 		events.KindSecret:    newTable(f, values.Rules{}, observer.Values, nil),
@@ -105,16 +112,7 @@ func (f *Fleet) Cluster() cluster.State { return f.cluster.get(events.ClusterKey
 // must be sent a shell.Stored.
 func (f *Fleet) IsNews(record eventlog.Record) bool {
 	table, known := f.entities[record.Key.Kind]
-	return known && table.seq(record.Key) < record.Seq
-}
-
-// Replay folds in the log's next record. All of it comes before Resume.
-func (f *Fleet) Replay(record eventlog.Record) {
-	if table, known := f.entities[record.Key.Kind]; known {
-		table.replay(record)
-	} else {
-		f.log.Error("the log holds a kind of entity that this build does not know", "entity", record.Key.String(), "seq", record.Seq)
-	}
+	return known && table.isNews(record)
 }
 
 // TakeOver tells a standby, before Resume, until when another controller may have sent launches.
@@ -205,41 +203,6 @@ func (f *Fleet) OpenLaunches() (open []protocol.LaunchSummary) {
 	}
 	slices.SortFunc(open, func(a, b protocol.LaunchSummary) int { return a.To().Compare(b.To()) })
 	return open
-}
-
-// brief tells a new in-memory actor how things stand.
-func (f *Fleet) brief(address reactor.Address, r reactor.Reactor) reactor.Reactor {
-	for _, summary := range f.Summaries() {
-		if f.entities[summary.To().Kind].watchedBy(address) {
-			r.Receive(reactor.Request{Message: summary, Reply: reactor.NoReply})
-		}
-	}
-	return r
-}
-
-// Summaries gives that of each live entity, in order.
-func (f *Fleet) Summaries() []protocol.Summary {
-	f.mu.Lock()
-	summaries := slices.Collect(maps.Values(f.summaries))
-	f.mu.Unlock()
-	slices.SortFunc(summaries, func(a, b protocol.Summary) int { return a.To().Compare(b.To()) })
-	return summaries
-}
-
-func (f *Fleet) isLive(key events.Key) bool {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return f.summaries[key] != nil
-}
-
-func (f *Fleet) remember(summary protocol.Summary) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if summary.Live() {
-		f.summaries[summary.To()] = summary
-	} else {
-		delete(f.summaries, summary.To())
-	}
 }
 
 func sortedKeys[V any](m map[events.Key]V) []events.Key {

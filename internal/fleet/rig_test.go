@@ -50,12 +50,13 @@ type rig struct {
 
 type nobody struct{}
 
-func (nobody) Pod(shell.Fold[pod.State])             {}
-func (nobody) Node(shell.Fold[node.State])           {}
-func (nobody) Launch(shell.Fold[launch.State])       {}
-func (nobody) Values(shell.Fold[values.State])       {}
-func (nobody) Roster(shell.Fold[roster.State])       {}
-func (nobody) DaemonSet(shell.Fold[daemonset.State]) {}
+func (nobody) Pod(*shell.Fold[pod.State])             {}
+func (nobody) Node(*shell.Fold[node.State])           {}
+func (nobody) Launch(*shell.Fold[launch.State])       {}
+func (nobody) Values(*shell.Fold[values.State])       {}
+func (nobody) Forget(events.Key)                      {}
+func (nobody) Roster(*shell.Fold[roster.State])       {}
+func (nobody) DaemonSet(*shell.Fold[daemonset.State]) {}
 
 // newRig gives so many nodes, each with its daemon pods. Every other one is a cell at work.
 func newRig(tb testing.TB, nodes int) *rig {

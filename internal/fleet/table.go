@@ -4,10 +4,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/cellactor/cellactor/actors/daemonset"
-	"github.com/cellactor/cellactor/actors/launch"
-	"github.com/cellactor/cellactor/actors/node"
-	"github.com/cellactor/cellactor/actors/pod"
 	"github.com/cellactor/cellactor/eventlog"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/protocol"
@@ -17,13 +13,16 @@ import (
 
 // entities is a table, whatever its state.
 type entities interface {
-	replay(eventlog.Record)
+	replay(eventlog.Record) (hasPast bool)
+	recall(events.Key, []eventlog.Record)
 	resume()
 	owing() []reactor.Address
 	newShell(events.Key, reactor.Env) reactor.Reactor
 	watchedBy(reactor.Address) bool
 	seq(events.Key) uint64
-	closed() []Closed
+	isNews(eventlog.Record) bool
+	isClosed(events.Key) bool
+	remembered(into map[events.Key]bool)
 }
 
 // A table holds the latest fold of each entity of one kind, so that only those
@@ -31,24 +30,39 @@ type entities interface {
 type table[S any] struct {
 	fleet   *Fleet
 	rules   shell.Rules[S]
-	observe func(shell.Fold[S])
+	observe func(*shell.Fold[S])
 	// summarize is nil for a kind that nobody watches, and gives nil if there is nothing to say.
 	summarize func(shell.Fold[S]) protocol.Summary
 	watchers  []reactor.Address
+	// forgets is set for the kinds that a long history is made of.
+	forgets bool
 
-	mu    sync.Mutex
-	folds map[events.Key]shell.Fold[S]
+	mu sync.Mutex
+	// folds are never changed in place.
+	folds map[events.Key]*shell.Fold[S]
+	// closed has those that are to be forgotten, the oldest first.
+	closed []*shell.Fold[S]
+	// awaited has the commits that the log is known to hold, and that have yet to be folded.
+	awaited map[events.Key]uint64
 }
 
-func newTable[S any](f *Fleet, rules shell.Rules[S], observe func(shell.Fold[S]), summarize func(shell.Fold[S]) protocol.Summary, watchers ...reactor.Address) *table[S] {
+func newTable[S any](f *Fleet, rules shell.Rules[S], observe func(*shell.Fold[S]), summarize func(shell.Fold[S]) protocol.Summary, watchers ...reactor.Address) *table[S] {
 	return &table[S]{
 		fleet: f, rules: rules, observe: observe, summarize: summarize, watchers: watchers,
-		folds: map[events.Key]shell.Fold[S]{},
+		folds: map[events.Key]*shell.Fold[S]{}, awaited: map[events.Key]uint64{},
 	}
 }
 
-func (t *table[S]) replay(record eventlog.Record) {
-	t.put(t.get(record.Key).Apply(t.rules, record))
+// replay reports false, and does nothing, if the record goes on from a past that is not here.
+func (t *table[S]) replay(record eventlog.Record) (hasPast bool) {
+	fold := t.get(record.Key)
+	if fold.Seq == 0 && t.forgets && LacksPast(record) {
+		return false
+	}
+	if record.Seq > fold.Seq {
+		t.put(fold.Apply(t.rules, record))
+	}
+	return true
 }
 
 func (t *table[S]) resume() {
@@ -61,8 +75,7 @@ func (t *table[S]) owing() (owing []reactor.Address) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for key, fold := range t.folds {
-		// A live entity's effects are left to its actor, where a panic is supervised.
-		if t.fleet.isLive(key) || len(t.rules.Effects(fold.State)) > 0 {
+		if t.mayOwe(fold.State) {
 			owing = append(owing, key)
 		}
 	}
@@ -70,19 +83,30 @@ func (t *table[S]) owing() (owing []reactor.Address) {
 	return owing
 }
 
+// mayOwe leaves a panic to the entity's actor, where it is supervised.
+func (t *table[S]) mayOwe(state S) (may bool) {
+	defer func() { may = may || recover() != nil }()
+	return len(t.rules.Effects(state)) > 0
+}
+
 func (t *table[S]) newShell(key events.Key, env reactor.Env) reactor.Reactor {
-	s := shell.New(env, t.rules, t.get(key), func(fold shell.Fold[S]) {
-		t.put(fold)
-		if summary := t.publish(fold); summary != nil {
+	start := t.get(key)
+	known := start.Seq > 0
+	s := shell.New(env, t.rules, start, func(fold shell.Fold[S]) {
+		kept := t.put(fold)
+		// The end of an entity that has only been recalled is no news.
+		if before, summary := t.publish(kept); summary != nil && (known || summary.Live()) {
 			for _, watcher := range t.watchers {
-				env.Tell(watcher, summary)
+				if concerns(watcher, before, summary) {
+					env.Tell(watcher, summary)
+				}
 			}
 		}
-		if key == events.ClusterKey {
+		if known = true; key == events.ClusterKey {
 			t.fleet.wakeIfResumed(env)
 		}
 	})
-	s.Paused = t.fleet.Paused
+	s.Paused, s.Unsure = t.fleet.Paused, t.forgets && !known
 	return s
 }
 
@@ -95,68 +119,51 @@ func (t *table[S]) seq(key events.Key) uint64 { return t.get(key).Seq }
 func (t *table[S]) get(key events.Key) shell.Fold[S] {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	fold := t.folds[key]
-	fold.Key = key
-	return fold
+	if fold := t.folds[key]; fold != nil {
+		return *fold
+	}
+	return shell.Fold[S]{Key: key}
 }
 
-func (t *table[S]) put(fold shell.Fold[S]) {
+func (t *table[S]) put(fold shell.Fold[S]) *shell.Fold[S] {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.folds[fold.Key] = fold
+	t.keep(&fold)
+	t.forgetInTime(&fold)
+	return &fold
 }
 
-func (t *table[S]) publish(fold shell.Fold[S]) protocol.Summary {
+func (t *table[S]) keep(fold *shell.Fold[S]) {
+	if before := t.folds[fold.Key]; before != nil {
+		t.fleet.kept.Add(-int64(before.Version))
+	}
+	t.fleet.kept.Add(int64(fold.Version))
+	if t.folds[fold.Key] = fold; t.awaited[fold.Key] <= fold.Seq {
+		delete(t.awaited, fold.Key)
+	}
+}
+
+func (t *table[S]) isNews(record eventlog.Record) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if fold := t.folds[record.Key]; fold != nil && fold.Seq >= record.Seq {
+		return false
+	}
+	t.awaited[record.Key] = record.Seq
+	return true
+}
+
+func (t *table[S]) publish(fold *shell.Fold[S]) (before, summary protocol.Summary) {
 	if fold.Quarantine != "" {
 		t.fleet.log.Error("an entity is quarantined; the others go on, and its machine is left alone",
 			"entity", fold.Key.String(), "reason", fold.Quarantine)
 	}
 	t.observe(fold)
 	if t.summarize == nil {
-		return nil
+		return nil, nil
 	}
-	summary := t.summarize(fold)
-	if summary != nil {
-		t.fleet.remember(summary)
+	if summary = t.summarize(*fold); summary != nil {
+		before = t.fleet.remember(fold.Key, summary)
 	}
-	return summary
-}
-
-// A quarantined entity answers nobody, so its summary asks for nothing.
-
-func summarizePod(fold shell.Fold[pod.State]) protocol.Summary {
-	if fold.State.Pod == nil {
-		return nil
-	}
-	summary := fold.State.Summary()
-	if fold.Quarantine != "" {
-		summary.Wants, summary.Dispatched = 0, false
-	}
-	return summary
-}
-
-func summarizeNode(fold shell.Fold[node.State]) protocol.Summary {
-	summary := fold.State.Summary()
-	switch {
-	case fold.Quarantine != "":
-		summary.Machine.ID, summary.Node.Name, summary.Quarantined, summary.Ending = fold.Key.Name, fold.Key.Name, true, nil
-	case !fold.State.Exists():
-		return nil
-	}
-	return summary
-}
-
-func summarizeLaunch(fold shell.Fold[launch.State]) protocol.Summary {
-	summary := fold.State.Summary()
-	summary.ID, summary.Open = fold.Key.Name, summary.Open && fold.Quarantine == ""
-	return summary
-}
-
-func summarizeDaemonSet(fold shell.Fold[daemonset.State]) protocol.Summary {
-	if fold.State.Set == nil {
-		return nil
-	}
-	summary := fold.State.Summary()
-	summary.Quarantined = fold.Quarantine != ""
-	return summary
+	return before, summary
 }

@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"encoding/json"
 	"errors"
 	"strings"
 
@@ -16,11 +15,11 @@ import (
 func checkAmounts(node string, msg *nats.Msg) error {
 	switch msg.Subject {
 	case wire.Subject(node, wire.FromAgent, "heartbeat"):
-		return json.Unmarshal(msg.Data, &struct {
+		return wire.Unmarshal(msg.Data, &struct {
 			Info struct{ Capacity map[string]modestAmount }
 		}{})
 	case wire.Subject(node, wire.FromAgent, "report"):
-		return json.Unmarshal(msg.Data, &struct{ Status statusAmounts }{})
+		return wire.Unmarshal(msg.Data, &struct{ Status statusAmounts }{})
 	}
 	return nil
 }

@@ -107,6 +107,8 @@ func (c *Cells) handle(node string, msg *nats.Msg) (err error) {
 			return errTooFast
 		}
 		c.forward(node, c.vet(c.keepLog(m, from), from), reply)
+	case protocol.Pulse:
+		c.forward(node, m, reply)
 	case protocol.Report:
 		if !c.tenantOf(from, m.Claim).reports.Allow() {
 			return errTooFast
@@ -129,6 +131,8 @@ func speaksFor(message reactor.Message) string {
 	switch m := message.(type) {
 	case protocol.Heartbeat:
 		return m.Node
+	case protocol.Pulse:
+		return wire.Shared
 	case protocol.Report:
 		return m.Claim.Node
 	case wire.Output:

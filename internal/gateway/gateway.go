@@ -24,6 +24,7 @@ import (
 	"github.com/cellactor/cellactor/actors"
 	"github.com/cellactor/cellactor/actors/roster"
 	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/eventlog"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/manifest"
 	"github.com/cellactor/cellactor/internal/output"
@@ -47,9 +48,11 @@ const (
 
 // Users serves users' commands and queries.
 type Users struct {
-	Conn    *nats.Conn
-	System  *actors.System
-	Store   *view.Store
+	Conn   *nats.Conn
+	System *actors.System
+	Store  *view.Store
+	// Events has what has left the Store.
+	Events  eventlog.Log
 	Output  *output.Store
 	Vault   *vault.Vault
 	Catalog func() provider.Catalog
@@ -152,7 +155,7 @@ func (u *Users) passOn(ctx context.Context) {
 			go func() {
 				defer cancel()
 				u.reply(a.msg, wait())
-				u.intake.leave(a)
+				u.intake.leave(*a)
 			}()
 		}
 	}

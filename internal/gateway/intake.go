@@ -35,7 +35,7 @@ type arrival struct {
 
 // An intake bounds the commands' rate, and their backlog.
 type intake struct {
-	queue chan arrival
+	queue chan *arrival
 	rate  int
 	// tries has the latest try of the commands that have had several.
 	tries *utilcache.LRUExpireCache
@@ -62,7 +62,7 @@ type share struct {
 }
 
 func (in *intake) open(perSecond int) {
-	in.queue, in.rate = make(chan arrival, maxWaiting/8*10), perSecond
+	in.queue, in.rate = make(chan *arrival, maxWaiting/8*10), perSecond
 	in.tries, in.users = utilcache.NewLRUExpireCache(maxRetried), map[string]*share{}
 }
 
@@ -91,7 +91,7 @@ func (in *intake) admit(a arrival) error {
 	}
 	own.add(1, a)
 	in.all.add(1, a)
-	in.queue <- a
+	in.queue <- &a
 	return nil
 }
 

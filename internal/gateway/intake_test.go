@@ -43,7 +43,7 @@ func TestAFloodLeavesRoomForOthersAndForDeletions(t *testing.T) {
 			}
 		}
 		for in.busy() {
-			in.leave(<-in.queue)
+			in.leave(*<-in.queue)
 		}
 		if got := flood(t, &in, arrivalOf("first", commands.CreatePod, size)); got != half {
 			t.Errorf("afterwards %d get in", got)

@@ -62,8 +62,8 @@ func TestWhoGetsTheCloudsLogin(t *testing.T) {
 	}
 }
 
-func folded[S any](rules shell.Rules[S], key events.Key, facts ...events.Event) shell.Fold[S] {
-	fold := shell.Fold[S]{Key: key}
+func folded[S any](rules shell.Rules[S], key events.Key, facts ...events.Event) *shell.Fold[S] {
+	fold := &shell.Fold[S]{Key: key}
 	for _, fact := range facts {
 		fold.State = rules.Evolve(fold.State, fact, events.Commit{})
 	}

@@ -45,13 +45,18 @@ func selectPage[S any](table *view.Table[S], query commands.List, listed listabl
 	case query.Limit == 0 || query.Limit > maxPageItems:
 		query.Limit = maxPageItems
 	}
-	folds := table.Select(func(fold shell.Fold[S]) bool {
-		key := fold.Key
-		if (query.Namespace != "" && query.Namespace != key.Namespace) || key.Compare(events.Key{Kind: key.Kind, Namespace: namespace, Name: name}) <= 0 {
+	if namespace < query.Namespace {
+		namespace, name = query.Namespace, ""
+	}
+	var folds []*shell.Fold[S]
+	table.After(namespace, name, func(fold *shell.Fold[S]) bool {
+		if query.Namespace != "" && query.Namespace != fold.Key.Namespace {
 			return false
 		}
-		set, ok := listed(fold)
-		return ok && selector.Matches(set)
+		if set, ok := listed(*fold); ok && selector.Matches(set) {
+			folds = append(folds, fold)
+		}
+		return len(folds) <= query.Limit
 	})
 	return folds[:min(len(folds), query.Limit)], len(folds) > query.Limit, nil
 }

@@ -2,7 +2,6 @@ package gateway
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -29,7 +28,7 @@ type peer struct {
 	// stray stands for all the claims that no pod holds, so that those cost no memory.
 	stray *tenant
 	// tenants is guarded by the mutex of Cells.
-	tenants map[events.Claim]*tenant
+	tenants []*tenant
 	// log is the end of the agent's, as it last came. It is guarded by the mutex of Cells.
 	log string
 	// info is the last that was passed on. Heartbeats are handled one at a time.
@@ -38,14 +37,15 @@ type peer struct {
 
 // A tenant is what is kept for one pod on a node, so that none uses up another's allowance.
 type tenant struct {
+	claim   events.Claim
 	reports *rate.Limiter
 	fetches atomic.Int32
 	// writers are guarded by the mutex of Cells.
 	writers map[output.Source]*output.Writer
 }
 
-func newTenant() *tenant {
-	return &tenant{reports: rate.NewLimiter(rate.Every(reportEvery), reportBurst), writers: map[output.Source]*output.Writer{}}
+func newTenant(claim events.Claim) *tenant {
+	return &tenant{claim: claim, reports: rate.NewLimiter(rate.Every(reportEvery), reportBurst), writers: map[output.Source]*output.Writer{}}
 }
 
 // Follow drops what is kept for a node that has gone, and for the pods that have left one.
@@ -56,7 +56,7 @@ func (c *Cells) Follow(s node.State) {
 		delete(c.peers, s.Machine.ID)
 	} else if p := c.peers[s.Machine.ID]; p != nil {
 		holders := s.Holders()
-		maps.DeleteFunc(p.tenants, func(claim events.Claim, _ *tenant) bool { return !slices.Contains(holders, claim) })
+		p.tenants = slices.DeleteFunc(p.tenants, func(t *tenant) bool { return !slices.Contains(holders, t.claim) })
 	}
 }
 
@@ -73,7 +73,7 @@ func (c *Cells) peerOf(name string) *peer {
 			heartbeats: rate.NewLimiter(rate.Every(min(c.Heartbeat, cmp.Or(s.Heartbeat, c.Heartbeat))/2), heartbeatBurst),
 			logins:     rate.NewLimiter(rate.Every(loginEvery), loginBurst),
 			infos:      rate.NewLimiter(rate.Every(infoEvery), infoBurst),
-			stray:      newTenant(), tenants: map[events.Claim]*tenant{}, info: s.Info,
+			stray:      newTenant(events.Claim{}), info: s.Info,
 		}
 	}
 	return c.peers[name]
@@ -85,8 +85,9 @@ func (c *Cells) tenantOf(p *peer, claim events.Claim) *tenant {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if p.tenants[claim] == nil {
-		p.tenants[claim] = newTenant()
+	at := slices.IndexFunc(p.tenants, func(t *tenant) bool { return t.claim == claim })
+	if at < 0 {
+		at, p.tenants = len(p.tenants), append(p.tenants, newTenant(claim))
 	}
-	return p.tenants[claim]
+	return p.tenants[at]
 }

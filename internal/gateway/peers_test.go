@@ -20,7 +20,7 @@ func TestEachPodHasItsOwnAllowanceUntilItLeaves(t *testing.T) {
 	place := func(name, slot string) events.Claim {
 		claim := events.Claim{Namespace: "default", Pod: name, Attempt: 1, Node: "box", Slot: slot}
 		s := pod.Rules{}.Evolve(pod.State{Pod: &corev1.Pod{}}, events.NodeChosen{Claim: claim}, events.Commit{})
-		c.Store.Pods.Put(shell.Fold[pod.State]{Key: protocol.PodOf(claim), State: s})
+		c.Store.Pods.Put(&shell.Fold[pod.State]{Key: protocol.PodOf(claim), State: s})
 		host = node.Rules{}.Evolve(host, events.SlotClaimed{Claim: claim}, events.Commit{})
 		return claim
 	}
@@ -31,7 +31,7 @@ func TestEachPodHasItsOwnAllowanceUntilItLeaves(t *testing.T) {
 		t.Errorf("the quiet pod is held back, or %d are kept", len(from.tenants))
 	}
 	c.Follow(node.Rules{}.Evolve(host, events.SlotCleared{Slot: noisy.Slot}, events.Commit{}))
-	if from.tenants[quiet] == nil || len(from.tenants) != 1 {
+	if len(from.tenants) != 1 || from.tenants[0].claim != quiet {
 		t.Errorf("these are kept: %v", from.tenants)
 	}
 	if c.Follow(node.Rules{}.Evolve(host, events.HostRemoved{}, events.Commit{})); len(c.peers) != 0 {

@@ -39,7 +39,7 @@ func (u *Users) query(c command, subject string) ([]byte, error) {
 	case commands.ListUsers:
 		return answer(c, u.listUsers(c))
 	case commands.GetNode:
-		return answer(c, u.getNode)
+		return answer(c, u.getNode(ctx))
 	case commands.ListNodes:
 		return answer(c, u.listNodes)
 	case commands.GetDaemonSet:
@@ -88,18 +88,9 @@ func (u *Users) showPod(ctx context.Context, fold shell.Fold[pod.State]) ([]byte
 	return encode(object)
 }
 
-func (u *Users) findPod(query commands.Get) (shell.Fold[pod.State], error) {
-	key, err := keyOf(events.KindPod, query.Namespace, query.Name)
-	fold := u.Store.Pods.Get(key)
-	if err == nil && ((query.UID == "" && !fold.State.Exists()) || (query.UID != "" && query.UID != fold.State.UID())) {
-		err = commands.Refuse(commands.NotFound, "pod %q not found", query.Name)
-	}
-	return fold, err
-}
-
 func (u *Users) getPod(ctx context.Context) func(commands.Get) ([]byte, error) {
 	return func(query commands.Get) ([]byte, error) {
-		fold, err := u.findPod(query)
+		fold, err := u.findPod(ctx, query)
 		if err != nil {
 			return nil, err
 		}
@@ -121,18 +112,14 @@ func (u *Users) listPods(ctx context.Context) func(commands.List) ([]byte, error
 
 func showNode(fold shell.Fold[node.State]) ([]byte, error) { return encode(view.Node(fold)) }
 
-func (u *Users) getNode(query commands.Get) ([]byte, error) {
-	if query.Namespace != "" || query.UID != "" {
-		return nil, commands.Refuse(commands.Invalid, "a node has no namespace and no uid")
+func (u *Users) getNode(ctx context.Context) func(commands.Get) ([]byte, error) {
+	return func(query commands.Get) ([]byte, error) {
+		fold, err := u.findNode(ctx, query)
+		if err != nil {
+			return nil, err
+		}
+		return showNode(fold)
 	}
-	if err := checkName(query.Name); err != nil {
-		return nil, err
-	}
-	fold := u.Store.Nodes.Get(events.NodeKey(query.Name))
-	if !fold.State.Exists() {
-		return nil, commands.Refuse(commands.NotFound, "node %q not found", query.Name)
-	}
-	return showNode(fold)
 }
 
 func (u *Users) listNodes(query commands.List) ([]byte, error) {
@@ -143,6 +130,6 @@ func (u *Users) listNodes(query commands.List) ([]byte, error) {
 		if !fold.State.Exists() || fold.State.Terminated {
 			return nil, false
 		}
-		return view.Node(fold).Labels, true
+		return fold.State.Labels(), true
 	})
 }

@@ -71,7 +71,7 @@ func (u *Users) withQuote(c command, pod *corev1.Pod, wait pending) pending {
 
 func (u *Users) podOutlook(ctx context.Context) func(commands.Get) ([]byte, error) {
 	return func(query commands.Get) ([]byte, error) {
-		fold, err := u.findPod(query)
+		fold, err := u.findPod(ctx, query)
 		if err != nil {
 			return nil, err
 		}

@@ -72,6 +72,8 @@ func ofPod(event events.Event) string {
 		return "Gave back node " + e.Node
 	case events.PodDeleted:
 		return "Deleted; its name is free"
+	case events.PodExpired:
+		return "Expired; its name is free"
 	}
 	return ""
 }

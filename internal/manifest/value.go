@@ -1,9 +1,10 @@
 package manifest
 
 import (
-	"encoding/json"
 	"slices"
 	"strconv"
+
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // A valueKind is a JSON type, in the words that refusals use.
@@ -93,8 +94,8 @@ func (v *value) appendJSON(out []byte) []byte {
 }
 
 func appendString(out []byte, text string) []byte {
-	quoted, _ := json.Marshal(text) // A string always encodes.
-	return append(out, quoted...)
+	out, _ = jsontext.AppendQuote(out, text) // It mends what is not UTF-8, and only says so.
+	return out
 }
 
 func null(line int) *value { return &value{kind: nullValue, line: line, text: "null"} }

@@ -65,6 +65,14 @@ type Heartbeat struct {
 	Log string `json:"log,omitempty"`
 }
 
+// Pulse stands for the heartbeats of fake cells, each of which is as its last said.
+type Pulse struct {
+	Nodes []string `json:"nodes"`
+}
+
+// To implements reactor.Message.
+func (Pulse) To() reactor.Address { return Healthcheck }
+
 // LinkChanged tells the healthcheck whether heartbeats can reach it.
 type LinkChanged struct{ Up bool }
 

@@ -71,6 +71,9 @@ func standsAlone(commit events.Commit) bool {
 	return archived
 }
 
+// Opens reports whether a commit needs none before it to be folded.
+func Opens(commit events.Commit) bool { return commit.Prev == 0 || standsAlone(commit) }
+
 // Archived reports whether the last commit only stands in for archived ones.
 func (f Fold[S]) Archived() bool { return f.stub != nil }
 

@@ -27,6 +27,9 @@ type Shell[S any] struct {
 	observe func(Fold[S])
 	// Paused, if set, holds back every effect for as long as it reports true. A Wake follows.
 	Paused func() bool
+	// Unsure says that the fold is empty only for all that memory knows. A commit is still tried
+	// at once, since its condition finds any past; any other answer waits for a load.
+	Unsure bool
 
 	fold Fold[S]
 	// newest is the highest sequence that the subject is known to have reached.
@@ -124,6 +127,9 @@ func (s *Shell[S]) decide(request reactor.Request) {
 	decision, err := s.decision(request.Message, now)
 	unchanged := len(decision.Events) == 0
 	switch {
+	case s.Unsure && (err != nil || unchanged || request.Origin.DryRun):
+		s.queue = slices.Insert(s.queue, 0, request)
+		s.catchUp()
 	case err != nil:
 		request.Reply(nil, err)
 	case request.Origin.DryRun:
@@ -206,7 +212,7 @@ func (s *Shell[S]) append(entry eventlog.Entry, try int, done func([]eventlog.Re
 func (s *Shell[S]) catchUp() {
 	s.newest = 0
 	s.load(1, func(records []eventlog.Record) {
-		if len(records) > 0 {
+		if s.Unsure = false; len(records) > 0 {
 			s.advance(records)
 		}
 		s.resume()
@@ -230,6 +236,7 @@ func (s *Shell[S]) advance(records []eventlog.Record) {
 	for _, record := range records {
 		s.fold = s.fold.Apply(s.rules, record)
 	}
+	s.Unsure = false
 	s.observe(s.fold)
 	s.trackEffects()
 	s.queue, s.withheld = append(s.queue, s.withheld...), nil

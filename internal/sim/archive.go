@@ -25,7 +25,8 @@ func (w *world) archive() {
 		}}, c.hear)
 	}
 	ask(protocol.RecordArchive{ArchiveWritten: written}, func(shell.Accepted) {
-		for _, entity := range c.fleet.Closed(written.Through) {
+		closed, _ := c.fleet.Closed(context.Background(), log, written.Through) // In memory it cannot fail.
+		for _, entity := range closed {
 			ask(shell.Archive{Key: entity.Key, Through: written.Through}, func(stub shell.Accepted) {
 				through := stub.Seq - 1
 				if w.strikes(purgeCutShort) {

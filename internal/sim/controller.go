@@ -48,8 +48,8 @@ func (w *world) startController() *controller {
 	f := fleet.New(w.config, c, slog.New(logHandler{&c.process}))
 	c.fleet, c.newReactor = f, c.witnessed
 	_, err := eventlog.Replay(context.Background(), w.log, func(record eventlog.Record) error {
-		f.Replay(record)
-		return nil
+		c.seen[record.Key] = record.Seq
+		return f.Replay(context.Background(), w.log, record)
 	})
 	w.require(err == nil, "replay: %v", err)
 	w.controllers = append(w.controllers, c)
@@ -215,19 +215,21 @@ func (c *controller) store(entry eventlog.Entry) (uint64, error) {
 
 // A controller is its fleet's Observer, and holds each fold against the log's.
 
-func (c *controller) Pod(fold shell.Fold[pod.State])             { observe(c, c.oracle.pods, fold) }
-func (c *controller) Launch(fold shell.Fold[launch.State])       { observe(c, c.oracle.launches, fold) }
-func (c *controller) Values(fold shell.Fold[values.State])       { observe(c, c.oracle.values, fold) }
-func (c *controller) DaemonSet(fold shell.Fold[daemonset.State]) { observe(c, c.oracle.sets, fold) }
-func (c *controller) Roster(fold shell.Fold[roster.State])       { observe(c, c.oracle.roster, fold) }
-func (c *controller) Node(fold shell.Fold[node.State]) {
+func (c *controller) Pod(fold *shell.Fold[pod.State])             { observe(c, c.oracle.pods, fold) }
+func (c *controller) Launch(fold *shell.Fold[launch.State])       { observe(c, c.oracle.launches, fold) }
+func (c *controller) Values(fold *shell.Fold[values.State])       { observe(c, c.oracle.values, fold) }
+func (c *controller) DaemonSet(fold *shell.Fold[daemonset.State]) { observe(c, c.oracle.sets, fold) }
+func (c *controller) Roster(fold *shell.Fold[roster.State])       { observe(c, c.oracle.roster, fold) }
+func (c *controller) Node(fold *shell.Fold[node.State]) {
 	c.nodes[fold.Key.Name] = fold.State.Summary()
 	observe(c, c.oracle.nodes, fold)
 }
 
-func observe[S any](c *controller, truth *replay[S], fold shell.Fold[S]) {
+func (c *controller) Forget(events.Key) { c.reach(forgotten) }
+
+func observe[S any](c *controller, truth *replay[S], fold *shell.Fold[S]) {
 	c.seen[fold.Key] = fold.Seq
-	if fold.Seq > 0 && !reflect.DeepEqual(fold, truth.bySeq[fold.Seq]) {
+	if fold.Seq > 0 && !reflect.DeepEqual(*fold, truth.bySeq[fold.Seq]) {
 		panic(violation("memory differs from the replay for " + fold.Key.String() + " " + fold.Quarantine))
 	}
 }

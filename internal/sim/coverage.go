@@ -47,6 +47,7 @@ const (
 	slotFenced        branch = "a release raises the epoch of a free slot"
 	manyOrphans       branch = "many orphans are reported, not ended"
 	overlap           branch = "a pod runs beside its written-off copy"
+	forgotten         branch = "a closed entity leaves memory"
 	stubPurged        branch = "a stub is purged"
 	staleStatus       branch = "a status is written to a pod that has changed"
 	answerBehind      branch = "a query's answer is older than the log"
@@ -57,7 +58,7 @@ const (
 
 // rareEvents are in the words of the transcript.
 var rareEvents = []string{
-	"PodWaiting MaxCells", "PodWaiting LaunchFailing", "PodWaiting WaitingForCell", "PodUpdated", "NothingChanged",
+	"PodWaiting MaxCells", "PodWaiting LaunchFailing", "PodWaiting WaitingForCell", "PodUpdated", "PodExpired", "NothingChanged",
 	"ContactLost NodeSilent", "ContactLost AgentUnwell", "ContactLost EvictionsPaused", "ContactRestored",
 	"AttemptEnded ClaimRefused", "AttemptEnded CellFault", "AttemptEnded CellLost",
 	"AttemptEnded DispatchFailed retry", "AttemptEnded StartDeadlineExceeded retry", "DispatchFailed retry",
@@ -89,7 +90,7 @@ func refusalName(refusal [2]string) string { return refusal[0] + " refused: … 
 func Branches() []string {
 	var names []string
 	for _, b := range []branch{
-		conflictWithSelf, conflictWithOther, appendOfTheDead, futureRelease, launchRepeated, repeatAnswered, slotFenced, manyOrphans, overlap, stubPurged,
+		conflictWithSelf, conflictWithOther, appendOfTheDead, futureRelease, launchRepeated, repeatAnswered, slotFenced, manyOrphans, overlap, stubPurged, forgotten,
 		staleStatus, answerBehind, shownNotFound, orphanedTwin, nameTaken,
 	} {
 		names = append(names, string(b))

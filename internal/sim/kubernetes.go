@@ -155,7 +155,7 @@ func (k *kubernetes) remove(read *corev1.Pod) {
 	if pod := k.pods[read.Name]; pod != nil && pod.UID == read.UID {
 		k.note("kubernetes", "%s is removed", pod.UID)
 		// Only a create that was still on its way can have made one that runs on.
-		hasTwin := k.twinOf(pod) != nil && client.PodStage(k.twinOf(pod)) != commands.StageDeleted
+		hasTwin := k.twinOf(pod) != nil && !client.IsGone(k.twinOf(pod))
 		k.require(isFinal(pod.Status.Phase) && (!hasTwin || pod.Status.Reason == "Deleted"), "the cluster's %s is removed before it has stopped", pod.UID)
 		k.put(pod.Name, nil)
 	}

@@ -176,6 +176,8 @@ func (o *oracle) podCommitted(commit events.Commit, before pod.State) {
 			o.daemonCreated(e.Pod)
 		case events.DeletionRequested:
 			o.cutShort[uid] = o.cutShort[uid] || o.finalPhases[uid] == ""
+		case events.PodExpired:
+			o.require(o.finalPhases[uid] != "" && !s.Attempt.Holds(), "%s expires before it has finished and given its node back", uid)
 		case events.PodDeleted:
 			delete(o.daemons, spotOf(s.Pod))
 		case events.Bound:

@@ -116,7 +116,7 @@ func defaultConfig() fleet.Config {
 		Launch:    launch.Rules{Deadline: 5 * time.Minute},
 		Dispenser: dispenser.Config{Catalog: func() provider.Catalog { return provider.Catalog{Types: instanceTypes, ChoosesType: true} }, MaxCells: 100},
 		Health:    healthcheck.Config{Heartbeat: 3 * time.Second, UnknownAfter: 10 * time.Second, LostAfter: 30 * time.Second},
-		ListEvery: 30 * time.Second,
+		ListEvery: 30 * time.Second, KeepClosed: 1000,
 	}
 }
 
@@ -130,6 +130,7 @@ func (w *world) chooseConfig() {
 	c.Health.LostAfter = pick(w, c.Health.UnknownAfter, 30*time.Second, 30*time.Second)
 	c.ListEvery = pick(w, 5*time.Second, 30*time.Second)
 	c.Dispenser.MaxCells = pick(w, 2, 3, 100, 100)
+	c.KeepClosed, c.Pod.KeepFinished = pick(w, 1, 3, 1000), pick(w, 0, time.Second, time.Minute)
 	if w.random.IntN(3) == 0 {
 		c.Pod.Preparation = nil
 	}

@@ -70,7 +70,7 @@ func (w *world) unsettled() string {
 	cells, starved, cheapestHeld := w.cloud.existing(), 0, math.Inf(1)
 	for _, key := range w.oracle.pods.keys {
 		switch s := w.oracle.pods.latest[key].State; {
-		case !s.Exists() || s.Stage() == commands.StageFinished && s.Daemon == nil:
+		case !s.Exists() || s.Stage() == commands.StageFinished && s.Daemon == nil && w.config.Pod.KeepFinished == 0:
 		case w.serves(s):
 			if m := w.cloud.byID[s.Attempt.Claim.Node]; !m.IsHost() && s.Daemon == nil {
 				serving = append(serving, m)

@@ -52,6 +52,9 @@ func (f folds) apply(commit *audit.Commit) (sight, bool) {
 	case events.KindPod:
 		if fold := advance(f.pods, pod.Rules{}, commit); fold.State.Pod != nil {
 			s := view.PodState(fold)
+			if s.Expired { // Its lane ends as a deleted pod's does.
+				s.Stage = commands.StageDeleted
+			}
 			return sight{
 				state: state{Stage: s.Stage, Phase: s.Phase, Reason: s.Reason, Ready: s.Ready, Restarts: s.Restarts},
 				uid:   s.UID, peer: s.Node, details: func() details { return podDetails(view.Pod(fold), s) },

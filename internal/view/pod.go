@@ -32,31 +32,36 @@ func Pod(fold shell.Fold[pod.State]) corev1.Pod {
 		object.DeletionTimestamp = new(metav1.NewTime(s.Deletion.Deadline()))
 		object.DeletionGracePeriodSeconds = &s.Deletion.GracePeriodSeconds
 	}
-	if onCell(s) {
-		object.Spec.NodeName = s.Attempt.Claim.Node
+	object.Spec.NodeName, object.Status = nodeOf(s), statusOfContainers(fold)
+	if !s.StartTime.IsZero() {
+		object.Status.StartTime = new(metav1.NewTime(s.StartTime))
 	}
-	object.Status = podStatus(fold)
+	object.Status.QOSClass, object.Status.Conditions = podspec.QOS(s.Pod), podConditions(fold, object.Status)
 	return object
+}
+
+func nodeOf(s pod.State) string {
+	if onCell(s) {
+		return s.Attempt.Claim.Node
+	}
+	return s.Pod.Spec.NodeName
 }
 
 // onCell reports whether the latest attempt speaks for the pod: it is under
 // way, or the pod ended in it.
 func onCell(s pod.State) bool { return s.Attempt.Holds() || s.Attempt.WasLast }
 
-func podStatus(fold shell.Fold[pod.State]) corev1.PodStatus {
+// statusOfContainers is all of a status that a state message needs.
+func statusOfContainers(fold shell.Fold[pod.State]) corev1.PodStatus {
 	s := fold.State
 	var status corev1.PodStatus
 	if onCell(s) {
 		status = s.Attempt.Status
 	}
-	if !s.StartTime.IsZero() {
-		status.StartTime = new(metav1.NewTime(s.StartTime))
-	}
-	status.Phase, status.QOSClass = s.Phase(), podspec.QOS(s.Pod)
+	status.Phase = s.Phase()
 	status.Reason, status.Message = podReason(fold)
 	status.InitContainerStatuses = containerStatuses(s, s.Pod.Spec.InitContainers, status.InitContainerStatuses)
 	status.ContainerStatuses = containerStatuses(s, s.Pod.Spec.Containers, status.ContainerStatuses)
-	status.Conditions = podConditions(fold, status)
 	return status
 }
 
@@ -128,25 +133,24 @@ func podConditions(fold shell.Fold[pod.State], status corev1.PodStatus) []corev1
 		scheduled = corev1.PodCondition{Type: corev1.PodScheduled, Status: corev1.ConditionTrue, LastTransitionTime: metav1.NewTime(s.Attempt.BoundAt)}
 	}
 	conditions = slices.DeleteFunc(conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodScheduled || c.Type == commands.StageCondition
+		return c.Type == corev1.PodScheduled || c.Type == commands.StageCondition || c.Type == commands.ExpiredCondition
 	})
+	if s.Expired {
+		conditions = append(conditions, corev1.PodCondition{Type: commands.ExpiredCondition, Status: corev1.ConditionTrue, LastTransitionTime: changed})
+	}
 	return append(conditions, scheduled,
 		corev1.PodCondition{Type: commands.StageCondition, Status: corev1.ConditionTrue, Reason: string(s.Stage())})
 }
 
 // PodState gives the state message of a pod that has been created.
 func PodState(fold shell.Fold[pod.State]) commands.PodState {
-	object := Pod(fold)
-	status := object.Status
+	s, status := fold.State, statusOfContainers(fold)
 	state := commands.PodState{
-		Namespace: object.Namespace, Name: object.Name, UID: string(object.UID),
-		Phase: status.Phase, Stage: fold.State.Stage(), Reason: status.Reason, Message: status.Message,
-		Node: object.Spec.NodeName, Seq: fold.Seq, Time: fold.Time,
-		Ready: slices.ContainsFunc(status.Conditions, func(c corev1.PodCondition) bool {
-			return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-		}),
+		Namespace: s.Pod.Namespace, Name: s.Pod.Name, UID: s.UID(),
+		Phase: status.Phase, Stage: s.Stage(), Reason: status.Reason, Message: status.Message,
+		Node: nodeOf(s), Ready: s.Ready(), Expired: s.Expired, Seq: fold.Seq, Time: fold.Time,
 	}
-	specs := podspec.Containers(&object)
+	specs := podspec.Containers(s.Pod)
 	for i, c := range slices.Concat(status.InitContainerStatuses, status.ContainerStatuses) {
 		state.Restarts += c.RestartCount
 		switch waiting, ended := c.State.Waiting, c.State.Terminated; {

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"sync"
 
+	"k8s.io/utils/third_party/forked/golang/btree"
+
 	"github.com/cellactor/cellactor/actors/daemonset"
 	"github.com/cellactor/cellactor/actors/node"
 	"github.com/cellactor/cellactor/actors/pod"
@@ -20,23 +22,37 @@ type Store struct {
 	DaemonSets Table[daemonset.State]
 }
 
+const treeDegree = 32
+
 // A Table holds the folds of one kind. It is safe for concurrent use.
 type Table[S any] struct {
 	mu    sync.RWMutex
 	folds map[events.Key]*shell.Fold[S]
+	// order has the same keys, so that a page costs no more in a large table.
+	order *btree.BTree[events.Key]
 	// changes has a channel for each key that is being watched.
 	changes map[events.Key]chan struct{}
 }
 
-// Put stores a fold, and returns the one that it replaces.
-func (t *Table[S]) Put(fold shell.Fold[S]) shell.Fold[S] {
+func listedBefore(a, b events.Key) bool {
+	if a.Namespace != b.Namespace {
+		return a.Namespace < b.Namespace
+	}
+	return a.Name < b.Name || a.Name == b.Name && a.Kind < b.Kind
+}
+
+// Put keeps a fold, which must not change, and returns the one that it replaces.
+func (t *Table[S]) Put(fold *shell.Fold[S]) shell.Fold[S] {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.folds == nil {
-		t.folds = map[events.Key]*shell.Fold[S]{}
+		t.folds, t.order = map[events.Key]*shell.Fold[S]{}, btree.New(treeDegree, listedBefore)
 	}
 	before := t.get(fold.Key)
-	t.folds[fold.Key] = &fold
+	if t.folds[fold.Key] == nil {
+		t.order.ReplaceOrInsert(fold.Key)
+	}
+	t.folds[fold.Key] = fold
 	if changed := t.changes[fold.Key]; changed != nil {
 		close(changed)
 		delete(t.changes, fold.Key)
@@ -48,7 +64,10 @@ func (t *Table[S]) Put(fold shell.Fold[S]) shell.Fold[S] {
 func (t *Table[S]) Delete(key events.Key) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	delete(t.folds, key)
+	if t.folds[key] != nil {
+		delete(t.folds, key)
+		t.order.Delete(key)
+	}
 }
 
 // Get gives the zero fold for a key with no history.
@@ -77,6 +96,15 @@ func (t *Table[S]) Each(visit func(*shell.Fold[S])) {
 	defer t.mu.RUnlock()
 	for _, fold := range t.folds {
 		visit(fold)
+	}
+}
+
+// After visits the folds that come after a namespace and a name, in order, until visit returns false.
+func (t *Table[S]) After(namespace, name string, visit func(*shell.Fold[S]) bool) {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	if t.order != nil {
+		t.order.AscendGreaterOrEqual(events.Key{Namespace: namespace, Name: name + "\x00"}, func(key events.Key) bool { return visit(t.folds[key]) })
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/cellactor/cellactor/client"
 	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/internal/backoff"
 )
 
 const (
@@ -57,7 +58,7 @@ func (l *link) watch(ctx context.Context, report func(error)) error {
 		if ctx.Err() == nil {
 			report(err)
 		}
-		if !pause(ctx, pingEvery) {
+		if !backoff.Sleep(ctx, pingEvery) {
 			return ctx.Err()
 		}
 	}
@@ -96,14 +97,4 @@ func (l *link) ping(ctx context.Context) error {
 		return nil
 	}
 	return err
-}
-
-// pause reports whether ctx outlasts d.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }

@@ -50,6 +50,9 @@ func (s *shift) gather(ctx context.Context, name cache.ObjectName) (f twin.Facts
 	if f.Holder, err = s.find(ctx, target); err != nil {
 		return f, err
 	}
+	if f.Holder != nil && client.HasExpired(f.Holder) {
+		f.Holder = nil
+	}
 	if s.Owner.Doubtful(f) {
 		if f.Pod, err = s.uncached(ctx, name); err != nil {
 			return f, err

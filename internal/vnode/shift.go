@@ -13,6 +13,7 @@ import (
 
 	"github.com/cellactor/cellactor/client"
 	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/backoff"
 )
 
 // A shift is the node's work on one log. All that it knows comes from the cluster
@@ -35,9 +36,9 @@ func attend(ctx context.Context, o Options, k *cluster, l *link) error {
 			if err := s.run(ctx); ctx.Err() == nil && !errors.Is(err, client.ErrNoController) {
 				o.Log.Warn("starting afresh", "error", err)
 			}
-			pause(ctx, time.Second)
+			backoff.Sleep(ctx, time.Second)
 		}
-		if !pause(ctx, 20*time.Millisecond) {
+		if !backoff.Sleep(ctx, 20*time.Millisecond) {
 			return ctx.Err()
 		}
 	}

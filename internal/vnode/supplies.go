@@ -18,6 +18,7 @@ import (
 
 	"github.com/cellactor/cellactor/client"
 	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/backoff"
 	"github.com/cellactor/cellactor/internal/vnode/twin"
 )
 
@@ -133,7 +134,7 @@ func (s *supplies) watchOriginal(ctx context.Context, supply twin.Supply) {
 			}
 			changes.Stop()
 		}
-		if !pause(ctx, wait.Jitter(2*time.Second, 1)) {
+		if !backoff.Sleep(ctx, wait.Jitter(2*time.Second, 1)) {
 			return
 		}
 	}

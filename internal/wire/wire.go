@@ -12,6 +12,8 @@ import (
 	"strings"
 	"time"
 
+	jsonv2 "github.com/go-json-experiment/json"
+	jsonv1 "github.com/go-json-experiment/json/v1"
 	"github.com/nats-io/nats.go"
 
 	"github.com/cellactor/cellactor/events"
@@ -39,9 +41,12 @@ func Subject(node string, direction Direction, verb string) string {
 // Inbox is the prefix of the only subjects on which a node gets replies.
 func Inbox(node string) string { return "_CELL." + events.Token(node) }
 
-// SharedInbox stands in for Inbox on a connection that many fake cells share.
-// No node can have this name, so no cell can listen here.
-const SharedInbox = "_CELL.SHARED"
+// Shared stands in for the node on a connection that many fake cells share. No
+// node can have this name, so no cell can speak or listen as it.
+const (
+	Shared      = "SHARED"
+	SharedInbox = "_CELL." + Shared
+)
 
 // MaxAddresses is the most that a host may say it has.
 const MaxAddresses = 64
@@ -79,7 +84,7 @@ var verbs = map[Direction]map[string]reactor.Message{
 		"update": protocol.Update{}, "session": OpenSession{}, "measure": Measure{}, "measure-node": MeasureNode{},
 		"account": protocol.AskAccount{},
 	},
-	FromAgent: {"heartbeat": protocol.Heartbeat{}, "report": protocol.Report{}, "output": Output{}, "fetch": Fetch{}},
+	FromAgent: {"heartbeat": protocol.Heartbeat{}, "report": protocol.Report{}, "output": Output{}, "fetch": Fetch{}, "pulse": protocol.Pulse{}},
 }
 
 // Verbs lists the last tokens of the subjects in a direction.
@@ -121,7 +126,7 @@ func request(ctx context.Context, conn *nats.Conn, node string, direction Direct
 		return response{}, fault.New(fault.Unreachable, "%s: %v", subject, err)
 	}
 	var r response
-	if err := json.Unmarshal(reply.Data, &r); err != nil {
+	if err := Unmarshal(reply.Data, &r); err != nil {
 		return response{}, fault.New(fault.Cell, "%s: the answer cannot be read: %v", subject, err)
 	}
 	if r.Error != nil {
@@ -144,6 +149,12 @@ func NodeOf(subject string) string {
 	return strings.ReplaceAll(strings.Split(subject, ".")[2], "_", ".")
 }
 
+// decoding is encoding/json's, without its first pass over the text.
+var decoding = jsonv2.JoinOptions(jsonv1.DefaultOptionsV1(), jsonv1.ReportErrorsWithLegacySemantics(false))
+
+// Unmarshal reads JSON just as Decode does.
+func Unmarshal[T any](data []byte, into *T) error { return jsonv2.Unmarshal(data, into, decoding) }
+
 // Decode reads a request that came on a Subject.
 func Decode(msg *nats.Msg) (reactor.Message, error) {
 	tokens := strings.Split(msg.Subject, ".")
@@ -152,7 +163,7 @@ func Decode(msg *nats.Msg) (reactor.Message, error) {
 		return nil, fault.New(fault.Cell, "this build does not know %s", msg.Subject)
 	}
 	value := reflect.New(reflect.TypeOf(example))
-	if err := json.Unmarshal(msg.Data, value.Interface()); err != nil {
+	if err := jsonv2.Unmarshal(msg.Data, value.Interface(), decoding); err != nil {
 		return nil, fmt.Errorf("%s: %w", msg.Subject, err)
 	}
 	return value.Elem().Interface().(reactor.Message), nil

@@ -64,6 +64,10 @@ func (u *Uplink) onMessage(c *cell, msg *nats.Msg) {
 			reply([]workload.Usage{usage}, err)
 		})
 	case protocol.Scrub:
+		if !hasAccess {
+			toAgent()
+			return
+		}
 		go within(lingerFor, func(ctx context.Context) {
 			c.hub.Linger(ctx, m.Claim)
 			toAgent()
@@ -75,6 +79,9 @@ func (u *Uplink) onMessage(c *cell, msg *nats.Msg) {
 
 func (c *cell) serveSession(body []byte) session.Response {
 	request, err := session.DecodeRequest(body)
+	if c.hub == nil {
+		err = errNoAccess
+	}
 	if err != nil {
 		return session.Response{{Kind: session.Failure, Data: []byte(err.Error())}}
 	}

@@ -6,7 +6,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -49,11 +49,11 @@ type Uplink struct {
 }
 
 type cell struct {
-	config       agent.Config
-	hub          *hub.Hub
-	subscription *nats.Subscription
-	// statuses has each pod's last, for an agent that is restarted.
-	statuses map[events.Claim]corev1.PodStatus
+	config agent.Config
+	// hub is nil for a fake cell.
+	hub *hub.Hub
+	// statuses has each pod's last, for a real cell's agent that is restarted.
+	statuses []agent.StatusChanged
 	heard    time.Time
 }
 
@@ -67,29 +67,50 @@ func New(conn *nats.Conn, log *slog.Logger) *Uplink {
 	return u
 }
 
-// Add starts a cell's agent. It listens before it sends its first heartbeat.
+// Add starts a real cell's agent. It listens before it sends its first heartbeat.
 func (u *Uplink) Add(config agent.Config) error {
+	if err := u.listen(config.Node); err != nil {
+		return err
+	}
+	u.enter(config)
+	u.system.Spawn(protocol.Agent(config.Node))
+	return nil
+}
+
+// listen takes a wildcard for the node too.
+func (u *Uplink) listen(node string) error {
+	_, err := u.conn.Subscribe(wire.Subject(node, wire.ToAgent, "*"), func(msg *nats.Msg) {
+		if c := u.cell(wire.NodeOf(msg.Subject)); c != nil {
+			u.onMessage(c, msg)
+		}
+	})
+	if err != nil {
+		return fmt.Errorf("listen for the controller: %w", err)
+	}
+	return nil
+}
+
+func (u *Uplink) enter(config agent.Config) {
+	c := &cell{config: config}
+	if access, has := config.Runtime.(workload.Access); has {
+		c.hub = hub.New(access)
+	}
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	address := protocol.Agent(config.Node)
-	access, _ := config.Runtime.(workload.Access)
-	c := &cell{config: config, hub: hub.New(access), statuses: map[events.Claim]corev1.PodStatus{}}
-	var err error
-	c.subscription, err = u.conn.Subscribe(wire.Subject(config.Node, wire.ToAgent, "*"), func(msg *nats.Msg) { u.onMessage(c, msg) })
-	if err != nil {
-		return fmt.Errorf("listen for %s: %w", address, err)
-	}
 	u.cells[config.Node] = c
-	u.system.Spawn(address)
-	return nil
+}
+
+func (u *Uplink) cell(node string) *cell {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	return u.cells[node]
 }
 
 // Remove stops a cell's agent.
 func (u *Uplink) Remove(node string) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	if c := u.cells[node]; c != nil {
-		_ = c.subscription.Unsubscribe() // It fails only on a closed connection.
+	if u.cells[node] != nil {
 		delete(u.cells, node)
 		u.system.Dismiss(protocol.Agent(node))
 	}
@@ -128,8 +149,8 @@ func (u *Uplink) newAgent(address reactor.Address, env reactor.Env) reactor.Reac
 		return removed{env}
 	}
 	if env.Crashes() > 0 {
-		for claim, status := range c.statuses {
-			env.Tell(address, agent.StatusChanged{Claim: claim, Status: status})
+		for _, change := range c.statuses {
+			env.Tell(address, change)
 		}
 	}
 	return agent.New(env, c.config)
@@ -152,9 +173,7 @@ func (u *Uplink) carry(ctx context.Context, request reactor.Request) (reactor.Re
 			return err
 		})
 	}
-	u.mu.Lock()
-	c := u.cells[node]
-	u.mu.Unlock()
+	c := u.cell(node)
 	if c == nil {
 		return nil, fault.New(fault.Cell, "the cell is gone")
 	}
@@ -166,9 +185,11 @@ func (u *Uplink) Status(claim events.Claim, status corev1.PodStatus) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	if c := u.cells[claim.Node]; c != nil {
-		maps.DeleteFunc(c.statuses, func(old events.Claim, _ corev1.PodStatus) bool { return old.Slot == claim.Slot })
-		c.statuses[claim] = status
-		u.system.Tell(protocol.Agent(claim.Node), agent.StatusChanged{Claim: claim, Status: status})
+		change := agent.StatusChanged{Claim: claim, Status: status}
+		if !c.config.Dozes {
+			c.statuses = append(slices.DeleteFunc(c.statuses, func(old agent.StatusChanged) bool { return old.Claim.Slot == claim.Slot }), change)
+		}
+		u.system.Tell(change.To(), change)
 	}
 }
 
@@ -204,9 +225,7 @@ func (u *Uplink) insist(ctx context.Context, node string, timeout time.Duration,
 		if cancel(); err == nil {
 			return nil
 		}
-		select {
-		case <-time.After(backoff.Quick.Delay(try, node)):
-		case <-ctx.Done():
+		if !backoff.Sleep(ctx, backoff.Quick.Delay(try, node)) {
 			return ctx.Err()
 		}
 	}

@@ -14,12 +14,12 @@ import (
 	"github.com/cellactor/cellactor/internal/testbed"
 )
 
-// Options are those of a controller on a free port, with a directory of its own.
+// Options are those of a controller on a free port, with a directory of its own. A restart loses its cells.
 func Options(t testing.TB) controller.Options {
 	settings := config.Default()
 	settings.Provider = fake.Name
 	return controller.Options{
-		Dir: datadir.Dir(t.TempDir()), Listen: "127.0.0.1:0", Config: settings,
+		Dir: datadir.Dir(t.TempDir()), Listen: "127.0.0.1:0", Config: settings, LoseFakeCells: true,
 		Log: slog.New(slog.DiscardHandler),
 	}
 }

@@ -51,13 +51,14 @@ const (
 	latency = 300 * time.Millisecond
 )
 
-func (c *cluster) Pod(fold shell.Fold[pod.State])   { c.store.Pods.Put(fold) }
-func (c *cluster) Node(fold shell.Fold[node.State]) { c.store.Nodes.Put(fold) }
-func (*cluster) Launch(shell.Fold[launch.State])    {}
-func (*cluster) Values(shell.Fold[values.State])    {}
-func (*cluster) Roster(shell.Fold[roster.State])    {}
+func (c *cluster) Pod(fold *shell.Fold[pod.State])   { c.store.Pods.Put(fold) }
+func (c *cluster) Node(fold *shell.Fold[node.State]) { c.store.Nodes.Put(fold) }
+func (*cluster) Launch(*shell.Fold[launch.State])    {}
+func (*cluster) Values(*shell.Fold[values.State])    {}
+func (*cluster) Forget(events.Key)                   {}
+func (*cluster) Roster(*shell.Fold[roster.State])    {}
 
-func (*cluster) DaemonSet(shell.Fold[daemonset.State]) {}
+func (*cluster) DaemonSet(*shell.Fold[daemonset.State]) {}
 
 func inCluster(t *testing.T, test func(*cluster)) { inClusterListing(t, 10*time.Second, test) }
 
@@ -74,7 +75,7 @@ func inClusterListing(t *testing.T, every time.Duration, test func(*cluster)) {
 			Launch:    launch.Rules{Deadline: 5 * time.Minute, Settle: ec2.Settle},
 			Dispenser: dispenser.Config{Catalog: func() provider.Catalog { return catalog }, MaxCells: 2000},
 			Health:    healthcheck.Config{Heartbeat: 10 * time.Second, UnknownAfter: 30 * time.Second, LostAfter: time.Minute},
-			ListEvery: every,
+			ListEvery: every, KeepClosed: 1000,
 		}, c, a.options.Log)
 		c.provider = p
 		c.system = actors.New(actors.Config{Kinds: fleet.Kinds, New: f.New, Log: a.options.Log,

@@ -1,17 +1,18 @@
 // Package fake is a provider whose cells are in memory and run no container. It
 // is for tests and benchmarks: each cell has the real agent, and all share one
-// connection. They end with the process.
+// connection. They end with the process, and the next revives them from the log.
 package fake
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"maps"
 	"runtime"
-	"slices"
 	"strings"
 	"sync"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/agent"
@@ -29,10 +30,19 @@ var types = []provider.InstanceType{
 	{Name: "fake.large", Architecture: runtime.GOARCH, MilliCPU: 64000, MemoryBytes: 256 << 30},
 }
 
-// An Uplink runs the cells' agents, as uplink.Uplink does.
+var infos = func() map[string]events.NodeInfo {
+	byType := map[string]events.NodeInfo{}
+	for _, t := range types {
+		byType[t.Name] = events.NodeInfo{Architecture: t.Architecture, AgentVersion: Name, Capacity: t.Capacity()}
+	}
+	return byType
+}()
+
+// An Uplink runs the cells' agents, as uplink.Shared does.
 type Uplink interface {
 	workload.Observer
 	Add(agent.Config) error
+	Adopt(agent.Config) error
 	Remove(node string)
 	Stop()
 }
@@ -42,8 +52,9 @@ type Provider struct {
 	uplink    Uplink
 	heartbeat time.Duration
 
-	mu       sync.Mutex
-	launches map[string][]events.Machine
+	mu sync.Mutex
+	// launched counts the machines of each launch.
+	launched map[string]int
 	cells    map[string]cell
 }
 
@@ -55,37 +66,67 @@ type cell struct {
 
 // New makes a provider whose cells' agents run on an uplink.
 func New(link Uplink, heartbeat time.Duration) *Provider {
-	return &Provider{uplink: link, heartbeat: heartbeat, launches: map[string][]events.Machine{}, cells: map[string]cell{}}
+	return &Provider{uplink: link, heartbeat: heartbeat, launched: map[string]int{}, cells: map[string]cell{}}
 }
 
 // Launch implements provider.Provider.
 func (p *Provider) Launch(_ context.Context, id string, shape events.Shape, count int) ([]events.Machine, error) {
-	size, known := provider.Catalog{Types: types}.Type(shape.InstanceType)
-	if !known {
-		return nil, fault.New(fault.Permanent, "there is no instance type %q", shape.InstanceType)
-	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for i := len(p.launches[id]); i < count; i++ {
+	var machines []events.Machine
+	for i := range max(count, p.launched[id]) {
 		machine := events.Machine{ID: fmt.Sprintf("%s-%.13s-%d", Name, id, i), Launch: id, Provider: Name, Shape: shape}
-		if err := p.boot(machine, size); err != nil {
-			return nil, err
+		if _, revived := p.cells[machine.ID]; i >= p.launched[id] && !revived {
+			config, err := p.build(machine)
+			if err == nil {
+				err = p.uplink.Add(config)
+			}
+			if err != nil {
+				return nil, err
+			}
 		}
-		p.launches[id] = append(p.launches[id], machine)
+		machines, p.launched[id] = append(machines, machine), max(i+1, p.launched[id])
 	}
-	return slices.Clone(p.launches[id]), nil
+	return machines, nil
 }
 
-func (p *Provider) boot(machine events.Machine, size provider.InstanceType) error {
+func (p *Provider) build(machine events.Machine) (agent.Config, error) {
+	info, known := infos[machine.InstanceType]
+	if !known {
+		return agent.Config{}, fault.New(fault.Permanent, "there is no instance type %q", machine.InstanceType)
+	}
 	ctx, stop := context.WithCancel(context.Background())
 	p.cells[machine.ID] = cell{machine, ctx, stop}
-	return p.uplink.Add(agent.Config{
-		Node:      machine.ID,
-		Heartbeat: p.heartbeat,
-		Runtime:   NewRuntime(ctx, p.uplink),
-		Disk:      &agent.Memory{},
-		Info:      events.NodeInfo{Architecture: runtime.GOARCH, AgentVersion: Name, Capacity: size.Capacity()},
-	})
+	return agent.Config{Node: machine.ID, Heartbeat: p.heartbeat, Runtime: NewRuntime(ctx, p.uplink), Disk: &agent.Memory{}, Info: info}, nil
+}
+
+// A Tenant is a pod that a cell was sent, with the last report that the log has of it.
+type Tenant struct {
+	Claim    events.Claim
+	Pod      *corev1.Pod
+	Status   corev1.PodStatus
+	Revision uint64
+}
+
+// Revive brings back a cell of an earlier process.
+func (p *Provider) Revive(machine events.Machine, tenants []Tenant) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	config, err := p.build(machine)
+	if err != nil {
+		return err
+	}
+	ledger := agent.Ledger{Incarnation: 1}
+	for _, t := range tenants {
+		ledger = ledger.AfterReport(t.Claim, t.Revision)
+	}
+	if err := errors.Join(config.Disk.Save(ledger), p.uplink.Adopt(config)); err != nil {
+		return err
+	}
+	for _, t := range tenants {
+		config.Runtime.(*pretendRuntime).resume(t)
+	}
+	return nil
 }
 
 // List implements provider.Provider.
@@ -93,8 +134,8 @@ func (p *Provider) List(context.Context) ([]events.Machine, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	machines := make([]events.Machine, 0, len(p.cells))
-	for _, id := range slices.Sorted(maps.Keys(p.cells)) {
-		machines = append(machines, p.cells[id].machine)
+	for _, c := range p.cells {
+		machines = append(machines, c.machine)
 	}
 	return machines, nil
 }

@@ -19,7 +19,7 @@ import (
 )
 
 type countingUplink struct {
-	*uplink.Uplink
+	*uplink.Shared
 	mu    sync.Mutex
 	boots map[string]int
 }
@@ -28,14 +28,14 @@ func (u *countingUplink) Add(config agent.Config) error {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	u.boots[config.Node]++
-	return u.Uplink.Add(config)
+	return u.Shared.Add(config)
 }
 
 func TestContract(t *testing.T) {
 	providertest.Run(t, func(t *testing.T) providertest.World {
 		conn, err := bustest.Start(t, t.TempDir()).Connect(nats.CustomInboxPrefix(wire.SharedInbox))
 		testbed.Must(t, err)
-		link := &countingUplink{Uplink: uplink.New(conn, slog.New(slog.DiscardHandler)), boots: map[string]int{}}
+		link := &countingUplink{Shared: uplink.NewShared(conn, time.Hour, slog.New(slog.DiscardHandler)), boots: map[string]int{}}
 		t.Cleanup(conn.Close)
 		t.Cleanup(link.Stop)
 		// Fake cells live in their provider, so a cluster keeps the one that it has.

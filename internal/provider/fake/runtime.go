@@ -23,14 +23,13 @@ type pretendRuntime struct {
 	life     context.Context
 	observer workload.Observer
 
-	mu sync.Mutex
-	// pods has what stops each one.
-	pods map[events.Claim]context.CancelFunc
+	mu   sync.Mutex
+	pods []*pretendPod
 }
 
-// NewRuntime makes the runtime of a fake cell, whose pods all stop when life ends.
+// NewRuntime makes the runtime of a fake cell, which gives up on its output when life ends.
 func NewRuntime(life context.Context, observer workload.Observer) workload.Runtime {
-	return &pretendRuntime{life: life, observer: observer, pods: map[events.Claim]context.CancelFunc{}}
+	return &pretendRuntime{life: life, observer: observer}
 }
 
 func (*pretendRuntime) Prepare(context.Context, workload.Workload) error { return nil }
@@ -39,12 +38,52 @@ func (*pretendRuntime) Update(workload.Workload)                         {}
 func (*pretendRuntime) Check() error                                     { return nil }
 
 func (r *pretendRuntime) Start(_ context.Context, w workload.Workload) error {
+	if p := (&pretendPod{Workload: w, startedAt: metav1.Now()}); r.add(p) {
+		go r.run(p)
+	}
+	return nil
+}
+
+// resume has nothing to say of a pod that has been reported, and that only runs on.
+func (r *pretendRuntime) resume(t Tenant) {
+	p := &pretendPod{Workload: workload.Workload{Claim: t.Claim, Pod: t.Pod}, startedAt: metav1.Now()}
+	for _, c := range t.Status.ContainerStatuses {
+		if c.State.Running != nil {
+			p.startedAt = c.State.Running.StartedAt
+		}
+		if c.RestartCount > 0 {
+			p.Restarts = withEntry(p.Restarts, c.Name, c.RestartCount)
+		}
+	}
+	r.add(p)
+	if t.Revision > 0 && !slices.ContainsFunc(t.Pod.Spec.Containers, func(c corev1.Container) bool { return len(scriptOf(c)) > 0 }) {
+		r.settle(p)
+	} else {
+		go r.run(p)
+	}
+}
+
+func withEntry(m map[string]int32, key string, value int32) map[string]int32 {
+	if m == nil {
+		m = map[string]int32{}
+	}
+	m[key] = value
+	return m
+}
+
+func (r *pretendRuntime) add(p *pretendPod) (isNew bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.pods[w.Claim] == nil {
-		running, stop := context.WithCancel(r.life)
-		r.pods[w.Claim] = stop
-		go r.run(running, w)
+	if r.find(p.Claim) != nil {
+		return false
+	}
+	r.pods = append(r.pods, p)
+	return true
+}
+
+func (r *pretendRuntime) find(claim events.Claim) *pretendPod {
+	if at := slices.IndexFunc(r.pods, func(p *pretendPod) bool { return p.Claim == claim }); at >= 0 {
+		return r.pods[at]
 	}
 	return nil
 }
@@ -52,8 +91,23 @@ func (r *pretendRuntime) Start(_ context.Context, w workload.Workload) error {
 func (r *pretendRuntime) Stop(claim events.Claim, _ time.Duration) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if stop := r.pods[claim]; stop != nil {
-		stop()
+	if p := r.find(claim); p != nil && !p.stopped {
+		p.stopped = true
+		r.reportIfStopped(p)
+	}
+}
+
+// settle is for a pod that has nothing left to do but be stopped.
+func (r *pretendRuntime) settle(p *pretendPod) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	p.settled = true
+	r.reportIfStopped(p)
+}
+
+func (r *pretendRuntime) reportIfStopped(p *pretendPod) {
+	if p.settled && p.stopped {
+		go r.observer.Status(p.Claim, p.status(true))
 	}
 }
 
@@ -61,51 +115,61 @@ func (r *pretendRuntime) Remove(_ context.Context, claim events.Claim) error {
 	r.Stop(claim, 0)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	delete(r.pods, claim)
+	r.pods = slices.DeleteFunc(r.pods, func(p *pretendPod) bool { return p.Claim == claim })
 	return nil
 }
 
 func (r *pretendRuntime) Has(claim events.Claim) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.pods[claim] != nil
+	return r.find(claim) != nil
 }
 
-func (r *pretendRuntime) run(running context.Context, w workload.Workload) {
-	p := pretendPod{Workload: w, startedAt: metav1.Now(), exits: map[string]int32{}}
-	r.observer.Status(w.Claim, p.status(false))
-	for _, c := range w.Pod.Spec.Containers {
-		switch words := slices.Concat(c.Command, c.Args); {
-		case len(words) == 2 && words[0] == "exit":
+// scriptOf is empty for a container that runs until it is stopped.
+func scriptOf(c corev1.Container) []string {
+	if words := slices.Concat(c.Command, c.Args); len(words) == 2 && words[0] == "exit" || len(words) > 0 && words[0] == "echo" {
+		return words
+	}
+	return nil
+}
+
+func (r *pretendRuntime) run(p *pretendPod) {
+	r.observer.Status(p.Claim, p.status(false))
+	for _, c := range p.Pod.Spec.Containers {
+		switch words := scriptOf(c); {
+		case len(words) == 0:
+		case words[0] == "exit":
 			code, _ := strconv.ParseUint(words[1], 10, 8)
-			p.exits[c.Name] = int32(code)
-		case len(words) > 0 && words[0] == "echo":
+			p.exits = withEntry(p.exits, c.Name, int32(code))
+		default:
 			text := []byte(strings.Join(words[1:], " ") + "\n")
 			chunk := output.Chunk{Container: c.Name, Run: p.run(), Data: text, Marks: []output.Mark{{Time: time.Now()}}}
-			if r.observer.Output(r.life, w.Claim, chunk) != nil {
+			if r.observer.Output(r.life, p.Claim, chunk) != nil {
 				return
 			}
-			p.exits[c.Name] = 0
+			p.exits = withEntry(p.exits, c.Name, 0)
 		}
 	}
 	if len(p.exits) > 0 {
 		status := p.status(false)
-		if r.observer.Status(w.Claim, status); status.Phase != corev1.PodRunning {
+		if r.observer.Status(p.Claim, status); status.Phase != corev1.PodRunning {
 			return
 		}
 	}
-	context.AfterFunc(running, func() { r.observer.Status(w.Claim, p.status(true)) })
+	r.settle(p)
 }
 
 type pretendPod struct {
 	workload.Workload
 	startedAt metav1.Time
 	exits     map[string]int32
+	// settled and stopped are guarded by the runtime's mutex.
+	settled, stopped bool
 }
 
-func (p pretendPod) run() output.Run { return output.Run{Attempt: p.Claim.Attempt} }
+func (p *pretendPod) run() output.Run { return output.Run{Attempt: p.Claim.Attempt} }
 
-func (p pretendPod) status(stopped bool) corev1.PodStatus {
+func (p *pretendPod) status(stopped bool) corev1.PodStatus {
 	status := corev1.PodStatus{Phase: corev1.PodSucceeded}
 	ready, live := corev1.ConditionTrue, false
 	for _, spec := range p.Pod.Spec.Containers {
@@ -127,7 +191,7 @@ func (p pretendPod) status(stopped bool) corev1.PodStatus {
 	return status
 }
 
-func (p pretendPod) container(spec corev1.Container, stopped bool) corev1.ContainerStatus {
+func (p *pretendPod) container(spec corev1.Container, stopped bool) corev1.ContainerStatus {
 	c := corev1.ContainerStatus{Name: spec.Name, Image: spec.Image, ContainerID: p.run().ContainerID(), RestartCount: p.Restarts[spec.Name]}
 	code, exited := p.exits[spec.Name]
 	if !exited && !stopped {

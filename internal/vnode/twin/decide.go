@@ -38,7 +38,7 @@ const (
 type Facts struct {
 	// Pod is the cluster's, if it has one on this node. It may be out of date unless Doubtful.
 	Pod *corev1.Pod
-	// Holder is the controller's pod that has the name. Twin is the one with Pod's UID, even if deleted.
+	// Holder is the controller's pod that has the name. Twin is the one with Pod's UID, even if that is gone.
 	Holder, Twin *corev1.Pod
 	// News are the name's commits from NewsAfter on, read after Holder and Twin.
 	News []events.Commit
@@ -123,7 +123,7 @@ func (f Facts) behind() bool {
 	}
 	last := f.News[len(f.News)-1]
 	if known := cmp.Or(f.Twin, f.Holder); known != nil {
-		return last.Seq > seqOf(known)
+		return last.Seq > seqOf(known) && !client.HasExpired(known) // That is found whatever has come after it.
 	}
 	// The controller knows of no pod, which is right if the last is archived, or is another's and deleted.
 	deleted := false
@@ -132,7 +132,7 @@ func (f Facts) behind() bool {
 			switch event.(type) {
 			case events.PodCreated:
 				deleted = false
-			case events.PodDeleted:
+			case events.PodDeleted, events.PodExpired:
 				deleted = f.Pod == nil || commit.UID != string(f.Pod.UID)
 			case events.Archived:
 				deleted = true
@@ -213,7 +213,7 @@ func (o Owner) follow(f Facts) (step Step) {
 		}
 	}
 	switch {
-	case stage == commands.StageDeleted:
+	case client.IsGone(twin):
 		step.Remove = awaitsRemoval(pod)
 	case pod.DeletionTimestamp != nil:
 		step.Delete = deletion(twin, cmp.Or(*pod.DeletionGracePeriodSeconds, leastGrace), f.Now)

@@ -1,0 +1,89 @@
+package controller
+
+import (
+	"context"
+	"fmt"
+	"hash/maphash"
+	"runtime"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/cellactor/cellactor/eventlog"
+	"github.com/cellactor/cellactor/internal/fleet"
+)
+
+// replay reads the snapshot and the rest of the log before any actor runs, so that none acts on part of it.
+func (c *Controller) replay(ctx context.Context) error {
+	settings, err := c.fleetConfig(ctx)
+	if err != nil {
+		return err
+	}
+	c.users.Catalog = settings.Dispenser.Catalog
+	c.fleet = fleet.New(settings, observer{c}, c.Log)
+	fold := func(record eventlog.Record) error { return c.fleet.Replay(ctx, c.events, record) }
+	if err := sideBySide(ctx, c.readHistory, fold); err != nil {
+		return fmt.Errorf("replay the log: %w", err)
+	}
+	return nil
+}
+
+func (c *Controller) readHistory(ctx context.Context, visit func(eventlog.Record) error) error {
+	file, err := c.openSnapshot(ctx)
+	if file != nil {
+		defer file.Close()
+		c.reading, err = file.Cover.Reading, file.Each(visit)
+	}
+	if err != nil {
+		return err
+	}
+	last, err := c.events.Last(ctx)
+	if err != nil {
+		return err
+	}
+	_, err = eventlog.Read(ctx, c.events, c.reading.Last, last, func(record eventlog.Record) error {
+		c.reading.add(record)
+		return visit(record)
+	})
+	return err
+}
+
+// takeIn is for the records that come after the replay, and before the resume.
+func (c *Controller) takeIn(record eventlog.Record) error {
+	err := c.fleet.Replay(c.life, c.events, record)
+	if err == nil {
+		c.reading.add(record)
+	}
+	return err
+}
+
+// sideBySide folds on every core, and each entity's records in order.
+func sideBySide(ctx context.Context, read func(context.Context, func(eventlog.Record) error) error, fold func(eventlog.Record) error) error {
+	const laneLength = 1024
+	all, ctx := errgroup.WithContext(ctx)
+	lanes, seed := make([]chan eventlog.Record, runtime.GOMAXPROCS(0)), maphash.MakeSeed()
+	for i := range lanes {
+		lanes[i] = make(chan eventlog.Record, laneLength)
+		all.Go(func() error {
+			for record := range lanes[i] {
+				if err := fold(record); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	all.Go(func() error {
+		for _, lane := range lanes {
+			defer close(lane)
+		}
+		return read(ctx, func(record eventlog.Record) error {
+			select {
+			case lanes[maphash.String(seed, record.Key.Name)%uint64(len(lanes))] <- record:
+				return nil
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		})
+	})
+	return all.Wait()
+}
