@@ -19,7 +19,7 @@ export GOFLAGS += -trimpath
 # Shared between checkouts, it reports one's findings in another, where no nolint applies.
 export GOLANGCI_LINT_CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/cellactor-lint/$(firstword $(shell pwd | cksum))
 
-.PHONY: chaos fuzz sim mutants build program linux-amd64 linux-arm64 lint test test-all bench-recovery bench-audit demo dist clean runc nats
+.PHONY: chaos fuzz sim mutants build program linux-amd64 linux-arm64 lint test test-all bench bench-recovery bench-audit demo dist clean runc nats
 
 BUILD := go build -ldflags '-s -X github.com/cellactor/cellactor/internal/program.version=$(VERSION)'
 # EC2 cells run the program itself, so it has a twin for each other architecture.
@@ -62,6 +62,13 @@ fuzz:
 			go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZ_FOR) $$package || exit; \
 		done; \
 	done
+
+BENCH ?= Against|Scale
+ROUNDS ?= 3
+
+# The peers must be on PATH; docs/performance.md says where to get them.
+bench: $(RUNC)
+	go test -tags e2e -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 2h ./e2e -bench.rounds $(ROUNDS)
 
 bench-recovery: $(RUNC)
 	go test -tags e2e -run '^$$' -bench Recovery -benchtime 3x -timeout 30m ./e2e

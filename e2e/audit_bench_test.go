@@ -5,7 +5,6 @@ package e2e
 import (
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -60,11 +59,7 @@ func (s *site) measure(b *testing.B, rounds int, args string) (median time.Durat
 		p := start(b, s.command("sh", "-c", "exec cellactor "+args))
 		for look := time.Tick(10 * time.Millisecond); p.running(); {
 			// A child's own figure would count what this process had when it forked.
-			status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.command.Process.Pid))
-			_, peak, _ := strings.Cut(string(status), "VmHWM:")
-			var kiB float64
-			_, _ = fmt.Sscan(peak, &kiB) // It has none once it has ended.
-			peakMiB = max(peakMiB, kiB/1024)
+			peakMiB = max(peakMiB, mebibytesOf(peakResident, p.command.Process.Pid))
 			select {
 			case <-look:
 			case <-p.exited:

@@ -33,12 +33,7 @@ type kube struct {
 func onKube(t *testing.T, test func(*kube)) {
 	t.Helper()
 	onSite(t, func(s *site) {
-		k := &kube{site: s, ControlPlane: testbed.NewControlPlane(t, filepath.Join(s.home, "kube"))}
-		s.env = append(s.env, "KUBECONFIG="+k.Path("admin.kubeconfig"))
-		k.accompany(k.Core()...)
-		k.await("ok", "get", "--raw", "/readyz")
-		k.accompany(k.Controllers()...)
-		s.Cleanup(k.explainKube)
+		k := startKube(s)
 		k.await("kube-node-lease", "get", "namespaces")
 		k.kubectl("apply", "-f", inRepository(s, "deploy/rbac.yaml")).ok()
 		k.kubectl("create", "clusterrolebinding", "kubelet-client", "--clusterrole", "system:kubelet-api-admin", "--user", testbed.KubeletClient).ok()
@@ -46,6 +41,16 @@ func onKube(t *testing.T, test func(*kube)) {
 		k.await("default", "get", "serviceaccount/default", "configmap/kube-root-ca.crt")
 		test(k)
 	})
+}
+
+func startKube(s *site) *kube {
+	k := &kube{site: s, ControlPlane: testbed.NewControlPlane(s, filepath.Join(s.home, "kube"))}
+	s.env = append(s.env, "KUBECONFIG="+k.Path("admin.kubeconfig"))
+	k.accompany(k.Core()...)
+	k.await("ok", "get", "--raw", "/readyz")
+	k.accompany(k.Controllers()...)
+	s.Cleanup(k.explainKube)
+	return k
 }
 
 func inRepository(t testing.TB, path string) string {

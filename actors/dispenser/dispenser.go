@@ -199,7 +199,7 @@ func (d *dispenser) nodeChanged(node protocol.NodeSummary) {
 		if c := d.stock.cells[machine.ID]; c != nil {
 			c.fresh = true
 		}
-	case node.Terminated:
+	case node.Terminated && before != nil:
 		d.freeQuota(machine.Market)
 	case before != nil && d.isTakenAsPlanned(before, node):
 		return
@@ -217,8 +217,8 @@ func (d *dispenser) isTakenAsPlanned(before *cell, node protocol.NodeSummary) bo
 }
 
 func (d *dispenser) launchChanged(launch protocol.LaunchSummary) {
-	d.stock.updateLaunch(launch, d.menu.catalog)
-	if launch.Trouble != "" {
+	// One that closed long ago is heard of again whenever it is loaded.
+	if awaited := d.stock.updateLaunch(launch, d.menu.catalog); launch.Trouble != "" && (awaited || launch.Open) {
 		d.setBack(launch)
 	}
 	d.planSoon()

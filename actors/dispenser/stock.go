@@ -128,14 +128,16 @@ func (s *stock) update(node protocol.NodeSummary, catalog provider.Catalog) (bef
 	return before
 }
 
-func (s *stock) updateLaunch(launch protocol.LaunchSummary, catalog provider.Catalog) {
+func (s *stock) updateLaunch(launch protocol.LaunchSummary, catalog provider.Catalog) (awaited bool) {
+	before := len(s.orders)
 	s.orders = slices.DeleteFunc(s.orders, func(o *order) bool {
 		o.recorded = o.recorded || o.launch.ID == launch.ID
 		return o.launch.ID == launch.ID
 	})
-	if launch.Open {
+	if awaited = len(s.orders) < before; launch.Open {
 		s.orders = append(s.orders, &order{launch: launch, cost: dollars(catalog.Cost(launch.Shape)), recorded: true})
 	}
+	return awaited
 }
 
 // outstanding counts the machines of an order that are not cells now.

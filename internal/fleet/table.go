@@ -91,22 +91,20 @@ func (t *table[S]) mayOwe(state S) (may bool) {
 
 func (t *table[S]) newShell(key events.Key, env reactor.Env) reactor.Reactor {
 	start := t.get(key)
-	known := start.Seq > 0
 	s := shell.New(env, t.rules, start, func(fold shell.Fold[S]) {
 		kept := t.put(fold)
-		// The end of an entity that has only been recalled is no news.
-		if before, summary := t.publish(kept); summary != nil && (known || summary.Live()) {
+		if before, summary := t.publish(kept); summary != nil {
 			for _, watcher := range t.watchers {
 				if concerns(watcher, before, summary) {
 					env.Tell(watcher, summary)
 				}
 			}
 		}
-		if known = true; key == events.ClusterKey {
+		if key == events.ClusterKey {
 			t.fleet.wakeIfResumed(env)
 		}
 	})
-	s.Paused, s.Unsure = t.fleet.Paused, t.forgets && !known
+	s.Paused, s.Unsure = t.fleet.Paused, t.forgets && start.Seq == 0
 	return s
 }
 

@@ -147,7 +147,7 @@ var mutants = []struct{ rule, file, old, broken string }{
 	{"a conflict is checked for our own commit", "internal/shell/shell.go",
 		`bytes.Equal(records[0].Data, entry.Data) {`, `(true || bytes.Equal(records[0].Data, entry.Data)) {`},
 	{"what has left memory is loaded before it is refused", "internal/fleet/table.go",
-		`t.fleet.Paused, t.forgets && !known`, `t.fleet.Paused, false`},
+		`t.fleet.Paused, t.forgets && start.Seq == 0`, `t.fleet.Paused, false`},
 	{"a replay loads the past that it has forgotten", "internal/fleet/table.go",
 		`t.forgets && LacksPast(record)`, `false && LacksPast(record)`},
 	{"a stub needs nothing before it", "internal/shell/fold.go",

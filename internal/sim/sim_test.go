@@ -25,3 +25,10 @@ func TestASeedGivesTheSameTraceTwice(t *testing.T) {
 		t.Errorf("40 seeds gave %d different traces", len(distinct))
 	}
 }
+
+// Another controller carries a launch to its end before the one that ordered it hears of its own commit.
+func TestALaunchThatIsFirstSeenClosedIsNotAwaited(t *testing.T) {
+	if result := Run(1346); result.Violation != "" {
+		t.Fatalf("%s\n%s", result.Transcript(), result.Violation)
+	}
+}

@@ -1,0 +1,120 @@
+//go:build e2e && linux
+
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	specs "github.com/opencontainers/runtime-spec/specs-go"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/cellactor/cellactor/internal/testbed"
+)
+
+const containersARound = 10
+
+// BenchmarkAgainstPodman starts one real container at a time, from an image that is there, always with the same runc.
+func BenchmarkAgainstPodman(b *testing.B) {
+	testbed.NeedRoot(b)
+	var ours, podman, runc, agent, listing []float64
+	for range *benchRounds {
+		stage(b, "cellactor", func(b *testing.B) {
+			d := &driver{site: newSite(b)}
+			d.pod = d.realPod
+			d.start(warm("local", containersARound, strconv.Quote(d.busybox())))
+			d.awaitIdleCells(containersARound)
+			d.awaitQuiet()
+			for _, node := range decode[corev1.NodeList](b, d.run("get", "nodes", "-o", "json").ok()).Items {
+				agent = append(agent, mebibytesOf(resident, d.agentOf(node.Name).Pid))
+			}
+			ours = append(ours, median(oneByOne(b, d, "pod", containersARound)))
+			listing = append(listing, inTurn(containersARound, func(int) { d.run("get", "pods").ok("pod-0") })...)
+		})
+		stage(b, "podman", func(b *testing.B) { podman = append(podman, median(newBareSite(b).timePodman())) })
+		stage(b, "runc", func(b *testing.B) { runc = append(runc, median(newBareSite(b).timeRunc())) })
+	}
+	board := newScoreboard(b, "cellactor", "peer")
+	board.compare("a real container, and podman kube play: ms", ours, podman, atMost(1.0/3))
+	board.compare("a real container, and runc run: ms", ours, runc, atMost(3))
+	board.state("an idle agent: MiB", median(agent), atMost(30))
+	board.state("cellactor get pods: ms", median(listing), atMost(100))
+}
+
+func (s *site) realPod(name string) *corev1.Pod {
+	pod := benchPod(name)
+	pod.Spec.Containers[0].Image, pod.Spec.TerminationGracePeriodSeconds = s.busybox(), new(int64(0))
+	return pod
+}
+
+// awaitQuiet returns once the cells have their image, and all processes have been idle for a moment.
+func (s *site) awaitQuiet() {
+	var cpu time.Duration
+	until(s, func() error {
+		before := cpu
+		cpu = cpuOf(slices.DeleteFunc(processes(), func(pid int) bool { return pid == os.Getpid() })...)
+		if cpu != before || s.registry.Requests("GET /v2/busybox/blobs") == 0 {
+			return errors.New("the cells are still busy")
+		}
+		return nil
+	})
+}
+
+func (s *site) timePodman() []float64 {
+	testbed.NeedProgram(s, "podman")
+	s.env = append(s.env, "CONTAINERS_CONF="+s.write("containers.conf", fmt.Sprintf(`
+[containers]
+default_ulimits = []
+[network]
+network_backend = "netavark"
+network_config_dir = %q
+[engine]
+runtime = "runc"
+cgroup_manager = "cgroupfs"
+events_logger = "none"
+infra_image = %q
+infra_command = "/bin/cat"
+`, filepath.Join(s.home, "networks"), s.busybox())))
+	// Its run directory has a limit on its length.
+	run, err := os.MkdirTemp("/tmp", "podman-")
+	testbed.Must(s, err)
+	podman := func(args ...string) {
+		s.Helper()
+		start(s, s.command("podman", append([]string{"--root", filepath.Join(s.home, "podman"), "--runroot", run, "--tmpdir", run + "/tmp"}, args...)...)).wait().ok()
+	}
+	s.Cleanup(func() {
+		podman("pod", "rm", "--all", "--force", "--time", "0")
+		podman("system", "reset", "--force")
+		// It leaves its tables, in the network namespace that the benchmarks have made.
+		start(s, s.command("nft", "flush", "ruleset")).wait().ok()
+		testbed.Must(s, os.RemoveAll(run))
+	})
+	podman("pull", "--tls-verify=false", s.busybox())
+	play := func(i int) { podman("kube", "play", s.write("pod.json", encode(s, s.realPod(fmt.Sprint("pod-", i))))) }
+	play(containersARound) // The first makes the network.
+	return inTurn(containersARound, play)
+}
+
+// timeRunc runs true, with no network, in a root that is ready.
+func (s *site) timeRunc() []float64 {
+	runc := func(args ...string) {
+		start(s, s.command("runc", append([]string{"--root", filepath.Join(s.home, "runc")}, args...)...)).wait().ok()
+	}
+	busybox, err := os.ReadFile(testbed.NeedProgram(s, "busybox"))
+	testbed.Must(s, err)
+	testbed.Must(s, os.Mkdir(filepath.Join(s.home, "rootfs"), 0o755))
+	testbed.Must(s, os.WriteFile(filepath.Join(s.home, "rootfs", "true"), busybox, 0o755))
+	runc("spec")
+	text, err := os.ReadFile(filepath.Join(s.home, "config.json"))
+	testbed.Must(s, err)
+	spec := decode[specs.Spec](s, string(text))
+	spec.Process.Args, spec.Process.Terminal = []string{"/true"}, false
+	s.write("config.json", encode(s, spec))
+	return inTurn(containersARound, func(i int) { runc("run", fmt.Sprint("bench-", os.Getpid(), "-", i)) })
+}
