@@ -90,6 +90,7 @@ demo: $(RUNC)
 	go run ./examples/demo bin/cellactor
 
 dist:
+	rm -rf dist
 	go run ./internal/dist -version "$(VERSION)"
 
 clean:
