@@ -83,6 +83,7 @@ func TestFromTheEmbeddedServerToAClusterWithAStandby(t *testing.T) {
 		}
 		s.run("restore", "backup", "--key-file", key, "--nats", clusterURL).ok("restored the log")
 		s.run("restore", "backup", "--key-file", key).exits(1, "has a log already")
+		s.run("cluster-config", "--out", "again").ok("--nats " + clusterURL)
 		s.run("up", "--listen", "127.0.0.1:0").exits(1, "uses a NATS cluster")
 
 		s.up()

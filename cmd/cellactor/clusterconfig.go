@@ -36,6 +36,11 @@ gives files that fit the first's, as for a server that is to be replaced.`,
 			if options.Dir, err = globals.DataDir(); err != nil {
 				return err
 			}
+			known, err := options.Dir.Cluster()
+			if err != nil {
+				return err
+			}
+			options.Servers = cmp.Or(options.Servers, known, trialServers)
 			url, err := clusterconfig.Write(options)
 			if err != nil {
 				return err
@@ -46,7 +51,7 @@ gives files that fit the first's, as for a server that is to be replaced.`,
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&options.Servers, "servers", "127.0.0.1:4222,127.0.0.1:4223,127.0.0.1:4224", "each as HOST or HOST:PORT; its routes take the port that is 2000 higher")
+	flags.StringVar(&options.Servers, "servers", "", "each as HOST or HOST:PORT; its routes take the port that is 2000 higher (default the data directory's cluster, else "+trialServers+")")
 	flags.StringVarP(&options.Out, "out", "o", "cellactor-cluster", "the directory to write, which must be absent or empty")
 	flags.StringVar(&options.InstallDir, "install-dir", "", "where a server's files will be on its machine (default where they are written)")
 	flags.StringVar(&options.StoreDir, "store-dir", "", "where a server keeps its streams (default store, beside its files)")
@@ -54,4 +59,7 @@ gives files that fit the first's, as for a server that is to be replaced.`,
 	return cmd
 }
 
-const leastStore = 256 << 20
+const (
+	leastStore   = 256 << 20
+	trialServers = "127.0.0.1:4222,127.0.0.1:4223,127.0.0.1:4224"
+)
