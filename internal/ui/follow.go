@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/cellactor/cellactor/client"
+	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/internal/archive"
 	"github.com/cellactor/cellactor/internal/audit"
 )
@@ -41,6 +42,9 @@ func (f *follower) run(ctx context.Context) error {
 		err := f.session(ctx)
 		if ctx.Err() != nil {
 			return ctx.Err()
+		}
+		if commands.CodeOf(err) == commands.Forbidden {
+			return fmt.Errorf("the page needs a user who may read all of the log: %w", err)
 		}
 		if before, _ := f.board.read(); before.status.Lost == "" {
 			f.Warn(err.Error() + "; trying again")
