@@ -2,8 +2,9 @@
 # it has no pod until a workload, a warm pool or a host brings a node.
 #
 #   cellactor apply -f examples/daemonset.yaml -f examples/service.yaml
+#   cellactor rollout status ds/load
 #   cellactor get daemonsets
-#   cellactor logs -l app=load
+#   cellactor logs -f -l app=load
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:

@@ -1,8 +1,9 @@
 # A controller that buys an EC2 instance for each pod. docs/ec2.md makes what it names;
 # put in your own IDs and address.
 #
-#   cellactor doctor --config examples/ec2/cellactor.yaml --launch
-#   cellactor up --config examples/ec2/cellactor.yaml
+#   cellactor doctor --config examples/ec2/cellactor.yaml
+#   cellactor up --config examples/ec2/cellactor.yaml &
+#   cellactor apply -f examples/job.yaml --dry-run
 provider: ec2
 limits:
   maxCells: 20
