@@ -29,7 +29,7 @@ func Main(version string, extra ...func(*Globals) *cobra.Command) int {
 
 	globals := &Globals{}
 	defer globals.close()
-	err := newRoot(globals, version, extra).ExecuteContext(ctx)
+	err := NewRoot(globals, version, extra...).ExecuteContext(ctx)
 	if code, ok := errors.AsType[exitError](err); ok {
 		return int(code)
 	}
@@ -45,7 +45,8 @@ func Main(version string, extra ...func(*Globals) *cobra.Command) int {
 	return 1
 }
 
-func newRoot(globals *Globals, version string, extra []func(*Globals) *cobra.Command) *cobra.Command {
+// NewRoot gives the tree of all commands.
+func NewRoot(globals *Globals, version string, extra ...func(*Globals) *cobra.Command) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "cellactor",
 		Short: "Run each Kubernetes pod in a cell of its own",

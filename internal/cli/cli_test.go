@@ -25,7 +25,7 @@ func TestEveryCommandHasHelpWithAnExample(t *testing.T) {
 			check(child)
 		}
 	}
-	check(newRoot(&Globals{}, "test", nil))
+	check(NewRoot(&Globals{}, "test"))
 }
 
 func TestTablesHoldNoControlCharacters(t *testing.T) {

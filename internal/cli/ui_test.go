@@ -15,7 +15,7 @@ import (
 
 func TestUIPrintsAURLThatFollowsTheLog(t *testing.T) {
 	printed, stdout := io.Pipe()
-	root := newRoot(&Globals{}, "test", nil)
+	root := NewRoot(&Globals{}, "test")
 	root.SetOut(stdout)
 	root.SetArgs([]string{"ui", "--data-dir", string(controllertest.Start(t))})
 	ctx, interrupt := context.WithCancel(t.Context())
