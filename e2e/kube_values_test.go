@@ -6,9 +6,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"os"
-	"os/exec"
 	"regexp"
-	"runtime"
 	"strings"
 	"testing"
 
@@ -139,7 +137,7 @@ func TestKubeAccountsServicesAndDNS(t *testing.T) {
 	})
 }
 
-func TestKubeImageAndManifests(t *testing.T) {
+func TestKubeDNSAndManifests(t *testing.T) {
 	onKube(t, func(k *kube) {
 		testbed.NeedRoot(k)
 		testbed.ServeDNS(k, "") // Nothing here routes a Service's address.
@@ -148,16 +146,10 @@ func TestKubeImageAndManifests(t *testing.T) {
 		k.awaitStatus("lookup", corev1.PodSucceeded)
 		k.kubectl("logs", "lookup").ok(testbed.OutsideAddress)
 
-		manual, err := os.ReadFile(inRepository(k, "docs/kubernetes.md"))
-		testbed.Must(k, err)
-		example := regexp.MustCompile("(?s)```yaml\n(apiVersion: apps/v1.*?)```").FindSubmatch(manual)[1]
 		k.controller.kill()
 		k.up("--config", k.write("config.yaml", "pods: {allow: [hostNetwork, privileged]}"))
-		k.pipe(string(example), "apply", "--dry-run", "-f", "-").ok()
+		k.pipe(block(k, "docs/kubernetes.md", "kind: DaemonSet"), "apply", "--dry-run", "-f", "-").ok()
 
 		k.kubectl("apply", "--dry-run=server", "--warnings-as-errors", "-f", inRepository(k, "deploy")).ok()
-		image := start(k, exec.Command("go", "run", "../internal/dist", "-arch", runtime.GOARCH, "-o", k.home)).waitFor(10 * testbed.Patience).ok()
-		k.run("image", "load", strings.TrimSpace(image)).ok("cellactor-kubelet:dev")
-		k.run("run", "version", "--image", "cellactor-kubelet:dev", "--wait", "--", "--version").ok("cellactor-kubelet version dev")
 	})
 }

@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"errors"
 	"net"
 	"os"
 	"os/exec"
@@ -124,11 +123,17 @@ func (s *site) becomePlainUser() {
 	s.Helper()
 	testbed.NeedRoot(s)
 	const id = 60123
-	// The runc on PATH may be where only root can reach it.
-	runc, err := os.ReadFile(testbed.NeedProgram(s, "runc"))
+	s.bringHome("runc")
+	testbed.Must(s, os.Chown(s.home, id, id))
+	s.user, s.path, s.env = &syscall.Credential{Uid: id, Gid: id}, s.home, append(s.env, "USER=plain")
+}
+
+// bringHome copies a program, which may be where only root can reach it.
+func (s *site) bringHome(name string) {
+	s.Helper()
+	program, err := os.ReadFile(testbed.NeedProgram(s, name))
 	testbed.Must(s, err)
-	testbed.Must(s, errors.Join(os.WriteFile(filepath.Join(s.home, "runc"), runc, 0o755), os.Chown(s.home, id, id)))
-	s.user, s.path = &syscall.Credential{Uid: id, Gid: id}, s.home
+	testbed.Must(s, os.WriteFile(filepath.Join(s.home, name), program, 0o755))
 }
 
 func TestAnUnprivilegedUser(t *testing.T) {
