@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	v1 "github.com/google/go-containerregistry/pkg/v1"
 	specs "github.com/opencontainers/runtime-spec/specs-go"
 	corev1 "k8s.io/api/core/v1"
 
@@ -68,6 +69,7 @@ func (s *site) awaitQuiet() {
 
 func (s *site) timePodman() []float64 {
 	testbed.NeedProgram(s, "podman")
+	pause := s.registry.Push(s, "pause:1", testbed.Image(s, v1.Config{Entrypoint: []string{"/bin/busybox", "sleep", "100000"}}, testbed.Layer(s, testbed.Dir("bin", 0o755), testbed.File("bin/busybox", 0o755, string(s.busyboxProgram())))))
 	s.env = append(s.env, "CONTAINERS_CONF="+s.write("containers.conf", fmt.Sprintf(`
 [containers]
 default_ulimits = []
@@ -79,8 +81,7 @@ runtime = "runc"
 cgroup_manager = "cgroupfs"
 events_logger = "none"
 infra_image = %q
-infra_command = "/bin/cat"
-`, filepath.Join(s.home, "networks"), s.busybox())))
+`, filepath.Join(s.home, "networks"), pause)))
 	// Its run directory has a limit on its length.
 	run, err := os.MkdirTemp("/tmp", "podman-")
 	testbed.Must(s, err)
@@ -95,7 +96,7 @@ infra_command = "/bin/cat"
 		start(s, s.command("nft", "flush", "ruleset")).wait().ok()
 		testbed.Must(s, os.RemoveAll(run))
 	})
-	podman("pull", "--tls-verify=false", s.busybox())
+	podman("pull", "--tls-verify=false", s.busybox(), pause)
 	play := func(i int) { podman("kube", "play", s.write("pod.json", encode(s, s.realPod(fmt.Sprint("pod-", i))))) }
 	play(containersARound) // The first makes the network.
 	return inTurn(containersARound, play)
@@ -106,10 +107,8 @@ func (s *site) timeRunc() []float64 {
 	runc := func(args ...string) {
 		start(s, s.command("runc", append([]string{"--root", filepath.Join(s.home, "runc")}, args...)...)).wait().ok()
 	}
-	busybox, err := os.ReadFile(testbed.NeedProgram(s, "busybox"))
-	testbed.Must(s, err)
 	testbed.Must(s, os.Mkdir(filepath.Join(s.home, "rootfs"), 0o755))
-	testbed.Must(s, os.WriteFile(filepath.Join(s.home, "rootfs", "true"), busybox, 0o755))
+	testbed.Must(s, os.WriteFile(filepath.Join(s.home, "rootfs", "true"), s.busyboxProgram(), 0o755))
 	runc("spec")
 	text, err := os.ReadFile(filepath.Join(s.home, "config.json"))
 	testbed.Must(s, err)
@@ -117,4 +116,10 @@ func (s *site) timeRunc() []float64 {
 	spec.Process.Args, spec.Process.Terminal = []string{"/true"}, false
 	s.write("config.json", encode(s, spec))
 	return inTurn(containersARound, func(i int) { runc("run", fmt.Sprint("bench-", os.Getpid(), "-", i)) })
+}
+
+func (s *site) busyboxProgram() []byte {
+	program, err := os.ReadFile(testbed.NeedProgram(s, "busybox"))
+	testbed.Must(s, err)
+	return program
 }

@@ -12,9 +12,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/watch"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/cellactor/cellactor/internal/testbed"
@@ -84,11 +85,10 @@ func newRival(b *testing.B) *rival {
 	r.api, err = typedcorev1.NewForConfig(config)
 	testbed.Must(b, err)
 	r.addNodes()
-	pods, err := r.api.Pods("default").Watch(b.Context(), metav1.ListOptions{ResourceVersion: "0"})
-	testbed.Must(b, err)
 	var kubelets sync.WaitGroup
-	kubelets.Go(func() { r.playKubelets(b.Context(), pods, &kubelets) })
+	kubelets.Go(func() { r.playKubelets(b.Context()) })
 	b.Cleanup(kubelets.Wait)
+	oneByOne(b, r, "first", 1) // The watch has begun.
 	return r
 }
 
@@ -114,30 +114,36 @@ func (r *rival) addNodes() {
 }
 
 // playKubelets makes each pod Running with one write, as soon as it is bound.
-func (r *rival) playKubelets(ctx context.Context, pods watch.Interface, writes *sync.WaitGroup) {
+func (r *rival) playKubelets(ctx context.Context) {
+	var writes sync.WaitGroup
+	defer writes.Wait()
 	phases := map[string]corev1.PodPhase{}
-	for event := range pods.ResultChan() {
-		pod, isPod := event.Object.(*corev1.Pod)
-		if !isPod && ctx.Err() == nil {
-			r.Errorf("the watch gave %v", event.Object)
-		}
-		if !isPod || pod.Spec.NodeName == "" || phases[pod.Name] == pod.Status.Phase {
-			continue
+	see := func(object any) {
+		pod := object.(*corev1.Pod)
+		if pod.Spec.NodeName == "" || phases[pod.Name] == pod.Status.Phase {
+			return
 		}
 		if phases[pod.Name] = pod.Status.Phase; pod.Status.Phase == corev1.PodRunning {
 			r.started <- pod.Name
-			continue
+		} else {
+			writes.Go(func() { r.reportRunning(ctx, pod.DeepCopy()) })
 		}
-		pod.ResourceVersion, pod.Status.Phase = "", corev1.PodRunning
-		pod.Status.Conditions = append(pod.Status.Conditions, corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionTrue})
-		pod.Status.ContainerStatuses = []corev1.ContainerStatus{{
-			Name: "main", Image: pod.Spec.Containers[0].Image, Ready: true, State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.Now()}},
-		}}
-		writes.Go(func() {
-			if _, err := r.api.Pods(pod.Namespace).UpdateStatus(ctx, pod, metav1.UpdateOptions{}); err != nil && ctx.Err() == nil {
-				r.Error(err)
-			}
-		})
+	}
+	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
+		ListerWatcher: cache.NewListWatchFromClient(r.api.RESTClient(), "pods", "default", fields.Everything()), ObjectType: &corev1.Pod{},
+		Handler: cache.ResourceEventHandlerFuncs{AddFunc: see, UpdateFunc: func(_, object any) { see(object) }},
+	})
+	informer.RunWithContext(ctx)
+}
+
+func (r *rival) reportRunning(ctx context.Context, pod *corev1.Pod) {
+	pod.ResourceVersion, pod.Status.Phase = "", corev1.PodRunning
+	pod.Status.Conditions = append(pod.Status.Conditions, corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionTrue})
+	pod.Status.ContainerStatuses = []corev1.ContainerStatus{{
+		Name: "main", Image: pod.Spec.Containers[0].Image, Ready: true, State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.Now()}},
+	}}
+	if _, err := r.api.Pods(pod.Namespace).UpdateStatus(ctx, pod, metav1.UpdateOptions{}); err != nil && ctx.Err() == nil {
+		r.Error(err)
 	}
 }
 
