@@ -3,11 +3,9 @@
 package e2e
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -19,21 +17,26 @@ import (
 	"github.com/cellactor/cellactor/internal/testbed"
 )
 
-const containersARound = 10
+const (
+	containersARound = 10
+	// idleFor lets the cells pull their image, and send a few heartbeats.
+	idleFor = 10 * time.Second
+)
 
 // BenchmarkAgainstPodman starts one real container at a time, from an image that is there, always with the same runc.
 func BenchmarkAgainstPodman(b *testing.B) {
 	testbed.NeedRoot(b)
-	var ours, podman, runc, agent, listing []float64
+	var ours, podman, runc, agent, private, listing []float64
 	for range *benchRounds {
 		stage(b, "cellactor", func(b *testing.B) {
 			d := &driver{site: newSite(b)}
 			d.pod = d.realPod
 			d.start(warm("local", containersARound, strconv.Quote(d.busybox())))
 			d.awaitIdleCells(containersARound)
-			d.awaitQuiet()
+			time.Sleep(idleFor)
 			for _, node := range decode[corev1.NodeList](b, d.run("get", "nodes", "-o", "json").ok()).Items {
-				agent = append(agent, mebibytesOf(resident, d.agentOf(node.Name).Pid))
+				pid := d.agentOf(node.Name).Pid
+				agent, private = append(agent, mebibytesOf(resident, pid)), append(private, mebibytesOf(anonymous, pid))
 			}
 			ours = append(ours, median(oneByOne(b, d, "pod", containersARound)))
 			listing = append(listing, inTurn(containersARound, func(int) { d.run("get", "pods").ok("pod-0") })...)
@@ -45,6 +48,7 @@ func BenchmarkAgainstPodman(b *testing.B) {
 	board.compare("a real container, and podman kube play: ms", ours, podman, atMost(1.0/3))
 	board.compare("a real container, and runc run: ms", ours, runc, atMost(3))
 	board.state("an idle agent: MiB", median(agent), atMost(30))
+	board.state("an idle agent: anonymous MiB", median(private), target{})
 	board.state("cellactor get pods: ms", median(listing), atMost(100))
 }
 
@@ -52,19 +56,6 @@ func (s *site) realPod(name string) *corev1.Pod {
 	pod := benchPod(name)
 	pod.Spec.Containers[0].Image, pod.Spec.TerminationGracePeriodSeconds = s.busybox(), new(int64(0))
 	return pod
-}
-
-// awaitQuiet returns once the cells have their image, and all processes have been idle for a moment.
-func (s *site) awaitQuiet() {
-	var cpu time.Duration
-	until(s, func() error {
-		before := cpu
-		cpu = cpuOf(slices.DeleteFunc(processes(), func(pid int) bool { return pid == os.Getpid() })...)
-		if cpu != before || s.registry.Requests("GET /v2/busybox/blobs") == 0 {
-			return errors.New("the cells are still busy")
-		}
-		return nil
-	})
 }
 
 func (s *site) timePodman() []float64 {

@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -51,6 +52,10 @@ func (d *driver) dial() {
 	}
 	watcher, running := d.conns[benchClients], map[string]bool{}
 	states, err := watcher.Subscribe("cell.state.pod.>", func(msg *nats.Msg) {
+		// This process shares the cores, so it reads no more than it must.
+		if !bytes.Contains(msg.Data, []byte(commands.StageRunning)) && !bytes.Contains(msg.Data, []byte(commands.StageDeleted)) {
+			return
+		}
 		var state commands.PodState
 		switch err := json.Unmarshal(msg.Data, &state); {
 		case err != nil:

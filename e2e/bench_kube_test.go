@@ -24,13 +24,16 @@ import (
 const (
 	burstPods = 2000
 	// A p99 needs a few hundred.
-	singlePods = 300
+	singlePods = 500
+	// warmUpPods come before them, and are not timed.
+	warmUpPods = 10
 )
 
 // figures has one of each for each round.
-type figures struct{ rate, cpu, memory, p50, p99 []float64 }
+type figures struct{ rate, cpu, memory, private, p50, p99 []float64 }
 
 func (f *figures) noteSingles(b *testing.B, c contender) {
+	oneByOne(b, c, "warm-up", warmUpPods)
 	times := oneByOne(b, c, "single", singlePods)
 	f.p50, f.p99 = append(f.p50, median(times)), append(f.p99, percentile(times, 99))
 }
@@ -38,34 +41,34 @@ func (f *figures) noteSingles(b *testing.B, c contender) {
 func (f *figures) noteBurst(b *testing.B, c contender) {
 	took, cpu := burst(b, c, "burst", burstPods)
 	f.rate, f.cpu = append(f.rate, burstPods/took.Seconds()), append(f.cpu, millis(cpu)/burstPods)
-	f.memory = append(f.memory, mebibytesOf(peakResident, c.pids()...))
+	f.memory, f.private = append(f.memory, mebibytesOf(peakResident, c.pids()...)), append(f.private, mebibytesOf(anonymous, c.pids()...))
 }
 
 // BenchmarkAgainstKubernetes has each side in turn, started afresh for each round. The cells and the kubelets are fake.
 func BenchmarkAgainstKubernetes(b *testing.B) {
 	var theirs, onWarm, onNew figures
 	for range *benchRounds {
-		stage(b, "kubernetes", func(b *testing.B) {
-			k := newRival(b)
-			theirs.noteSingles(b, k)
-			theirs.noteBurst(b, k)
-		})
-		stage(b, "warm", func(b *testing.B) {
-			d := newDriver(b, warm("fake", singlePods+burstPods))
-			d.awaitIdleCells(singlePods + burstPods)
-			onWarm.noteSingles(b, d)
-			onWarm.noteBurst(b, d)
-		})
+		stage(b, "kubernetes", func(b *testing.B) { theirs.noteBurst(b, newRival(b)) })
+		stage(b, "warm", func(b *testing.B) { onWarm.noteBurst(b, withWarmCells(b, burstPods)) })
 		stage(b, "new", func(b *testing.B) { onNew.noteBurst(b, newDriver(b, cold)) })
+		stage(b, "kubernetes-singly", func(b *testing.B) { theirs.noteSingles(b, newRival(b)) })
+		stage(b, "warm-singly", func(b *testing.B) { onWarm.noteSingles(b, withWarmCells(b, warmUpPods+singlePods)) })
 	}
 	board := newScoreboard(b, "cellactor", "Kubernetes")
 	board.compare("warm fake cells: pods a second", onWarm.rate, theirs.rate, atLeast(5))
 	board.compare("warm fake cells: CPU ms a pod", onWarm.cpu, theirs.cpu, atMost(1.0/5))
 	board.compare("warm fake cells: peak MiB", onWarm.memory, theirs.memory, atMost(1.0/3))
+	board.compare("warm fake cells: anonymous MiB at the end", onWarm.private, theirs.private, target{})
 	board.compare("new fake cells: pods a second", onNew.rate, theirs.rate, atLeast(3))
 	board.compare("new fake cells: CPU ms a pod", onNew.cpu, theirs.cpu, target{})
 	board.compare("one at a time: p50 ms", onWarm.p50, theirs.p50, atMost(0.5))
 	board.compare("one at a time: p99 ms", onWarm.p99, theirs.p99, atMost(0.5))
+}
+
+func withWarmCells(b *testing.B, count int) *driver {
+	d := newDriver(b, warm("fake", count))
+	d.awaitIdleCells(count)
+	return d
 }
 
 // A rival is a real Kubernetes control plane as a contender. Its kubelets are fakes in
@@ -96,7 +99,7 @@ func newRival(b *testing.B) *rival {
 func (r *rival) addNodes() {
 	const podsOnANode = 110
 	room := corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("64"), corev1.ResourceMemory: resource.MustParse("256Gi"), corev1.ResourcePods: *resource.NewQuantity(podsOnANode, resource.DecimalSI)}
-	for i := range (singlePods+burstPods)/podsOnANode + 1 {
+	for i := range burstPods/podsOnANode + 1 {
 		_, err := r.api.Nodes().Create(r.Context(), &corev1.Node{
 			ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("fake-", i)},
 			Status: corev1.NodeStatus{Capacity: room, Allocatable: room, Conditions: []corev1.NodeCondition{

@@ -128,7 +128,7 @@ func cpuOf(pids ...int) (cpu time.Duration) {
 }
 
 // The fields of a process's status.
-const resident, peakResident = "VmRSS:", "VmHWM:"
+const resident, peakResident, anonymous = "VmRSS:", "VmHWM:", "RssAnon:"
 
 // mebibytesOf counts nothing for a process that has ended.
 func mebibytesOf(field string, pids ...int) (mebibytes float64) {

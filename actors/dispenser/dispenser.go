@@ -59,9 +59,10 @@ type dispenser struct {
 
 // New makes the dispenser.
 func New(env reactor.Env, config Config) reactor.Reactor {
+	stock := newStock()
 	return &dispenser{
 		env: env, config: config, menu: newMenu(config.Catalog(), config.Pools),
-		queue: newQueue(), stock: newStock(), hosts: hosts{byName: map[string]*host{}}, daemons: map[events.Key]daemonSet{}, setbacks: map[scope]*setback{},
+		queue: newQueue(stock.cells), stock: stock, hosts: hosts{byName: map[string]*host{}}, daemons: map[events.Key]daemonSet{}, setbacks: map[scope]*setback{},
 		shelfRoom: map[events.Shape][]*cell{},
 	}
 }
@@ -189,6 +190,7 @@ func (d *dispenser) nodeChanged(node protocol.NodeSummary) {
 		return
 	}
 	before, machine := d.stock.update(node, d.menu.catalog), node.Machine
+	d.queue.mark(machine.ID)
 	switch wasBooting := before != nil && before.booting(); {
 	case wasBooting && node.Ending != nil && node.Ending.Reason != protocol.EndSurplus:
 		d.bootFailed(machine, "cell "+machine.ID+" did not boot: "+node.Ending.Message)

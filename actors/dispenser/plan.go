@@ -120,7 +120,7 @@ func (p *plan) takeStock() {
 			s = p.shelf(c.kind.Value())
 		}
 		switch {
-		case len(p.queue.spokenFor[c.name()]) > 0:
+		case c.spokenFor:
 		case c.retiring:
 			p.leaving.add(1, c.cost)
 		case c.booting() && p.draining:

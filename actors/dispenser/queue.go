@@ -71,10 +71,12 @@ type queue struct {
 	claims  map[events.Key]interest
 	// spokenFor has, by node, the offers and claims on it.
 	spokenFor map[string][]interest
+	// cells are the stock's. Each is told whether it is spoken for, which every plan asks.
+	cells map[string]*cell
 }
 
-func newQueue() queue {
-	return queue{waiters: map[events.Key]*waiter{}, claims: map[events.Key]interest{}, spokenFor: map[string][]interest{}}
+func newQueue(cells map[string]*cell) queue {
+	return queue{cells: cells, waiters: map[events.Key]*waiter{}, claims: map[events.Key]interest{}, spokenFor: map[string][]interest{}}
 }
 
 // update gives the pod's waiter if that has to be measured, and reports whether the change
@@ -151,5 +153,13 @@ func (q *queue) moveInterest(from, to interest) {
 	}
 	if to.node != "" {
 		q.spokenFor[to.node] = append(q.spokenFor[to.node], to)
+	}
+	q.mark(from.node)
+	q.mark(to.node)
+}
+
+func (q *queue) mark(node string) {
+	if c := q.cells[node]; c != nil {
+		c.spokenFor = len(q.spokenFor[node]) > 0
 	}
 }

@@ -25,8 +25,9 @@ func (m money) String() string { return "$" + strconv.FormatFloat(float64(m)/1e6
 type cell struct {
 	cost money
 	// kind and standing are the node's. Each plan asks them of every unused cell.
-	kind     unique.Handle[events.Shape]
-	standing standing
+	kind      unique.Handle[events.Shape]
+	standing  standing
+	spokenFor bool
 	// refused says that it turned down an offer, so it gets no other.
 	refused bool
 	// fresh says that it has booted since the last plan.

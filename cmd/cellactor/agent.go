@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -76,6 +77,8 @@ over. If its node is deleted, it removes its pods and exits.`,
 
 func (f agentFlags) run(cmd *cobra.Command, globals *cli.Globals) error {
 	ctx, log := cmd.Context(), program.Logger(slog.LevelInfo)
+	// By then it has joined, and has mostly done with the code for that.
+	defer time.AfterFunc(time.Second, program.Shed).Stop()
 	if f.inLocalCell {
 		return runLocalAgent(ctx, f.dir, log)
 	}

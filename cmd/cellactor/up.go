@@ -38,7 +38,10 @@ func (f *upFlags) register(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.listen, "listen", "", "the address of the NATS server, which requires TLS beyond loopback; port 0 takes a free one (default "+defaultListen+", and with ec2 the port of ec2.controllerURL on every address)")
 }
 
-const defaultListen = "127.0.0.1:4222"
+const (
+	defaultListen = "127.0.0.1:4222"
+	heapHeadroom  = 48 << 20
+)
 
 func (f *upFlags) address(settings config.Config) string {
 	if public, err := url.Parse(settings.EC2.ControllerURL); f.listen == "" && settings.Provider == ec2.Name && err == nil {
@@ -104,6 +107,7 @@ long as another controller is active there.`,
 			if err != nil {
 				return err
 			}
+			program.PaceCollector(heapHeadroom)
 			options.MetricsListen, options.NATS, options.AcceptDamage = metricsListen, flags.servers, acceptDamage
 			return up(cmd, options)
 		},
@@ -194,6 +198,7 @@ func serve(ctx context.Context, options controller.Options) error {
 	if c.Paused() {
 		log.Warn("the log has been restored, so nothing is started or ended until cellactor resume")
 	}
+	program.Shed()
 	log.Info("ready", "url", c.URL(), "provider", options.Config.Provider, "dataDir", string(options.Dir), "cells", c.Cells(), "metrics", c.MetricsURL())
 	select {
 	case <-ctx.Done():

@@ -3,6 +3,7 @@ package controller
 import (
 	"encoding/json"
 	"reflect"
+	"slices"
 
 	"github.com/cellactor/cellactor/actors/daemonset"
 	"github.com/cellactor/cellactor/actors/launch"
@@ -39,10 +40,13 @@ func (o observer) Pod(fold *shell.Fold[pod.State]) {
 		return
 	}
 	publish(o.Controller, fold.Key, state)
-	if old.Stage != state.Stage || old.Phase != state.Phase {
+	if old.Phase != state.Phase || old.Stage != state.Stage && !slices.Contains(passingStages, state.Stage) {
 		o.Log.Info(fold.Key.String(), "phase", state.Phase, "stage", state.Stage, "reason", state.Reason, "node", state.Node)
 	}
 }
+
+// passingStages are not worth a line of the controller's own log.
+var passingStages = []commands.Stage{commands.StageDispatching, commands.StageStarting, commands.StageReleasing}
 
 func waits(s pod.State) int64 {
 	if s.Exists() && s.Stage() == commands.StageWaiting {

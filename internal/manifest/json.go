@@ -2,17 +2,21 @@ package manifest
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"io"
+
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/cellactor/cellactor/commands"
 )
 
+// lenient leaves repeated names to the check that gives their lines, and mends half a surrogate pair as encoding/json does.
+var lenient = jsonv2.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+
 // parseJSON reads one JSON value after another.
 func parseJSON(text []byte) ([]*value, error) {
-	p := jsonParser{text: text, decoder: json.NewDecoder(bytes.NewReader(text)), line: 1}
-	p.decoder.UseNumber()
+	p := jsonParser{text: text, decoder: jsontext.NewDecoder(bytes.NewBuffer(text), lenient), line: 1}
 	var roots []*value
 	for len(bytes.TrimSpace(text[p.offset:])) > 0 {
 		root, err := p.value(0)
@@ -26,21 +30,24 @@ func parseJSON(text []byte) ([]*value, error) {
 
 type jsonParser struct {
 	text    []byte
-	decoder *json.Decoder
+	decoder *jsontext.Decoder
 	// offset and line are where the last token ended.
 	offset, line int
 }
 
-func (p *jsonParser) token() (json.Token, error) {
-	token, err := p.decoder.Token()
+func (p *jsonParser) token() (jsontext.Token, error) {
+	token, err := p.decoder.ReadToken()
 	end := int(p.decoder.InputOffset())
+	if syntax, is := errors.AsType[*jsontext.SyntacticError](err); is {
+		end, err = max(end, int(syntax.ByteOffset)), syntax.Err
+	}
 	p.line += bytes.Count(p.text[p.offset:end], []byte("\n"))
 	p.offset = end
 	switch {
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
-		return nil, refuseLine(p.line, "malformed JSON: it ends too early")
+		return token, refuseLine(p.line, "malformed JSON: it ends too early")
 	case err != nil:
-		return nil, refuseLine(p.line, "malformed JSON: %v", err)
+		return token, refuseLine(p.line, "malformed JSON: %v", err)
 	}
 	return token, nil
 }
@@ -53,17 +60,16 @@ func (p *jsonParser) value(depth int) (*value, error) {
 	if err != nil {
 		return nil, err
 	}
-	switch token := token.(type) {
-	case string:
-		return &value{kind: stringValue, line: p.line, text: token}, nil
-	case json.Number:
+	switch token.Kind() {
+	case '"':
+		return &value{kind: stringValue, line: p.line, text: token.String()}, nil
+	case '0':
 		return &value{kind: numberValue, line: p.line, text: token.String()}, nil
-	case bool:
-		return boolean(p.line, token), nil
-	case json.Delim:
-		if token == '[' {
-			return p.list(depth)
-		}
+	case 't', 'f':
+		return boolean(p.line, token.Bool()), nil
+	case '[':
+		return p.list(depth)
+	case '{':
 		return p.object(depth)
 	default:
 		return null(p.line), nil
@@ -72,7 +78,7 @@ func (p *jsonParser) value(depth int) (*value, error) {
 
 func (p *jsonParser) list(depth int) (*value, error) {
 	list := &value{kind: listValue, line: p.line}
-	for p.decoder.More() {
+	for p.decoder.PeekKind() != ']' {
 		item, err := p.value(depth + 1)
 		if err != nil {
 			return nil, err
@@ -85,7 +91,7 @@ func (p *jsonParser) list(depth int) (*value, error) {
 
 func (p *jsonParser) object(depth int) (*value, error) {
 	object := &value{kind: mapValue, line: p.line}
-	for p.decoder.More() {
+	for p.decoder.PeekKind() != '}' {
 		key, err := p.value(depth + 1)
 		if err != nil {
 			return nil, err

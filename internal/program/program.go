@@ -1,4 +1,4 @@
-// Package program has what each of the programs has: a version and a log.
+// Package program has what each of the programs has: a version, a log, and thrift with memory.
 package program
 
 import (

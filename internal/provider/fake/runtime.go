@@ -38,7 +38,7 @@ func (*pretendRuntime) Update(workload.Workload)                         {}
 func (*pretendRuntime) Check() error                                     { return nil }
 
 func (r *pretendRuntime) Start(_ context.Context, w workload.Workload) error {
-	if p := (&pretendPod{Workload: w, startedAt: metav1.Now()}); r.add(p) {
+	if p := newPod(w); r.add(p) {
 		go r.run(p)
 	}
 	return nil
@@ -46,13 +46,13 @@ func (r *pretendRuntime) Start(_ context.Context, w workload.Workload) error {
 
 // resume has nothing to say of a pod that has been reported, and that only runs on.
 func (r *pretendRuntime) resume(t Tenant) {
-	p := &pretendPod{Workload: workload.Workload{Claim: t.Claim, Pod: t.Pod}, startedAt: metav1.Now()}
+	p := newPod(workload.Workload{Claim: t.Claim, Pod: t.Pod})
 	for _, c := range t.Status.ContainerStatuses {
 		if c.State.Running != nil {
 			p.startedAt = c.State.Running.StartedAt
 		}
 		if c.RestartCount > 0 {
-			p.Restarts = withEntry(p.Restarts, c.Name, c.RestartCount)
+			p.restarts = withEntry(p.restarts, c.Name, c.RestartCount)
 		}
 	}
 	r.add(p)
@@ -74,7 +74,7 @@ func withEntry(m map[string]int32, key string, value int32) map[string]int32 {
 func (r *pretendRuntime) add(p *pretendPod) (isNew bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.find(p.Claim) != nil {
+	if r.find(p.claim) != nil {
 		return false
 	}
 	r.pods = append(r.pods, p)
@@ -82,7 +82,7 @@ func (r *pretendRuntime) add(p *pretendPod) (isNew bool) {
 }
 
 func (r *pretendRuntime) find(claim events.Claim) *pretendPod {
-	if at := slices.IndexFunc(r.pods, func(p *pretendPod) bool { return p.Claim == claim }); at >= 0 {
+	if at := slices.IndexFunc(r.pods, func(p *pretendPod) bool { return p.claim == claim }); at >= 0 {
 		return r.pods[at]
 	}
 	return nil
@@ -107,7 +107,7 @@ func (r *pretendRuntime) settle(p *pretendPod) {
 
 func (r *pretendRuntime) reportIfStopped(p *pretendPod) {
 	if p.settled && p.stopped {
-		go r.observer.Status(p.Claim, p.status(true))
+		go r.observer.Status(p.claim, p.status(true))
 	}
 }
 
@@ -115,7 +115,7 @@ func (r *pretendRuntime) Remove(_ context.Context, claim events.Claim) error {
 	r.Stop(claim, 0)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.pods = slices.DeleteFunc(r.pods, func(p *pretendPod) bool { return p.Claim == claim })
+	r.pods = slices.DeleteFunc(r.pods, func(p *pretendPod) bool { return p.claim == claim })
 	return nil
 }
 
@@ -134,8 +134,8 @@ func scriptOf(c corev1.Container) []string {
 }
 
 func (r *pretendRuntime) run(p *pretendPod) {
-	r.observer.Status(p.Claim, p.status(false))
-	for _, c := range p.Pod.Spec.Containers {
+	r.observer.Status(p.claim, p.status(false))
+	for _, c := range p.containers {
 		switch words := scriptOf(c); {
 		case len(words) == 0:
 		case words[0] == "exit":
@@ -144,7 +144,7 @@ func (r *pretendRuntime) run(p *pretendPod) {
 		default:
 			text := []byte(strings.Join(words[1:], " ") + "\n")
 			chunk := output.Chunk{Container: c.Name, Run: p.run(), Data: text, Marks: []output.Mark{{Time: time.Now()}}}
-			if r.observer.Output(r.life, p.Claim, chunk) != nil {
+			if r.observer.Output(r.life, p.claim, chunk) != nil {
 				return
 			}
 			p.exits = withEntry(p.exits, c.Name, 0)
@@ -152,7 +152,7 @@ func (r *pretendRuntime) run(p *pretendPod) {
 	}
 	if len(p.exits) > 0 {
 		status := p.status(false)
-		if r.observer.Status(p.Claim, status); status.Phase != corev1.PodRunning {
+		if r.observer.Status(p.claim, status); status.Phase != corev1.PodRunning {
 			return
 		}
 	}
@@ -160,19 +160,26 @@ func (r *pretendRuntime) run(p *pretendPod) {
 }
 
 type pretendPod struct {
-	workload.Workload
-	startedAt metav1.Time
-	exits     map[string]int32
+	claim      events.Claim
+	containers []corev1.Container
+	policy     corev1.RestartPolicy
+	restarts   map[string]int32
+	startedAt  metav1.Time
+	exits      map[string]int32
 	// settled and stopped are guarded by the runtime's mutex.
 	settled, stopped bool
 }
 
-func (p *pretendPod) run() output.Run { return output.Run{Attempt: p.Claim.Attempt} }
+func newPod(w workload.Workload) *pretendPod {
+	return &pretendPod{claim: w.Claim, containers: w.Pod.Spec.Containers, policy: w.Pod.Spec.RestartPolicy, restarts: w.Restarts, startedAt: metav1.Now()}
+}
+
+func (p *pretendPod) run() output.Run { return output.Run{Attempt: p.claim.Attempt} }
 
 func (p *pretendPod) status(stopped bool) corev1.PodStatus {
 	status := corev1.PodStatus{Phase: corev1.PodSucceeded}
 	ready, live := corev1.ConditionTrue, false
-	for _, spec := range p.Pod.Spec.Containers {
+	for _, spec := range p.containers {
 		c := p.container(spec, stopped)
 		status.ContainerStatuses = append(status.ContainerStatuses, c)
 		if !c.Ready {
@@ -192,7 +199,7 @@ func (p *pretendPod) status(stopped bool) corev1.PodStatus {
 }
 
 func (p *pretendPod) container(spec corev1.Container, stopped bool) corev1.ContainerStatus {
-	c := corev1.ContainerStatus{Name: spec.Name, Image: spec.Image, ContainerID: p.run().ContainerID(), RestartCount: p.Restarts[spec.Name]}
+	c := corev1.ContainerStatus{Name: spec.Name, Image: spec.Image, ContainerID: p.run().ContainerID(), RestartCount: p.restarts[spec.Name]}
 	code, exited := p.exits[spec.Name]
 	if !exited && !stopped {
 		c.Ready, c.State.Running = true, &corev1.ContainerStateRunning{StartedAt: p.startedAt}
@@ -202,8 +209,7 @@ func (p *pretendPod) container(spec corev1.Container, stopped bool) corev1.Conta
 	if code != 0 {
 		ended.Reason = "Error"
 	}
-	policy := p.Pod.Spec.RestartPolicy
-	if stopped || policy == corev1.RestartPolicyNever || (policy == corev1.RestartPolicyOnFailure && code == 0) {
+	if stopped || p.policy == corev1.RestartPolicyNever || (p.policy == corev1.RestartPolicyOnFailure && code == 0) {
 		c.State.Terminated = ended
 	} else {
 		c.State.Waiting, c.LastTerminationState.Terminated = &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}, ended

@@ -1,0 +1,6 @@
+//go:build !linux
+
+package program
+
+// Shed does nothing here.
+func Shed() {}
