@@ -13,7 +13,6 @@ import (
 	"github.com/cellactor/cellactor/actors/node"
 	"github.com/cellactor/cellactor/actors/pod"
 	"github.com/cellactor/cellactor/commands"
-	"github.com/cellactor/cellactor/eventlog"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/shell"
 	"github.com/cellactor/cellactor/internal/testbed"
@@ -89,7 +88,7 @@ func replay[S any](t testing.TB, log []events.Commit, kind events.Kind, rules sh
 		testbed.Must(t, err)
 		fold := folds[commit.Key()]
 		fold.Key = commit.Key()
-		if fold = fold.Apply(rules, eventlog.Record{Key: fold.Key, Seq: commit.Seq, Data: data}); fold.Quarantine != "" {
+		if fold = fold.Apply(rules, events.Record{Key: fold.Key, Seq: commit.Seq, Data: data}); fold.Quarantine != "" {
 			t.Fatalf("%s cannot be replayed: %s", fold.Key, fold.Quarantine)
 		}
 		folds[fold.Key] = fold

@@ -23,9 +23,6 @@ type Entry struct {
 	Data []byte
 }
 
-// A Record is a stored commit. events.Decode reads it.
-type Record = events.Record
-
 // A Log is safe for concurrent use.
 type Log interface {
 	// Append ends in one of three ways. With no error, the entry is on disk at
@@ -34,12 +31,12 @@ type Log interface {
 	// outcome is unknown, and the caller should append the same entry again.
 	Append(ctx context.Context, entry Entry) (uint64, error)
 	// Load gives an entity's records after a sequence, in order.
-	Load(ctx context.Context, key events.Key, after uint64) ([]Record, error)
+	Load(ctx context.Context, key events.Key, after uint64) ([]events.Record, error)
 	// Last gives the sequence of the newest record, and 0 for an empty log.
 	Last(ctx context.Context) (uint64, error)
 	// Follow visits every record after a sequence, in order, and waits for more
 	// until ctx ends or visit returns an error.
-	Follow(ctx context.Context, after uint64, visit func(Record) error) error
+	Follow(ctx context.Context, after uint64, visit func(events.Record) error) error
 	// Purge removes an entity's records up to and including a sequence. If none is
 	// left, the subject is empty again for Append.
 	Purge(ctx context.Context, key events.Key, through uint64) error
@@ -49,7 +46,7 @@ var errCaughtUp = errors.New("caught up")
 
 // Replay visits every record that the log holds now, and returns the sequence
 // of the last.
-func Replay(ctx context.Context, log Log, visit func(Record) error) (uint64, error) {
+func Replay(ctx context.Context, log Log, visit func(events.Record) error) (uint64, error) {
 	last, err := log.Last(ctx)
 	if err != nil {
 		return 0, err
@@ -58,11 +55,11 @@ func Replay(ctx context.Context, log Log, visit func(Record) error) (uint64, err
 }
 
 // Read visits the records after a sequence, until one that is at last or beyond, and returns the sequence of that.
-func Read(ctx context.Context, log Log, after, last uint64, visit func(Record) error) (uint64, error) {
+func Read(ctx context.Context, log Log, after, last uint64, visit func(events.Record) error) (uint64, error) {
 	if last <= after {
 		return after, nil
 	}
-	err := log.Follow(ctx, after, func(record Record) error {
+	err := log.Follow(ctx, after, func(record events.Record) error {
 		if err := visit(record); err != nil {
 			return err
 		}

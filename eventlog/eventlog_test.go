@@ -25,19 +25,19 @@ func open(t testing.TB, js jetstream.JetStream) *eventlog.JetStream {
 	return log
 }
 
-func mustAppend(t *testing.T, log eventlog.Log, key events.Key, prev uint64, data string) eventlog.Record {
+func mustAppend(t *testing.T, log eventlog.Log, key events.Key, prev uint64, data string) events.Record {
 	t.Helper()
 	seq, err := log.Append(t.Context(), eventlog.Entry{Key: key, Prev: prev, Data: []byte(data)})
 	if err != nil {
 		t.Fatalf("append to %s after %d: %v", key, prev, err)
 	}
-	return eventlog.Record{Key: key, Seq: seq, Data: []byte(data)}
+	return events.Record{Key: key, Seq: seq, Data: []byte(data)}
 }
 
-func replayed(t *testing.T, log eventlog.Log) []eventlog.Record {
+func replayed(t *testing.T, log eventlog.Log) []events.Record {
 	t.Helper()
-	var records []eventlog.Record
-	if _, err := eventlog.Replay(t.Context(), log, func(r eventlog.Record) error {
+	var records []events.Record
+	if _, err := eventlog.Replay(t.Context(), log, func(r events.Record) error {
 		records = append(records, r)
 		return nil
 	}); err != nil {
@@ -46,7 +46,7 @@ func replayed(t *testing.T, log eventlog.Log) []eventlog.Record {
 	return records
 }
 
-func loaded(t *testing.T, log eventlog.Log, key events.Key, after uint64) []eventlog.Record {
+func loaded(t *testing.T, log eventlog.Log, key events.Key, after uint64) []events.Record {
 	t.Helper()
 	records, err := log.Load(t.Context(), key, after)
 	if err != nil {
@@ -55,7 +55,7 @@ func loaded(t *testing.T, log eventlog.Log, key events.Key, after uint64) []even
 	return records
 }
 
-func same(t *testing.T, got []eventlog.Record, want ...eventlog.Record) {
+func same(t *testing.T, got []events.Record, want ...events.Record) {
 	t.Helper()
 	if diff := cmp.Diff(want, got); diff != "" && len(got)+len(want) > 0 {
 		t.Errorf("records (-want +got):\n%s", diff)
@@ -86,7 +86,7 @@ var contract = map[string]func(*testing.T, eventlog.Log){
 		b := mustAppend(t, log, cell, 0, "b")
 		c := mustAppend(t, log, web, a.Seq, "c")
 		d := mustAppend(t, log, cell, b.Seq, "d")
-		for through, left := range [][]eventlog.Record{{a, b, c, d}, {b, c, d}, {b, c, d}, {b, d}} {
+		for through, left := range [][]events.Record{{a, b, c, d}, {b, c, d}, {b, c, d}, {b, d}} {
 			if _, err := log.Append(t.Context(), eventlog.Entry{Key: web}); !errors.Is(err, eventlog.ErrConflict) {
 				t.Errorf("before the purge through %d: got %v, want a conflict", through, err)
 			}
@@ -153,11 +153,11 @@ var contract = map[string]func(*testing.T, eventlog.Log){
 		a := mustAppend(t, log, web, 0, "a")
 		b := mustAppend(t, log, cell, 0, "b")
 		ctx, cancel := context.WithCancel(t.Context())
-		seen, ended := make(chan eventlog.Record), make(chan error)
-		go func() { ended <- log.Follow(ctx, a.Seq, func(r eventlog.Record) error { seen <- r; return nil }) }()
-		same(t, []eventlog.Record{<-seen}, b)
+		seen, ended := make(chan events.Record), make(chan error)
+		go func() { ended <- log.Follow(ctx, a.Seq, func(r events.Record) error { seen <- r; return nil }) }()
+		same(t, []events.Record{<-seen}, b)
 		c := mustAppend(t, log, web, a.Seq, "c")
-		same(t, []eventlog.Record{<-seen}, c)
+		same(t, []events.Record{<-seen}, c)
 		cancel()
 		if err := <-ended; !errors.Is(err, context.Canceled) {
 			t.Errorf("Follow ended with %v", err)
@@ -166,8 +166,8 @@ var contract = map[string]func(*testing.T, eventlog.Log){
 }
 
 // appendAll appends n entries at once, and gives those that were committed.
-func appendAll(t *testing.T, log eventlog.Log, n int, entryOf func(int) eventlog.Entry) []eventlog.Record {
-	var wins []eventlog.Record
+func appendAll(t *testing.T, log eventlog.Log, n int, entryOf func(int) eventlog.Entry) []events.Record {
+	var wins []events.Record
 	var mu sync.Mutex
 	var writers sync.WaitGroup
 	for i := range n {
@@ -178,7 +178,7 @@ func appendAll(t *testing.T, log eventlog.Log, n int, entryOf func(int) eventlog
 			mu.Lock()
 			defer mu.Unlock()
 			if err == nil {
-				wins = append(wins, eventlog.Record{Key: entry.Key, Seq: seq, Data: entry.Data})
+				wins = append(wins, events.Record{Key: entry.Key, Seq: seq, Data: entry.Data})
 			} else if !errors.Is(err, eventlog.ErrConflict) {
 				t.Errorf("append %d: %v", i, err)
 			}

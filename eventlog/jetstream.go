@@ -75,9 +75,9 @@ func (l *JetStream) Append(ctx context.Context, entry Entry) (uint64, error) {
 }
 
 // Load implements Log.
-func (l *JetStream) Load(ctx context.Context, key events.Key, after uint64) ([]Record, error) {
-	var records []Record
-	err := l.each(ctx, key.Subject(), after, func(record Record) error {
+func (l *JetStream) Load(ctx context.Context, key events.Key, after uint64) ([]events.Record, error) {
+	var records []events.Record
+	err := l.each(ctx, key.Subject(), after, func(record events.Record) error {
 		records = append(records, record)
 		return nil
 	})
@@ -89,11 +89,11 @@ func (l *JetStream) Load(ctx context.Context, key events.Key, after uint64) ([]R
 
 // CatchUp visits the records after a sequence, to the end. It is slower than Follow, but needs
 // no consumer, which a cluster that has just lost a server may be slow to make.
-func (l *JetStream) CatchUp(ctx context.Context, after uint64, visit func(Record) error) error {
+func (l *JetStream) CatchUp(ctx context.Context, after uint64, visit func(events.Record) error) error {
 	return l.each(ctx, events.SubjectPrefix+">", after, visit)
 }
 
-func (l *JetStream) each(ctx context.Context, filter string, after uint64, visit func(Record) error) error {
+func (l *JetStream) each(ctx context.Context, filter string, after uint64, visit func(events.Record) error) error {
 	for {
 		call, cancel := context.WithTimeout(ctx, l.appender.timeout)
 		msg, err := l.stream.GetMsg(call, after+1, jetstream.WithGetMsgSubject(filter))
@@ -105,7 +105,7 @@ func (l *JetStream) each(ctx context.Context, filter string, after uint64, visit
 		}
 		key, err := events.ParseSubject(msg.Subject)
 		if after = msg.Sequence; err == nil {
-			err = visit(Record{Key: key, Seq: msg.Sequence, Data: msg.Data})
+			err = visit(events.Record{Key: key, Seq: msg.Sequence, Data: msg.Data})
 		}
 		if err != nil {
 			return err
@@ -120,7 +120,7 @@ func (l *JetStream) Last(ctx context.Context) (uint64, error) {
 }
 
 // Follow implements Log.
-func (l *JetStream) Follow(ctx context.Context, after uint64, visit func(Record) error) error {
+func (l *JetStream) Follow(ctx context.Context, after uint64, visit func(events.Record) error) error {
 	consumer, err := l.stream.OrderedConsumer(ctx, jetstream.OrderedConsumerConfig{
 		DeliverPolicy: jetstream.DeliverByStartSequencePolicy,
 		OptStartSeq:   after + 1,
@@ -200,14 +200,14 @@ func (l *JetStream) Census(ctx context.Context) (map[events.Key]uint64, error) {
 	return counts, nil
 }
 
-func recordOf(msg jetstream.Msg) (Record, error) {
+func recordOf(msg jetstream.Msg) (events.Record, error) {
 	meta, err := msg.Metadata()
 	if err != nil {
-		return Record{}, fmt.Errorf("follow the log: %w", err)
+		return events.Record{}, fmt.Errorf("follow the log: %w", err)
 	}
 	key, err := events.ParseSubject(msg.Subject())
 	if err != nil {
-		return Record{}, fmt.Errorf("commit %d: %w", meta.Sequence.Stream, err)
+		return events.Record{}, fmt.Errorf("commit %d: %w", meta.Sequence.Stream, err)
 	}
-	return Record{Key: key, Seq: meta.Sequence.Stream, Data: msg.Data()}, nil
+	return events.Record{Key: key, Seq: meta.Sequence.Stream, Data: msg.Data()}, nil
 }

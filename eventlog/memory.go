@@ -13,8 +13,8 @@ import (
 type Memory struct {
 	mu      sync.Mutex
 	last    uint64
-	records []Record
-	byKey   map[events.Key][]Record
+	records []events.Record
+	byKey   map[events.Key][]events.Record
 	// grown is made by a follower that waits, and closed by the next append.
 	grown chan struct{}
 }
@@ -34,10 +34,10 @@ func (m *Memory) Append(ctx context.Context, entry Entry) (uint64, error) {
 		return 0, ErrConflict
 	}
 	if m.byKey == nil {
-		m.byKey = map[events.Key][]Record{}
+		m.byKey = map[events.Key][]events.Record{}
 	}
 	m.last++
-	record := Record{Key: entry.Key, Seq: m.last, Data: slices.Clone(entry.Data)}
+	record := events.Record{Key: entry.Key, Seq: m.last, Data: slices.Clone(entry.Data)}
 	m.records = append(m.records, record)
 	m.byKey[entry.Key] = append(m.byKey[entry.Key], record)
 	if m.grown != nil {
@@ -48,10 +48,10 @@ func (m *Memory) Append(ctx context.Context, entry Entry) (uint64, error) {
 }
 
 // Load implements Log.
-func (m *Memory) Load(_ context.Context, key events.Key, after uint64) ([]Record, error) {
+func (m *Memory) Load(_ context.Context, key events.Key, after uint64) ([]events.Record, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(m.byKey[key]), func(r Record) bool { return r.Seq <= after }), nil
+	return slices.DeleteFunc(slices.Clone(m.byKey[key]), func(r events.Record) bool { return r.Seq <= after }), nil
 }
 
 // Last implements Log.
@@ -62,7 +62,7 @@ func (m *Memory) Last(context.Context) (uint64, error) {
 }
 
 // Follow implements Log.
-func (m *Memory) Follow(ctx context.Context, after uint64, visit func(Record) error) error {
+func (m *Memory) Follow(ctx context.Context, after uint64, visit func(events.Record) error) error {
 	for {
 		records, grown := m.after(after)
 		for _, record := range records {
@@ -79,7 +79,7 @@ func (m *Memory) Follow(ctx context.Context, after uint64, visit func(Record) er
 	}
 }
 
-func (m *Memory) after(seq uint64) ([]Record, <-chan struct{}) {
+func (m *Memory) after(seq uint64) ([]events.Record, <-chan struct{}) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.grown == nil {
@@ -93,7 +93,7 @@ func (m *Memory) Purge(_ context.Context, key events.Key, through uint64) error 
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if len(m.byKey[key]) > 0 {
-		purged := func(r Record) bool { return r.Key == key && r.Seq <= through }
+		purged := func(r events.Record) bool { return r.Key == key && r.Seq <= through }
 		// A follower may be reading the old slice.
 		m.records, m.byKey[key] = slices.DeleteFunc(slices.Clone(m.records), purged), slices.DeleteFunc(m.byKey[key], purged)
 	}

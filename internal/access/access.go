@@ -46,7 +46,7 @@ func CheckNamespace(user events.User, namespace string) error {
 	case !IsConfined(user) || slices.Contains(user.Namespaces, namespace):
 		return nil
 	case namespace == "":
-		return commands.Refuse(commands.Forbidden, "%s; name one", confinement(user))
+		return commands.Refuse(commands.Forbidden, "%s; name one, or leave what covers them all to a user who is not confined", confinement(user))
 	}
 	return commands.Refuse(commands.Forbidden, "%s, and may not use %q", confinement(user), namespace)
 }

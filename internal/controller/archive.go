@@ -99,7 +99,7 @@ func (c *Controller) checkArchive(written events.ArchiveWritten) error {
 	case written.Through > last:
 		return commands.RefuseField("through", "the log ends with commit %d", last)
 	}
-	_, err = eventlog.Read(c.life, c.events, at.Seq, written.Through, func(record eventlog.Record) error {
+	_, err = eventlog.Read(c.life, c.events, at.Seq, written.Through, func(record events.Record) error {
 		at = at.Next(record)
 		return nil
 	})

@@ -20,6 +20,7 @@ import (
 	"github.com/cellactor/cellactor/actors"
 	"github.com/cellactor/cellactor/actors/roster"
 	"github.com/cellactor/cellactor/eventlog"
+	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/bus"
 	"github.com/cellactor/cellactor/internal/config"
 	"github.com/cellactor/cellactor/internal/datadir"
@@ -238,7 +239,7 @@ func (c *Controller) linkChanged() {
 // follow lets each entity hear of commits that it did not make itself.
 func (c *Controller) follow() {
 	for {
-		err := c.events.Follow(c.life, c.followed.Load(), func(record eventlog.Record) error {
+		err := c.events.Follow(c.life, c.followed.Load(), func(record events.Record) error {
 			if c.fleet.IsNews(record) {
 				c.system.Tell(record.Key, shell.Stored{Key: record.Key, Seq: record.Seq})
 			}

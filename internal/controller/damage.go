@@ -9,7 +9,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/cellactor/cellactor/eventlog"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/backoff"
 	"github.com/cellactor/cellactor/internal/durable"
@@ -28,7 +27,7 @@ type reading struct {
 	Restored time.Time
 }
 
-func (r *reading) add(record eventlog.Record) {
+func (r *reading) add(record events.Record) {
 	if record.Seq > r.Last+1 {
 		r.Missing = record.Seq - 1
 	}
@@ -159,7 +158,7 @@ func (c *Controller) markWhileActive() (stop func()) {
 
 // markWhileStanding gives the way to take records in. Without a mark of its own, a standby
 // would act on a log that the active controller has refused.
-func (c *Controller) markWhileStanding() (takeIn func(eventlog.Record) error, stop func()) {
+func (c *Controller) markWhileStanding() (takeIn func(events.Record) error, stop func()) {
 	if c.damage(c.seen) != "" {
 		return c.takeIn, func() {}
 	}
@@ -170,7 +169,7 @@ func (c *Controller) markWhileStanding() (takeIn func(eventlog.Record) error, st
 		latest.Store(&seen)
 	}
 	note()
-	takeIn = func(record eventlog.Record) error {
+	takeIn = func(record events.Record) error {
 		defer note()
 		return c.takeIn(record)
 	}

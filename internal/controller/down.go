@@ -19,6 +19,8 @@ import (
 
 const (
 	drainPoll = 50 * time.Millisecond
+	// drainWave is the most deletes in a round, so that repeats of them do not pile up.
+	drainWave = 500
 	// farewell is how long an empty controller waits for the user who asked for
 	// the shutdown to hear that it is over.
 	farewell = 2 * time.Second
@@ -75,9 +77,20 @@ func (c *Controller) holdup() string {
 // Drained is closed once a Down has left nothing. The controller should then be stopped.
 func (c *Controller) Drained() <-chan struct{} { return c.shutdown.over }
 
-// existingPods leaves out the quarantined, which this build cannot delete.
-func (c *Controller) existingPods() []*shell.Fold[pod.State] {
-	return c.store.Pods.Select(func(fold shell.Fold[pod.State]) bool { return fold.State.Exists() && fold.Quarantine == "" })
+// isDeletable leaves out the quarantined, which this build cannot delete.
+func isDeletable(fold *shell.Fold[pod.State]) bool {
+	return fold.State.Exists() && fold.Quarantine == ""
+}
+
+// nextToDelete leaves out daemon pods, which go after their nodes' workloads.
+func (c *Controller) nextToDelete() (wave []protocol.DeletePod) {
+	c.store.Pods.After("", "", func(fold *shell.Fold[pod.State]) bool {
+		if isDeletable(fold) && fold.State.Deletion == nil && fold.State.Daemon == nil {
+			wave = append(wave, protocol.DeletePod{Key: fold.Key, UID: fold.State.UID()})
+		}
+		return len(wave) < drainWave
+	})
+	return wave
 }
 
 func (c *Controller) remaining() commands.Remaining {
@@ -102,11 +115,11 @@ func (c *Controller) remaining() commands.Remaining {
 		remaining.Unreached = append(remaining.Unreached, fold.Key.Name)
 	}
 	remaining.Reconnecting = len(remaining.Unreached) > 0 && time.Since(c.shutdown.servingSince) < protocol.ReconnectAllowance
-	for _, fold := range c.existingPods() {
-		if attempt := fold.State.Attempt; !attempt.Holds() || !leftAlone[attempt.Claim.Node] {
+	c.store.Pods.Each(func(fold *shell.Fold[pod.State]) {
+		if attempt := fold.State.Attempt; isDeletable(fold) && (!attempt.Holds() || !leftAlone[attempt.Claim.Node]) {
 			remaining.Pods++
 		}
-	}
+	})
 	return remaining
 }
 
@@ -120,18 +133,16 @@ func (c *Controller) drain(origin reactor.Origin) {
 			c.system.Send(reactor.Request{Message: launch.Halt{Launch: open.ID}, Origin: origin, Reply: reactor.NoReply})
 		}
 		c.system.Tell(protocol.Daemons, protocol.Drain{})
-		for _, fold := range c.existingPods() {
-			if fold.State.Deletion == nil && fold.State.Daemon == nil { // Those go after their nodes' workloads.
-				message := protocol.DeletePod{Key: fold.Key, UID: fold.State.UID()}
-				c.system.Send(reactor.Request{Message: message, Origin: origin, Reply: reactor.NoReply})
-			}
+		wave := c.nextToDelete()
+		for _, message := range wave {
+			c.system.Send(reactor.Request{Message: message, Origin: origin, Reply: reactor.NoReply})
 		}
 		select {
 		case <-c.life.Done():
 			return
 		case <-time.After(drainPoll):
 		}
-		if emptyFor += drainPoll; !c.remaining().None() {
+		if emptyFor += drainPoll; len(wave) > 0 || !c.remaining().None() {
 			emptyFor = 0
 		}
 		if emptyFor > farewell || (emptyFor > drainPoll && c.shutdown.heard.Load() && !c.users.Busy()) {

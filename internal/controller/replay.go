@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/cellactor/cellactor/eventlog"
+	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/fleet"
 )
 
@@ -20,14 +21,14 @@ func (c *Controller) replay(ctx context.Context) error {
 	}
 	c.users.Catalog = settings.Dispenser.Catalog
 	c.fleet = fleet.New(settings, observer{c}, c.Log)
-	fold := func(record eventlog.Record) error { return c.fleet.Replay(ctx, c.events, record) }
+	fold := func(record events.Record) error { return c.fleet.Replay(ctx, c.events, record) }
 	if err := sideBySide(ctx, c.readHistory, fold); err != nil {
 		return fmt.Errorf("replay the log: %w", err)
 	}
 	return nil
 }
 
-func (c *Controller) readHistory(ctx context.Context, visit func(eventlog.Record) error) error {
+func (c *Controller) readHistory(ctx context.Context, visit func(events.Record) error) error {
 	file, err := c.openSnapshot(ctx)
 	if file != nil {
 		defer file.Close()
@@ -40,7 +41,7 @@ func (c *Controller) readHistory(ctx context.Context, visit func(eventlog.Record
 	if err != nil {
 		return err
 	}
-	_, err = eventlog.Read(ctx, c.events, c.reading.Last, last, func(record eventlog.Record) error {
+	_, err = eventlog.Read(ctx, c.events, c.reading.Last, last, func(record events.Record) error {
 		c.reading.add(record)
 		return visit(record)
 	})
@@ -48,7 +49,7 @@ func (c *Controller) readHistory(ctx context.Context, visit func(eventlog.Record
 }
 
 // takeIn is for the records that come after the replay, and before the resume.
-func (c *Controller) takeIn(record eventlog.Record) error {
+func (c *Controller) takeIn(record events.Record) error {
 	err := c.fleet.Replay(c.life, c.events, record)
 	if err == nil {
 		c.reading.add(record)
@@ -57,12 +58,12 @@ func (c *Controller) takeIn(record eventlog.Record) error {
 }
 
 // sideBySide folds on every core, and each entity's records in order.
-func sideBySide(ctx context.Context, read func(context.Context, func(eventlog.Record) error) error, fold func(eventlog.Record) error) error {
+func sideBySide(ctx context.Context, read func(context.Context, func(events.Record) error) error, fold func(events.Record) error) error {
 	const laneLength = 1024
 	all, ctx := errgroup.WithContext(ctx)
-	lanes, seed := make([]chan eventlog.Record, runtime.GOMAXPROCS(0)), maphash.MakeSeed()
+	lanes, seed := make([]chan events.Record, runtime.GOMAXPROCS(0)), maphash.MakeSeed()
 	for i := range lanes {
-		lanes[i] = make(chan eventlog.Record, laneLength)
+		lanes[i] = make(chan events.Record, laneLength)
 		all.Go(func() error {
 			for record := range lanes[i] {
 				if err := fold(record); err != nil {
@@ -76,7 +77,7 @@ func sideBySide(ctx context.Context, read func(context.Context, func(eventlog.Re
 		for _, lane := range lanes {
 			defer close(lane)
 		}
-		return read(ctx, func(record eventlog.Record) error {
+		return read(ctx, func(record events.Record) error {
 			select {
 			case lanes[maphash.String(seed, record.Key.Name)%uint64(len(lanes))] <- record:
 				return nil

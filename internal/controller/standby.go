@@ -20,7 +20,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/cellactor/cellactor/eventlog"
+	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/backoff"
 	"github.com/cellactor/cellactor/internal/durable"
 	"github.com/cellactor/cellactor/internal/lease"
@@ -99,11 +99,11 @@ func (c *Controller) standBy(ctx context.Context) error {
 
 // shadow follows the log as well as it can; what it misses is caught up on. Its stop does not
 // wait for the consumer, which takes seconds to give up on a server that has been lost.
-func (c *Controller) shadow(ctx context.Context, takeIn func(eventlog.Record) error) (stop func()) {
+func (c *Controller) shadow(ctx context.Context, takeIn func(events.Record) error) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var taking sync.Mutex
 	after := c.reading.Last
-	visit := func(record eventlog.Record) error {
+	visit := func(record events.Record) error {
 		taking.Lock()
 		defer taking.Unlock()
 		if ctx.Err() != nil {

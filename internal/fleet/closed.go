@@ -38,7 +38,7 @@ func (c Closed) Keeps(through uint64, now time.Time) uint64 {
 // It reads the whole log, since most of them have left memory.
 func (f *Fleet) Closed(ctx context.Context, log eventlog.Log, through uint64) ([]Closed, error) {
 	ends := map[events.Key]Closed{}
-	_, err := eventlog.Replay(ctx, log, func(record eventlog.Record) error {
+	_, err := eventlog.Replay(ctx, log, func(record events.Record) error {
 		ends[record.Key] = endAt(record)
 		return nil
 	})
@@ -50,7 +50,7 @@ func (f *Fleet) Closed(ctx context.Context, log eventlog.Log, through uint64) ([
 	return closed, err
 }
 
-func endAt(record eventlog.Record) Closed {
+func endAt(record events.Record) Closed {
 	end := Closed{Key: record.Key, Seq: record.Seq}
 	if !bytes.Contains(record.Data, []byte(events.TypeOf(events.Archived{}))) { // This spares most the decoding.
 		return end

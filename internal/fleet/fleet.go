@@ -25,7 +25,6 @@ import (
 	"github.com/cellactor/cellactor/actors/roster"
 	"github.com/cellactor/cellactor/actors/token"
 	"github.com/cellactor/cellactor/actors/values"
-	"github.com/cellactor/cellactor/eventlog"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/placement"
 	"github.com/cellactor/cellactor/internal/protocol"
@@ -110,7 +109,7 @@ func (f *Fleet) Cluster() cluster.State { return f.cluster.get(events.ClusterKey
 
 // IsNews reports whether a record is ahead of its entity's fold. If so, the entity
 // must be sent a shell.Stored.
-func (f *Fleet) IsNews(record eventlog.Record) bool {
+func (f *Fleet) IsNews(record events.Record) bool {
 	table, known := f.entities[record.Key.Kind]
 	return known && table.isNews(record)
 }

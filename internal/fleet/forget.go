@@ -40,7 +40,7 @@ func (t *table[S]) forgetInTime(fold *shell.Fold[S]) {
 }
 
 // recall is for a replay. The records may reach beyond it, so the entity stays until its next commit.
-func (t *table[S]) recall(key events.Key, records []eventlog.Record) {
+func (t *table[S]) recall(key events.Key, records []events.Record) {
 	fold := shell.Fold[S]{Key: key}
 	for _, record := range records {
 		fold = fold.Apply(t.rules, record)
@@ -62,7 +62,7 @@ func (t *table[S]) remembered(into map[events.Key]bool) {
 }
 
 // LacksPast reports whether a record cannot be the first that is folded of its entity.
-func LacksPast(record eventlog.Record) bool {
+func LacksPast(record events.Record) bool {
 	if events.IsFirst(record.Data) {
 		return false
 	}
@@ -72,7 +72,7 @@ func LacksPast(record eventlog.Record) bool {
 
 // Replay folds in an entity's next record, and turns to the log if it has forgotten the earlier ones.
 // All of it comes before Resume. Different entities may be replayed side by side.
-func (f *Fleet) Replay(ctx context.Context, log eventlog.Log, record eventlog.Record) error {
+func (f *Fleet) Replay(ctx context.Context, log eventlog.Log, record events.Record) error {
 	table, known := f.entities[record.Key.Kind]
 	if !known {
 		f.log.Error("the log holds a kind of entity that this build does not know", "entity", record.Key.String(), "seq", record.Seq)

@@ -4,7 +4,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/cellactor/cellactor/eventlog"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/protocol"
 	"github.com/cellactor/cellactor/internal/reactor"
@@ -13,14 +12,14 @@ import (
 
 // entities is a table, whatever its state.
 type entities interface {
-	replay(eventlog.Record) (hasPast bool)
-	recall(events.Key, []eventlog.Record)
+	replay(events.Record) (hasPast bool)
+	recall(events.Key, []events.Record)
 	resume()
 	owing() []reactor.Address
 	newShell(events.Key, reactor.Env) reactor.Reactor
 	watchedBy(reactor.Address) bool
 	seq(events.Key) uint64
-	isNews(eventlog.Record) bool
+	isNews(events.Record) bool
 	isClosed(events.Key) bool
 	remembered(into map[events.Key]bool)
 }
@@ -54,7 +53,7 @@ func newTable[S any](f *Fleet, rules shell.Rules[S], observe func(*shell.Fold[S]
 }
 
 // replay reports false, and does nothing, if the record goes on from a past that is not here.
-func (t *table[S]) replay(record eventlog.Record) (hasPast bool) {
+func (t *table[S]) replay(record events.Record) (hasPast bool) {
 	fold := t.get(record.Key)
 	if fold.Seq == 0 && t.forgets && LacksPast(record) {
 		return false
@@ -141,7 +140,7 @@ func (t *table[S]) keep(fold *shell.Fold[S]) {
 	}
 }
 
-func (t *table[S]) isNews(record eventlog.Record) bool {
+func (t *table[S]) isNews(record events.Record) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if fold := t.folds[record.Key]; fold != nil && fold.Seq >= record.Seq {

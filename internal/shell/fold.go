@@ -33,7 +33,7 @@ type Fold[S any] struct {
 
 // Apply folds in the entity's next record. The state only ever comes from
 // stored bytes, so memory cannot differ from a replay.
-func (f Fold[S]) Apply(rules Rules[S], record eventlog.Record) Fold[S] {
+func (f Fold[S]) Apply(rules Rules[S], record events.Record) Fold[S] {
 	if record.Seq <= f.Seq {
 		return f
 	}

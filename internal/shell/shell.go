@@ -54,7 +54,7 @@ func (s *Shell[S]) Start() {
 		return
 	}
 	// An append may have been under way.
-	s.load(1, func(records []eventlog.Record) {
+	s.load(1, func(records []events.Record) {
 		for _, record := range records {
 			s.fold = s.fold.Apply(s.rules, record)
 		}
@@ -169,7 +169,7 @@ func (s *Shell[S]) commit(request reactor.Request, decision Decision) {
 		request.Reply(nil, err)
 		return
 	}
-	s.append(entry, 1, func(records []eventlog.Record) {
+	s.append(entry, 1, func(records []events.Record) {
 		s.advance(records)
 		// Our commit could only land right after Prev, and its ID makes its bytes unique.
 		if len(records) > 0 && bytes.Equal(records[0].Data, entry.Data) {
@@ -183,15 +183,15 @@ func (s *Shell[S]) commit(request reactor.Request, decision Decision) {
 
 // append sends the same entry until the log holds something after entry.Prev,
 // ours or not, and gives that to done. That is nothing if the subject has been emptied.
-func (s *Shell[S]) append(entry eventlog.Entry, try int, done func([]eventlog.Record)) {
+func (s *Shell[S]) append(entry eventlog.Entry, try int, done func([]events.Record)) {
 	s.busy = true
 	again := func() { s.later(try, func() { s.append(entry, try+1, done) }) }
 	s.env.Call(reactor.Call{Message: Append{entry}}, func(result reactor.Result, err error) {
 		switch {
 		case err == nil:
-			done([]eventlog.Record{{Key: entry.Key, Seq: result.(uint64), Data: entry.Data}})
+			done([]events.Record{{Key: entry.Key, Seq: result.(uint64), Data: entry.Data}})
 		case errors.Is(err, eventlog.ErrConflict):
-			s.load(1, func(records []eventlog.Record) {
+			s.load(1, func(records []events.Record) {
 				switch {
 				case len(records) > 0:
 					done(records)
@@ -211,7 +211,7 @@ func (s *Shell[S]) append(entry eventlog.Entry, try int, done func([]eventlog.Re
 
 func (s *Shell[S]) catchUp() {
 	s.newest = 0
-	s.load(1, func(records []eventlog.Record) {
+	s.load(1, func(records []events.Record) {
 		if s.Unsure = false; len(records) > 0 {
 			s.advance(records)
 		}
@@ -219,7 +219,7 @@ func (s *Shell[S]) catchUp() {
 	})
 }
 
-func (s *Shell[S]) load(try int, done func([]eventlog.Record)) {
+func (s *Shell[S]) load(try int, done func([]events.Record)) {
 	s.busy = true
 	s.env.Call(reactor.Call{Message: Load{Key: s.fold.Key, After: s.fold.Seq}}, func(result reactor.Result, err error) {
 		if err != nil {
@@ -227,12 +227,12 @@ func (s *Shell[S]) load(try int, done func([]eventlog.Record)) {
 			s.later(try, func() { s.load(try+1, done) })
 			return
 		}
-		done(result.([]eventlog.Record))
+		done(result.([]events.Record))
 	})
 }
 
 // advance moves the state on, and then everything that follows from the state.
-func (s *Shell[S]) advance(records []eventlog.Record) {
+func (s *Shell[S]) advance(records []events.Record) {
 	for _, record := range records {
 		s.fold = s.fold.Apply(s.rules, record)
 	}

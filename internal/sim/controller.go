@@ -47,7 +47,7 @@ func (w *world) startController() *controller {
 	c.process = process{world: w, name: "controller", send: c.send}
 	f := fleet.New(w.config, c, slog.New(logHandler{&c.process}))
 	c.fleet, c.newReactor = f, c.witnessed
-	_, err := eventlog.Replay(context.Background(), w.log, func(record eventlog.Record) error {
+	_, err := eventlog.Replay(context.Background(), w.log, func(record events.Record) error {
 		c.seen[record.Key] = record.Seq
 		return f.Replay(context.Background(), w.log, record)
 	})
@@ -197,7 +197,7 @@ func (c *controller) store(entry eventlog.Entry) (uint64, error) {
 	if c.dead {
 		c.reach(appendOfTheDead)
 	}
-	record := eventlog.Record{Key: entry.Key, Seq: seq, Data: entry.Data}
+	record := events.Record{Key: entry.Key, Seq: seq, Data: entry.Data}
 	c.oracle.stored(record)
 	for _, follower := range c.controllers {
 		lag := 2 * latency

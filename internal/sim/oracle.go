@@ -12,7 +12,6 @@ import (
 	"github.com/cellactor/cellactor/actors/pod"
 	"github.com/cellactor/cellactor/actors/roster"
 	"github.com/cellactor/cellactor/actors/values"
-	"github.com/cellactor/cellactor/eventlog"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/audit"
 	"github.com/cellactor/cellactor/internal/protocol"
@@ -44,7 +43,7 @@ type oracle struct {
 // recorded is what the oracle has from the log, and so what a restore takes back.
 type recorded struct {
 	// records has those that have been purged too.
-	records  []eventlog.Record
+	records  []events.Record
 	pods     *replay[pod.State]
 	nodes    *replay[node.State]
 	launches *replay[launch.State]
@@ -83,7 +82,7 @@ func newReplay[S any](rules shell.Rules[S]) *replay[S] {
 	return &replay[S]{rules: rules, latest: map[events.Key]shell.Fold[S]{}, bySeq: map[uint64]shell.Fold[S]{}}
 }
 
-func (r *replay[S]) apply(record eventlog.Record) {
+func (r *replay[S]) apply(record events.Record) {
 	fold, known := r.latest[record.Key]
 	if !known {
 		fold.Key, r.keys = record.Key, append(r.keys, record.Key)
@@ -115,18 +114,18 @@ func (o *oracle) nextUID(name string) int {
 	return o.uids[name]
 }
 
-func (o *oracle) decode(record eventlog.Record) events.Commit {
+func (o *oracle) decode(record events.Record) events.Commit {
 	commit, err := events.Decode(record.Seq, record.Data)
 	o.require(err == nil, "a commit cannot be read: %v", err)
 	return commit
 }
 
-func (o *oracle) audit(record eventlog.Record, commit events.Commit) {
+func (o *oracle) audit(record events.Record, commit events.Commit) {
 	err := o.auditor.Add(&audit.Commit{Commit: commit, Record: record})
 	o.require(err == nil, "audit verify says: %v", err)
 }
 
-func (o *oracle) stored(record eventlog.Record) {
+func (o *oracle) stored(record events.Record) {
 	commit := o.decode(record)
 	o.noteCommit(commit)
 	o.audit(record, commit)

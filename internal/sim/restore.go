@@ -93,7 +93,7 @@ func (w *world) restore() bool {
 	fold.Key = events.ClusterKey
 	entry, _ := fold.Entry(events.Commit{ID: w.newID("id-"), Time: w.now, Events: events.List{events.Restored{}}})
 	seq, _ := w.log.Append(context.Background(), entry)
-	o.stored(eventlog.Record{Key: entry.Key, Seq: seq, Data: entry.Data})
+	o.stored(events.Record{Key: entry.Key, Seq: seq, Data: entry.Data})
 	return true
 }
 

@@ -20,7 +20,6 @@ import (
 	"github.com/cellactor/cellactor/actors/pod"
 	"github.com/cellactor/cellactor/actors/roster"
 	"github.com/cellactor/cellactor/actors/token"
-	"github.com/cellactor/cellactor/eventlog"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/shell"
 	"github.com/cellactor/cellactor/internal/testbed"
@@ -50,7 +49,7 @@ func TestGoldenLogs(t *testing.T) {
 				for _, event := range commit.Events {
 					delete(unseen, events.TypeOf(event))
 				}
-				testbed.Must(t, json.NewEncoder(&states).Encode(f.apply(t, eventlog.Record{Key: commit.Key(), Seq: commit.Seq, Data: line})))
+				testbed.Must(t, json.NewEncoder(&states).Encode(f.apply(t, events.Record{Key: commit.Key(), Seq: commit.Seq, Data: line})))
 			}
 			statesPath := strings.TrimSuffix(path, ".jsonl") + ".states"
 			if *update {
@@ -95,7 +94,7 @@ type folds struct {
 	roster   table[roster.State]
 }
 
-func (f folds) apply(t *testing.T, record eventlog.Record) any {
+func (f folds) apply(t *testing.T, record events.Record) any {
 	switch record.Key.Kind {
 	case events.KindPod:
 		fold := apply(t, f.pods, pod.Rules{}, record)
@@ -119,7 +118,7 @@ func (f folds) apply(t *testing.T, record eventlog.Record) any {
 	}
 }
 
-func apply[S any](t *testing.T, table table[S], rules shell.Rules[S], record eventlog.Record) shell.Fold[S] {
+func apply[S any](t *testing.T, table table[S], rules shell.Rules[S], record events.Record) shell.Fold[S] {
 	fold := table[record.Key]
 	fold.Key = record.Key
 	if fold = fold.Apply(rules, record); fold.Quarantine != "" {
