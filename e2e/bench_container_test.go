@@ -48,7 +48,7 @@ func BenchmarkAgainstPodman(b *testing.B) {
 	board.compare("a real container, and podman kube play: ms", ours, podman, atMost(1.0/3))
 	board.compare("a real container, and runc run: ms", ours, runc, atMost(3))
 	board.state("an idle agent: MiB", median(agent), atMost(30))
-	board.state("an idle agent: anonymous MiB", median(private), target{})
+	board.state("an idle agent: anonymous MiB", median(private), untargeted)
 	board.state("cellactor get pods: ms", median(listing), atMost(100))
 }
 

@@ -58,9 +58,9 @@ func BenchmarkAgainstKubernetes(b *testing.B) {
 	board.compare("warm fake cells: pods a second", onWarm.rate, theirs.rate, atLeast(5))
 	board.compare("warm fake cells: CPU ms a pod", onWarm.cpu, theirs.cpu, atMost(1.0/5))
 	board.compare("warm fake cells: peak MiB", onWarm.memory, theirs.memory, atMost(1.0/3))
-	board.compare("warm fake cells: anonymous MiB at the end", onWarm.private, theirs.private, target{})
+	board.compare("warm fake cells: anonymous MiB at the end", onWarm.private, theirs.private, untargeted)
 	board.compare("new fake cells: pods a second", onNew.rate, theirs.rate, atLeast(3))
-	board.compare("new fake cells: CPU ms a pod", onNew.cpu, theirs.cpu, target{})
+	board.compare("new fake cells: CPU ms a pod", onNew.cpu, theirs.cpu, untargeted)
 	board.compare("one at a time: p50 ms", onWarm.p50, theirs.p50, atMost(0.5))
 	board.compare("one at a time: p99 ms", onWarm.p99, theirs.p99, atMost(0.5))
 }

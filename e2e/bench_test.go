@@ -142,21 +142,19 @@ func mebibytesOf(field string, pids ...int) (mebibytes float64) {
 	return mebibytes
 }
 
-// A target bounds a figure, or a ratio, on one side.
-type target struct{ least, most float64 }
+// A target gives two columns about a figure, or a ratio: what it should be, and whether it is.
+type target func(figure float64) string
 
-func atLeast(bound float64) target { return target{least: bound} }
-func atMost(bound float64) target  { return target{most: bound} }
+var verdicts = map[bool]string{true: "met", false: "MISSED"}
 
-func (t target) verdict(figure float64) string {
-	outcome := map[bool]string{true: "met", false: "MISSED"}
-	switch {
-	case t.least > 0:
-		return fmt.Sprintf("at least %.4g\t%s", t.least, outcome[figure >= t.least])
-	case t.most > 0:
-		return fmt.Sprintf("at most %.4g\t%s", t.most, outcome[figure <= t.most])
-	}
-	return "\t"
+func untargeted(float64) string { return "\t" }
+
+func atLeast(bound float64) target {
+	return func(figure float64) string { return fmt.Sprintf("at least %.4g\t%s", bound, verdicts[figure >= bound]) }
+}
+
+func atMost(bound float64) target {
+	return func(figure float64) string { return fmt.Sprintf("at most %.4g\t%s", bound, verdicts[figure <= bound]) }
 }
 
 // A scoreboard prints a table when its benchmark ends. A missed target is reported, and fails nothing.
@@ -171,11 +169,11 @@ func newScoreboard(b *testing.B, first, second string) scoreboard {
 
 func (s scoreboard) compare(what string, first, second []float64, ratio target) {
 	a, b := median(first), median(second)
-	fmt.Fprintf(s, "%s\t%.4g\t%.4g\t%.2f\t%s\n", what, a, b, a/b, ratio.verdict(a/b))
+	fmt.Fprintf(s, "%s\t%.4g\t%.4g\t%.2f\t%s\n", what, a, b, a/b, ratio(a/b))
 }
 
 func (s scoreboard) state(what string, figure float64, t target) {
-	fmt.Fprintf(s, "%s\t%.4g\t\t\t%s\n", what, figure, t.verdict(figure))
+	fmt.Fprintf(s, "%s\t%.4g\t\t\t%s\n", what, figure, t(figure))
 }
 
 // stage runs part of a benchmark once, so that what it has started is gone before the next.

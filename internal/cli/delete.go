@@ -117,7 +117,7 @@ func (o *deleteOptions) rehearse(cmd *cobra.Command, c *client.Client, k kind[me
 	var failures []error
 	for _, object := range objects {
 		found, err := k.get(c, cmd.Context(), object)
-		if err == nil && isGone(found) {
+		if err == nil && (isGone(found) || found.GetName() != object.Name) { // Get takes a UID for a name, and delete does not.
 			err = commands.Refuse(commands.NotFound, "%s %q not found", k.name, object.Name)
 		}
 		switch {

@@ -93,6 +93,7 @@ func (r *describer) describeAll(ctx context.Context, t *target) (missing []error
 		key := events.Key{Kind: t.kind, Namespace: name.Namespace, Name: name.Name}
 		switch object, getErr := k.get(r.client, ctx, commands.Get{Namespace: name.Namespace, Name: name.Name}); {
 		case getErr == nil && (r.uid == "" || r.uid == string(object.GetUID())):
+			key.Name = object.GetName() // It may have been found by its UID.
 			err = r.describe(ctx, key, object)
 		case (getErr == nil || commands.CodeOf(getErr) == commands.NotFound) && (t.kind == events.KindPod || t.kind == events.KindNode):
 			err = r.describe(ctx, key, nil)

@@ -222,7 +222,7 @@ func (o *logsOptions) copy(ctx context.Context, c *client.Client, source logSour
 		return err
 	}
 	read, style := o.read, o.style
-	if read.Container = source.container; client.PodStage(source.pod) == commands.StageDeleted {
+	if read.Container = source.container; client.IsGone(source.pod) {
 		read.Deleted = source.pod
 	}
 	if o.prefix {

@@ -94,7 +94,8 @@ func newWait(globals *Globals) *cobra.Command {
 		Short: "Wait for pods to finish, or for pods and nodes to be ready or gone",
 		Long: `Wait for the objects that exist now. Those that fail or time out are listed on
 standard error, and the exit code is 1 if there is any. A node can be waited for
-with condition=Ready, and every type with delete.`,
+with condition=Ready, and every type with delete. A pod that has expired is found
+by its name or UID, and not by a selector.`,
 		Example: `  cellactor wait --for=finished -l batch=7
   cellactor wait --for=condition=Ready pod/web --timeout 2m
   cellactor wait --for=condition=Ready node/gpu-box

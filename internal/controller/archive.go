@@ -37,6 +37,12 @@ func (a *archiving) update(change func(*commands.Archiving)) {
 	change(&a.progress)
 }
 
+func (a *archiving) isRunning() bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.running
+}
+
 // Archive implements gateway.Cluster.
 func (c *Controller) Archive(written events.ArchiveWritten, origin reactor.Origin) (commands.Archiving, error) {
 	a := &c.archiving

@@ -74,6 +74,16 @@ func TestWhatHasLeftMemoryStillHolds(t *testing.T) {
 	r.await(second, commands.StageRunning)
 }
 
+func TestAReplayForgetsANameThatCameBackAndClosedAgain(t *testing.T) {
+	r := start(t, forgetful)
+	for range 2 {
+		r.runToItsEnd(job("again"))
+		r.pushOut("again")
+	}
+	r.restart()
+	r.pushOut("again")
+}
+
 func pending(subscription *nats.Subscription) int {
 	count, _, _ := subscription.Pending()
 	return count

@@ -67,6 +67,10 @@ func (c *Controller) keepSnapshotting() (stop func()) {
 	var keeper sync.WaitGroup
 	keeper.Go(func() {
 		for spared := int64(0); backoff.Sleep(ctx, time.Second); {
+			if c.archiving.isRunning() { // Each of its purges spoils the last snapshot, and any new one.
+				spared = 0
+				continue
+			}
 			kept, forgotten := c.fleet.Commits()
 			if forgotten-spared < max(int64(cmp.Or(c.LeastSpared, leastSpared)), kept/2) {
 				continue

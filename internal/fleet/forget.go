@@ -39,7 +39,7 @@ func (t *table[S]) forgetInTime(fold *shell.Fold[S]) {
 	}
 }
 
-// recall is for a replay. The records may reach beyond it, so the entity stays until its next commit.
+// recall is for a replay. The records may reach beyond it, so the entity stays until it has come to the last.
 func (t *table[S]) recall(key events.Key, records []events.Record) {
 	fold := shell.Fold[S]{Key: key}
 	for _, record := range records {

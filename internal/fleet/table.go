@@ -58,8 +58,11 @@ func (t *table[S]) replay(record events.Record) (hasPast bool) {
 	if fold.Seq == 0 && t.forgets && LacksPast(record) {
 		return false
 	}
-	if record.Seq > fold.Seq {
+	switch {
+	case record.Seq > fold.Seq:
 		t.put(fold.Apply(t.rules, record))
+	case record.Seq == fold.Seq: // The replay has caught up with what it recalled, which may now be forgotten.
+		t.put(fold)
 	}
 	return true
 }
