@@ -33,7 +33,11 @@ type crash struct{ count int }
 // A guardian restarts the actors of one kind, each by itself, with capped
 // backoff and for ever. protoactor's own strategies either stop an actor for
 // good or have no cap. It is for the reactor to give up, by way of Env.Crashes.
-type guardian struct{ kind events.Kind }
+type guardian struct {
+	// kind is never read. protoactor tells guardians apart by their addresses,
+	// which those of no size could share.
+	kind events.Kind
+}
 
 func (*guardian) HandleFailure(_ *actor.ActorSystem, supervisor actor.Supervisor, child *actor.PID, _ *actor.RestartStatistics, reason, _ any) {
 	failure, _ := reason.(crash)

@@ -146,7 +146,7 @@ func TestWatchKeepsToItsSelection(t *testing.T) {
 			case pod.Name != "web":
 				t.Errorf("saw %s", pod.Name)
 			case stage == commands.StageRunning:
-				remove(ctx, t, c, targetOf(pod))
+				remove(ctx, t, c, TargetOf(pod))
 			case stage == commands.StageDeleted:
 				return
 			}

@@ -10,9 +10,9 @@ import (
 	"github.com/cellactor/cellactor/commands"
 )
 
-// Archive tells the controller of an archive that is safely written, so that it frees the
+// RecordArchive tells the controller of an archive that is safely written, so that it frees the
 // space. It returns at once, and is to be repeated until the answer is Done.
-func (c *Client) Archive(ctx context.Context, written commands.Archive) (commands.Archiving, error) {
+func (c *Client) RecordArchive(ctx context.Context, written commands.Archive) (commands.Archiving, error) {
 	reply, err := command(ctx, c, commands.RecordArchive, written, WriteOptions{})
 	if err != nil {
 		return commands.Archiving{}, err

@@ -11,7 +11,7 @@ import (
 	"github.com/cellactor/cellactor/commands"
 )
 
-// WriteOptions modify a create or an update.
+// WriteOptions modify a command.
 type WriteOptions struct {
 	// DryRun gives the answer without the effect.
 	DryRun bool

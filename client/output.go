@@ -14,6 +14,7 @@ import (
 
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/internal/output"
+	"github.com/cellactor/cellactor/internal/podspec"
 )
 
 // OutputOptions say what to read of a pod's output.
@@ -61,7 +62,7 @@ func (c *Client) readOutput(ctx context.Context, target commands.Get, options Ou
 		}
 	}
 	name := options.Container
-	if !slices.ContainsFunc(slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers), func(c corev1.Container) bool { return c.Name == name }) {
+	if !slices.ContainsFunc(podspec.Containers(pod), func(c corev1.Container) bool { return c.Name == name }) {
 		return commands.Refuse(commands.NotFound, "pod %q has no container %q", pod.Name, name)
 	}
 	source := output.Source{Namespace: pod.Namespace, Pod: pod.Name, UID: string(pod.UID), Container: name}
@@ -134,13 +135,13 @@ func (c *Client) await(ctx context.Context, pod *corev1.Pod, wanted func(*corev1
 	if wanted(pod) {
 		return pod, nil
 	}
-	for _, err := range c.Track(ctx, targetOf(pod)) {
+	for _, err := range c.Track(ctx, TargetOf(pod)) {
 		if err != nil {
 			return nil, err
 		}
-		now, err := c.Pod(ctx, targetOf(pod))
+		now, err := c.Pod(ctx, TargetOf(pod))
 		for errors.Is(err, ErrNoController) && ctx.Err() == nil {
-			now, err = c.Pod(ctx, targetOf(pod))
+			now, err = c.Pod(ctx, TargetOf(pod))
 		}
 		if commands.CodeOf(err) == commands.NotFound {
 			break
@@ -159,12 +160,11 @@ func isOver(pod *corev1.Pod) bool {
 	if stage == commands.StageFinished || stage == commands.StageDeleted {
 		return true
 	}
-	finished := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-	return finished && !slices.ContainsFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool { return s.State.Running != nil })
+	return podspec.IsFinal(pod.Status.Phase) && !slices.ContainsFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool { return s.State.Running != nil })
 }
 
 func statusOf(pod *corev1.Pod, container string) corev1.ContainerStatus {
-	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+	for _, status := range podspec.Statuses(pod.Status) {
 		if status.Name == container {
 			return status
 		}

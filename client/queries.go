@@ -20,6 +20,11 @@ type Selection struct {
 	FieldSelector string
 }
 
+// TargetOf names an object with its UID, so that a later one of that name is not taken for it.
+func TargetOf(object metav1.Object) commands.Get {
+	return commands.Get{Namespace: object.GetNamespace(), Name: object.GetName(), UID: string(object.GetUID())}
+}
+
 // Pod gets one pod.
 func (c *Client) Pod(ctx context.Context, target commands.Get) (*corev1.Pod, error) {
 	return request[corev1.Pod](ctx, c, commands.GetPod, nil, target)
@@ -44,6 +49,11 @@ func (c *Client) Pods(ctx context.Context, selection Selection) ([]*corev1.Pod, 
 func (c *Client) Nodes(ctx context.Context, selection Selection) ([]*corev1.Node, error) {
 	selection.Namespace = ""
 	return list[corev1.Node](ctx, c, commands.ListNodes, selection)
+}
+
+// TopPods measures the running pods, in order of namespace and name.
+func (c *Client) TopPods(ctx context.Context, selection Selection) ([]*commands.PodMetrics, error) {
+	return list[commands.PodMetrics](ctx, c, commands.TopPods, selection)
 }
 
 type page[T any] struct {

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/internal/podspec"
 )
 
 // listAbove is the number of pods above which one listing beats a query each.
@@ -114,11 +115,9 @@ func stateOf(pod *corev1.Pod) commands.PodState {
 	state := commands.PodState{
 		Namespace: pod.Namespace, Name: pod.Name, UID: string(pod.UID), Node: pod.Spec.NodeName, Seq: seqOf(pod), Expired: HasExpired(pod),
 		Phase: pod.Status.Phase, Stage: PodStage(pod), Reason: pod.Status.Reason, Message: pod.Status.Message,
-		Ready: slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-			return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-		}),
+		Ready: podspec.IsReady(pod.Status),
 	}
-	for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+	for _, container := range podspec.Statuses(pod.Status) {
 		state.Restarts += container.RestartCount
 		if waiting := container.State.Waiting; waiting != nil && state.Reason == "" {
 			state.Reason, state.Message = waiting.Reason, waiting.Message

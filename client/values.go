@@ -52,8 +52,3 @@ func (c *Client) Secrets(ctx context.Context, selection Selection) ([]*corev1.Se
 func (c *Client) ConfigMaps(ctx context.Context, selection Selection) ([]*corev1.ConfigMap, error) {
 	return list[corev1.ConfigMap](ctx, c, commands.ListConfigMaps, selection)
 }
-
-// Top measures the running pods, in order of namespace and name.
-func (c *Client) Top(ctx context.Context, selection Selection) ([]*commands.PodMetrics, error) {
-	return list[commands.PodMetrics](ctx, c, commands.TopPods, selection)
-}

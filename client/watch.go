@@ -88,10 +88,6 @@ func nameOf(object metav1.Object) objectName {
 	return objectName{object.GetNamespace(), object.GetName()}
 }
 
-func targetOf(object metav1.Object) commands.Get {
-	return commands.Get{Namespace: object.GetNamespace(), Name: object.GetName(), UID: string(object.GetUID())}
-}
-
 func watch[T metav1.Object](ctx context.Context, c *Client, subject string, selection Selection, from source[T]) iter.Seq2[[]T, error] {
 	return func(yield func([]T, error) bool) {
 		byLabel, err := labels.Parse(selection.LabelSelector)
@@ -123,7 +119,7 @@ func (w *watcher[T]) sync(ctx context.Context) error {
 		if now, found := live[name]; found && now.GetUID() == before.GetUID() {
 			continue
 		}
-		last, err := w.get(ctx, targetOf(before))
+		last, err := w.get(ctx, TargetOf(before))
 		if commands.CodeOf(err) == commands.NotFound {
 			last = w.asGone(before)
 		} else if err != nil {

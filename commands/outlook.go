@@ -1,7 +1,6 @@
 package commands
 
 import (
-	"cmp"
 	"fmt"
 	"time"
 
@@ -17,7 +16,7 @@ type Quote struct {
 }
 
 func (q Quote) String() string {
-	cell := fmt.Sprintf("%s, %s, %d GiB disk", q.InstanceType, cmp.Or(q.Market, "on-demand"), q.DiskGiB)
+	cell := fmt.Sprintf("%s, %s, %d GiB disk", q.InstanceType, q.Market.Name(), q.DiskGiB)
 	if q.HourlyPrice == 0 {
 		return cell + ", the smallest fit since there are no prices"
 	}
@@ -29,9 +28,9 @@ func (q Quote) String() string {
 type Outlook struct {
 	// Cell is what is being bought, or will be next.
 	Cell *Quote `json:"cell,omitempty"`
-	// Error is the last one, and Attempt counts the tries that have failed with it in a row.
-	Error   string `json:"error,omitempty"`
-	Attempt int    `json:"attempt,omitempty"`
+	// Error is the last one, and Tries is how many in a row have failed with it.
+	Error string `json:"error,omitempty"`
+	Tries int    `json:"tries,omitempty"`
 	// NextTry is absent while a try is under way.
 	NextTry time.Time `json:"nextTry,omitzero"`
 }

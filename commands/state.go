@@ -53,6 +53,9 @@ const (
 // reason is the stage.
 const StageCondition = "cellactor/Stage"
 
+// PodAnnotation is the annotation of a v1 Node that names its first workload, as NAMESPACE/NAME.
+const PodAnnotation = "cellactor/pod"
+
 // ExpiredCondition is the type of the condition that a finished pod has once it has given up its name.
 const ExpiredCondition = "cellactor/Expired"
 

@@ -19,7 +19,7 @@ func (s *site) giveHistory(jobs int) {
 	server := bustest.Start(s, s.data.Store())
 	defer server.Stop()
 	defer server.Conn.Close()
-	log, err := eventlog.Open(s.Context(), server.JS)
+	log, err := eventlog.Open(s.Context(), server.JS, 1)
 	testbed.Must(s, err)
 	audittest.Jobs(s, log, jobs, 500)
 }

@@ -129,7 +129,7 @@ func (m *moto) wantLaunchedAsACell(instance types.Instance) {
 // openProvider gives one of the test's own, since no cell joins to be dispatched to.
 func (m *moto) openProvider(cluster string, allow config.EC2Allow) *ec2.Provider {
 	m.Helper()
-	settings, err := config.Load(m.configFile)
+	settings, err := config.Load(config.Default(), m.configFile)
 	testbed.Must(m, err)
 	settings.EC2.Allow = allow
 	agents, err := ec2.FindAgents(program())

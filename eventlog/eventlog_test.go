@@ -18,7 +18,7 @@ import (
 
 func open(t testing.TB, js jetstream.JetStream) *eventlog.JetStream {
 	t.Helper()
-	log, err := eventlog.Open(t.Context(), js)
+	log, err := eventlog.Open(t.Context(), js, 1)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -24,13 +24,9 @@ type JetStream struct {
 	appender  appender
 }
 
-// Open opens the log of a single server, and makes it if there is none.
-func Open(ctx context.Context, js jetstream.JetStream) (*JetStream, error) {
-	return OpenReplicated(ctx, js, 1)
-}
-
-// OpenReplicated is Open for a log that so many servers hold. It refuses a stream whose settings could lose history.
-func OpenReplicated(ctx context.Context, js jetstream.JetStream, replicas int) (*JetStream, error) {
+// Open opens a log that so many servers hold, and makes it if there is none. It
+// refuses a stream whose settings could lose history.
+func Open(ctx context.Context, js jetstream.JetStream, replicas int) (*JetStream, error) {
 	stream, err := js.Stream(ctx, events.Stream)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		stream, err = js.CreateStream(ctx, newStreamConfig(replicas))
@@ -61,7 +57,7 @@ func newStreamConfig(replicas int) jetstream.StreamConfig {
 		DenyDelete:         true,
 		Replicas:           replicas,
 		AllowAtomicPublish: true,
-		RePublish:          &jetstream.RePublish{Source: events.SubjectPrefix + ">", Destination: "cell.events.>"},
+		RePublish:          &jetstream.RePublish{Source: events.SubjectPrefix + ">", Destination: events.LivePrefix + ">"},
 		Metadata:           map[string]string{clusterIDKey: uuid.NewString()},
 	}
 }

@@ -14,7 +14,7 @@ type Archived struct {
 	Machine Machine           `json:"machine,omitzero"`
 	Ending  *NodeEnding       `json:"ending,omitempty"`
 	Epochs  map[string]uint64 `json:"epochs,omitempty"`
-	// Requested is the sequence at which a launch was.
+	// Requested is the sequence of a launch's LaunchRequested.
 	Requested uint64 `json:"requested,omitempty"`
 	// Below is a deleted Secret's or ConfigMap's: no values before it may be applied.
 	Below uint64 `json:"below,omitempty"`

@@ -12,6 +12,9 @@ const Stream = "CELL_LOG"
 // SubjectPrefix starts the subject of every commit.
 const SubjectPrefix = "cell.log."
 
+// LivePrefix replaces SubjectPrefix in the copy of a stored commit that subscribers hear.
+const LivePrefix = "cell.events."
+
 // A Kind is a type of entity.
 type Kind string
 

@@ -12,6 +12,14 @@ const (
 	Dedicated Market = "dedicated"
 )
 
+// Name is the market as people read it, since OnDemand is empty.
+func (m Market) Name() string {
+	if m == OnDemand {
+		return "on-demand"
+	}
+	return string(m)
+}
+
 // A Shape is what makes cells alike. Only a cloud's have more than a type.
 type Shape struct {
 	InstanceType string `json:"instanceType"`

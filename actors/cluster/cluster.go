@@ -21,8 +21,7 @@ type Rules struct{}
 type State struct {
 	// Archives hold the log's start, with no gap and no overlap.
 	Archives []events.ArchiveWritten
-	// Restored is the last restore, and RestoredSeq its place in the log, or 0.
-	Restored    events.Restored
+	// RestoredSeq is the last restore's place in the log, or 0.
 	RestoredSeq uint64
 	Paused      bool
 }
@@ -63,7 +62,7 @@ func (Rules) Evolve(s State, event events.Event, in events.Commit) State {
 	case events.ArchiveWritten:
 		s.Archives = append(slices.Clip(s.Archives), e)
 	case events.Restored:
-		s.Restored, s.RestoredSeq, s.Paused = e, in.Seq, true
+		s.RestoredSeq, s.Paused = in.Seq, true
 	case events.Resumed:
 		s.Paused = false
 	}

@@ -128,7 +128,7 @@ func (q *queue) outlookOf(pod events.Key) (outlook commands.Outlook) {
 		outlook.Cell = &commands.Quote{Shape: place.Shape, HourlyPrice: place.HourlyPrice}
 	}
 	if s := w.prospect.setback; s != nil {
-		outlook.Error, outlook.Attempt, outlook.NextTry = s.last.Trouble, s.launches+max(s.last.Tries-1, 0), w.prospect.openAt
+		outlook.Error, outlook.Tries, outlook.NextTry = s.last.Trouble, s.launches+max(s.last.Tries-1, 0), w.prospect.openAt
 	}
 	return outlook
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/cellactor/cellactor/actors/pod/dispatch"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/fault"
+	"github.com/cellactor/cellactor/internal/podspec"
 	"github.com/cellactor/cellactor/internal/protocol"
 )
 
@@ -75,7 +76,7 @@ func (s State) report(c protocol.Report, now time.Time) events.List {
 		facts = append(facts, events.StepCompleted{Step: dispatch.Start})
 	}
 	status := c.Status
-	over := status.Phase == corev1.PodSucceeded || status.Phase == corev1.PodFailed
+	over := podspec.IsFinal(status.Phase)
 	// A reason, such as a deadline that passed, would have ended the pod anyway.
 	interrupted := over && c.Notice != "" && status.Reason == ""
 	evicted := over && s.Attempt.Eviction != nil && s.Deletion == nil && status.Reason == ""

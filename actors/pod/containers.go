@@ -6,18 +6,16 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-)
 
-func containersOf(status corev1.PodStatus) []corev1.ContainerStatus {
-	return slices.Concat(status.InitContainerStatuses, status.ContainerStatuses)
-}
+	"github.com/cellactor/cellactor/internal/podspec"
+)
 
 func hasStarted(c corev1.ContainerStatus) bool {
 	return c.State.Running != nil || c.State.Terminated != nil || c.LastTerminationState.Terminated != nil
 }
 
 func anyStarted(status corev1.PodStatus) bool {
-	return slices.ContainsFunc(containersOf(status), hasStarted)
+	return slices.ContainsFunc(podspec.Statuses(status), hasStarted)
 }
 
 // abandon marks the containers that were still running when their attempt
@@ -47,7 +45,7 @@ func abandon(status corev1.PodStatus, at time.Time) corev1.PodStatus {
 // carryOver remembers, of each container that ran in an attempt, how it ended.
 func carryOver(earlier []corev1.ContainerStatus, status corev1.PodStatus) []corev1.ContainerStatus {
 	earlier = slices.Clone(earlier)
-	for _, c := range containersOf(status) {
+	for _, c := range podspec.Statuses(status) {
 		if !hasStarted(c) {
 			continue
 		}

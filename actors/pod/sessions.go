@@ -18,7 +18,7 @@ func (s State) openSession(c protocol.OpenSession) (events.List, error) {
 	}
 	name := c.Session.Container
 	exists := slices.ContainsFunc(podspec.Containers(s.Pod), func(spec corev1.Container) bool { return spec.Name == name })
-	running := slices.ContainsFunc(containersOf(s.Attempt.Status), func(status corev1.ContainerStatus) bool {
+	running := slices.ContainsFunc(podspec.Statuses(s.Attempt.Status), func(status corev1.ContainerStatus) bool {
 		return status.Name == name && status.State.Running != nil
 	})
 	needsContainer := c.Session.Kind != events.SessionPortForward

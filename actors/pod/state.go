@@ -13,6 +13,7 @@ import (
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/annotation"
+	"github.com/cellactor/cellactor/internal/podspec"
 	"github.com/cellactor/cellactor/internal/protocol"
 	"github.com/cellactor/cellactor/internal/workload"
 )
@@ -238,9 +239,7 @@ func (Rules) Evolve(s State, event events.Event, in events.Commit) State {
 
 // Ready reports whether the pod runs, and its agent's last word is that it is ready.
 func (s State) Ready() bool {
-	return s.Phase() == corev1.PodRunning && slices.ContainsFunc(s.Attempt.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-	})
+	return s.Phase() == corev1.PodRunning && podspec.IsReady(s.Attempt.Status)
 }
 
 func (s State) evolve(event events.Event, in events.Commit) State {

@@ -9,6 +9,7 @@ import (
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/backoff"
 	"github.com/cellactor/cellactor/internal/fault"
+	"github.com/cellactor/cellactor/internal/podspec"
 	"github.com/cellactor/cellactor/internal/protocol"
 )
 
@@ -137,7 +138,7 @@ func (s State) startOverdue(now time.Time) events.List {
 		return nil
 	}
 	message := fmt.Sprintf("no container started within %s", a.startDeadline.Sub(a.BoundAt).Round(time.Second))
-	for _, c := range containersOf(a.Status) {
+	for _, c := range podspec.Statuses(a.Status) {
 		if waiting := c.State.Waiting; waiting != nil && waiting.Message != "" {
 			message += fmt.Sprintf("; %s: %s: %s", c.Name, waiting.Reason, waiting.Message)
 			break

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/internal/backoff"
 	"github.com/cellactor/cellactor/internal/cli"
 	"github.com/cellactor/cellactor/internal/config"
 	"github.com/cellactor/cellactor/internal/controller"
@@ -149,9 +150,7 @@ func poll(ctx context.Context, done func() (bool, error)) error {
 		if finished, err := done(); finished || err != nil {
 			return err
 		}
-		select {
-		case <-time.After(downPoll):
-		case <-ctx.Done():
+		if !backoff.Sleep(ctx, downPoll) {
 			return ctx.Err()
 		}
 	}

@@ -137,7 +137,7 @@ func TestTheManualsYAMLIsAccepted(t *testing.T) {
 				apply.SetOut(io.Discard)
 				err = apply.ExecuteContext(t.Context())
 			default:
-				_, err = config.Parse([]byte(block.Text))
+				_, err = config.Parse(config.Default(), []byte(block.Text))
 			}
 			if err != nil {
 				t.Errorf("%v in:\n%s", err, block.Text)

@@ -58,7 +58,7 @@ func (f *upFlags) settings() (config.Config, error) {
 	settings.EC2.ControllerURL = f.servers
 	if f.config != "" {
 		var err error
-		if settings, err = config.LoadOver(settings, f.config); err != nil {
+		if settings, err = config.Load(settings, f.config); err != nil {
 			return settings, err
 		}
 	}

@@ -17,6 +17,9 @@ const (
 	kipPrefix = "pod.elotl.co/"
 )
 
+// LaunchTypeKey is the annotation whose value is a LaunchType.
+const LaunchTypeKey = prefix + launchType
+
 // A LaunchType is how a cloud machine is bought.
 type LaunchType string
 

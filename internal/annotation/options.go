@@ -15,6 +15,7 @@ import (
 
 const (
 	instanceType        = "instance-type"
+	launchType          = "launch-type"
 	retryOnInterruption = "retry-on-interruption"
 )
 
@@ -35,7 +36,7 @@ var options = map[string]option{
 	instanceType:                  {parse: parseInstanceType},
 	retryOnInterruption:           {parse: parseRetries, cloudOnly: true},
 	"healthcheck-healthy-timeout": {parse: parseHealthyTimeout},
-	"launch-type":                 {parse: parseLaunchType, cloudOnly: true},
+	launchType:                    {parse: parseLaunchType, cloudOnly: true},
 	"volume-size":                 {parse: parseVolumeSize, cloudOnly: true},
 	"sustained-cpu":               {parse: func(s *Settings, v string) error { return parseBool(&s.SustainedCPU, v) }, cloudOnly: true},
 	"private-ip-only":             {parse: func(s *Settings, v string) error { return parseBool(&s.PrivateIPOnly, v) }, cloudOnly: true},

@@ -13,6 +13,7 @@ import (
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/archive"
 	"github.com/cellactor/cellactor/internal/history"
+	"github.com/cellactor/cellactor/internal/podspec"
 	"github.com/cellactor/cellactor/internal/protocol"
 )
 
@@ -62,7 +63,7 @@ func (a *Attempt) apply(event events.Event) {
 	case events.DispatchFailed, events.ContactLost, events.ContactRestored, events.EvictionRequested:
 		a.note(events.TypeOf(e), history.Sentence(e))
 	case events.StatusReported:
-		for _, container := range slices.Concat(e.Status.InitContainerStatuses, e.Status.ContainerStatuses) {
+		for _, container := range podspec.Statuses(e.Status) {
 			a.observe(container)
 		}
 	case events.AttemptEnded:

@@ -135,14 +135,6 @@ func newFolds[S any](rules shell.Rules[S]) *Folds[S] {
 	return &Folds[S]{rules: rules, byKey: map[events.Key]*shell.Fold[S]{}}
 }
 
-// Get gives the zero fold for a key with no history.
-func (t *Folds[S]) Get(key events.Key) shell.Fold[S] {
-	if fold := t.byKey[key]; fold != nil {
-		return *fold
-	}
-	return shell.Fold[S]{}
-}
-
 // Sorted gives them in order of namespace and name.
 func (t *Folds[S]) Sorted() []shell.Fold[S] {
 	folds := make([]shell.Fold[S], 0, len(t.byKey))

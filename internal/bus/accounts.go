@@ -12,9 +12,11 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nkeys"
 
+	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/access"
 	"github.com/cellactor/cellactor/internal/roam"
+	"github.com/cellactor/cellactor/internal/session"
 
 	_ "embed"
 )
@@ -33,7 +35,7 @@ type Keys struct {
 }
 
 // userSubjects are what any user may publish to. The controller decides the rest, and says why.
-var userSubjects = []string{"cell.cmd.>", "cell.query.>", "cell.exec.>", replayPrefix + ">", "cell.replay-next.>", roam.RollCall}
+var userSubjects = []string{"cell.cmd.>", "cell.query.>", session.Prefix + ">", replayPrefix + ">", "cell.replay-next.>", roam.RollCall}
 
 func accountOf(number int) string { return fmt.Sprint("USER", number) }
 
@@ -96,6 +98,6 @@ func permit(user events.UserAdded, claims *jwt.UserClaims) {
 	claims.Sub.Allow.Add(nats.InboxPrefix + ">")
 	for _, namespace := range user.Namespaces {
 		// What is in no namespace has a token less.
-		claims.Sub.Allow.Add("cell.state.*."+namespace+".>", "cell.events.*."+namespace+".>")
+		claims.Sub.Allow.Add(commands.StatePrefix+"*."+namespace+".>", events.LivePrefix+"*."+namespace+".>")
 	}
 }

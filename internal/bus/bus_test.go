@@ -29,7 +29,7 @@ type world struct {
 // brings the token "ok" as the node cell-1.
 func start(t *testing.T) world {
 	server := bustest.Start(t, t.TempDir())
-	log, err := eventlog.Open(t.Context(), server.JS)
+	log, err := eventlog.Open(t.Context(), server.JS, 1)
 	testbed.Must(t, err)
 	_, err = log.Append(t.Context(), eventlog.Entry{Key: events.NodeKey("n"), Data: []byte("first")})
 	testbed.Must(t, err)

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/cell/cgroup"
 	"github.com/cellactor/cellactor/internal/cell/runc"
@@ -91,7 +92,7 @@ func feed(process *runc.Process, input io.Reader, thenEnd bool) {
 	}
 }
 
-func followSize(ctx context.Context, process *runc.Process, sizes <-chan workload.WindowSize) {
+func followSize(ctx context.Context, process *runc.Process, sizes <-chan commands.WindowSize) {
 	for {
 		select {
 		case size, open := <-sizes:

@@ -12,6 +12,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/internal/cell"
 	"github.com/cellactor/cellactor/internal/cell/cgroup"
 	"github.com/cellactor/cellactor/internal/testbed"
@@ -67,10 +68,10 @@ func TestExec(t *testing.T) {
 		t.Errorf("a command that leaves a child printed %q", got)
 	}
 
-	sizes := make(chan workload.WindowSize, 1)
-	screen := &gate{first: func() { sizes <- workload.WindowSize{Width: 90, Height: 30} }}
+	sizes := make(chan commands.WindowSize, 1)
+	screen := &gate{first: func() { sizes <- commands.WindowSize{Width: 90, Height: 30} }}
 	code, err = b.exec(t.Context(), `stty size; until [ "$(stty size)" = "30 90" ]; do sleep 0.01; done; echo $TERM >&2`,
-		workload.Stdio{Stdout: screen, TTY: true, Size: workload.WindowSize{Width: 80, Height: 24}, Resize: sizes})
+		workload.Stdio{Stdout: screen, TTY: true, Size: commands.WindowSize{Width: 80, Height: 24}, Resize: sizes})
 	if code != 0 || err != nil || screen.text.String() != "24 80\r\nxterm\r\n" {
 		t.Errorf("on a terminal: code %d, %v, %q", code, err, &screen.text)
 	}
@@ -97,7 +98,7 @@ func TestAttach(t *testing.T) {
 	attach := func(container, input string, tty bool) string {
 		var out strings.Builder
 		code, err := b.runtime.Attach(t.Context(), b.workload.Claim, container, workload.Stdio{
-			Stdin: strings.NewReader(input), Stdout: &out, Stderr: io.Discard, TTY: tty, Size: workload.WindowSize{Width: 80, Height: 24},
+			Stdin: strings.NewReader(input), Stdout: &out, Stderr: io.Discard, TTY: tty, Size: commands.WindowSize{Width: 80, Height: 24},
 		})
 		return fmt.Sprintf("%d %v %q", code, err, &out)
 	}

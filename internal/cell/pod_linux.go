@@ -155,7 +155,7 @@ func (p *pod) hasStarted() bool {
 func (p *pod) isBusy() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.started && p.status.Phase != corev1.PodSucceeded && p.status.Phase != corev1.PodFailed
+	return p.started && !podspec.IsFinal(p.status.Phase)
 }
 
 func (p *pod) stop(grace time.Duration) {

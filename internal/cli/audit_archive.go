@@ -12,6 +12,7 @@ import (
 	"github.com/cellactor/cellactor/client"
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/internal/archive"
+	"github.com/cellactor/cellactor/internal/backoff"
 )
 
 const jobPoll = 100 * time.Millisecond
@@ -75,14 +76,12 @@ interrupted, nothing is lost; run it again.`,
 func free(cmd *cobra.Command, history *reading, written commands.Archive) (job commands.Archiving, begun bool, err error) {
 	defer history.progress.Clear()
 	for {
-		job, err = history.client.Archive(cmd.Context(), written)
+		job, err = history.client.RecordArchive(cmd.Context(), written)
 		if begun = begun || job.Closed > 0; err != nil || job.Done {
 			return job, begun, err
 		}
 		history.progress.Set("%sfreeing the space", bar(int64(job.Freed), int64(job.Closed)))
-		select {
-		case <-time.After(jobPoll):
-		case <-cmd.Context().Done():
+		if !backoff.Sleep(cmd.Context(), jobPoll) {
 			return job, begun, cmd.Context().Err()
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/cellactor/cellactor/client"
+	"github.com/cellactor/cellactor/internal/backoff"
 	"github.com/cellactor/cellactor/internal/datadir"
 	"github.com/cellactor/cellactor/internal/locate"
 )
@@ -52,9 +53,7 @@ func (g *Globals) dial(ctx context.Context, find func() (client.Config, error)) 
 		if !errors.Is(err, client.ErrNoController) || time.Now().After(deadline) {
 			return nil, config, err
 		}
-		select {
-		case <-time.After(redialPause):
-		case <-ctx.Done():
+		if !backoff.Sleep(ctx, redialPause) {
 			return nil, config, fmt.Errorf("%w: %w", err, ctx.Err())
 		}
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/cellactor/cellactor/client"
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/backoff"
 	"github.com/cellactor/cellactor/internal/podspec"
 )
 
@@ -96,10 +97,7 @@ func pollUntil(ctx context.Context, cmd *cobra.Command, check func(*Progress) (w
 			last = waitingFor
 			progress.Set("waiting for %s", last)
 		}
-		select {
-		case <-time.After(every):
-		case <-ctx.Done():
-		}
+		backoff.Sleep(ctx, every)
 		if err := cmd.Context().Err(); err != nil {
 			return err
 		}

@@ -99,7 +99,7 @@ func (o *deleteOptions) deleteEach(cmd *cobra.Command, c *client.Client, t *targ
 			return err
 		}
 		for _, object := range listed {
-			objects = append(objects, identify(object))
+			objects = append(objects, client.TargetOf(object))
 		}
 		o.ignoreNotFound = true
 	}

@@ -63,7 +63,7 @@ func (d *description) outlook(ctx context.Context, c *client.Client, pod *corev1
 	if heading == "" {
 		return nil
 	}
-	outlook, err := c.Outlook(ctx, identify(pod))
+	outlook, err := c.Outlook(ctx, client.TargetOf(pod))
 	if err != nil || *outlook == (commands.Outlook{}) {
 		return err
 	}
@@ -74,7 +74,7 @@ func (d *description) outlook(ctx context.Context, c *client.Client, pod *corev1
 		}
 		if outlook.Error != "" {
 			d.field("Error", outlook.Error)
-			d.field("Attempt", strconv.Itoa(outlook.Attempt))
+			d.field("Attempt", strconv.Itoa(outlook.Tries))
 			if d.time("Next Try", metav1.NewTime(outlook.NextTry)); outlook.NextTry.IsZero() {
 				d.field("Next Try", "under way")
 			}

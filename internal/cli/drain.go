@@ -58,7 +58,7 @@ func awaitDrain(ctx context.Context, cmd *cobra.Command, c *client.Client, name 
 	return pollUntil(ctx, cmd, func(progress *Progress) (string, error) {
 		node, err := c.Node(ctx, name)
 		switch {
-		case err != nil || node.Annotations["cellactor/pod"] == "":
+		case err != nil || node.Annotations[commands.PodAnnotation] == "":
 			return "", err
 		case !node.Spec.Unschedulable:
 			return "", fmt.Errorf("node/%s has been uncordoned", name)
@@ -67,7 +67,7 @@ func awaitDrain(ctx context.Context, cmd *cobra.Command, c *client.Client, name 
 			progress.Clear()
 			warn(cmd.ErrOrStderr(), "node/%s is silent, so its pods cannot be stopped, and the drain lasts until it returns or their healthcheck timeouts pass; cellactor delete node %s ends the wait", name, name)
 		}
-		return fmt.Sprintf("the pod %s to leave node/%s", node.Annotations["cellactor/pod"], name), nil
+		return fmt.Sprintf("the pod %s to leave node/%s", node.Annotations[commands.PodAnnotation], name), nil
 	})
 }
 

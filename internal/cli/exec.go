@@ -55,7 +55,7 @@ func newExec(globals *Globals) *cobra.Command {
 				return err
 			}
 			return o.connect(cmd, func(streams client.Streams) (int, error) {
-				return c.Exec(cmd.Context(), identify(pod), container.Name, args[1:], streams)
+				return c.Exec(cmd.Context(), client.TargetOf(pod), container.Name, args[1:], streams)
 			})
 		},
 	}
@@ -92,7 +92,7 @@ it ends. For input the container needs stdin: true, and for a terminal tty: true
 				o.note(cmd, "If you don't see a command prompt, try pressing enter.")
 			}
 			return o.connect(cmd, func(streams client.Streams) (int, error) {
-				return c.Attach(cmd.Context(), identify(pod), container.Name, streams)
+				return c.Attach(cmd.Context(), client.TargetOf(pod), container.Name, streams)
 			})
 		},
 	}

@@ -114,7 +114,7 @@ func forward(cmd *cobra.Command, c *client.Client, pod *corev1.Pod, routes []rou
 			ports = append(ports, r.remote)
 		}
 	}
-	forwarder, err := c.Forward(cmd.Context(), identify(pod), ports...)
+	forwarder, err := c.Forward(cmd.Context(), client.TargetOf(pod), ports...)
 	if err != nil {
 		return err
 	}

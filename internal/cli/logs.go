@@ -181,7 +181,7 @@ func (o *logsOptions) sources(cmd *cobra.Command, c *client.Client, history arch
 func (o *logsOptions) print(cmd *cobra.Command, c *client.Client, sources []logSource) error {
 	if len(sources) == 1 {
 		if pod := sources[0].pod; o.read.Follow && !o.read.Previous && len(containerNames(pod)) == 1 {
-			if _, err := awaitPhase(cmd, c, identify(pod), hasStarted); err != nil {
+			if _, err := awaitPhase(cmd, c, client.TargetOf(pod), hasStarted); err != nil {
 				return err
 			}
 		}
@@ -228,7 +228,7 @@ func (o *logsOptions) copy(ctx context.Context, c *client.Client, source logSour
 	if o.prefix {
 		style.Prefix = fmt.Sprintf("[pod/%s/%s] ", source.pod.Name, source.container)
 	}
-	return lines.Copy(style.Apply(c.Output(ctx, identify(source.pod), read)), out, out, notes)
+	return lines.Copy(style.Apply(c.Output(ctx, client.TargetOf(source.pod), read)), out, out, notes)
 }
 
 // findPod finds a deleted one too, in the history.

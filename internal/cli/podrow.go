@@ -80,7 +80,7 @@ func podStatus(pod *corev1.Pod) string {
 	switch {
 	case client.PodStage(pod) == commands.StageDeleted:
 		return string(commands.StageDeleted)
-	case pod.DeletionTimestamp != nil && !isFinal(pod.Status.Phase):
+	case pod.DeletionTimestamp != nil && !podspec.IsFinal(pod.Status.Phase):
 		return string(commands.StageTerminating)
 	case pod.Status.Phase == corev1.PodUnknown:
 		return string(corev1.PodUnknown) // What its containers last reported may no longer hold.
@@ -106,7 +106,7 @@ func podStatus(pod *corev1.Pod) string {
 	switch {
 	case status != "Completed":
 		return status
-	case running && isReady(pod):
+	case running && podspec.IsReady(pod.Status):
 		return string(corev1.PodRunning)
 	case failure != "":
 		return failure
@@ -128,20 +128,10 @@ func terminatedStatus(ended *corev1.ContainerStateTerminated) string {
 
 func podMessage(pod *corev1.Pod) string {
 	message := pod.Status.Message
-	for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+	for _, container := range podspec.Statuses(pod.Status) {
 		if waiting := container.State.Waiting; waiting != nil {
 			message = cmp.Or(message, waiting.Message)
 		}
 	}
 	return message
-}
-
-func isFinal(phase corev1.PodPhase) bool {
-	return phase == corev1.PodSucceeded || phase == corev1.PodFailed
-}
-
-func isReady(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-	})
 }

@@ -17,9 +17,11 @@ import (
 
 	"github.com/cellactor/cellactor/client"
 	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/internal/annotation"
 	"github.com/cellactor/cellactor/internal/lines"
 	"github.com/cellactor/cellactor/internal/manifest"
 	"github.com/cellactor/cellactor/internal/manifest/quantity"
+	"github.com/cellactor/cellactor/internal/podspec"
 )
 
 type runOptions struct {
@@ -121,11 +123,11 @@ func (o *runOptions) pod(name string, words []string) (*corev1.Pod, error) {
 		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, key, value)
 	}
 	if o.spot {
-		const key = "cellactor/launch-type"
+		const key = annotation.LaunchTypeKey
 		if other, set := pod.Annotations[key]; set {
 			return nil, fmt.Errorf("--spot and --annotations %s=%s say the same thing twice; keep one", key, other)
 		}
-		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, key, "spot")
+		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, key, string(annotation.Spot))
 	}
 	if o.labels != "" {
 		if pod.Labels, err = labels.ConvertSelectorToLabelsMap(o.labels); err != nil {
@@ -170,7 +172,7 @@ func (o *runOptions) run(cmd *cobra.Command, globals *Globals, pod *corev1.Pod) 
 		// An interruption may come between the creation and its reply.
 		pod.UID = types.UID(uuid.NewString())
 	}
-	created := identify(pod)
+	created := client.TargetOf(pod)
 	created.Namespace = cmp.Or(pod.Namespace, commands.DefaultNamespace)
 	ctx, cancel := context.WithTimeout(cmd.Context(), commandTimeout)
 	defer cancel()
@@ -221,7 +223,7 @@ func attend(cmd *cobra.Command, c *client.Client, pod commands.Get, container st
 	if err := lines.Copy(output, cmd.OutOrStdout(), cmd.ErrOrStderr(), cmd.ErrOrStderr()); err != nil {
 		return err
 	}
-	state, err := awaitPhase(cmd, c, pod, isFinal)
+	state, err := awaitPhase(cmd, c, pod, podspec.IsFinal)
 	if err != nil || state.Phase == corev1.PodSucceeded {
 		return err
 	}

@@ -38,7 +38,7 @@ func TestScripts(t *testing.T) {
 				options := controllertest.Options(s.t)
 				if len(args) > 0 {
 					var err error
-					options.Config, err = config.Load(ts.MkAbs(args[0]))
+					options.Config, err = config.Load(config.Default(), ts.MkAbs(args[0]))
 					ts.Check(err)
 				}
 				if s.controller != nil {

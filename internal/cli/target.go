@@ -151,7 +151,7 @@ func (t target) parseFiles(cmd *cobra.Command, args []string) ([]target, error) 
 			t.kind = in.kind
 			at, targets = len(targets), append(targets, t)
 		}
-		targets[at].filed = append(targets[at].filed, identify(in.meta))
+		targets[at].filed = append(targets[at].filed, client.TargetOf(in.meta))
 	}
 	return targets, nil
 }
@@ -240,10 +240,6 @@ func report(w io.Writer, failures []error) error {
 		return errReported
 	}
 	return nil
-}
-
-func identify(object metav1.Object) commands.Get {
-	return commands.Get{Namespace: object.GetNamespace(), Name: object.GetName(), UID: string(object.GetUID())}
 }
 
 const completionTimeout = time.Second

@@ -52,7 +52,7 @@ func newTop(globals *Globals) *cobra.Command {
 			if o.kind == events.KindNode {
 				return o.topNodes(cmd, c, selection)
 			}
-			pods, err := c.Top(cmd.Context(), selection)
+			pods, err := c.TopPods(cmd.Context(), selection)
 			if err != nil {
 				return err
 			}

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/internal/podspec"
 )
 
 // troubles warns of what holds pods up, once for each pod and cause. A script
@@ -40,7 +41,7 @@ func (t troubles) note(state commands.PodState) {
 }
 
 func warnIfEndless(w io.Writer, pod *corev1.Pod) {
-	if pod.Spec.RestartPolicy == corev1.RestartPolicyAlways && !isFinal(pod.Status.Phase) && pod.DeletionTimestamp == nil {
+	if pod.Spec.RestartPolicy == corev1.RestartPolicyAlways && !podspec.IsFinal(pod.Status.Phase) && pod.DeletionTimestamp == nil {
 		warn(w, "pod/%s has restartPolicy Always, so it never finishes by itself; a job needs Never or OnFailure", pod.Name)
 	}
 }

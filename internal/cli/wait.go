@@ -17,6 +17,7 @@ import (
 	"github.com/cellactor/cellactor/client"
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/podspec"
 )
 
 const (
@@ -83,7 +84,7 @@ func podOf(state commands.PodState) commands.Get {
 func isDeleted(state commands.PodState) bool {
 	return state.Stage == commands.StageDeleted || state.Expired
 }
-func hasEnded(state commands.PodState) bool { return isFinal(state.Phase) || isDeleted(state) }
+func hasEnded(state commands.PodState) bool { return podspec.IsFinal(state.Phase) || isDeleted(state) }
 
 func newWait(globals *Globals) *cobra.Command {
 	var t target
@@ -165,7 +166,7 @@ func podsToAwait(cmd *cobra.Command, c *client.Client, t *target, condition stri
 	}
 	pods := make([]commands.Get, len(found))
 	for i, pod := range found {
-		pods[i] = identify(pod)
+		pods[i] = client.TargetOf(pod)
 		if condition == forFinished {
 			warnIfEndless(cmd.ErrOrStderr(), pod)
 		}
@@ -243,7 +244,7 @@ func stageOf(state commands.PodState) string {
 // failureOf says how a pod that has ended did so.
 func failureOf(state commands.PodState) string {
 	switch {
-	case !isFinal(state.Phase):
+	case !podspec.IsFinal(state.Phase):
 		return "was deleted"
 	case state.Phase == corev1.PodSucceeded:
 		return "has finished"

@@ -64,7 +64,7 @@ func awaitObjects(cmd *cobra.Command, c *client.Client, t *target, condition str
 // stillAwaited is empty once the object meets the condition.
 func stillAwaited(ctx context.Context, c *client.Client, k kind[metav1.Object], was metav1.Object, condition string) (string, error) {
 	name := fmt.Sprint(k.name, "/", was.GetName())
-	now, err := k.get(c, ctx, identify(was))
+	now, err := k.get(c, ctx, client.TargetOf(was))
 	if err != nil && commands.CodeOf(err) != commands.NotFound {
 		return "", err
 	}

@@ -126,25 +126,20 @@ func Default() Config {
 	}
 }
 
-// Load reads a file over the defaults, and checks the result.
-func Load(path string) (Config, error) { return LoadOver(Default(), path) }
-
-// LoadOver is Load with other defaults.
-func LoadOver(c Config, path string) (Config, error) {
+// Load reads a file over the defaults in c, and checks the result.
+func Load(c Config, path string) (Config, error) {
 	data, err := os.ReadFile(path)
 	if err != nil {
 		return Config{}, fmt.Errorf("read the configuration: %w", err)
 	}
-	if c, err = parseOver(c, data); err != nil {
+	if c, err = Parse(c, data); err != nil {
 		return Config{}, fmt.Errorf("%s: %w", path, err)
 	}
 	return c, nil
 }
 
 // Parse is Load for a file's contents.
-func Parse(data []byte) (Config, error) { return parseOver(Default(), data) }
-
-func parseOver(c Config, data []byte) (Config, error) {
+func Parse(c Config, data []byte) (Config, error) {
 	if err := manifest.Document(data, &c); err != nil {
 		return Config{}, err
 	}

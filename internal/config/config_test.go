@@ -20,12 +20,12 @@ func TestAFileChangesOnlyWhatItNames(t *testing.T) {
 		"\ufeff---\r\n# mine\r\nhealth:\r\n  lostAfter: 60s\r\nlimits:\r\nwarmPools:\r\n- count: 2\r\n  images:\r\n  - alpine:3\r\n---\r\n",
 		`{"health": {"lostAfter": "1m"}, "warmPools": [{"count": 2, "images": ["alpine:3"]}]}`,
 	} {
-		got, err := config.Parse([]byte(text))
+		got, err := config.Parse(config.Default(), []byte(text))
 		if diff := cmp.Diff(want, got); err != nil || diff != "" {
 			t.Errorf("%q: %v\n%s", text, err, diff)
 		}
 	}
-	if got, err := config.Parse([]byte("# nothing yet\n")); err != nil || !cmp.Equal(got, config.Default()) {
+	if got, err := config.Parse(config.Default(), []byte("# nothing yet\n")); err != nil || !cmp.Equal(got, config.Default()) {
 		t.Errorf("an empty file gives %+v, %v", got, err)
 	}
 }
@@ -65,7 +65,7 @@ func TestARefusalNamesTheField(t *testing.T) {
 		"warmPools: [{count: 60}, {count: 60}]":             "warmPools[1].count",
 		"warmPools: [{count: 1, images: ['A b']}]":          "warmPools[0].images[0]",
 	} {
-		_, err := config.Parse([]byte(text))
+		_, err := config.Parse(config.Default(), []byte(text))
 		if refusal, ok := errors.AsType[*commands.Error](err); !ok || refusal.Field != field {
 			t.Errorf("%s: got %v, want a refusal of %s", text, err, field)
 		}
@@ -74,11 +74,11 @@ func TestARefusalNamesTheField(t *testing.T) {
 
 func TestEC2NeedsOnlySubnetsAndAnAddress(t *testing.T) {
 	const settings = "limits: {maxCostPerHour: 2.5}\nec2: {subnets: [subnet-1], controllerURL: 'tls://[fd00::5]:4222', defaultSize: {cpu: 1}}\n"
-	got, err := config.Parse([]byte("provider: ec2\n" + settings))
+	got, err := config.Parse(config.Default(), []byte("provider: ec2\n"+settings))
 	if size := got.EC2.DefaultSize; err != nil || *got.Limits.MaxCostPerHour != 2.5 || size.CPU.Value() != 1 || size.Memory.String() != "512Mi" || got.Ineffective() != nil {
 		t.Errorf("got %+v, %v", got, err)
 	}
-	got, err = config.Parse([]byte(settings))
+	got, err = config.Parse(config.Default(), []byte(settings))
 	if diff := cmp.Diff([]string{"ec2", "limits.maxCostPerHour"}, got.Ineffective()); err != nil || diff != "" {
 		t.Errorf("with local cells: %v\n%s", err, diff)
 	}

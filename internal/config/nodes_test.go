@@ -15,7 +15,7 @@ import (
 
 func parsed(t *testing.T, text string) config.Config {
 	t.Helper()
-	c, err := config.Parse([]byte(text))
+	c, err := config.Parse(config.Default(), []byte(text))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -76,7 +76,7 @@ func TestRefusalsOfNodesAndCells(t *testing.T) {
 		{"cells: {taints: [{key: a}]}", "cells.taints[0].effect", "NoSchedule"},
 		{"{provider: none, warmPools: [{count: 1}]}", "warmPools[0]", "no cells to keep warm"},
 	} {
-		_, err := config.Parse([]byte(c.text))
+		_, err := config.Parse(config.Default(), []byte(c.text))
 		if refusal, ok := errors.AsType[*commands.Error](err); !ok || refusal.Field != c.field || !strings.Contains(refusal.Message, c.says) {
 			t.Errorf("%s: got %v, want a refusal of %s with %q", c.text, err, c.field, c.says)
 		}

@@ -47,7 +47,7 @@ func (r *rig) writeArchive() commands.Archive {
 
 func (r *rig) free(written commands.Archive) (job commands.Archiving, err error) {
 	testbed.Eventually(r, "the archive's space is freed", func() bool {
-		job, err = r.client.Archive(r.Context(), written)
+		job, err = r.client.RecordArchive(r.Context(), written)
 		return err != nil || job.Done
 	})
 	return job, err
@@ -135,7 +135,7 @@ func oldStubs(t *testing.T) func(*controller.Options) {
 	return func(o *controller.Options) {
 		server := bustest.Start(t, o.Dir.Store())
 		defer server.Stop()
-		log, err := eventlog.Open(t.Context(), server.JS)
+		log, err := eventlog.Open(t.Context(), server.JS, 1)
 		testbed.Must(t, err)
 		last := map[events.Key]events.Commit{}
 		commit := func(key events.Key, event events.Event) {
@@ -169,7 +169,7 @@ func TestAStubGoesAfterAWeekAndItsNameCanBeUsedOnEitherSideOfThat(t *testing.T) 
 	r.client.Close()
 	r.controller.Stop()
 	server := bustest.Start(t, r.options.Dir.Store())
-	log, err := eventlog.Open(t.Context(), server.JS)
+	log, err := eventlog.Open(t.Context(), server.JS, 1)
 	testbed.Must(t, errors.Join(err, log.Purge(t.Context(), events.PodKey("default", "reused"), 43)))
 	server.Stop()
 	r.up()

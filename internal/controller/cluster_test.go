@@ -89,7 +89,7 @@ func TestNothingIsDoneWithADamagedLog(t *testing.T) {
 	for says, lose := range map[string]func(r *rig, older string){
 		"is missing, and no archive has taken it": func(r *rig, _ string) {
 			server := bustest.Start(r, r.options.Dir.Store())
-			log, err := eventlog.Open(r.Context(), server.JS)
+			log, err := eventlog.Open(r.Context(), server.JS, 1)
 			testbed.Must(r, err)
 			testbed.Must(r, log.Purge(r.Context(), events.PodKey("default", "lost"), math.MaxInt32))
 			server.Stop()

@@ -21,6 +21,7 @@ import (
 	"github.com/cellactor/cellactor/actors/roster"
 	"github.com/cellactor/cellactor/eventlog"
 	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/backoff"
 	"github.com/cellactor/cellactor/internal/bus"
 	"github.com/cellactor/cellactor/internal/config"
 	"github.com/cellactor/cellactor/internal/datadir"
@@ -173,7 +174,7 @@ func (c *Controller) openStreams(ctx context.Context) (err error) {
 		ctx, cancel = context.WithTimeout(ctx, streamsWithin)
 		defer cancel()
 	}
-	if c.events, err = eventlog.OpenReplicated(ctx, c.js, replicas); err != nil {
+	if c.events, err = eventlog.Open(ctx, c.js, replicas); err != nil {
 		return err
 	}
 	if c.output, err = output.OpenStore(ctx, c.js, replicas, c.Config.Output.MaxAge.Duration); err != nil {
@@ -246,12 +247,10 @@ func (c *Controller) follow() {
 			c.followed.Store(record.Seq)
 			return nil
 		})
-		select {
-		case <-c.life.Done():
+		if !backoff.Sleep(c.life, time.Second) {
 			return
-		case <-time.After(time.Second):
-			c.Log.Warn("following the log failed, and starts again", "error", err)
 		}
+		c.Log.Warn("following the log failed, and starts again", "error", err)
 	}
 }
 

@@ -13,9 +13,11 @@ import (
 	"time"
 
 	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/backoff"
 	"github.com/cellactor/cellactor/internal/config"
 	"github.com/cellactor/cellactor/internal/datadir"
 	"github.com/cellactor/cellactor/internal/durable"
+	"github.com/cellactor/cellactor/internal/loopback"
 	"github.com/cellactor/cellactor/internal/protocol"
 	"github.com/cellactor/cellactor/internal/provider"
 	"github.com/cellactor/cellactor/internal/provider/ec2"
@@ -88,10 +90,8 @@ func (c *Controller) serveAgents(agents ec2.Agents) error {
 // keepCatalogFresh follows prices and images for as long as the controller runs.
 func (c *Controller) keepCatalogFresh() {
 	for wait := time.Until(c.ec2.RefreshAt()); ; wait = max(time.Until(c.ec2.RefreshAt()), refreshRetry) {
-		select {
-		case <-c.life.Done():
+		if !backoff.Sleep(c.life, wait) {
 			return
-		case <-time.After(wait):
 		}
 		err := c.ec2.Refresh(c.life)
 		if err == nil {
@@ -210,7 +210,7 @@ func (o Options) CheckEC2(ctx context.Context, running bool) []provider.Check {
 
 // Unreachable says why cells may not reach the controller, as far as its settings tell.
 func (o Options) Unreachable() string {
-	if host, _, _ := net.SplitHostPort(o.Listen); o.NATS == "" && o.Config.Provider == ec2.Name && (host == "localhost" || net.ParseIP(host).IsLoopback()) {
+	if host, _, _ := net.SplitHostPort(o.Listen); o.NATS == "" && o.Config.Provider == ec2.Name && loopback.Is(host) {
 		return fmt.Sprintf("the controller listens on loopback, so cells reach %s only if something forwards it", o.Config.EC2.ControllerURL)
 	}
 	return ""

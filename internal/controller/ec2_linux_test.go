@@ -74,7 +74,7 @@ func TestWhatHoldsUpADispatchOrATerminationIsShown(t *testing.T) {
 		}
 		outlook, err := r.client.Outlook(t.Context(), commands.Get{Name: "job"})
 		testbed.Must(t, err)
-		return strings.Contains(outlook.Error, "Unavailable") && outlook.Attempt > 0 && !outlook.NextTry.IsZero()
+		return strings.Contains(outlook.Error, "Unavailable") && outlook.Tries > 0 && !outlook.NextTry.IsZero()
 	})
 	cloud.Deny("ec2:TerminateInstances")
 	cloud.Crash(cloud.Instances()[0].ID)

@@ -55,7 +55,7 @@ func (r *rig) tamper(key events.Key, commit func(prev uint64) events.Commit) {
 	server := bustest.Start(r, r.options.Dir.Store())
 	js, err := jetstream.New(server.Conn)
 	testbed.Must(r, err)
-	log, err := eventlog.Open(r.Context(), js)
+	log, err := eventlog.Open(r.Context(), js, 1)
 	testbed.Must(r, err)
 	records, err := log.Load(r.Context(), key, 0)
 	testbed.Must(r, err)

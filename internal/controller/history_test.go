@@ -204,7 +204,7 @@ func TestASnapshotHidesNoLoss(t *testing.T) {
 	r, _ := withASnapshot(t)
 	r.controller.Stop()
 	server := bustest.Start(r, r.options.Dir.Store())
-	log, err := eventlog.Open(t.Context(), server.JS)
+	log, err := eventlog.Open(t.Context(), server.JS, 1)
 	testbed.Must(t, err)
 	testbed.Must(t, log.Purge(t.Context(), events.PodKey("default", "job-2"), math.MaxInt32))
 	server.Stop()

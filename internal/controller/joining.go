@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"net/netip"
 	"net/url"
 	"strings"
@@ -15,6 +14,7 @@ import (
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/internal/cell/network"
 	"github.com/cellactor/cellactor/internal/keys"
+	"github.com/cellactor/cellactor/internal/loopback"
 	"github.com/cellactor/cellactor/internal/protocol"
 	"github.com/cellactor/cellactor/internal/reactor"
 	"github.com/cellactor/cellactor/internal/wire"
@@ -61,9 +61,9 @@ func (c *Controller) invite(id, address string) (token string, warnings []string
 	first, _, _ := strings.Cut(address, ",")
 	parsed, _ := url.Parse(first) // Each source has been checked.
 	switch host := parsed.Hostname(); {
-	case isLoopback(host) && c.NATS != "":
+	case loopback.Is(host) && c.NATS != "":
 		warnings = append(warnings, fmt.Sprintf("the token leads to %s, which only this machine reaches", address))
-	case isLoopback(host):
+	case loopback.Is(host):
 		warnings = append(warnings, fmt.Sprintf(
 			"the token leads to %s, which only this machine reaches; for other hosts, run up with --listen 0.0.0.0:%d", address, listening.Port()))
 	case listening.Addr().IsLoopback():
@@ -86,5 +86,3 @@ func (c *Controller) publicURL() string {
 	}
 	return "tls://" + address.String()
 }
-
-func isLoopback(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }

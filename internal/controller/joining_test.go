@@ -14,6 +14,7 @@ import (
 	"github.com/nats-io/nats.go"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/cellactor/cellactor/client"
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/agent/uplink"
@@ -112,7 +113,8 @@ func TestTheLobbySaysWhatIsWrongWithAToken(t *testing.T) {
 
 func TestAHostsName(t *testing.T) {
 	r := start(t)
-	r.accept(commands.RegisterNode, "{name: rack-1, address: 'fd00::7'}")
+	_, err := r.client.RegisterNode(t.Context(), commands.Host{Name: "rack-1", Address: "fd00::7"}, client.WriteOptions{})
+	testbed.Must(t, err)
 	r.accept(commands.RegisterNode, "{name: rack-2}")
 	atRack := wire.Question{Hostname: "Rack-2", Addresses: []string{"10.0.0.1", "fd00::7"}}
 	named := atRack

@@ -106,7 +106,7 @@ func stage(ctx context.Context, store string, from *backup.Reader, log *slog.Log
 	if err != nil {
 		return 0, err
 	}
-	restored, err := eventlog.Open(ctx, js)
+	restored, err := eventlog.Open(ctx, js, 1)
 	if err != nil {
 		return 0, err
 	}

@@ -150,7 +150,7 @@ func (c *Cells) forward(node string, message reactor.Message, reply reactor.Repl
 
 func (c *Cells) report(m protocol.Report, reply reactor.Reply) error {
 	s, held := c.holder(m.Claim)
-	for _, status := range slices.Concat(m.Status.InitContainerStatuses, m.Status.ContainerStatuses) {
+	for _, status := range podspec.Statuses(m.Status) {
 		if held && !hasContainer(s.Pod, status.Name) {
 			return errors.New("the report names a container that the pod does not have")
 		}

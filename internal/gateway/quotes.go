@@ -77,7 +77,7 @@ func (u *Users) podOutlook(ctx context.Context) func(commands.Get) ([]byte, erro
 		}
 		if u.Cloud != nil && fold.State.Stage() == commands.StageDispatching {
 			trouble := u.Cloud.Trouble(fold.State.Attempt.Claim.Node)
-			return encode(commands.Outlook{Error: trouble.Error, Attempt: trouble.Tries, NextTry: trouble.NextTry})
+			return encode(commands.Outlook{Error: trouble.Error, Tries: trouble.Tries, NextTry: trouble.NextTry})
 		}
 		outlook, err := u.System.Ask(ctx, protocol.AskOutlook{Pod: fold.Key}, reactor.Origin{})()
 		if err != nil {

@@ -3,7 +3,6 @@
 package history
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/podspec"
 )
 
 // Sentence says what happened to the entity that the event belongs to.
@@ -160,7 +160,7 @@ func Shape(s events.Shape) string {
 	if s.Zone == "" {
 		return s.InstanceType
 	}
-	return fmt.Sprintf("%s (%s in %s)", s.InstanceType, cmp.Or(s.Market, "on-demand"), s.Zone)
+	return fmt.Sprintf("%s (%s in %s)", s.InstanceType, s.Market.Name(), s.Zone)
 }
 
 func images(pod *corev1.Pod) string {
@@ -178,7 +178,7 @@ func images(pod *corev1.Pod) string {
 
 func status(pod corev1.PodStatus) string {
 	var states []string
-	for _, container := range slices.Concat(pod.InitContainerStatuses, pod.ContainerStatuses) {
+	for _, container := range podspec.Statuses(pod) {
 		state := container.Name + " " + ContainerState(container.State)
 		if container.RestartCount > 0 {
 			state += fmt.Sprintf(" after restart %d", container.RestartCount)

@@ -134,9 +134,7 @@ func (h *host) insist(ctx context.Context, remote uplink.Remote, question wire.Q
 			reached = time.Now()
 			h.Log.Info("this host cannot join yet, and will ask again", "reason", answer.Error)
 		}
-		select {
-		case <-time.After(lobbyBackoff.Delay(try, question.Ticket.ID)):
-		case <-ctx.Done():
+		if !backoff.Sleep(ctx, lobbyBackoff.Delay(try, question.Ticket.ID)) {
 			return answer, ctx.Err()
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/backoff"
 	"github.com/cellactor/cellactor/internal/fault"
 	"github.com/cellactor/cellactor/internal/workload"
 )
@@ -107,7 +108,7 @@ func (c *Client) Serve(ctx context.Context, observer workload.Observer) error {
 		})
 	}()
 	for {
-		if err = c.watch(ctx, observer); !pause(ctx) {
+		if err = c.watch(ctx, observer); !backoff.Sleep(ctx, retryAfter) {
 			return nil
 		}
 		c.options.Log.Warn("lost the keeper of this cell's containers", "error", err)

@@ -9,8 +9,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/backoff"
 	"github.com/cellactor/cellactor/internal/cell/filelock"
 	"github.com/cellactor/cellactor/internal/output"
+	"github.com/cellactor/cellactor/internal/podspec"
 	"github.com/cellactor/cellactor/internal/workload"
 )
 
@@ -43,7 +45,7 @@ func (c *Client) stopInTurn(ctx context.Context, waves []map[events.Claim]time.D
 		}
 		for claim, grace := range wave {
 			for c.Has(claim) && !watcher.sawEnd(claim) && time.Since(began) < grace {
-				if !pause(ctx) {
+				if !backoff.Sleep(ctx, retryAfter) {
 					break
 				}
 			}
@@ -65,7 +67,7 @@ func (m *mourner) sawEnd(claim events.Claim) bool {
 }
 
 func (m *mourner) Status(claim events.Claim, status corev1.PodStatus) {
-	if status.Phase == corev1.PodSucceeded || status.Phase == corev1.PodFailed {
+	if podspec.IsFinal(status.Phase) {
 		m.ended.Store(claim, true)
 	}
 }

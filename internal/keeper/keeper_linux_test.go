@@ -18,6 +18,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/cell"
 	"github.com/cellactor/cellactor/internal/cell/cgroup"
@@ -204,8 +205,8 @@ func TestSessionsPassThroughTheKeeper(t *testing.T) {
 		t.Errorf("cat: code %d, %v, %d bytes and %q", code, err, stdout.Len(), &stderr)
 	}
 
-	sizes := make(chan workload.WindowSize, 1)
-	sizes <- workload.WindowSize{Width: 90, Height: 30}
+	sizes := make(chan commands.WindowSize, 1)
+	sizes <- commands.WindowSize{Width: 90, Height: 30}
 	if code, err := exec(t.Context(), `until [ "$(stty size)" = "30 90" ]; do sleep 0.01; done`, workload.Stdio{Stdout: io.Discard, TTY: true, Resize: sizes}); code != 0 || err != nil {
 		t.Errorf("resize: code %d, %v", code, err)
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cellactor/cellactor/internal/backoff"
 	"github.com/cellactor/cellactor/internal/workload"
 )
 
@@ -22,9 +23,7 @@ const (
 func (*Client) NodeUsage(ctx context.Context) (workload.Usage, error) {
 	began := time.Now()
 	before, beforeErr := readProc("stat", busyTicks)
-	select {
-	case <-time.After(meterWindow):
-	case <-ctx.Done():
+	if !backoff.Sleep(ctx, meterWindow) {
 		return workload.Usage{}, ctx.Err()
 	}
 	window := time.Since(began)

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/backoff"
 	"github.com/cellactor/cellactor/internal/output"
 	"github.com/cellactor/cellactor/internal/workload"
 )
@@ -106,7 +107,7 @@ func (o *observer) insist(ctx context.Context, c call) (answer, error) {
 		if a, err := o.home.ask(ctx, agentEnd, c); err == nil {
 			return a, nil
 		}
-		if !pause(ctx) {
+		if !backoff.Sleep(ctx, retryAfter) {
 			return answer{}, ctx.Err()
 		}
 	}

@@ -12,22 +12,22 @@ import (
 	"os/exec"
 	"path/filepath"
 	"syscall"
-	"time"
 
 	"github.com/moby/sys/atomicwriter"
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 
+	"github.com/cellactor/cellactor/internal/backoff"
 	"github.com/cellactor/cellactor/internal/cell"
 	"github.com/cellactor/cellactor/internal/cell/cgroup"
 	"github.com/cellactor/cellactor/internal/cell/network"
+	"github.com/cellactor/cellactor/internal/logtail"
 	"github.com/cellactor/cellactor/internal/workload"
 )
 
 const (
-	logFile     = "keeper.log"
-	recordFile  = "keeper.json"
-	maxLogBytes = 1 << 20
+	logFile    = "keeper.log"
+	recordFile = "keeper.json"
 	// launchedVar tells Main that it has a mount namespace of its own.
 	launchedVar = "CELLACTOR_KEEPER"
 )
@@ -103,7 +103,7 @@ func Main(ctx context.Context, o Options, machine cell.Options) error {
 	if err := atomicwriter.WriteFile(h.file(recordFile), text, 0o600); err != nil {
 		return err
 	}
-	go boundLog(h.file(logFile))
+	go logtail.Bound(h.file(logFile))
 	o.Log.Info("the keeper is running", "version", o.Build)
 	err = keep(ctx, h, o.Build, func(observer workload.Observer) (keptRuntime, error) {
 		machine.Dir, machine.Images, machine.Name, machine.Cgroup = pods, filepath.Join(o.Dir, "images"), r.Owner, r.Cgroup
@@ -127,7 +127,7 @@ func sweep(ctx context.Context, h home, pods string) error {
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	for r.Cgroup.Kill(); r.Cgroup.Remove() != nil; r.Cgroup.Kill() {
-		if !pause(ctx) {
+		if !backoff.Sleep(ctx, retryAfter) {
 			return r.Cgroup.Remove()
 		}
 	}
@@ -157,15 +157,4 @@ func removeUnmounted(dir string) error {
 		err = errors.Join(err, os.RemoveAll(filepath.Join(resolved, entry.Name())))
 	}
 	return err
-}
-
-// boundLog empties a long log, and keeps it beside if the disk allows.
-func boundLog(path string) {
-	for range time.Tick(5 * time.Second) {
-		if info, err := os.Stat(path); err == nil && info.Size() > maxLogBytes {
-			text, _ := os.ReadFile(path)
-			_ = os.WriteFile(path+".1", text, 0o600)
-			_ = os.Truncate(path, 0)
-		}
-	}
 }

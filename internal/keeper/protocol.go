@@ -17,6 +17,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/fault"
 	"github.com/cellactor/cellactor/internal/output"
@@ -125,7 +126,7 @@ func (l *line) send(kind frameKind, payload []byte) error {
 	return err
 }
 
-func sendJSON[T call | answer | announcement | workload.WindowSize](l *line, kind frameKind, message T) error {
+func sendJSON[T call | answer | announcement | commands.WindowSize](l *line, kind frameKind, message T) error {
 	payload, err := json.Marshal(message)
 	if err != nil {
 		return err

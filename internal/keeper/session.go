@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"io"
 
+	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/workload"
 )
@@ -16,7 +17,7 @@ type sessionCall struct {
 	Command   []string            `json:"command,omitzero"`
 	Stdin     bool                `json:"stdin,omitzero"`
 	TTY       bool                `json:"tty,omitzero"`
-	Size      workload.WindowSize `json:"size,omitzero"`
+	Size      commands.WindowSize `json:"size,omitzero"`
 }
 
 // Exec implements workload.Access.
@@ -60,7 +61,7 @@ func sendInput(l *line, stdin io.Reader) {
 	_ = l.send(frameStdin, buffer[:n])
 }
 
-func sendSizes(ctx context.Context, l *line, sizes <-chan workload.WindowSize) {
+func sendSizes(ctx context.Context, l *line, sizes <-chan commands.WindowSize) {
 	for {
 		select {
 		case size, open := <-sizes:
@@ -76,9 +77,9 @@ func sendSizes(ctx context.Context, l *line, sizes <-chan workload.WindowSize) {
 // serveSession asks for input only as the process takes it. So it can always
 // read on, and a process that ignores its input hides no resize or hang-up.
 func serveSession(ctx context.Context, l *line, c call, access workload.Access) answer {
-	input, sizes := make(chan []byte, 1), make(chan workload.WindowSize, 1)
+	input, sizes := make(chan []byte, 1), make(chan commands.WindowSize, 1)
 	ctx = l.untilHangUp(ctx, func(kind frameKind, payload []byte) {
-		var size workload.WindowSize
+		var size commands.WindowSize
 		if kind == frameStdin {
 			replace(input, payload)
 		} else if json.Unmarshal(payload, &size) == nil {
@@ -103,7 +104,7 @@ func serveSession(ctx context.Context, l *line, c call, access workload.Access) 
 }
 
 // replace is for the only sender on a channel with room for one.
-func replace[T []byte | workload.WindowSize](slot chan T, value T) {
+func replace[T []byte | commands.WindowSize](slot chan T, value T) {
 	select {
 	case <-slot:
 	default:

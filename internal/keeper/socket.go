@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/cellactor/cellactor/internal/backoff"
 	"github.com/cellactor/cellactor/internal/cell/filelock"
 )
 
@@ -92,7 +93,7 @@ func serve(ctx context.Context, listener *net.UnixListener, handle func(context.
 	for ctx.Err() == nil {
 		conn, err := listener.AcceptUnix()
 		if err != nil {
-			pause(ctx) // descriptors may have run out
+			backoff.Sleep(ctx, retryAfter) // descriptors may have run out
 			continue
 		}
 		go func() {
@@ -131,13 +132,4 @@ func (l *line) untilHangUp(ctx context.Context, handle func(frameKind, []byte)) 
 		}
 	}()
 	return ctx
-}
-
-// pause reports whether ctx still lasts afterwards.
-func pause(ctx context.Context) bool {
-	select {
-	case <-time.After(retryAfter):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }

@@ -1,4 +1,5 @@
-// Package logtail gives the end of an agent's log, which is kept when its cell is lost.
+// Package logtail keeps an agent's or a keeper's log short, and gives its end, which
+// is kept when a cell is lost.
 package logtail
 
 import (

@@ -19,7 +19,7 @@ func TestTheCostCountsEachCellUntilItIsTerminated(t *testing.T) {
 	var store view.Store
 	add := func(name string, price float64, history ...events.Event) {
 		history = append([]events.Event{events.NodeRegistered{Machine: events.Machine{ID: name, HourlyPrice: price}}}, history...)
-		store.Nodes.Put(shell.Fold[node.State]{Key: events.NodeKey(name)}.ApplyCommit(node.Rules{}, events.Commit{Seq: 1, Events: history}))
+		store.Nodes.Put(new(shell.Fold[node.State]{Key: events.NodeKey(name)}.ApplyCommit(node.Rules{}, events.Commit{Seq: 1, Events: history})))
 	}
 	ready := events.ReadinessChanged{Ready: corev1.ConditionTrue}
 	add("booting", 1)

@@ -1,7 +1,6 @@
 package placement
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -46,7 +45,7 @@ func Labels(machine events.Machine, architecture string, others ...map[string]st
 	set(corev1.LabelTopologyZone, machine.Zone)
 	set(LabelProvider, machine.Provider)
 	if machine.Zone != "" {
-		set(LabelLaunchType, string(cmp.Or(machine.Market, "on-demand")))
+		set(LabelLaunchType, machine.Market.Name())
 	}
 	return labels
 }

@@ -1,5 +1,5 @@
-// Package podspec holds what follows from an admitted pod's spec by Kubernetes'
-// rules, where more than one part needs to know.
+// Package podspec holds what follows from an admitted pod's spec and status by
+// Kubernetes' rules, where more than one part needs to know.
 package podspec
 
 import (

@@ -47,19 +47,7 @@ func NewNamespace(t testing.TB) Namespace {
 }
 
 // Do runs f in the namespace. The sockets that f opens stay there.
-func (n Namespace) Do(f func() error) error {
-	file, err := os.Open(string(n))
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	return thread.Disposable(func() error {
-		if err := unix.Setns(int(file.Fd()), unix.CLONE_NEWNET); err != nil {
-			return err
-		}
-		return f()
-	})
-}
+func (n Namespace) Do(f func() error) error { return thread.InNetwork(string(n), f) }
 
 // NewOutside gives the isolated test a default route to a stand-in for the rest
 // of the world, which has no route to anything behind the test's host.

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/internal/podspec"
 )
 
 // details are what the page says of the selected pod or node, beyond its state.
@@ -36,8 +37,8 @@ func podDetails(pod corev1.Pod, state commands.PodState) details {
 		fact{"Restart policy", string(pod.Spec.RestartPolicy)},
 	)}
 	// The view gives a status for each container, in their order.
-	statuses := slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
-	for i, spec := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+	statuses := podspec.Statuses(pod.Status)
+	for i, spec := range podspec.Containers(&pod) {
 		d.Containers = append(d.Containers, container{
 			Name: spec.Name, Image: spec.Image, State: containerState(statuses[i].State), Init: i < len(pod.Spec.InitContainers),
 		})

@@ -13,6 +13,7 @@ import (
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/internal/archive"
 	"github.com/cellactor/cellactor/internal/audit"
+	"github.com/cellactor/cellactor/internal/backoff"
 )
 
 const (
@@ -50,10 +51,7 @@ func (f *follower) run(ctx context.Context) error {
 			f.Warn(err.Error() + "; trying again")
 		}
 		f.board.update(func(s *snapshot) { s.link, s.status.Lost = nil, err.Error() })
-		select {
-		case <-time.After(redialPause):
-		case <-ctx.Done():
-		}
+		backoff.Sleep(ctx, redialPause)
 	}
 }
 

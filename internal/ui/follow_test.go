@@ -88,7 +88,7 @@ func TestArchivesAreReadAndAMissingOneIsToldOf(t *testing.T) {
 	written, err := archive.Write(dir, checkpoint.Checkpoint{}, r.client.Records(t.Context(), client.LogOptions{}))
 	must(t, err)
 	testbed.Eventually(t, "the space is freed", func() bool {
-		progress, err := r.client.Archive(t.Context(), commands.Archive(written))
+		progress, err := r.client.RecordArchive(t.Context(), commands.Archive(written))
 		must(t, err)
 		return progress.Done
 	})

@@ -3,9 +3,9 @@ package ui
 import (
 	"crypto/subtle"
 	"net/http"
-	"net/netip"
-	"net/url"
 	"strings"
+
+	"github.com/cellactor/cellactor/internal/loopback"
 )
 
 // policy lets the page load only from its own origin, and parse no text as markup.
@@ -31,7 +31,7 @@ func guard(token string, next http.Handler) http.Handler {
 		}
 		given, _, hasSlash := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
 		switch {
-		case !isLocal(r.Host):
+		case !loopback.Is(r.Host): // Somebody may have pointed a name at this machine. Any port will do, for a tunnel.
 			http.Error(w, "this page is served only as localhost or a loopback address", http.StatusMisdirectedRequest)
 		case subtle.ConstantTimeCompare([]byte(given), []byte(token)) != 1:
 			http.Error(w, "open the URL that cellactor ui printed; its token is new at each start", http.StatusForbidden)
@@ -44,11 +44,4 @@ func guard(token string, next http.Handler) http.Handler {
 			next.ServeHTTP(w, r)
 		}
 	})
-}
-
-// isLocal refuses a name that somebody has pointed at this machine. It takes any port, for a tunnel.
-func isLocal(host string) bool {
-	name := (&url.URL{Host: host}).Hostname()
-	address, err := netip.ParseAddr(name)
-	return strings.EqualFold(name, "localhost") || err == nil && address.IsLoopback()
 }

@@ -18,12 +18,12 @@ var routes = []string{"", "main.js", "icon.svg", "api/feed", "api/lanes/1/story"
 
 func TestOnlyLoopbackIsListenedOn(t *testing.T) {
 	for _, address := range []string{"127.0.0.1:0", "localhost:8080", "[::1]:8080"} {
-		if _, err := loopback(address); err != nil {
+		if _, err := listenAddress(address); err != nil {
 			t.Error(err)
 		}
 	}
 	for _, address := range []string{"", ":8080", "0.0.0.0:8080", "[::]:8080", "192.0.2.1:8080", "example.invalid:80", "127.0.0.1", "127.0.0.1:65536"} {
-		if _, err := loopback(address); err == nil {
+		if _, err := listenAddress(address); err == nil {
 			t.Errorf("%q is taken", address)
 		}
 	}

@@ -52,7 +52,7 @@ type Server struct {
 
 // Listen takes the port.
 func Listen(options Options) (*Server, error) {
-	address, err := loopback(options.Listen)
+	address, err := listenAddress(options.Listen)
 	if err != nil {
 		return nil, err
 	}
@@ -63,8 +63,8 @@ func Listen(options Options) (*Server, error) {
 	return &Server{options: options, listener: listener, token: rand.Text()}, nil
 }
 
-// loopback resolves no name, since one could lead anywhere.
-func loopback(text string) (netip.AddrPort, error) {
+// listenAddress resolves no name, since one could lead anywhere.
+func listenAddress(text string) (netip.AddrPort, error) {
 	literal := text
 	if port, named := strings.CutPrefix(text, "localhost:"); named {
 		literal = "127.0.0.1:" + port

@@ -51,7 +51,7 @@ func nodeAnnotations(s node.State, state commands.NodeState) map[string]string {
 	}
 	annotations := map[string]string{
 		"cellactor/strays": strings.Join(strays, ","),
-		"cellactor/launch": s.Machine.Launch, "cellactor/pod": state.Pod, "cellactor/source": string(s.Declared.Source), "cellactor/instance": s.Declared.Instance,
+		"cellactor/launch": s.Machine.Launch, commands.PodAnnotation: state.Pod, "cellactor/source": string(s.Declared.Source), "cellactor/instance": s.Declared.Instance,
 		"cellactor/agent-pid": strconv.Itoa(s.Info.AgentPID), "cellactor/slots": strconv.Itoa(s.Info.Slots),
 		"cellactor/hourly-price": strconv.FormatFloat(s.Machine.HourlyPrice, 'f', -1, 64),
 	}

@@ -151,7 +151,7 @@ func PodState(fold shell.Fold[pod.State]) commands.PodState {
 		Node: nodeOf(s), Ready: s.Ready(), Expired: s.Expired, Seq: fold.Seq, Time: fold.Time,
 	}
 	specs := podspec.Containers(s.Pod)
-	for i, c := range slices.Concat(status.InitContainerStatuses, status.ContainerStatuses) {
+	for i, c := range podspec.Statuses(status) {
 		state.Restarts += c.RestartCount
 		switch waiting, ended := c.State.Waiting, c.State.Terminated; {
 		case ended != nil:

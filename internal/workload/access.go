@@ -6,6 +6,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
 )
 
@@ -40,14 +41,8 @@ type Stdio struct {
 	// TTY asks for a terminal, whose output all goes to Stdout. Its size is
 	// Size, if that is not zero, and then whatever Resize brings.
 	TTY    bool
-	Size   WindowSize
-	Resize <-chan WindowSize
-}
-
-// A WindowSize is in characters.
-type WindowSize struct {
-	Width  uint16 `json:"width"`
-	Height uint16 `json:"height"`
+	Size   commands.WindowSize
+	Resize <-chan commands.WindowSize
 }
 
 // Usage is what one container uses, or a node.

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"sync"
 
+	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/session"
 	"github.com/cellactor/cellactor/internal/workload"
@@ -30,7 +31,7 @@ type stream struct {
 	in     chan []byte
 	stdin  *io.PipeReader
 	out    chan session.Frame
-	resize chan workload.WindowSize
+	resize chan commands.WindowSize
 
 	reading sync.Mutex
 	reads   uint64
@@ -42,7 +43,7 @@ type stream struct {
 }
 
 func newStream(parent context.Context) *stream {
-	s := &stream{in: make(chan []byte, 1), out: make(chan session.Frame, outPieces), resize: make(chan workload.WindowSize, 1)}
+	s := &stream{in: make(chan []byte, 1), out: make(chan session.Frame, outPieces), resize: make(chan commands.WindowSize, 1)}
 	s.life, s.abort = context.WithCancel(parent)
 	var feed *io.PipeWriter
 	s.stdin, feed = io.Pipe()
@@ -74,7 +75,7 @@ func (s *stream) serve(held context.Context, request session.Request) session.Re
 	case session.Resize:
 		for {
 			select {
-			case s.resize <- workload.WindowSize(request.Size):
+			case s.resize <- request.Size:
 				return nil
 			case <-s.resize: // Only the latest size matters.
 			}
@@ -161,7 +162,7 @@ func (s *stream) finish(code int, err error) {
 func (s *stream) run(access workload.Access, claim events.Claim, spec session.Spec) (int, error) {
 	stdio := workload.Stdio{
 		Stdout: frameWriter{s, session.Stdout}, Stderr: frameWriter{s, session.Stderr},
-		TTY: spec.TTY, Size: workload.WindowSize(spec.Size), Resize: s.resize,
+		TTY: spec.TTY, Size: spec.Size, Resize: s.resize,
 	}
 	if spec.Stdin {
 		stdio.Stdin = s.stdin

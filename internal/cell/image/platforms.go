@@ -12,6 +12,8 @@ import (
 	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
+
+	"github.com/cellactor/cellactor/internal/loopback"
 )
 
 var inspecting = newTransport()
@@ -84,7 +86,7 @@ func boundedManifest(image v1.Image) (*v1.Manifest, error) {
 
 func reach(named reference.Named, auth authn.Authenticator, transport http.RoundTripper) (*remote.Puller, name.Reference, error) {
 	var options []name.Option
-	if isLoopback(reference.Domain(named)) {
+	if loopback.Is(reference.Domain(named)) {
 		options = append(options, name.Insecure)
 	}
 	ref, err := name.ParseReference(named.String(), options...)

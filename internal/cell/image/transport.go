@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"net/netip"
-	"net/url"
 	"time"
+
+	"github.com/cellactor/cellactor/internal/loopback"
 )
 
 // stallLimit ends a download that has gone quiet. One that moves may take any time.
@@ -35,16 +35,10 @@ func newTransport() http.RoundTripper {
 type httpsOnly struct{ next http.RoundTripper }
 
 func (t httpsOnly) RoundTrip(request *http.Request) (*http.Response, error) {
-	if request.URL.Scheme != "https" && !isLoopback(request.URL.Host) {
+	if request.URL.Scheme != "https" && !loopback.Is(request.URL.Host) {
 		return nil, fmt.Errorf("%s must serve HTTPS: plain HTTP is only for registries on loopback", request.URL.Host)
 	}
 	return t.next.RoundTrip(request)
-}
-
-func isLoopback(hostAndPort string) bool {
-	host := (&url.URL{Host: hostAndPort}).Hostname()
-	address, err := netip.ParseAddr(host)
-	return host == "localhost" || err == nil && address.IsLoopback()
 }
 
 type impatientConn struct{ net.Conn }

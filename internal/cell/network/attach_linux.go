@@ -54,7 +54,7 @@ type Attachment struct {
 
 // Attach connects a namespace. If it fails, it leaves nothing behind.
 func Attach(ctx context.Context, o Options) (*Attachment, error) {
-	if err := within(o.Namespace, o.Mode.prepareNamespace); err != nil {
+	if err := thread.InNetwork(o.Namespace, o.Mode.prepareNamespace); err != nil {
 		return nil, err
 	}
 	a := &Attachment{mode: o.Mode, namespace: o.Namespace, published: map[Port]io.Closer{}}
@@ -97,21 +97,6 @@ func (m Mode) prepareNamespace() error {
 	}
 	// As under containerd, any user may listen on any port.
 	return os.WriteFile("/proc/sys/net/ipv4/ip_unprivileged_port_start", []byte("0"), 0)
-}
-
-// within runs f in a network namespace. The sockets that it opens stay there.
-func within(namespace string, f func() error) error {
-	file, err := os.Open(namespace)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	return thread.Disposable(func() error {
-		if err := unix.Setns(int(file.Fd()), unix.CLONE_NEWNET); err != nil {
-			return fmt.Errorf("enter the pod's network namespace: %w", err)
-		}
-		return f()
-	})
 }
 
 func ipNet(prefix netip.Prefix) *net.IPNet {

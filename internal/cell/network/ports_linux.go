@@ -11,6 +11,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
+
+	"github.com/cellactor/cellactor/internal/cell/thread"
 )
 
 const (
@@ -44,7 +46,7 @@ func (a *Attachment) Publish(port Port) error {
 	}
 	// From inside, because the host cannot reach a pod in user mode.
 	dial := func() (conn net.Conn, err error) {
-		err = within(a.namespace, func() error {
+		err = thread.InNetwork(a.namespace, func() error {
 			conn, err = net.DialTimeout(protocol, netip.AddrPortFrom(a.Address, port.Pod).String(), serverTimeout)
 			return err
 		})

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/cellactor/cellactor/internal/cell/thread"
 )
 
 const (
@@ -34,7 +36,7 @@ type relay struct {
 func startRelay(namespace string, servers []netip.Addr) (*relay, error) {
 	r := &relay{servers: servers}
 	r.exchanges.SetLimit(maxExchanges)
-	err := within(namespace, func() (err error) {
+	err := thread.InNetwork(namespace, func() (err error) {
 		if r.datagrams, err = net.ListenPacket("udp4", relayAddress.String()); err != nil {
 			return err
 		}

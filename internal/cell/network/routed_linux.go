@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cellactor/cellactor/internal/cell/filelock"
+	"github.com/cellactor/cellactor/internal/cell/thread"
 )
 
 // Each pod has a veth pair. The host's end is named after the pod's address, so
@@ -40,7 +41,7 @@ func connectEnds(link netlink.Link, namespace string, gateway, address netip.Add
 	if err != nil {
 		return fmt.Errorf("set up the host's link to the pod: %w", err)
 	}
-	err = within(namespace, func() error {
+	err = thread.InNetwork(namespace, func() error {
 		link, err := netlink.LinkByName(podInterface)
 		if err != nil {
 			return err

@@ -2,6 +2,8 @@
 package thread
 
 import (
+	"fmt"
+	"os"
 	"runtime"
 
 	"golang.org/x/sys/unix"
@@ -23,4 +25,19 @@ func Disposable(f func() error) error {
 		result <- Disposable(f)
 	}()
 	return <-result
+}
+
+// InNetwork runs f in the network namespace at a path. The sockets that it opens stay there.
+func InNetwork(namespace string, f func() error) error {
+	file, err := os.Open(namespace)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return Disposable(func() error {
+		if err := unix.Setns(int(file.Fd()), unix.CLONE_NEWNET); err != nil {
+			return fmt.Errorf("enter the pod's network namespace: %w", err)
+		}
+		return f()
+	})
 }

@@ -91,9 +91,7 @@ func await(ctx context.Context, what string, done func() (bool, error)) error {
 		if finished, err := done(); finished || err != nil {
 			return err
 		}
-		select {
-		case <-time.After(pollBackoff.Delay(try, what)):
-		case <-ctx.Done():
+		if !backoff.Sleep(ctx, pollBackoff.Delay(try, what)) {
 			return fault.New(fault.Unreachable, "still waiting until %s", what)
 		}
 	}

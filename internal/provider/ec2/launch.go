@@ -1,7 +1,6 @@
 package ec2
 
 import (
-	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
@@ -109,5 +108,5 @@ func (p *Provider) launchRequest(id string, shape events.Shape) (*ec2.RunInstanc
 }
 
 func describeShape(shape events.Shape) string {
-	return fmt.Sprintf("%s %s in %s", cmp.Or(shape.Market, "on-demand"), shape.InstanceType, shape.Zone)
+	return fmt.Sprintf("%s %s in %s", shape.Market.Name(), shape.InstanceType, shape.Zone)
 }

@@ -34,7 +34,7 @@ func priceList(market events.Market, zone string) string {
 	if market == events.Spot {
 		return "spot/" + zone
 	}
-	return string(cmp.Or(market, "on-demand"))
+	return market.Name()
 }
 
 // price is 0 if it is not known.

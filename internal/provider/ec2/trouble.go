@@ -31,9 +31,7 @@ func (p *Provider) Trouble(id string) provider.Trouble {
 // nothing of for as long as it is fault.Unreachable. So the backoff is kept here.
 func (p *Provider) persist(ctx context.Context, id string, try func() error) error {
 	if last := p.Trouble(id); !last.NextTry.IsZero() {
-		select {
-		case <-time.After(time.Until(last.NextTry)):
-		case <-ctx.Done():
+		if !backoff.Sleep(ctx, time.Until(last.NextTry)) {
 			return fault.New(fault.Unreachable, "%s", last.Error)
 		}
 	}

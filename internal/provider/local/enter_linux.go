@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cellactor/cellactor/internal/cell"
+	"github.com/cellactor/cellactor/internal/logtail"
 )
 
 // What the provider may start its command for.
@@ -54,7 +55,7 @@ func Enter(cellDir string) (Inside, error) {
 	if err := unix.Mount("proc", "/proc", "proc", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, ""); err != nil {
 		return Inside{}, fmt.Errorf("mount the cell's /proc: %w", err)
 	}
-	go boundLog(cellDir)
+	go logtail.Bound(filepath.Join(cellDir, logFile))
 	return Inside{
 		HostPID: r.Agent.PID,
 		Runtime: cell.Options{Dir: filepath.Join(cellDir, podsDir), Images: r.Images, Name: r.Owner, Cgroup: r.Cgroup, Network: r.Network},

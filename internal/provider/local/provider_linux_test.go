@@ -167,22 +167,6 @@ func TestTombstonesExpire(t *testing.T) {
 	}
 }
 
-func TestALongLogKeepsItsEnd(t *testing.T) {
-	dir := t.TempDir()
-	log, err := os.OpenFile(filepath.Join(dir, logFile), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
-	testbed.Must(t, err)
-	defer log.Close()
-	_, err = log.WriteString(strings.Repeat("x", 3*maxLogBytes) + "end")
-	testbed.Must(t, err)
-	rotateLog(dir)
-	_, err = log.WriteString("next")
-	testbed.Must(t, err)
-	kept, _ := os.ReadFile(log.Name() + ".1")
-	if logTail(dir) != "next" || len(kept) != maxLogBytes || !strings.HasSuffix(string(kept), "end") {
-		t.Errorf("the log holds %q, and %d bytes were kept", logTail(dir), len(kept))
-	}
-}
-
 func TestChecksNameAMissingRunc(t *testing.T) {
 	testbed.NeedContainers(t)
 	fatal := func() []provider.Check {

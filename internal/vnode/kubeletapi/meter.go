@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"maps"
-	"slices"
 	"sync"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -17,6 +16,7 @@ import (
 
 	"github.com/cellactor/cellactor/client"
 	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/internal/podspec"
 )
 
 // A meter measures the node's pods when asked. The node is their sum.
@@ -58,7 +58,7 @@ func (m *meter) summary(ctx context.Context) (*stats.Summary, error) {
 	}
 	m.turn.Lock()
 	defer m.turn.Unlock()
-	measured, err := c.Top(ctx, client.Selection{})
+	measured, err := c.TopPods(ctx, client.Selection{})
 	if err != nil {
 		return nil, err
 	}
@@ -87,7 +87,7 @@ func (m *meter) count(pod *corev1.Pod, metrics *commands.PodMetrics) (podStats s
 	for _, c := range metrics.Containers {
 		used := usage{uint64(c.Usage.Cpu().ScaledValue(resource.Nano)), uint64(c.CPUSeconds * 1e9), uint64(c.Usage.Memory().Value())}
 		container := stats.ContainerStats{Name: c.Name, StartTime: podStats.StartTime}
-		for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		for _, status := range podspec.Statuses(pod.Status) {
 			if status.Name == c.Name && status.State.Running != nil {
 				container.StartTime = status.State.Running.StartedAt
 			}

@@ -12,6 +12,7 @@ import (
 	"github.com/cellactor/cellactor/client"
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/podspec"
 	"github.com/cellactor/cellactor/internal/workload"
 )
 
@@ -264,7 +265,7 @@ func awaitsRemoval(pod *corev1.Pod) bool {
 }
 
 func isFinished(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+	return podspec.IsFinal(pod.Status.Phase)
 }
 
 func isDaemon(pod *corev1.Pod) bool {
