@@ -33,6 +33,7 @@ import (
 	"github.com/cellactor/cellactor/internal/lobby"
 	"github.com/cellactor/cellactor/internal/metrics"
 	"github.com/cellactor/cellactor/internal/output"
+	"github.com/cellactor/cellactor/internal/program"
 	"github.com/cellactor/cellactor/internal/protocol"
 	"github.com/cellactor/cellactor/internal/provider"
 	"github.com/cellactor/cellactor/internal/provider/ec2"
@@ -66,8 +67,9 @@ type Options struct {
 	// the last one's configuration. It buys no cell, drops no output, and needs no
 	// key for the secrets.
 	OnlyDown bool
-	// KeepClosed and LeastSpared, if set, replace keepClosed and leastSpared, so that a test needs no long history.
-	KeepClosed, LeastSpared int
+	// KeepClosed and SnapshotAfter, if set, replace keepClosed and snapshotAfter, so that a test needs no long history.
+	KeepClosed    int
+	SnapshotAfter uint64
 	// LoseFakeCells leaves those of the last controller gone. Tests lose cells with it.
 	LoseFakeCells bool
 	// Intercept, if set, wraps every call that leaves the actors. Tests inject
@@ -90,6 +92,9 @@ type Controller struct {
 	reading reading
 	// seen is the mark from before the replay.
 	seen mark
+	// covered is where the snapshot ended that the replay began with, and replayed counts the commits that it read.
+	covered  uint64
+	replayed int64
 	// followed is the last commit that has been heard of since the replay.
 	followed atomic.Uint64
 	roster   atomic.Pointer[roster.State]
@@ -194,6 +199,7 @@ func (c *Controller) openStreams(ctx context.Context) (err error) {
 func (o Options) secretsKey() string { return cmp.Or(o.Config.Secrets.KeyFile, o.Dir.SecretsKey()) }
 
 func (c *Controller) resume(context.Context) error {
+	defer program.BuildUp()()
 	owing := c.fleet.Resume()
 	if c.OnlyDown && c.Paused() {
 		return errors.New("the log has been restored, and nothing is ended before it is resumed; run up, then resume")

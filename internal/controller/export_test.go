@@ -25,8 +25,5 @@ func (c *Controller) TakeSnapshot(t testing.TB, seq uint64) {
 	testbed.Must(t, c.takeSnapshot(t.Context(), 0))
 }
 
-// Folded counts the commits that this controller has had in memory.
-func (c *Controller) Folded() int64 {
-	kept, forgotten := c.fleet.Commits()
-	return kept + forgotten
-}
+// Folded counts the commits that this controller has read at its start.
+func (c *Controller) Folded() int64 { return c.replayed }

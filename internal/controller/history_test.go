@@ -212,7 +212,7 @@ func TestASnapshotHidesNoLoss(t *testing.T) {
 }
 
 func TestASnapshotIsTakenOnceItPays(t *testing.T) {
-	r := start(t, forgetful, func(o *controller.Options) { o.LeastSpared = 30 })
+	r := start(t, forgetful, func(o *controller.Options) { o.SnapshotAfter = 30 })
 	for i := range 4 {
 		r.runToItsEnd(job(fmt.Sprint("job-", i)))
 	}

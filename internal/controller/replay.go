@@ -5,26 +5,35 @@ import (
 	"fmt"
 	"hash/maphash"
 	"runtime"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/cellactor/cellactor/eventlog"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/fleet"
+	"github.com/cellactor/cellactor/internal/program"
 )
 
 // replay reads the snapshot and the rest of the log before any actor runs, so that none acts on part of it.
 func (c *Controller) replay(ctx context.Context) error {
+	defer program.BuildUp()()
 	settings, err := c.fleetConfig(ctx)
 	if err != nil {
 		return err
 	}
 	c.users.Catalog = settings.Dispenser.Catalog
 	c.fleet = fleet.New(settings, observer{c}, c.Log)
-	fold := func(record events.Record) error { return c.fleet.Replay(ctx, c.events, record) }
+	var count atomic.Int64
+	fold := func(record events.Record) error {
+		count.Add(1)
+		return c.fleet.Replay(ctx, c.events, record)
+	}
 	if err := sideBySide(ctx, c.readHistory, fold); err != nil {
 		return fmt.Errorf("replay the log: %w", err)
 	}
+	c.replayed = count.Load()
+	c.Log.Debug("the log has been replayed", "commits", c.replayed, "snapshotThrough", c.covered)
 	return nil
 }
 
@@ -33,6 +42,7 @@ func (c *Controller) readHistory(ctx context.Context, visit func(events.Record) 
 	if file != nil {
 		defer file.Close()
 		c.reading, err = file.Cover.Reading, file.Each(visit)
+		c.covered = c.reading.Last
 	}
 	if err != nil {
 		return err

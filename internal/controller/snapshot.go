@@ -18,9 +18,9 @@ import (
 	"github.com/cellactor/cellactor/internal/snapshot"
 )
 
-// A snapshot is taken when it would spare a start so many commits, and half as many as it would
+// A snapshot is taken when the log has grown by so many commits, and by a quarter of what it would
 // hold. So a start reads little more than the open entities, and each commit is copied a few times.
-const leastSpared = 10_000
+const snapshotAfter = 50_000
 
 // typicalCommit is in bytes, and generous.
 const typicalCommit = 2 << 10
@@ -66,16 +66,16 @@ func (c *Controller) keepSnapshotting() (stop func()) {
 	ctx, cancel := context.WithCancel(c.life)
 	var keeper sync.WaitGroup
 	keeper.Go(func() {
-		for spared := int64(0); backoff.Sleep(ctx, time.Second); {
+		for covered := c.covered; backoff.Sleep(ctx, time.Second); {
 			if c.archiving.isRunning() { // Each of its purges spoils the last snapshot, and any new one.
-				spared = 0
+				covered = 0
 				continue
 			}
-			kept, forgotten := c.fleet.Commits()
-			if forgotten-spared < max(int64(cmp.Or(c.LeastSpared, leastSpared)), kept/2) {
+			kept, last := c.fleet.Commits(), c.followed.Load()
+			if last < covered+max(cmp.Or(c.SnapshotAfter, snapshotAfter), uint64(kept/4)) {
 				continue
 			}
-			spared = forgotten
+			covered = last
 			if err := c.takeSnapshot(ctx, kept); err != nil && ctx.Err() == nil {
 				c.Log.Warn("no snapshot was taken, so the next start reads more of the log", "error", err)
 			}

@@ -74,8 +74,8 @@ type Fleet struct {
 	launches *table[launch.State]
 	observer Observer
 	paused   atomic.Bool
-	// kept and forgotten count commits.
-	kept, forgotten atomic.Int64
+	// kept counts commits.
+	kept atomic.Int64
 
 	mu sync.Mutex
 	// summaries has the latest of each live entity, for an actor that starts.

@@ -19,22 +19,26 @@ func (t *table[S]) forgetting() *table[S] {
 	return t
 }
 
+func (t *table[S]) mayForget(fold *shell.Fold[S]) bool {
+	residue, closed := fold.Residue(t.rules)
+	return closed && len(residue.UIDs) <= maxForgottenUIDs
+}
+
 // forgetInTime queues a fold if it is closed, and forgets the oldest in the queue.
 func (t *table[S]) forgetInTime(fold *shell.Fold[S]) {
 	if !t.forgets {
 		return
 	}
-	if residue, closed := fold.Residue(t.rules); closed && len(residue.UIDs) <= maxForgottenUIDs {
+	if t.mayForget(fold) {
 		t.closed = append(t.closed, fold)
 	}
 	if len(t.closed) <= t.fleet.config.KeepClosed {
 		return
 	}
 	oldest := t.closed[0]
-	if t.closed[0], t.closed = nil, t.closed[1:]; t.folds[oldest.Key] == oldest {
+	if t.closed[0], t.closed = nil, t.closed[1:]; t.folds[oldest.Key] == oldest && t.mayForget(oldest) {
 		delete(t.folds, oldest.Key)
 		t.fleet.kept.Add(-int64(oldest.Version))
-		t.fleet.forgotten.Add(int64(oldest.Version))
 		t.fleet.observer.Forget(oldest.Key)
 	}
 }
@@ -98,5 +102,5 @@ func (f *Fleet) Remembered() func(events.Key) bool {
 	return func(key events.Key) bool { return keys[key] || f.entities[key.Kind] == nil }
 }
 
-// Commits counts those of the entities in memory, and those of all that have left it.
-func (f *Fleet) Commits() (kept, forgotten int64) { return f.kept.Load(), f.forgotten.Load() }
+// Commits counts those of the entities in memory.
+func (f *Fleet) Commits() int64 { return f.kept.Load() }

@@ -54,8 +54,8 @@ func (f *Fleet) summariesWhere(wanted func(events.Key, protocol.Summary) bool) (
 		key     events.Key
 		summary protocol.Summary
 	}
-	var entries []entry
 	f.mu.Lock()
+	entries := make([]entry, 0, len(f.summaries))
 	for key, summary := range f.summaries {
 		entries = append(entries, entry{key, summary})
 	}

@@ -37,7 +37,7 @@ type table[S any] struct {
 	forgets bool
 
 	mu sync.Mutex
-	// folds are never changed in place.
+	// folds are not changed in place once the replay is over.
 	folds map[events.Key]*shell.Fold[S]
 	// closed has those that are to be forgotten, the oldest first.
 	closed []*shell.Fold[S]
@@ -58,13 +58,25 @@ func (t *table[S]) replay(record events.Record) (hasPast bool) {
 	if fold.Seq == 0 && t.forgets && LacksPast(record) {
 		return false
 	}
-	switch {
-	case record.Seq > fold.Seq:
-		t.put(fold.Apply(t.rules, record))
-	case record.Seq == fold.Seq: // The replay has caught up with what it recalled, which may now be forgotten.
-		t.put(fold)
+	// What has been recalled is ahead of the replay, and may be forgotten once that has caught up.
+	if record.Seq >= fold.Seq {
+		t.overwrite(fold.Apply(t.rules, record))
 	}
 	return true
+}
+
+// overwrite is put, without the garbage. It is for the replay, when nobody has seen a fold yet.
+func (t *table[S]) overwrite(fold shell.Fold[S]) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	kept := t.folds[fold.Key]
+	if kept == nil {
+		kept = new(shell.Fold[S])
+		t.folds[fold.Key] = kept
+	}
+	t.fleet.kept.Add(int64(fold.Version) - int64(kept.Version))
+	*kept = fold
+	t.forgetInTime(kept)
 }
 
 func (t *table[S]) resume() {

@@ -5,7 +5,10 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+	"sync/atomic"
 )
+
+var buildingUp atomic.Int32
 
 // PaceCollector lets the heap grow by headroom bytes between collections, or by half if that is more.
 // Go's own doubling collects a small heap too often, and lets a large one take too much. GOGC overrides it.
@@ -14,9 +17,20 @@ func PaceCollector(headroom uint64) {
 	if os.Getenv("GOGC") != "" {
 		return
 	}
-	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-	metrics.Read(live)
-	debug.SetGCPercent(int(min(max(100*headroom/(live[0].Value.Uint64()+1), leastPercent), mostPercent)))
+	sample := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(sample)
+	live, growth := sample[0].Value.Uint64()+1, headroom
+	if buildingUp.Load() > 0 {
+		growth = max(growth, min(2*live, 1<<30))
+	}
+	debug.SetGCPercent(int(min(max(100*growth/live, leastPercent), mostPercent)))
 	// The next collection finds this unreachable. A pointer has an allocation to itself.
 	runtime.AddCleanup(new(*byte), PaceCollector, headroom)
+}
+
+// BuildUp has PaceCollector let the heap triple, by up to 1 GiB, until done is called.
+// Collections would otherwise take half of the time that it takes to fill a large one.
+func BuildUp() (done func()) {
+	buildingUp.Add(1)
+	return func() { buildingUp.Add(-1) }
 }
