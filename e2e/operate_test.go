@@ -197,7 +197,7 @@ func TestDownWithoutAControllerLeavesItsAddressAndEndsFakeCells(t *testing.T) {
 		testbed.Must(s, err)
 		equal(s, "the address", string(url), "nats://127.0.0.1:4222\n")
 		s.up()
-		s.run("audit", "log").ok("fake cells end with their controller")
+		s.run("audit", "log").ok("fake cells end with their provider")
 	})
 }
 

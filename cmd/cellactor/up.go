@@ -161,7 +161,7 @@ func up(cmd *cobra.Command, options controller.Options) error {
 	}
 	switch options.Config.Provider {
 	case fake.Name:
-		log.Warn("the cells are fake: they run no containers, and end with this process")
+		log.Warn("the cells are fake: they run no containers")
 	case local.Name:
 		if err := checkMachine(log); err != nil {
 			return err

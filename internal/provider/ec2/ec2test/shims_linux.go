@@ -20,7 +20,7 @@ func (g *guest) serveShim(w http.ResponseWriter, r *http.Request) {
 	cloud, i := g.fleet.cloud, g.instance
 	defer cloud.lock()()
 	i.Commands = append(i.Commands, string(command))
-	if i.State != Running {
+	if i.State != Running && i.State != Pending { // Its user data may be quicker than the news that it is up.
 		return
 	}
 	verb, operands := words[0], slices.DeleteFunc(slices.Clone(words[1:]), func(word string) bool { return strings.HasPrefix(word, "-") })
