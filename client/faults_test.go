@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -252,4 +253,24 @@ func TestTailAtEveryLengthWhereverChunksEnd(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestAConsumerOnALostServerIsNotAskedForAgain(t *testing.T) {
+	fake := newFakeController(t)
+	fake.config.Patience = time.Second
+	c := connect(t, fake.config)
+	_, err := c.js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "S", Subjects: []string{"s"}})
+	must(t, err)
+	var lost string
+	_, err = fake.conn.Subscribe("relay.>", func(request *nats.Msg) {
+		if lost = cmp.Or(lost, request.Subject); request.Subject == lost {
+			_ = request.Respond([]byte(`{"error":{"code":503,"description":"timeout"}}`))
+		} else {
+			_ = fake.conn.PublishRequest(strings.Replace(request.Subject, "relay", "$JS.API", 1), request.Reply, request.Data)
+		}
+	})
+	must(t, errors.Join(err, fake.conn.Flush()))
+	c.js, err = jetstream.NewWithAPIPrefix(c.conn, "relay")
+	must(t, err)
+	must(t, (&cursor{client: c, stream: "S", subject: "s"}).drain(t.Context()))
 }

@@ -114,7 +114,6 @@ func (r *cursor) open(ctx context.Context) (consumer jetstream.Consumer, err err
 		DeliverPolicy:     jetstream.DeliverByStartSequencePolicy,
 		OptStartSeq:       r.last + 1,
 		InactiveThreshold: consumerLifetime,
-		NamePrefix:        rand.Text(), // Whoever can guess it can fetch from it.
 		// The library's own retries take no notice of a context.
 		MaxResetAttempts: 1,
 	}
@@ -125,6 +124,9 @@ func (r *cursor) open(ctx context.Context) (consumer jetstream.Consumer, err err
 		config.DeliverPolicy, config.OptStartSeq, config.OptStartTime = jetstream.DeliverByStartTimePolicy, 0, &r.since
 	}
 	err = r.client.retry(ctx, func(ctx context.Context) error {
+		// Whoever can guess a name can fetch from it. Each try has its own, since a cluster
+		// keeps a name on the server that it first chose, even if that has just been lost.
+		config.NamePrefix = rand.Text()
 		consumer, err = r.client.js.OrderedConsumer(ctx, r.stream, config)
 		return err
 	})
