@@ -34,9 +34,10 @@ const wave = 5000
 func BenchmarkScaleOfPods(b *testing.B) {
 	most, d := *benchPods, newDriver(b, cold)
 	board := newScoreboard(b, fmt.Sprint(most, " pods"), fmt.Sprint(most/10, " pods"))
-	d.grow(b, "first", most/10)
+	fewInWaves := d.grow(b, "first", most/10)
 	few := d.timeCommands(b, "few")
-	d.grow(b, "rest", most-most/10)
+	inWaves := d.grow(b, "rest", most-most/10)
+	board.compare("create, from 32 clients: ms a pod", inWaves[max(0, len(inWaves)-3):], fewInWaves[len(fewInWaves)-1:], atMost(1.5))
 	for i, many := range d.timeCommands(b, "many") {
 		board.compare([]string{"create, to Running: ms", "get: ms", "delete, to Deleted: ms"}[i], many, few[i], atMost(1.5))
 	}
@@ -44,7 +45,7 @@ func BenchmarkScaleOfPods(b *testing.B) {
 	cores, commits := d.watchIdle(b)
 	board.state("idle: cores", cores, atMost(1.0/3))
 	board.state("idle: commits", commits, atMost(0))
-	board.state("cellactor get pod NAME: ms", median(inTurn(*benchRounds, func(int) { d.run("get", "pod", "rest-5000-1").ok("Running") })), atMost(100))
+	board.state("cellactor get pod NAME: ms", median(inTurn(*benchRounds, func(int) { d.run("get", "pod", fmt.Sprint("first-", most/10, "-1")).ok("Running") })), atMost(100))
 	board.state("cellactor get pods, all of them: ms", median(inTurn(*benchRounds, func(int) { d.run("get", "pods").ok("Running") })), untargeted)
 	seconds, mebibytes := d.timeRestarts(b)
 	board.state("from kill -9 to a create's reply: s", median(seconds), atMost(15))
@@ -107,10 +108,13 @@ func (d *driver) joinFakeCell(secret keys.JoinSecret, node string) error {
 	})
 }
 
-func (d *driver) grow(b *testing.B, prefix string, pods int) {
+// grow gives, for each wave, the milliseconds that a pod has taken.
+func (d *driver) grow(b *testing.B, prefix string, pods int) (times []float64) {
 	for ; pods > 0; pods -= wave {
-		burst(b, d, fmt.Sprint(prefix, "-", pods), min(pods, wave))
+		took, _ := burst(b, d, fmt.Sprint(prefix, "-", pods), min(pods, wave))
+		times = append(times, millis(took)/float64(min(pods, wave)))
 	}
+	return times
 }
 
 func (d *driver) churn(b *testing.B, prefix string, pods int) {

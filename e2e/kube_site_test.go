@@ -47,7 +47,13 @@ func startKube(s *site) *kube {
 	k := &kube{site: s, ControlPlane: testbed.NewControlPlane(s, filepath.Join(s.home, "kube"))}
 	s.env = append(s.env, "KUBECONFIG="+k.Path("admin.kubeconfig"))
 	k.accompany(k.Core()...)
-	k.await("ok", "get", "--raw", "/readyz")
+	// Beside other tests, its hundreds of synced writes can take over a minute.
+	untilWithin(k, 4*testbed.Patience, func() error {
+		if r := k.kubectl("get", "--raw", "/readyz"); r.code != 0 {
+			return fmt.Errorf("the API server is not ready: %s", r)
+		}
+		return nil
+	})
 	k.accompany(k.Controllers()...)
 	s.Cleanup(k.explainKube)
 	return k

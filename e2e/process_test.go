@@ -139,12 +139,17 @@ func (r result) ok(parts ...string) (stdout string) {
 // less often. The check's last complaint is the test's failure.
 func until(t testing.TB, check func() error) {
 	t.Helper()
+	untilWithin(t, testbed.Patience, check)
+}
+
+func untilWithin(t testing.TB, patience time.Duration, check func() error) {
+	t.Helper()
 	for began := time.Now(); ; time.Sleep(100*time.Millisecond + time.Since(began)/20) {
 		err := check()
 		if err == nil {
 			return
 		}
-		if time.Since(began) > testbed.Patience {
+		if time.Since(began) > patience {
 			t.Fatalf("gave up waiting: %v", err)
 		}
 	}
