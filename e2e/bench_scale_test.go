@@ -167,6 +167,7 @@ func (d *driver) timeRestarts(b *testing.B) (seconds, mebibytes []float64) {
 		if state, err := states.NextMsg(2 * config.Default().Health.UnknownAfter.Duration); err == nil {
 			b.Fatalf("a restart has disturbed a pod: %s", state.Data)
 		}
+		testbed.Must(b, states.Unsubscribe())
 		mebibytes = append(mebibytes, mebibytesOf(peakResident, d.pids()...))
 	}
 	return seconds, mebibytes
