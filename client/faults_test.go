@@ -274,3 +274,15 @@ func TestAConsumerOnALostServerIsNotAskedForAgain(t *testing.T) {
 	must(t, err)
 	must(t, (&cursor{client: c, stream: "S", subject: "s"}).drain(t.Context()))
 }
+
+func TestARequestOutlastsAMoveToAnotherServer(t *testing.T) {
+	fake := newFakeController(t)
+	c := connect(t, fake.config)
+	var move sync.Once
+	fake.serve(commands.GetPod, func(*nats.Msg) (any, *commands.Error) {
+		move.Do(func() { _ = c.conn.ForceReconnect() })
+		return podAt("job", 1, commands.StageRunning), nil
+	})
+	_, err := c.Pod(t.Context(), commands.Get{Name: "job"})
+	must(t, err)
+}

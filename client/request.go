@@ -106,7 +106,7 @@ func isUnanswered(err error) bool {
 	}
 	for _, cause := range []error{
 		errDisconnected, context.DeadlineExceeded, nats.ErrNoResponders, nats.ErrTimeout, nats.ErrReconnectBufExceeded,
-		jetstream.ErrStreamNotFound, jetstream.ErrJetStreamNotEnabled,
+		nats.ErrDisconnected, jetstream.ErrStreamNotFound, jetstream.ErrJetStreamNotEnabled,
 	} {
 		if errors.Is(err, cause) {
 			return true
