@@ -35,7 +35,8 @@ func MayPass(err error) bool {
 	if refusal, is := errors.AsType[*jetstream.APIError](err); is {
 		// A cluster that has yet to hear from all of its servers has no peers for three replicas.
 		const noPeers jetstream.ErrorCode = 10005
-		return refusal.Code == http.StatusServiceUnavailable || refusal.ErrorCode == noPeers
+		// A stream that another controller is creating is neither there nor free.
+		return refusal.Code == http.StatusServiceUnavailable || refusal.ErrorCode == noPeers || refusal.ErrorCode == jetstream.JSErrCodeStreamNotFound
 	}
 	_, onTheWay := errors.AsType[*net.OpError](err)
 	return onTheWay || slices.ContainsFunc([]error{
