@@ -126,7 +126,10 @@ func (s State) shortStaysAt(left time.Time) int {
 // missing is no fault of the pod's on a host, which may just have been rebooted.
 func (s State) missing(now time.Time) events.List {
 	message := fmt.Sprintf("the agent of %s is healthy and no longer has the pod", s.Attempt.Claim.Node)
-	if s.Attempt.OnHost && s.Pod.Spec.RestartPolicy != corev1.RestartPolicyNever {
+	switch {
+	case s.Deletion != nil:
+		return s.fail(reasonDeleted, message)
+	case s.Attempt.OnHost && s.Pod.Spec.RestartPolicy != corev1.RestartPolicyNever:
 		return s.moveOn(reasonNotFound, message, now)
 	}
 	return s.fail(reasonNotFound, message)

@@ -128,13 +128,13 @@ func (k *kubernetes) requireTrue(pod *corev1.Pod, status corev1.PodStatus) {
 	uid, deleting := string(pod.UID), pod.DeletionTimestamp != nil
 	final, cutShort := k.oracle.finalPhases[uid], k.oracle.cutShort[uid]
 	k.require(!isFinal(pod.Status.Phase), "the cluster's %s was %s for good", uid, pod.Status.Phase)
+	k.require(!deleting || status.Reason != twin.ReasonNotFound, "the cluster's %s is NotFound while it is being deleted", uid)
 	switch {
 	case !isFinal(status.Phase):
 	case status.Phase == corev1.PodSucceeded:
 		k.require(final == corev1.PodSucceeded && (deleting || !cutShort), "the cluster's %s is Succeeded, and its work was not done", uid)
 	case status.Reason == twin.ReasonNotFound && (final != corev1.PodFailed || cutShort):
 		k.reach(shownNotFound)
-		k.require(!deleting, "the cluster's %s is NotFound while it is being deleted", uid)
 		k.require(cutShort || k.twinOf(pod) == nil, "the cluster's %s is NotFound, and the controller has it", uid)
 	default:
 		k.require(final == corev1.PodFailed || deleting, "the cluster's %s is Failed, and its twin is not", uid)

@@ -205,6 +205,10 @@ func (o Owner) follow(f Facts) (step Step) {
 		// Its containers may have exited with 0 on TERM, and their work is not done.
 		status.Phase, status.Reason, status.Message = corev1.PodFailed, ReasonNotFound, "the pod was deleted at the controller"
 		step = f.warn(status, next)
+	case pod.DeletionTimestamp != nil && status.Reason == ReasonNotFound:
+		// The twin's agent has lost it, and the deletion did not reach the controller first.
+		status.Reason = reasonDeleted
+		fallthrough
 	default:
 		step = f.write(status, next)
 	}

@@ -78,6 +78,11 @@ func TestAPodThatIsBeingDeletedOrHasFinishedIsNeverNotFound(t *testing.T) {
 	if step := decide(t, f); !step.Remove || step.Status.Reason != reasonDeleted {
 		t.Errorf("got %+v", step)
 	}
+
+	f = shown(t, commands.StageRunning, running)
+	f.report(t, commands.StageFinished, `{phase: Failed, reason: NotFound}`)
+	markDeleted(f.Pod, start, 30)
+	same(t, "the reason of one that its agent has lost", decide(t, f).Status.Reason, reasonDeleted)
 }
 
 func TestOnlyAFinalRefusalFailsAPod(t *testing.T) {
