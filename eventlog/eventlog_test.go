@@ -233,6 +233,24 @@ func TestTheLogAndItsClusterIDOutliveTheServer(t *testing.T) {
 	}
 }
 
+func TestAReadingLeavesNoConsumerBehind(t *testing.T) {
+	server := bustest.Start(t, t.TempDir())
+	log := open(t, server.JS)
+	a := mustAppend(t, log, web, 0, "a")
+	same(t, replayed(t, log), a)
+	ctx, cancel := context.WithCancel(t.Context())
+	if err := log.Follow(ctx, 0, func(events.Record) error { cancel(); return nil }); !errors.Is(err, context.Canceled) {
+		t.Fatal(err)
+	}
+	stream, err := server.JS.Stream(t.Context(), events.Stream)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if left := stream.CachedInfo().State.Consumers; left != 0 {
+		t.Errorf("%d consumers are left", left)
+	}
+}
+
 func TestCommitsAreRepublished(t *testing.T) {
 	server := bustest.Start(t, t.TempDir())
 	copies, err := server.Conn.SubscribeSync("cell.events.pod.default.web_example")
