@@ -131,6 +131,19 @@ func TestTrackKnowsAPodWhoseNameWasTakenAgain(t *testing.T) {
 	}
 }
 
+func TestTrackRefusesAPodWithNoUID(t *testing.T) {
+	ctx, c := start(t)
+	pod := create(ctx, t, c, job("web", "serve"))
+	pod.UID = ""
+	var last error
+	for _, last = range c.Track(ctx, pod) {
+		break
+	}
+	if commands.CodeOf(last) != commands.Invalid {
+		t.Errorf("got %v", last)
+	}
+}
+
 func TestWatchKeepsToItsSelection(t *testing.T) {
 	ctx, c := start(t)
 	web := job("web", "serve")

@@ -25,6 +25,10 @@ func (c *Client) Track(ctx context.Context, pods ...commands.Get) iter.Seq2[comm
 		}
 		t := &tracker{client: c, emit: emitter(yield), states: map[string]commands.PodState{}, namespace: pods[0].Namespace}
 		for _, pod := range pods {
+			if pod.UID == "" {
+				finish(yield, commands.Refuse(commands.Invalid, "the pod %q cannot be tracked without its UID", pod.Name))
+				return
+			}
 			t.states[pod.UID] = commands.PodState{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID}
 		}
 		if slices.ContainsFunc(pods, func(pod commands.Get) bool { return pod.Namespace != t.namespace }) {
