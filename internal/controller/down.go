@@ -12,6 +12,7 @@ import (
 	"github.com/cellactor/cellactor/actors/node"
 	"github.com/cellactor/cellactor/actors/pod"
 	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/internal/backoff"
 	"github.com/cellactor/cellactor/internal/protocol"
 	"github.com/cellactor/cellactor/internal/reactor"
 	"github.com/cellactor/cellactor/internal/shell"
@@ -137,10 +138,8 @@ func (c *Controller) drain(origin reactor.Origin) {
 		for _, message := range wave {
 			c.system.Send(reactor.Request{Message: message, Origin: origin, Reply: reactor.NoReply})
 		}
-		select {
-		case <-c.life.Done():
+		if !backoff.Sleep(c.life, drainPoll) {
 			return
-		case <-time.After(drainPoll):
 		}
 		if emptyFor += drainPoll; len(wave) > 0 || !c.remaining().None() {
 			emptyFor = 0

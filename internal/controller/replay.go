@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"hash/maphash"
 	"runtime"
-	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
@@ -24,20 +23,19 @@ func (c *Controller) replay(ctx context.Context) error {
 	}
 	c.users.Catalog = settings.Dispenser.Catalog
 	c.fleet = fleet.New(settings, observer{c}, c.Log)
-	var count atomic.Int64
-	fold := func(record events.Record) error {
-		count.Add(1)
-		return c.fleet.Replay(ctx, c.events, record)
-	}
+	fold := func(record events.Record) error { return c.fleet.Replay(ctx, c.events, record) }
 	if err := sideBySide(ctx, c.readHistory, fold); err != nil {
 		return fmt.Errorf("replay the log: %w", err)
 	}
-	c.replayed = count.Load()
 	c.Log.Debug("the log has been replayed", "commits", c.replayed, "snapshotThrough", c.covered)
 	return nil
 }
 
-func (c *Controller) readHistory(ctx context.Context, visit func(events.Record) error) error {
+func (c *Controller) readHistory(ctx context.Context, fold func(events.Record) error) error {
+	visit := func(record events.Record) error {
+		c.replayed++
+		return fold(record)
+	}
 	file, err := c.openSnapshot(ctx)
 	if file != nil {
 		defer file.Close()
