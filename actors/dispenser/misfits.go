@@ -14,7 +14,7 @@ import (
 func (p *plan) noteMisfit(w *waiter, idle []*cell) {
 	at := slices.IndexFunc(idle, func(c *cell) bool {
 		return c.fresh && slices.ContainsFunc(w.options.Choices, func(choice provider.Choice) bool {
-			return arrival{shape: c.node.Machine.Shape}.placeIn(choice) >= 0
+			return arrival{shape: &c.node.Machine.Shape}.placeIn(choice) >= 0
 		})
 	})
 	if at < 0 || w.misfits.last.ID == idle[at].node.Machine.Launch {

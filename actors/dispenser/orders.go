@@ -43,7 +43,7 @@ func (d *dispenser) retire(c *cell, reason, message string) {
 }
 
 func (d *dispenser) pull(c *cell, images []string) {
-	if len(images) == 0 {
+	if c.pulling || len(images) == 0 { // Every plan comes here for every warm cell.
 		return
 	}
 	call := reactor.Call{Message: protocol.Pull{Node: c.name(), Images: images}, Timeout: pullTimeout}

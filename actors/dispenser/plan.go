@@ -62,14 +62,14 @@ type want struct {
 
 // An arrival is a cell that is booting, or part of a launch that is open.
 type arrival struct {
-	shape   events.Shape
+	shape   *events.Shape
 	retryAt time.Time
 	// cell is nil for part of a launch.
 	cell *cell
 }
 
 func (a arrival) placeIn(choice provider.Choice) int {
-	return slices.IndexFunc(choice.Places, func(place provider.Place) bool { return place.Shape == a.shape })
+	return slices.IndexFunc(choice.Places, func(place provider.Place) bool { return place.Shape == *a.shape })
 }
 
 // await takes the next of the cells that are on their way to one of a choice's places.
@@ -126,7 +126,7 @@ func (p *plan) takeStock() {
 		case c.booting() && p.draining:
 			p.retire(c, protocol.EndSurplus, "the controller is going down")
 		case c.booting():
-			s.coming = append(s.coming, arrival{shape: c.node.Machine.Shape, cell: c})
+			s.coming = append(s.coming, arrival{shape: &c.node.Machine.Shape, cell: c})
 		case c.offerable():
 			s.idle = append(s.idle, c)
 		case c.standing.cordoned:
@@ -141,7 +141,7 @@ func (p *plan) takeStock() {
 	}
 	for _, o := range p.stock.orders {
 		s, outstanding := p.shelf(provider.KindOf(o.launch.Shape)), p.stock.outstanding(o)
-		s.coming = append(s.coming, slices.Repeat([]arrival{{shape: o.launch.Shape, retryAt: o.launch.RetryAt}}, outstanding)...)
+		s.coming = append(s.coming, slices.Repeat([]arrival{{shape: &o.launch.Shape, retryAt: o.launch.RetryAt}}, outstanding)...)
 		s.awaited = s.awaited || o.launch.Unanswered && p.menu.catalog.Cloud
 		p.taken.add(outstanding, o.cost)
 	}
@@ -232,7 +232,7 @@ func (p *plan) takeComing(w *waiter, choice provider.Choice) bool {
 	if !found {
 		return false
 	}
-	w.prospect = prospect{place: choice.Places[next.placeIn(choice)], openAt: next.retryAt, setback: p.setbackAt(next.shape)}
+	w.prospect = prospect{place: choice.Places[next.placeIn(choice)], openAt: next.retryAt, setback: p.setbackAt(*next.shape)}
 	if w.prospect.setback == nil {
 		w.prospect.setback = p.setbackAt(w.options.Choices[0].Places[0].Shape)
 	}

@@ -77,14 +77,14 @@ func (s State) owedSinceRestore() (effects []shell.Effect) {
 	if s.Ending != nil {
 		return nil
 	}
-	if s.doubted {
+	if node, round := s.Machine.ID, s.round; s.doubted {
 		effects = append(effects, shell.Effect{
-			ID: fmt.Sprint("account/", s.round), Message: protocol.AskAccount{Node: s.Machine.ID}, Timeout: accountTimeout,
+			ID: fmt.Sprint("account/", round), Message: protocol.AskAccount{Node: node}, Timeout: accountTimeout,
 			Then: func(answer reactor.Result, err error) reactor.Message {
 				if err != nil {
 					return nil
 				}
-				return accounted{s.Machine.ID, s.round, answer.(protocol.Account)}
+				return accounted{node, round, answer.(protocol.Account)}
 			},
 		})
 	}

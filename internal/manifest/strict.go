@@ -60,7 +60,8 @@ func checkValue(v *value, t reflect.Type, path *field.Path) error {
 	case t == reflect.TypeFor[intstr.IntOrString]() && v.kind != stringValue:
 		t = reflect.TypeFor[int32]()
 	}
-	if custom, ok := reflect.New(t).Interface().(json.Unmarshaler); ok {
+	if reflect.PointerTo(t).Implements(reflect.TypeFor[json.Unmarshaler]()) {
+		custom := reflect.New(t).Interface().(json.Unmarshaler)
 		if err := custom.UnmarshalJSON(v.appendJSON(nil)); err != nil {
 			return refuseField(path, v.line, "%v", err)
 		}

@@ -13,9 +13,17 @@ import (
 // GPU is the one extended resource.
 const GPU corev1.ResourceName = "nvidia.com/gpu"
 
-// Containers gives the init containers, and then the others.
+// Containers gives the init containers, and then the others. They must not be changed.
 func Containers(pod *corev1.Pod) []corev1.Container {
-	return slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers)
+	return initFirst(pod.Spec.InitContainers, pod.Spec.Containers)
+}
+
+// initFirst copies nothing for the usual pod, which has no init container.
+func initFirst[T any](init, others []T) []T {
+	if len(init) == 0 {
+		return slices.Clip(others)
+	}
+	return slices.Concat(init, others)
 }
 
 // IsSidecar reports whether an init container goes on beside those after it.

@@ -11,9 +11,9 @@ func IsFinal(phase corev1.PodPhase) bool {
 	return phase == corev1.PodSucceeded || phase == corev1.PodFailed
 }
 
-// Statuses gives copies of the init containers' statuses, and then of the others'.
+// Statuses gives the init containers' statuses, and then the others'. They must not be changed.
 func Statuses(status corev1.PodStatus) []corev1.ContainerStatus {
-	return slices.Concat(status.InitContainerStatuses, status.ContainerStatuses)
+	return initFirst(status.InitContainerStatuses, status.ContainerStatuses)
 }
 
 // IsReady reports whether the Ready condition is true.
