@@ -100,6 +100,14 @@ func IsFirst(data []byte) bool {
 // Decode reads the message that the log holds at seq. An event type that this
 // build does not know comes back as Unknown.
 func Decode(seq uint64, data []byte) (Commit, error) {
+	if c, ok := decodeAsWritten(data); ok {
+		c.Seq = seq
+		return c, nil
+	}
+	return decodeAnyLayout(seq, data)
+}
+
+func decodeAnyLayout(seq uint64, data []byte) (Commit, error) {
 	var stored struct {
 		Commit
 		Events []storedEvent `json:"events"`
