@@ -109,13 +109,24 @@ func TestKubeAccountsServicesAndDNS(t *testing.T) {
 			{Name: "NODE", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "spec.nodeName"}}},
 			{Name: "ACCOUNT", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "spec.serviceAccountName"}}},
 		}
+		k.kubectl("create", "configmap", "settings", "--from-literal", "mode=first").ok()
+		settings := &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: "settings"}}
+		pod.Spec.Volumes = []corev1.Volume{{Name: "settings", VolumeSource: corev1.VolumeSource{ConfigMap: settings}}}
+		pod.Spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "settings", MountPath: "/settings"}}
 		k.launch(pod)
+		k.kubectl("patch", "configmap", "settings", "-p", `{"data": {"mode": "second"}}`).ok()
+		k.await("second", "exec", "web", "--", "cat", "/settings/mode")
 		inside := func(script string) string { return k.kubectl("exec", "web", "--", "sh", "-c", script).ok() }
 		equal(k, "the variables", inside("echo $DB $MY_DB_PORT $KUBERNETES_SERVICE_HOST $NODE $ACCOUNT"), "10.96.0.20:5432 tcp://10.96.0.20:5432 10.96.0.1 cellactor builder\n")
 		equal(k, "resolv.conf", inside("cat /etc/resolv.conf"), "search default.svc.cluster.local svc.cluster.local cluster.local\nnameserver 10.96.0.10\noptions ndots:5\n")
 		ca, err := os.ReadFile(k.Path("ca.crt"))
 		testbed.Must(k, err)
 		equal(k, "the namespace and the CA", inside("cd "+accountFiles+"; cat namespace ca.crt"), "default"+string(ca))
+
+		k.kubectl("create", "service", "clusterip", "late", "--tcp=80").ok()
+		testbed.Eventually(k, "a container that starts again would hear of a new Service", func() bool {
+			return strings.Contains(k.run("get", "configmaps", "-o", "json").ok(), "LATE_SERVICE_HOST")
+		})
 
 		first := inside("cat " + accountFiles + "token")
 		testbed.Eventually(k, "the token is replaced", func() bool { return inside("cat "+accountFiles+"token") != first })

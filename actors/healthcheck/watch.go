@@ -16,9 +16,8 @@ import (
 	"github.com/cellactor/cellactor/internal/reactor"
 )
 
-// The reasons of a Ready condition that is not True.
+// The reasons of a Ready condition that is Unknown.
 const (
-	reasonUnwell = "AgentUnwell"
 	reasonSilent = "NodeSilent"
 	reasonPaused = "EvictionsPaused"
 )
@@ -222,7 +221,7 @@ func (h *healthcheck) readiness(w *watch) (protocol.SetReadiness, bool) {
 	case w.beat == nil:
 		return verdict, false
 	case w.beat.Problem != "":
-		verdict.Ready, verdict.Reason, verdict.Message, verdict.Info = corev1.ConditionFalse, reasonUnwell, w.beat.Problem, w.beat.Info
+		verdict.Ready, verdict.Reason, verdict.Message, verdict.Info = corev1.ConditionFalse, protocol.ReasonAgentUnwell, w.beat.Problem, w.beat.Info
 	default:
 		verdict.Ready, verdict.Info = corev1.ConditionTrue, w.beat.Info
 	}

@@ -43,7 +43,7 @@ func (r Rules) Effects(s State) []shell.Effect {
 	}, {
 		ID:        "deadline",
 		NotBefore: s.request.Deadline,
-		Delay:     min(protocol.ReconnectAllowance, r.Deadline),
+		Allowance: min(protocol.ReconnectAllowance, r.Deadline),
 		Then:      shell.OnSuccess(overdue{about{s.id}}),
 	}}
 }

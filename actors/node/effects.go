@@ -67,7 +67,7 @@ func (s State) owedToMachine() []shell.Effect {
 		return []shell.Effect{{
 			ID:        "boot-deadline",
 			NotBefore: s.bootDeadline,
-			Delay:     min(protocol.ReconnectAllowance, allowed),
+			Allowance: min(protocol.ReconnectAllowance, allowed),
 			Then:      s.thenEnd(protocol.EndBootTimeout, fmt.Sprintf("the cell did not report within %s", allowed)),
 		}}
 	}
@@ -88,7 +88,7 @@ func (s State) collectOutput() []shell.Effect {
 	return []shell.Effect{scrub, {
 		ID:        "scrub-deadline",
 		NotBefore: workload.releasedAt.Add(outputDeadline),
-		Delay:     protocol.ReconnectAllowance,
+		Allowance: protocol.ReconnectAllowance,
 		Then:      s.thenEnd(protocol.EndUsed, "the cell did not stop its daemon pods and hand over its output in time"),
 	}}
 }

@@ -79,9 +79,9 @@ func (r Rules) run(s State) []shell.Effect {
 	case a.started:
 		return r.update(s)
 	case a.dispatched():
-		return append(r.update(s), s.awaitStart())
+		return append(r.update(s), s.awaitStart()...)
 	}
-	return []shell.Effect{s.awaitStart(), r.nextStep(s)}
+	return append(s.awaitStart(), r.nextStep(s))
 }
 
 func (r Rules) workload(s State) workload.Workload {
@@ -169,14 +169,18 @@ func (r Rules) patienceSeconds(s State) *int64 {
 	return nil
 }
 
-func (s State) awaitStart() shell.Effect {
+// awaitStart leaves a silent node to the healthcheck, since a container may have started there.
+func (s State) awaitStart() []shell.Effect {
 	a := s.Attempt
-	return shell.Effect{
+	if a.silent() {
+		return nil
+	}
+	return []shell.Effect{{
 		ID:        s.effectID("start-deadline"),
 		NotBefore: a.startDeadline,
-		Delay:     min(protocol.ReconnectAllowance, a.startDeadline.Sub(a.BoundAt)),
+		Allowance: min(protocol.ReconnectAllowance, a.startDeadline.Sub(a.BoundAt)),
 		Then:      shell.OnSuccess(startOverdue{about{a.Claim}}),
-	}
+	}}
 }
 
 // nextStep has the count of failures in its ID, so that each recorded failure
@@ -220,8 +224,8 @@ func (s State) stop() []shell.Effect {
 		},
 	}, {
 		// Counted from now, since the stop may only now be sent for the first time.
-		ID:    s.effectID("stop-deadline/" + request),
-		Delay: deletion.grace() + protocol.ReconnectAllowance,
-		Then:  shell.OnSuccess(stopped{about{claim}, "the pod was deleted, and its node did not confirm the stop in time"}),
+		ID:        s.effectID("stop-deadline/" + request),
+		Allowance: deletion.grace() + protocol.ReconnectAllowance,
+		Then:      shell.OnSuccess(stopped{about{claim}, "the pod was deleted, and its node did not confirm the stop in time"}),
 	}}
 }

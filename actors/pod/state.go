@@ -131,6 +131,10 @@ func (a Attempt) at(step string) bool {
 	return len(a.steps) > 0 && a.steps[0] == step
 }
 
+func (a Attempt) silent() bool {
+	return a.Contact != nil && a.Contact.Reason != protocol.ReasonAgentUnwell
+}
+
 func (a Attempt) retryAt() time.Time {
 	if a.Ended == nil {
 		return time.Time{}

@@ -137,7 +137,7 @@ func (s State) missing(now time.Time) events.List {
 
 func (s State) startOverdue(now time.Time) events.List {
 	a := s.Attempt
-	if a.started || s.stopping() != nil {
+	if a.started || a.silent() || s.stopping() != nil {
 		return nil
 	}
 	message := fmt.Sprintf("no container started within %s", a.startDeadline.Sub(a.BoundAt).Round(time.Second))

@@ -16,6 +16,9 @@ const FirstAdmin = "admin"
 // MaxUsers is how many NATS accounts there are to give out. A server cannot add one as it runs.
 const MaxUsers = 250
 
+// ErrNoUser refuses a sender who has been removed since they logged in.
+var ErrNoUser = commands.Refuse(commands.Forbidden, "the sender is not a user")
+
 // Roles are in order of power.
 var Roles = []events.Role{events.Viewer, events.Operator, events.Admin}
 

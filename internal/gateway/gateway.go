@@ -26,6 +26,7 @@ import (
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/eventlog"
 	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/access"
 	"github.com/cellactor/cellactor/internal/manifest"
 	"github.com/cellactor/cellactor/internal/output"
 	"github.com/cellactor/cellactor/internal/provider"
@@ -164,7 +165,7 @@ func (u *Users) passOn(ctx context.Context) {
 func (u *Users) begin(msg *nats.Msg, c command) (_ pending, err error) {
 	defer survive(u.Log, msg, &err)
 	if _, known := u.Sender(msg); !known { // They have been removed while it waited.
-		return nil, errNoUser
+		return nil, access.ErrNoUser
 	}
 	if err := cmp.Or(unavailable(c.ctx.Err()), u.whilePaused(msg.Subject)); err != nil {
 		return nil, err
@@ -241,13 +242,11 @@ func (u *Users) serveAside(msg *nats.Msg, count *atomic.Int64, limit int64, serv
 	}()
 }
 
-var errNoUser = commands.Refuse(commands.Forbidden, "the sender is not a user")
-
 // commandOf refuses what the sender's role does not allow. The command has no context yet.
 func (u *Users) commandOf(msg *nats.Msg) (command, error) {
 	user, known := u.Sender(msg)
 	if !known {
-		return command{}, errNoUser
+		return command{}, access.ErrNoUser
 	}
 	c := command{body: msg.Data, user: user, origin: reactor.Origin{By: user.Name, Cause: "request:" + msg.Subject}}
 	switch dryRun := header(msg, commands.HeaderDryRun); dryRun {

@@ -30,6 +30,9 @@ const (
 	EndOrphaned = "Orphaned"
 )
 
+// ReasonAgentUnwell is why a node that is heard is not Ready. Any other reason is a silence.
+const ReasonAgentUnwell = "AgentUnwell"
+
 // IsLoss reports whether a cell that ends for a reason had no time to say what became of it.
 func IsLoss(reason string) bool {
 	return reason == EndSilent || reason == EndGone || reason == EndReclaimed || reason == EndBootTimeout

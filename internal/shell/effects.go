@@ -44,12 +44,16 @@ func (s *Shell[S]) trackEffects() {
 		}
 		r := &run{effect: effect, cause: "seq:" + strconv.FormatUint(s.fold.Seq, 10)}
 		s.runs = append(s.runs, r)
-		s.schedule(r, max(effect.Delay, effect.NotBefore.Sub(s.env.Now())))
+		s.schedule(r, max(effect.Allowance, effect.NotBefore.Sub(s.env.Now())))
 	}
 }
 
 func (s *Shell[S]) schedule(r *run, wait time.Duration) {
-	switch {
+	switch allowance := r.effect.Allowance; {
+	case allowance > 0 && wait > allowance:
+		s.countDown(r, wait-allowance, false)
+	case allowance > 0:
+		s.countDown(r, wait, true)
 	case r.effect.Message == nil:
 		r.cancel = s.env.After(wait, func() { s.conclude(r, nil, nil) })
 	case wait > 0:
@@ -64,6 +68,24 @@ func (s *Shell[S]) schedule(r *run, wait time.Duration) {
 			s.conclude(r, result, err)
 		})
 	}
+}
+
+// countDown ends a timer only if the log answers at both ends of its allowance.
+// While the log is out of reach, what an agent says cannot be committed.
+func (s *Shell[S]) countDown(r *run, wait time.Duration, inAllowance bool) {
+	r.cancel = s.env.After(wait, func() {
+		r.cancel = s.env.Call(reactor.Call{Message: Load{Key: s.fold.Key, After: s.fold.Seq}}, func(_ reactor.Result, err error) {
+			switch {
+			case err != nil:
+				r.failures++
+				s.countDown(r, backoff.Quick.Delay(r.failures, s.fold.Key.Name), false)
+			case inAllowance:
+				s.conclude(r, nil, nil)
+			default:
+				s.countDown(r, r.effect.Allowance, true)
+			}
+		})
+	})
 }
 
 func (s *Shell[S]) conclude(r *run, result reactor.Result, err error) {

@@ -41,11 +41,11 @@ type Effect struct {
 	ID string
 	// NotBefore is a deadline from the log, so it holds across restarts.
 	NotBefore time.Time
-	// Delay is the least wait in this process. It gives agents time to be
-	// heard before a deadline that passed during an outage is acted on.
-	Delay   time.Duration
-	Message reactor.Message
-	Timeout time.Duration
+	// Allowance is a timer's least wait in this process, with the log in reach. It gives
+	// agents time to be heard before a deadline that passed during an outage is acted on.
+	Allowance time.Duration
+	Message   reactor.Message
+	Timeout   time.Duration
 	// Then turns the answer into a command for the entity. Without a command,
 	// an error means "try again" and anything else "done".
 	Then func(reactor.Result, error) reactor.Message

@@ -84,6 +84,9 @@ func (c *controller) send(request reactor.Request) {
 	}
 	c.requireIdleIfPaused(request)
 	point := reflect.TypeOf(request.Message).Name()
+	if isEffect := request.From.Name != "" && point != "Load"; isEffect {
+		c.require(slices.Contains(crashPoints, point), "%s sends %s, which crashPoints lacks", request.From, point)
+	}
 	if c.strikesAt(crashBefore, point) {
 		c.crash("before " + point)
 		return
@@ -125,7 +128,7 @@ func (c *controller) hear(request reactor.Request) {
 var crashPoints = []string{
 	"Append", "AskForSlot", "ClaimSlot", "Prepare", "Start", "Stop", "ReleaseSlot",
 	"NodeReadiness", "Evict", "Scrub", "TerminateMachine", "LaunchMachines", "Enroll", "FitMachine", "Update", "EraseValues",
-	"WriteOff", "Vacate", "CreateDaemonPod", "DeletePod", "Declare", "Reconcile", "EndPause",
+	"WriteOff", "Vacate", "CreateDaemonPod", "DeletePod", "Declare", "Reconcile", "EndPause", "TagMachine", "ListMachines", "AskAccount",
 }
 
 // deliver goes on when the controller has died: what has left it still arrives.

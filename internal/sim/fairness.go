@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/cellactor/cellactor/actors/pod"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/protocol"
 )
@@ -54,6 +55,12 @@ func (o *oracle) mayOverlap(claim events.Claim) bool {
 func (o *oracle) requireFairFailure(commit events.Commit, policy corev1.RestartPolicy, finish events.PodFinished) {
 	byLimit := finish.Reason == "StartDeadlineExceeded" || (finish.Reason == "DispatchFailed" && finish.Message != cannotPass)
 	o.require(!byLimit || policy != corev1.RestartPolicyAlways || !o.seenRunning[commit.UID], "the service %s has run, and is failed by a limit", commit.UID)
+}
+
+// requireFairDeadline holds that nobody knows what has started on a silent node.
+func (o *oracle) requireFairDeadline(attempt pod.Attempt, end events.AttemptEnded) {
+	heard := attempt.Contact == nil || attempt.Contact.Reason == protocol.ReasonAgentUnwell
+	o.require(heard || end.Reason != "StartDeadlineExceeded", "%s misses its start deadline while its node is silent", attempt.Claim.UID)
 }
 
 // surprises can each bring a machine that the dispenser could not have counted.

@@ -192,6 +192,8 @@ func (o *oracle) podCommitted(commit events.Commit, before pod.State) {
 			o.require(e.Phase == corev1.PodFailed || o.succeeded[uid], "%s is Succeeded, and no container of it exited with 0 uninterrupted", uid)
 			o.requireFairFailure(commit, s.Pod.Spec.RestartPolicy, e)
 			o.finalPhases[uid] = e.Phase
+		case events.AttemptEnded:
+			o.requireFairDeadline(before.Attempt, e)
 		case events.Unbound:
 			m := o.cloud.byID[claim.Node]
 			o.require(!m.Has(claim) || o.abandoned[claim], "%s is unbound while %s still has it", uid, claim.Node)

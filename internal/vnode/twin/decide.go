@@ -12,6 +12,7 @@ import (
 	"github.com/cellactor/cellactor/client"
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/access"
 	"github.com/cellactor/cellactor/internal/podspec"
 	"github.com/cellactor/cellactor/internal/workload"
 )
@@ -181,6 +182,8 @@ func Refused(f Facts, refusal *commands.Error) (Step, bool) {
 	switch code := refusal.Code; {
 	case code == commands.AlreadyExists && refusal.Field == "metadata.uid":
 		return f.write(waiting(f.Pod, "", ""), acceptedMark(commands.StageWaiting, 0)), true
+	case *refusal == *access.ErrNoUser: // The node's key has been replaced, which is no fault of the pod's.
+		return Step{}, false
 	case code != commands.Invalid && code != commands.Forbidden && code != commands.TooLarge:
 		return Step{}, false
 	case f.Pod.Spec.RestartPolicy == corev1.RestartPolicyAlways:

@@ -11,6 +11,7 @@ import (
 
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/access"
 	"github.com/cellactor/cellactor/internal/workload"
 )
 
@@ -94,6 +95,8 @@ func TestOnlyAFinalRefusalFailsAPod(t *testing.T) {
 		step, final := Refused(f, commands.Refuse(code, "no"))
 		same(t, string(code), final && step.Status.Phase == corev1.PodFailed, fails)
 	}
+	_, final := Refused(f, new(*access.ErrNoUser))
+	same(t, "a refusal of the node's key is final", final, false)
 }
 
 func TestADeletionIsAskedForOnceAndHastenedOnce(t *testing.T) {
