@@ -82,8 +82,9 @@ FIRST ?= 1
 sim:
 	go run ./internal/sim/cmd/sim -seeds $(SEEDS) -first $(FIRST)
 
-mutants:
-	go test -tags mutants -count=1 -parallel 1 -timeout 30m -run Breaking -v ./internal/sim
+# A seed that fails by itself would seem to catch every mutant.
+mutants: sim
+	go test -tags mutants -count=1 -parallel 1 -timeout 2h -run Breaking -v ./internal/sim
 
 demo: $(RUNC)
 	$(BUILD) -o bin/ ./cmd/cellactor

@@ -15,6 +15,7 @@ import (
 	"github.com/cellactor/cellactor/client"
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/podspec"
 	"github.com/cellactor/cellactor/internal/view"
 	"github.com/cellactor/cellactor/internal/vnode/twin"
 )
@@ -85,6 +86,9 @@ func (w *world) scheduleKubeUser(name string, within time.Duration) {
 		spec := w.randomPod(name)
 		w.after(at, func() { w.kube.create(spec) })
 		w.after(at+w.between(latency, 4*time.Minute), func() { w.kube.relabel(name) })
+		if w.oneIn(5, lostWork) {
+			return // Nearly any other is caught by one of the deletes of its name.
+		}
 		for range w.random.IntN(3) {
 			at += pick(w, w.between(latency, 40*latency), bootTime+w.between(latency, 40*latency), w.between(latency, within))
 			grace := pick[int64](w, 30, 30, 5, 0)
@@ -104,8 +108,8 @@ func (k *kubernetes) writeStatus(read *corev1.Pod, status corev1.PodStatus) bool
 		k.reach(staleStatus)
 		return false
 	}
-	for i, c := range old.Status.ContainerStatuses {
-		if ended := c.State.Terminated; ended != nil && status.ContainerStatuses[i].State.Terminated == nil {
+	for i, c := range podspec.Statuses(old.Status) {
+		if ended := c.State.Terminated; ended != nil && podspec.Statuses(status)[i].State.Terminated == nil {
 			policy := old.Spec.RestartPolicy
 			k.require(policy == corev1.RestartPolicyAlways || policy == corev1.RestartPolicyOnFailure && ended.ExitCode != 0, "the API server refuses %s's container a second run", old.UID)
 		}

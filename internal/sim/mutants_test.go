@@ -137,7 +137,7 @@ var mutants = []struct{ rule, file, old, broken string }{
 	{"an interrupted pod is never Succeeded", "actors/pod/attempt.go",
 		`over && c.Notice != "" &&`, `false &&`},
 	{"the agent records a notice before it stops a pod", "internal/agent/notice.go",
-		"if err := a.save(next); err != nil {\n\t\t\treturn err\n\t\t}", "_ = a.save(next)"},
+		"if err := a.save(next); err != nil {\n\t\t\treturn err\n\t\t}", "if a.save(next) != nil { defer func(unsaved Ledger) { a.ledger = unsaved }(a.ledger); a.ledger = next }"},
 	{"an interrupted job runs again only as often as it asked", "actors/pod/trouble.go",
 		`s.interruptions >= retries`, `s.interruptions > retries`},
 	{"a machine is fitted out before its pod starts", "actors/pod/state.go",

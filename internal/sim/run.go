@@ -37,8 +37,10 @@ func (r Result) Transcript() string { return r.transcript.String() }
 func Run(seed uint64) Result {
 	w := newWorld(seed, defaultConfig())
 	problem := w.guard(func() {
+		w.chooseTheme()
 		w.chooseConfig()
 		w.chooseHazards()
+		w.loadDice()
 		w.startController()
 		for i := range pick(w, 1, 2, 3, 4, 9) {
 			w.scheduleUser(string(rune('a'+i)), storm)
@@ -56,7 +58,7 @@ func Run(seed uint64) Result {
 		for i := range pick(w, 0, 0, 0, 1, 2) {
 			w.scheduleSet(fmt.Sprint("set", i+1), storm)
 		}
-		if w.random.IntN(4) == 0 {
+		if w.oneIn(4, lostWork) {
 			w.joinKubernetes()
 			for _, name := range pick(w, []string{"x"}, []string{"x", "y", "z"}, []string{"x", "a"}) {
 				w.scheduleKubeUser(name, storm)
@@ -79,7 +81,7 @@ func Run(seed uint64) Result {
 
 // weatherTheStorm has one run in six lose its log afterwards, and go on from a backup.
 func (w *world) weatherTheStorm() {
-	if w.random.IntN(6) > 0 {
+	if !w.oneIn(6, lostWork) {
 		w.advance(storm)
 		return
 	}
@@ -134,7 +136,7 @@ func (w *world) chooseConfig() {
 	if w.random.IntN(3) == 0 {
 		c.Pod.Preparation = nil
 	}
-	if w.random.IntN(3) == 0 {
+	if w.oneIn(3, noticeOnBadDisk) {
 		w.sellMachines()
 		c.Dispenser.MaxCostPerHour = pick(w, 0, 0, 0.26, 1.01)
 	}

@@ -161,9 +161,14 @@ func (c *container) announce() {
 	if c.running() {
 		conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
 	}
+	var inits []corev1.ContainerStatus
+	if len(c.Pod.Spec.InitContainers) > 0 && (c.running() || c.state.Terminated != nil) {
+		inits = []corev1.ContainerStatus{{Name: c.Pod.Spec.InitContainers[0].Name, State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{}}}}
+	}
 	c.machine.agent.tell(c.machine.address(), agent.StatusChanged{Claim: c.Claim, Status: corev1.PodStatus{
-		Phase:             c.phase,
-		Conditions:        conditions,
-		ContainerStatuses: []corev1.ContainerStatus{{Name: name, State: c.state, RestartCount: c.Restarts[name]}},
+		Phase:                 c.phase,
+		InitContainerStatuses: inits,
+		Conditions:            conditions,
+		ContainerStatuses:     []corev1.ContainerStatus{{Name: name, State: c.state, RestartCount: c.Restarts[name]}},
 	}})
 }

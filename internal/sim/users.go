@@ -32,6 +32,8 @@ type podSpec struct {
 	runFor   time.Duration
 	exitCode int
 	cpus     int
+	// hasInit gives it an init container, which takes no time.
+	hasInit bool
 	// pool, if set, is the label that its node must have.
 	pool string
 	// tolerates is how long it bears the operator's taint: "ever", a number of seconds, or "" for not at all.
@@ -53,6 +55,9 @@ func (s podSpec) manifest() *corev1.Pod {
 		Spec: corev1.PodSpec{
 			RestartPolicy: s.policy, TerminationGracePeriodSeconds: new(int64(30)), SecurityContext: &corev1.PodSecurityContext{}, Containers: []corev1.Container{container},
 		},
+	}
+	if s.hasInit {
+		pod.Spec.InitContainers = []corev1.Container{{Name: "init", Image: s.image}}
 	}
 	if s.pool != "" {
 		pod.Spec.NodeSelector = map[string]string{poolLabel: s.pool}
@@ -121,10 +126,13 @@ func (w *world) command(message func() reactor.Message) {
 
 func (w *world) randomPod(name string) podSpec {
 	// One CPU fills a small cell, and four some hosts, unless there is a daemon pod.
-	spec := podSpec{name: name, image: "app", cpus: pick(w, 0, 0, 0, 1, 4), wishes: map[string]string{}}
+	spec := podSpec{name: name, image: "app", cpus: pick(w, 0, 0, 0, 1, 4), hasInit: w.oneIn(3), wishes: map[string]string{}}
 	spec.policy = pick(w, corev1.RestartPolicyNever, corev1.RestartPolicyNever, corev1.RestartPolicyAlways, corev1.RestartPolicyAlways, corev1.RestartPolicyOnFailure)
 	if spec.policy != corev1.RestartPolicyAlways {
 		spec.runFor = w.between(latency, 10*time.Minute).Round(time.Millisecond)
+	}
+	if spec.runFor > 0 && (w.theme == lostWork || w.theme == noticeOnBadDisk) {
+		spec.runFor += storm
 	}
 	if spec.policy == corev1.RestartPolicyNever {
 		spec.exitCode = pick(w, 0, 0, 1)
@@ -156,7 +164,7 @@ func (w *world) scheduleUser(name string, within time.Duration) {
 	for at < within {
 		spec := w.randomPod(name)
 		w.after(at, func() { w.create(spec) })
-		if w.random.IntN(4) == 0 {
+		if w.oneIn(4, lostWork) {
 			w.after(at+w.between(latency, time.Minute), func() { w.relabel(spec, "2") })
 		}
 		if w.random.IntN(3) == 0 {

@@ -78,5 +78,6 @@ func (w *witness) hadRoomThroughout(host protocol.NodeSummary, pod protocol.PodS
 	for _, slot := range held {
 		free -= slot.Footprint.MilliCPU
 	}
+	free = min(free, w.freeMilliCPU(pod.Key, host)) // It may run the pod of a set that is not yet heard of.
 	return len(held)+rivals < host.Info.Slots && (asked == 0 || rivals == 0 && asked <= free)
 }

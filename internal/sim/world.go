@@ -43,6 +43,7 @@ type world struct {
 	ownsHosts, goingDown bool
 
 	dice       dice
+	theme      theme
 	reached    Coverage
 	transcript transcript
 }
