@@ -8,12 +8,11 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/cellactor/cellactor/internal/streams"
 )
 
-const (
-	consumerLifetime = time.Minute
-	cleanupTimeout   = time.Second
-)
+const consumerLifetime = time.Minute
 
 // A cursor reads one subject of a stream in order, through any number of
 // consumers, and hands over each message once.
@@ -64,7 +63,7 @@ func (r *cursor) consume(ctx context.Context, follow bool) error {
 	if err != nil {
 		return err
 	}
-	defer r.close(ctx, consumer)
+	defer streams.Dismiss(ctx, r.client.js, consumer)
 	name := consumer.CachedInfo().Name
 	// Counting down keeps a busy writer from holding a drain for ever.
 	pending := consumer.CachedInfo().NumPending
@@ -131,14 +130,6 @@ func (r *cursor) open(ctx context.Context) (consumer jetstream.Consumer, err err
 		return err
 	})
 	return consumer, err
-}
-
-func (r *cursor) close(ctx context.Context, consumer jetstream.Consumer) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
-	defer cancel()
-	if info := consumer.CachedInfo(); info != nil {
-		_ = r.client.js.DeleteConsumer(ctx, r.stream, info.Name) // One that is left expires.
-	}
 }
 
 func (c *Client) untilReconnection(ctx context.Context) (context.Context, context.CancelFunc) {

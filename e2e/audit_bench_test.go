@@ -20,21 +20,24 @@ import (
 // whose log has the commits of a real job over and over, 500 of them at a time.
 func BenchmarkAudit(b *testing.B) {
 	for _, commits := range []int{100_000, 1_000_000} {
-		b.Run(strconv.Itoa(commits), func(b *testing.B) {
+		stage(b, strconv.Itoa(commits), func(b *testing.B) {
 			s := newSite(b)
 			jobs := commits / audittest.CommitsPerJob
 			s.giveHistory(jobs)
 			s.up("--provider", "fake")
 
+			board := newScoreboard(b, fmt.Sprint(commits, " commits"), "")
 			each := func(name string, rounds int, args string) {
-				b.Run(name, func(b *testing.B) {
-					took, peakMiB := s.measure(b, rounds, args)
-					b.ReportMetric(0, "ns/op")
-					b.ReportMetric(float64(took.Milliseconds()), "ms")
-					if b.ReportMetric(peakMiB, "peak-MiB"); !strings.HasPrefix(name, "story") {
-						b.ReportMetric(float64(commits)/took.Seconds(), "commits/s")
-					}
-				})
+				took, peakMiB := s.measure(b, rounds, args)
+				switch {
+				case strings.HasPrefix(name, "story"):
+					board.state(name+": ms", millis(took), atMost(200))
+				case strings.HasPrefix(name, "verify"), name == "export":
+					board.state(name+": thousand commits a second", float64(commits)/millis(took), atLeast(100))
+				default:
+					board.state(name+": s", took.Seconds(), untargeted)
+				}
+				board.state(name+": peak MiB", peakMiB, untargeted)
 			}
 			story := fmt.Sprint("describe pod job-", jobs/2)
 			each("export", 3, "audit log -o jsonl >log.jsonl")
@@ -47,6 +50,7 @@ func BenchmarkAudit(b *testing.B) {
 			each("archive", 1, "audit archive")
 			b.Logf("the store went from %d to %d MiB, and the archive has %d MiB", before>>20, sizeOf(b, s.data.Store())>>20, sizeOf(b, s.data.Archives())>>20)
 			each("story-archived", 9, story)
+			each("cost-archived", 3, "audit cost --by namespace")
 		})
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/google/uuid"
 	"github.com/nats-io/nats.go/jetstream"
@@ -14,10 +13,7 @@ import (
 	"github.com/cellactor/cellactor/internal/streams"
 )
 
-const (
-	clusterIDKey = "cellactor.cluster"
-	dismissLimit = time.Second
-)
+const clusterIDKey = "cellactor.cluster"
 
 // JetStream is the Log in the stream events.Stream. An append is on disk when
 // it is acknowledged only if the server syncs every write.
@@ -129,7 +125,7 @@ func (l *JetStream) Follow(ctx context.Context, after uint64, visit func(events.
 	if err != nil {
 		return fmt.Errorf("follow the log: %w", err)
 	}
-	defer l.dismiss(ctx, consumer)
+	defer streams.Dismiss(ctx, l.js, consumer)
 	messages, err := consumer.Messages()
 	if err != nil {
 		return fmt.Errorf("follow the log: %w", err)
@@ -147,16 +143,6 @@ func (l *JetStream) Follow(ctx context.Context, after uint64, visit func(events.
 		if err := visit(record); err != nil {
 			return err
 		}
-	}
-}
-
-// dismiss deletes a consumer now. One that has stopped short of the end would stay for
-// minutes, and have the server count what it has yet to read after each purge.
-func (l *JetStream) dismiss(ctx context.Context, consumer jetstream.Consumer) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), dismissLimit)
-	defer cancel()
-	if info := consumer.CachedInfo(); info != nil && l.js.Conn().IsConnected() {
-		_ = l.js.DeleteConsumer(ctx, events.Stream, info.Name) // One that is left expires.
 	}
 }
 

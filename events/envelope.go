@@ -17,11 +17,7 @@ func decodeAsWritten(data []byte) (c Commit, ok bool) {
 		return c, false
 	}
 	head, tail := scanner{rest: data[:len(data)-crcLength]}, scanner{rest: data[len(data)-crcLength:]}
-	c.Format = int(min(head.number(`{"v":`), math.MaxInt32))
-	c.ID = head.text(`,"id":`)
-	c.Kind = Kind(head.text(`,"kind":`))
-	c.Namespace = head.text(`,"namespace":`)
-	c.Name = head.text(`,"name":`)
+	head.identify(&c)
 	c.UID = head.text(`,"uid":`)
 	c.Version = head.number(`,"version":`)
 	c.Prev = head.number(`,"prev":`)
@@ -43,8 +39,23 @@ func decodeAsWritten(data []byte) (c Commit, ok bool) {
 	return c, true
 }
 
+// LeadingKey reads a commit's key where Encode puts it, and nothing else.
+func LeadingKey(data []byte) (key Key, found bool) {
+	var c Commit
+	(&scanner{rest: data}).identify(&c)
+	return c.Key(), c.Format == Format && c.Kind != "" && c.Name != ""
+}
+
 // A scanner reads fields in a known order. It does not move past one that it cannot read.
 type scanner struct{ rest []byte }
+
+func (s *scanner) identify(c *Commit) {
+	c.Format = int(min(s.number(`{"v":`), math.MaxInt32))
+	c.ID = s.text(`,"id":`)
+	c.Kind = Kind(s.text(`,"kind":`))
+	c.Namespace = s.text(`,"namespace":`)
+	c.Name = s.text(`,"name":`)
+}
 
 func (s *scanner) text(name string) string {
 	quoted := s.quoted(name)

@@ -83,9 +83,11 @@ func TestAnExportIsReadAsPeopleSaveIt(t *testing.T) {
 		}
 	}
 
-	added, _ := read(t, text(bytes.Replace(relaid.Bytes(), []byte(`{"by"`), []byte(`{"approved":true,"by"`), 1)), client.LogOptions{})
-	if events.Intact(added[0].Data) {
-		t.Error("a field that was added passes for layout")
+	for _, field := range []string{`"approved":true`, `"by":"another"`} {
+		added, _ := read(t, text(bytes.Replace(relaid.Bytes(), []byte(`{"by"`), []byte(`{`+field+`,"by"`), 1)), client.LogOptions{})
+		if events.Intact(added[0].Data) {
+			t.Errorf("the added %s passes for layout", field)
+		}
 	}
 	for saved, says := range map[string]string{
 		string(windows[:len(windows)-9]): "line 21: it is not a commit", string(data): "line 1: it has no seq", strings.Repeat("x", 9<<20): "longer than 8 MiB",

@@ -10,6 +10,8 @@ import (
 	"reflect"
 	"strconv"
 
+	jsonv2 "github.com/go-json-experiment/json"
+
 	"github.com/cellactor/cellactor/events"
 )
 
@@ -27,7 +29,7 @@ func AppendLine(to []byte, record events.Record) []byte {
 func ParseLine(line []byte) (events.Record, error) {
 	record, asWritten := cutSeq(line)
 	if asWritten && events.Intact(record.Data) {
-		if record.Key, asWritten = leadingKey(record.Data); asWritten {
+		if record.Key, asWritten = events.LeadingKey(record.Data); asWritten {
 			return record, nil
 		}
 	}
@@ -55,25 +57,8 @@ func cutSeq(line []byte) (events.Record, bool) {
 	return events.Record{Seq: seq, Data: append(append(make([]byte, 0, len(fields)+1), '{'), fields...)}, true
 }
 
-// leadingKey reads the key where Encode puts it. No part of one needs escaping.
-func leadingKey(data []byte) (key events.Key, found bool) {
-	cut := func(field string) string {
-		rest, next := bytes.CutPrefix(data, []byte(field))
-		if !next {
-			return ""
-		}
-		value, rest, _ := bytes.Cut(rest, []byte(`"`))
-		data = rest
-		return string(value)
-	}
-	cut(`{"v":` + strconv.Itoa(events.Format) + `,"id":"`)
-	key.Kind = events.Kind(cut(`,"kind":"`))
-	key.Namespace = cut(`,"namespace":"`)
-	key.Name = cut(`,"name":"`)
-	return key, key.Kind != "" && key.Name != ""
-}
-
+// sameJSON uses the decoder that refuses a repeated name, which readers would not agree on.
 func sameJSON(a, b []byte) bool {
 	var first, second any
-	return json.Unmarshal(a, &first) == nil && json.Unmarshal(b, &second) == nil && reflect.DeepEqual(first, second)
+	return jsonv2.Unmarshal(a, &first) == nil && jsonv2.Unmarshal(b, &second) == nil && reflect.DeepEqual(first, second)
 }

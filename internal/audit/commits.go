@@ -23,6 +23,14 @@ type Commit struct {
 	Purged bool
 }
 
+// Flaw says why no answer may rest on the commit, if that is so.
+func (c *Commit) Flaw() error {
+	if !events.Intact(c.Record.Data) {
+		return &Fault{c.Record.Seq, c.Record.Key, changed}
+	}
+	return c.Unreadable
+}
+
 // A batch ends at whichever limit comes first.
 const (
 	batchCommits = 256

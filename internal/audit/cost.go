@@ -86,8 +86,8 @@ func Cost(ctx context.Context, source archive.Source, query CostQuery) (Bill, er
 		switch {
 		case err != nil:
 			return Bill{}, err
-		case commit.Unreadable != nil:
-			return Bill{}, commit.Unreadable
+		case commit.Flaw() != nil:
+			return Bill{}, commit.Flaw()
 		case m.Gapless && commit.Seq != last.Seq+1:
 			return Bill{}, fmt.Errorf("commit %d stands where commit %d should, and a cost takes the whole history, in order", commit.Seq, last.Seq+1)
 		}

@@ -75,8 +75,8 @@ func readEntity(ctx context.Context, source archive.Source, key events.Key, visi
 		switch {
 		case err != nil:
 			return err
-		case commit.Unreadable != nil:
-			return commit.Unreadable
+		case commit.Flaw() != nil:
+			return commit.Flaw()
 		}
 		visit(commit.Commit)
 	}

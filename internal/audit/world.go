@@ -59,10 +59,8 @@ func Replay(ctx context.Context, source archive.Source, scope events.Key, at Mom
 			return nil, err
 		case at.Seq > 0 && commit.Record.Seq > at.Seq, commit.Unreadable == nil && at.Precedes(commit.Commit):
 			return w, nil
-		case !events.Intact(commit.Record.Data):
-			return nil, &Fault{commit.Record.Seq, commit.Record.Key, changed}
-		case commit.Unreadable != nil:
-			return nil, commit.Unreadable
+		case commit.Flaw() != nil:
+			return nil, commit.Flaw()
 		}
 		closed, err := w.Apply(commit.Commit)
 		if err != nil {

@@ -88,7 +88,7 @@ func (o *getOptions) scope() events.Key {
 	switch named := t.named(); {
 	case len(o.targets) > 1:
 		return events.Key{}
-	case len(named) == 0:
+	case len(named) == 0, len(named) == 1 && t.kind == events.KindPod && mayBeUID(named[0].Name):
 		return events.Key{Kind: t.kind, Namespace: t.namespace()}
 	case len(named) == 1:
 		return events.Key{Kind: t.kind, Namespace: named[0].Namespace, Name: named[0].Name}
@@ -102,6 +102,11 @@ func pick(world *audit.World, t *target) (found []metav1.Object, missing []error
 	objects := world.Objects(t.kind, len(named) > 0)
 	for _, name := range named {
 		at := slices.IndexFunc(objects, func(o metav1.Object) bool { return o.GetName() == name.Name && o.GetNamespace() == name.Namespace })
+		if at < 0 && t.kind == events.KindPod && mayBeUID(name.Name) {
+			at = slices.IndexFunc(objects, func(o metav1.Object) bool {
+				return string(o.GetUID()) == name.Name && o.GetNamespace() == name.Namespace
+			})
+		}
 		if at < 0 {
 			missing = append(missing, commands.Refuse(commands.NotFound, "%s %q not found at that point of the history", t.kind, name.Name))
 		} else {

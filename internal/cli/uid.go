@@ -17,7 +17,7 @@ import (
 func podByNameOrUID(c *client.Client, ctx context.Context, target commands.Get) (*corev1.Pod, error) { //nolint:revive // It stands in for a method.
 	pod, notFound := c.Pod(ctx, target)
 	uid := target.Name
-	if commands.CodeOf(notFound) != commands.NotFound || target.UID != "" || uuid.Validate(uid) != nil {
+	if commands.CodeOf(notFound) != commands.NotFound || target.UID != "" || !mayBeUID(uid) {
 		return pod, notFound
 	}
 	for record, err := range c.Records(ctx, client.LogOptions{Entity: events.PodKey(target.Namespace, "")}) {
@@ -33,3 +33,5 @@ func podByNameOrUID(c *client.Client, ctx context.Context, target commands.Get) 
 	}
 	return nil, notFound
 }
+
+func mayBeUID(name string) bool { return uuid.Validate(name) == nil }

@@ -2,6 +2,7 @@
 package streams
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -17,6 +18,16 @@ func CallLimit(replicas int) time.Duration {
 		return 2 * time.Second
 	}
 	return 10 * time.Second
+}
+
+// Dismiss deletes a consumer now. One that has stopped short of the end would stay for
+// minutes, and have the server count what it has yet to read after each purge.
+func Dismiss(ctx context.Context, js jetstream.JetStream, consumer jetstream.Consumer) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	defer cancel()
+	if info := consumer.CachedInfo(); info != nil && js.Conn().IsConnected() {
+		_ = js.DeleteConsumer(ctx, info.Stream, info.Name) // One that is left expires.
+	}
 }
 
 // CheckLasting names the settings by which a stream could lose or change what it holds, where

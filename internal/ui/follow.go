@@ -11,6 +11,7 @@ import (
 
 	"github.com/cellactor/cellactor/client"
 	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/archive"
 	"github.com/cellactor/cellactor/internal/audit"
 	"github.com/cellactor/cellactor/internal/backoff"
@@ -128,6 +129,9 @@ func (f *follower) take(l *link, follow bool, taken func(seq uint64)) error {
 		}
 		if commit.Unreadable != nil {
 			f.note("This build cannot read some commits, so pods and nodes may be missing or show as Quarantined.")
+		}
+		if !events.Intact(commit.Record.Data) {
+			f.note("Some commits have been changed or damaged; cellactor audit verify names the first.")
 		}
 		f.timeline.add(commit)
 		taken(commit.Record.Seq)

@@ -75,8 +75,8 @@ func entryOf(commit *audit.Commit, after details) entry {
 	if e.By == commit.Key().String() {
 		e.By = ""
 	}
-	if commit.Unreadable != nil {
-		e.Sentences = append(e.Sentences, clip(commit.Unreadable.Error()))
+	if flaw := commit.Flaw(); flaw != nil {
+		e.Sentences = append(e.Sentences, clip(flaw.Error()))
 	}
 	for _, event := range commit.Events {
 		e.Sentences = append(e.Sentences, clip(history.Sentence(event)))
