@@ -19,7 +19,7 @@ import (
 
 type story = []reactor.Message
 
-// play gives, in order, what pods were told and which cells were ordered. A pod asks until it has an offer.
+// play gives, in order, what pods were told and which cells were ordered or ended. A pod asks until it has an offer.
 func play(t *testing.T, types []provider.InstanceType, messages story) (outcome []string) {
 	var env reactortest.Env
 	catalog := provider.Catalog{Provider: "test", Types: types}
@@ -46,6 +46,10 @@ func play(t *testing.T, types []provider.InstanceType, messages story) (outcome 
 		}
 		env.Advance(0)
 		for _, sent := range env.Take() {
+			if end, isEnd := sent.Message.(protocol.EndNode); isEnd {
+				outcome = append(outcome, "end "+end.Node+" as "+end.Reason)
+				continue
+			}
 			order := sent.Message.(protocol.OrderCells)
 			outcome = append(outcome, fmt.Sprint("buy ", order.Count, " ", order.Shape.InstanceType))
 		}
@@ -230,5 +234,18 @@ func TestAHostThatComesToSuitAPodIsTheOnlyOneLookedAt(t *testing.T) {
 	}
 	if few, many := allocations(5), allocations(500); many > 2*few {
 		t.Errorf("%v allocations with 5 other hosts, and %v with 500", few, many)
+	}
+}
+
+func TestACellThatHasRefusedAPodIsNotOfferedAgain(t *testing.T) {
+	types := []provider.InstanceType{{Name: "small", Architecture: "amd64", MilliCPU: 1000}}
+	machine := events.Machine{ID: "c", Provider: "test", Shape: events.Shape{InstanceType: "small"}}
+	cell := protocol.NodeSummary{Machine: machine, Ready: corev1.ConditionTrue, Node: placement.Node{Name: "c", Labels: placement.Labels(machine, "amd64")}}
+	for refused, want := range map[bool][]string{false: {"a gets c", "b gets c"}, true: {"a gets c", "end c as Unfit", "buy 1 small"}} {
+		claiming := claims("a", "1", "c")
+		claiming.Refused = refused
+		if diff := cmp.Diff(want, play(t, types, story{cell, waits("a", "1"), claiming, gone("a"), waits("b", "1")})); diff != "" {
+			t.Errorf("refused %v: %s", refused, diff)
+		}
 	}
 }

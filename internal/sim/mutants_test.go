@@ -128,8 +128,6 @@ var mutants = []struct{ rule, file, old, broken string }{
 		`|| !s.hasRun {`, `|| true {`},
 	{"silence is not a missed start deadline", "actors/pod/state.go",
 		`return a.Contact != nil && a.Contact.Reason != protocol.ReasonAgentUnwell`, `return false`},
-	{"a cell that has refused is not offered again", "actors/dispenser/dispenser.go",
-		`cell.refused = true`, `_ = cell`},
 	{"no more cells than the limit", "actors/dispenser/plan.go",
 		`case p.taken.cells >= p.config.MaxCells:`, `case p.taken.cells > p.config.MaxCells:`},
 	{"no more cost than the limit", "actors/dispenser/plan.go",
