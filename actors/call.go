@@ -17,24 +17,43 @@ var errNoAnswer = fault.New(fault.Unreachable, "no answer in time")
 // inline is for a child that only posts a message, and so never blocks.
 var inline = actor.NewSynchronizedDispatcher(throughput)
 
-// Call carries out a call in a child of its own.
+// Call carries out a call in a child of its own, unless it is bare.
 func (h *host) Call(call reactor.Call, reply reactor.Reply) reactor.Cancel {
 	now := time.Now()
 	request := call.Request(h.address, now, nil)
 	t, finish := h.begin(request.Deadline.Sub(now), errNoAnswer, reply)
-	request.Reply = finish
+	if request.Reply = finish; call.Bare {
+		t.abort = h.carryBare(request)
+	} else {
+		t.abort = h.spawnCaller(request)
+	}
+	return func() { h.drop(t) }
+}
 
+func (h *host) spawnCaller(request reactor.Request) (abort func()) {
 	c, dispatcher, cancel := &caller{system: h.system, request: request}, inline, func() {}
 	if !h.system.hosts(request.Message.To()) {
 		c.ctx, cancel = context.WithCancel(context.Background())
 		dispatcher = &h.system.callerCrew
 	}
 	child := h.ctx.Spawn(actor.PropsFromProducer(func() actor.Actor { return c }, actor.WithDispatcher(dispatcher)))
-	t.abort = func() {
+	return func() {
 		cancel()
 		h.ctx.Stop(child)
 	}
-	return func() { h.drop(t) }
+}
+
+func (h *host) carryBare(request reactor.Request) (abort func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	h.system.callerCrew.Schedule(func() {
+		defer func() {
+			if cause := recover(); cause != nil {
+				h.failCall(callPanic{request, fmt.Sprint(cause), string(debug.Stack())})
+			}
+		}()
+		request.Reply(h.system.config.Outside(ctx, request))
+	})
+	return cancel
 }
 
 // HandleFailure supervises the children. One that panics is stopped, and its
@@ -43,9 +62,13 @@ func (h *host) Call(call reactor.Call, reply reactor.Reply) reactor.Cancel {
 func (h *host) HandleFailure(_ *actor.ActorSystem, supervisor actor.Supervisor, child *actor.PID, _ *actor.RestartStatistics, reason, _ any) {
 	supervisor.StopChildren(child)
 	if failure, ok := reason.(callPanic); ok {
-		h.Log().Error("a call panicked", "message", fmt.Sprintf("%T", failure.request.Message), "panic", failure.cause, "stack", failure.stack)
-		failure.request.Reply(nil, fault.New(fault.Passing, "panic: %s", failure.cause))
+		h.failCall(failure)
 	}
+}
+
+func (h *host) failCall(failure callPanic) {
+	h.Log().Error("a call panicked", "message", fmt.Sprintf("%T", failure.request.Message), "panic", failure.cause, "stack", failure.stack)
+	failure.request.Reply(nil, fault.New(fault.Passing, "panic: %s", failure.cause))
 }
 
 // A caller is the child that carries one request.

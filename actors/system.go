@@ -1,6 +1,6 @@
 // Package actors runs reactors as protoactor actors, in a tree: a guardian for
 // each kind, under it an actor for each address, and under that a child for each
-// call in flight.
+// effect in flight.
 package actors
 
 import (
@@ -26,8 +26,7 @@ type Config struct {
 	Kinds []events.Kind
 	// New makes an address's reactor, at its first message and after each panic.
 	New func(reactor.Address, reactor.Env) reactor.Reactor
-	// Outside carries a message to any other address. It runs in a supervised
-	// child, and may block until ctx ends.
+	// Outside carries a message to any other address. It may panic, or block until ctx ends.
 	Outside func(ctx context.Context, request reactor.Request) (reactor.Result, error)
 	// Restarting, if set, hears of each actor that has panicked.
 	Restarting func(reactor.Address)

@@ -84,29 +84,33 @@ func TestAPanicRestartsOnlyItsActorAndAnswersTheAsker(t *testing.T) {
 	}
 }
 
-func TestAChildsPanicFailsItsCallAndSparesItsParent(t *testing.T) {
-	r := start(t)
-	_, err := r.call(reactor.Call{Message: outside(func(context.Context) (reactor.Result, error) { panic("boom") })})
-	if err == nil || err.Error() != "panic: boom" || fault.ClassOf(err) != fault.Passing {
-		t.Errorf("the call ended with %v", err)
-	}
-	if got, err := r.ask("caller", crashes); got != 0 || r.starts.Load() != 1 {
-		t.Errorf("the parent counts %v crashes (%v) and %d starts", got, err, r.starts.Load())
+func TestACallsPanicFailsItAndSparesItsActor(t *testing.T) {
+	for _, bare := range []bool{false, true} {
+		r := start(t)
+		_, err := r.call(reactor.Call{Bare: bare, Message: outside(func(context.Context) (reactor.Result, error) { panic("boom") })})
+		if err == nil || err.Error() != "panic: boom" || fault.ClassOf(err) != fault.Passing {
+			t.Errorf("bare %v: the call ended with %v", bare, err)
+		}
+		if got, err := r.ask("caller", crashes); got != 0 || r.starts.Load() != 1 {
+			t.Errorf("bare %v: the actor counts %v crashes (%v) and %d starts", bare, got, err, r.starts.Load())
+		}
 	}
 }
 
-func TestACallThatTimesOutIsUnreachableAndItsChildIsStopped(t *testing.T) {
-	r := start(t)
-	stopped := make(chan struct{})
-	_, err := r.call(reactor.Call{Timeout: 50 * time.Millisecond, Message: outside(func(ctx context.Context) (reactor.Result, error) {
-		<-ctx.Done()
-		close(stopped)
-		return nil, errors.New("too late to count")
-	})})
-	if fault.ClassOf(err) != fault.Unreachable {
-		t.Errorf("the call ended with %v", err)
+func TestACallThatTimesOutIsUnreachableAndIsStopped(t *testing.T) {
+	for _, bare := range []bool{false, true} {
+		r := start(t)
+		stopped := make(chan struct{})
+		_, err := r.call(reactor.Call{Bare: bare, Timeout: 50 * time.Millisecond, Message: outside(func(ctx context.Context) (reactor.Result, error) {
+			<-ctx.Done()
+			close(stopped)
+			return nil, errors.New("too late to count")
+		})})
+		if fault.ClassOf(err) != fault.Unreachable {
+			t.Errorf("bare %v: the call ended with %v", bare, err)
+		}
+		<-stopped
 	}
-	<-stopped
 }
 
 func TestNoCallbackOutlivesItsCancelOrItsIncarnation(t *testing.T) {

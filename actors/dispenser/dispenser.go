@@ -227,7 +227,7 @@ func (d *dispenser) launchChanged(launch protocol.LaunchSummary) {
 }
 
 // podsAMillisecond spaces the plans for a long queue, so that they take a small share of a core.
-const podsAMillisecond = 200
+const podsAMillisecond = 50
 
 // planSoon puts a plan behind the messages that have already arrived, so that
 // a burst of pods shares one plan, and one launch.

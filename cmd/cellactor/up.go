@@ -40,7 +40,7 @@ func (f *upFlags) register(cmd *cobra.Command) {
 
 const (
 	defaultListen = "127.0.0.1:4222"
-	heapHeadroom  = 48 << 20
+	heapHeadroom  = 56 << 20
 )
 
 func (f *upFlags) address(settings config.Config) string {

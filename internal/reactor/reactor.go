@@ -63,6 +63,8 @@ type Call struct {
 	// By, if set, is the user on whose behalf it is sent.
 	By      string
 	Timeout time.Duration
+	// Bare spares a call to the outside an actor of its own. It is for the log, which takes most calls.
+	Bare bool
 }
 
 // Cancel keeps a callback from being called. It cannot take back a message.

@@ -74,7 +74,7 @@ func (s *Shell[S]) schedule(r *run, wait time.Duration) {
 // While the log is out of reach, what an agent says cannot be committed.
 func (s *Shell[S]) countDown(r *run, wait time.Duration, inAllowance bool) {
 	r.cancel = s.env.After(wait, func() {
-		r.cancel = s.env.Call(reactor.Call{Message: Load{Key: s.fold.Key, After: s.fold.Seq}}, func(_ reactor.Result, err error) {
+		r.cancel = s.env.Call(s.askForNews(), func(_ reactor.Result, err error) {
 			switch {
 			case err != nil:
 				r.failures++

@@ -186,7 +186,7 @@ func (s *Shell[S]) commit(request reactor.Request, decision Decision) {
 func (s *Shell[S]) append(entry eventlog.Entry, try int, done func([]events.Record)) {
 	s.busy = true
 	again := func() { s.later(try, func() { s.append(entry, try+1, done) }) }
-	s.env.Call(reactor.Call{Message: Append{entry}}, func(result reactor.Result, err error) {
+	s.env.Call(reactor.Call{Message: Append{entry}, Bare: true}, func(result reactor.Result, err error) {
 		switch {
 		case err == nil:
 			done([]events.Record{{Key: entry.Key, Seq: result.(uint64), Data: entry.Data}})
@@ -221,7 +221,7 @@ func (s *Shell[S]) catchUp() {
 
 func (s *Shell[S]) load(try int, done func([]events.Record)) {
 	s.busy = true
-	s.env.Call(reactor.Call{Message: Load{Key: s.fold.Key, After: s.fold.Seq}}, func(result reactor.Result, err error) {
+	s.env.Call(s.askForNews(), func(result reactor.Result, err error) {
 		if err != nil {
 			s.warn(try, "the log cannot be read", err)
 			s.later(try, func() { s.load(try+1, done) })
@@ -229,6 +229,10 @@ func (s *Shell[S]) load(try int, done func([]events.Record)) {
 		}
 		done(result.([]events.Record))
 	})
+}
+
+func (s *Shell[S]) askForNews() reactor.Call {
+	return reactor.Call{Message: Load{Key: s.fold.Key, After: s.fold.Seq}, Bare: true}
 }
 
 // advance moves the state on, and then everything that follows from the state.
