@@ -65,7 +65,7 @@ func (c *Client) Records(ctx context.Context, options LogOptions) iter.Seq2[even
 		}
 		emit, last := emitter(yield), events.Record{Seq: options.After}
 		whole := options.Whole && options.Entity == events.Key{}
-		log := cursor{client: c, stream: events.Stream, subject: subject, last: options.After, since: options.Since, readAhead: jetstream.PullMaxBytes(logReadAhead)}
+		log := cursor{client: c, stream: events.Stream, subject: subject, last: options.After, since: options.Since, readAheadBytes: logReadAhead}
 		log.check = func(ctx context.Context) error { return c.requireCommit(ctx, last) }
 		log.handle = func(seq uint64, message jetstream.Msg) error {
 			if whole && seq != last.Seq+1 && (last.Seq > 0 || options.Since.IsZero()) {

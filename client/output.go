@@ -10,8 +10,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/nats-io/nats.go/jetstream"
-
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/internal/output"
 	"github.com/cellactor/cellactor/internal/podspec"
@@ -67,7 +65,7 @@ func (c *Client) readOutput(ctx context.Context, target commands.Get, options Ou
 	}
 	source := output.Source{Namespace: pod.Namespace, Pod: pod.Name, UID: string(pod.UID), Container: name}
 	reader := newChunkReader(options.Attempt, emit)
-	stream := &cursor{client: c, stream: output.Stream, subject: source.AllRuns(), handle: reader.handle, readAhead: jetstream.PullMaxMessages(64)}
+	stream := &cursor{client: c, stream: output.Stream, subject: source.AllRuns(), handle: reader.handle}
 	isComplete := isOver
 
 	if !options.AllRuns && options.Attempt == 0 {

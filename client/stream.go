@@ -12,7 +12,11 @@ import (
 	"github.com/cellactor/cellactor/internal/streams"
 )
 
-const consumerLifetime = time.Minute
+const (
+	consumerLifetime = time.Minute
+	// fewMessages can be held in memory, whatever their size.
+	fewMessages = 64
+)
 
 // A cursor reads one subject of a stream in order, through any number of
 // consumers, and hands over each message once.
@@ -26,8 +30,8 @@ type cursor struct {
 	since time.Time
 	// check, if set, says before each new consumer why the reading cannot go on.
 	check func(context.Context) error
-	// readAhead bounds what a slow reader holds in memory.
-	readAhead jetstream.PullMessagesOpt
+	// readAheadBytes, if set, bounds what a slow reader holds in memory, in place of fewMessages.
+	readAheadBytes int
 }
 
 // errInterrupted says that a consumer broke, and a new one can go on.
@@ -70,7 +74,12 @@ func (r *cursor) consume(ctx context.Context, follow bool) error {
 	if pending == 0 && !follow {
 		return nil
 	}
-	messages, err := consumer.Messages(r.readAhead)
+	var readAhead jetstream.PullMessagesOpt = jetstream.PullMaxMessages(fewMessages)
+	// For a bound in bytes the library makes a queue of 8 MiB, which is most of a short read's cost.
+	if r.readAheadBytes > 0 && (follow || pending > fewMessages) {
+		readAhead = jetstream.PullMaxBytes(r.readAheadBytes)
+	}
+	messages, err := consumer.Messages(readAhead)
 	if err != nil {
 		return errInterrupted
 	}
