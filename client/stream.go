@@ -75,7 +75,7 @@ func (r *cursor) consume(ctx context.Context, follow bool) error {
 		return nil
 	}
 	var readAhead jetstream.PullMessagesOpt = jetstream.PullMaxMessages(fewMessages)
-	// For a bound in bytes the library makes a queue of 8 MiB, which is most of a short read's cost.
+	// For a bound in bytes the library makes a queue of 8 MiB, which is much of a short read's cost.
 	if r.readAheadBytes > 0 && (follow || pending > fewMessages) {
 		readAhead = jetstream.PullMaxBytes(r.readAheadBytes)
 	}
