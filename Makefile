@@ -19,9 +19,10 @@ export GOFLAGS += -trimpath
 # Shared between checkouts, it reports one's findings in another, where no nolint applies.
 export GOLANGCI_LINT_CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/cellactor-lint/$(firstword $(shell pwd | cksum))
 
-.PHONY: chaos fuzz sim mutants build program linux-amd64 linux-arm64 lint test test-all bench bench-recovery bench-audit demo dist clean runc nats
+.PHONY: chaos fuzz sim mutants build program linux-amd64 linux-arm64 lint test test-race test-all
+.PHONY: bench bench-recovery bench-audit demo dist clean runc nats
 
-BUILD := go build -ldflags '-s -X github.com/cellactor/cellactor/internal/program.version=$(VERSION)'
+BUILD := go build -ldflags '-s -X github.com/cellactor/cellactor/internal/system/program.version=$(VERSION)'
 # EC2 cells run the program itself, so it has a twin for each other architecture.
 TWINS := $(filter-out $(shell go env GOOS)-$(shell go env GOARCH),linux-amd64 linux-arm64)
 
@@ -37,10 +38,24 @@ lint:
 	"$(GOLANGCI_LINT)" run --allow-parallel-runners ./...
 	GOOS=linux go vet -tags e2e,mutants ./...
 	GOOS=darwin go vet -tags e2e,mutants ./...
-	"$(TSC)" --project internal/ui --checkJs --strict --noEmit
+	"$(TSC)" --project internal/frontend/ui --checkJs --strict --noEmit
+
+# The race detector adds minutes to these packages together, so test runs them without it, and test-race with it.
+SLOW_UNDER_RACE := $(addprefix ./internal/,\
+	provider/ec2 frontend/cli agent/podruntime frontend/ui dev/sim control/natsserver kube/manifest history/audit)
+# These take longest, so they start first. go list prints a package once, however often it is named.
+LONGEST := ./internal/control/controller ./internal/provider/local
+UNDER_RACE = $(filter-out $(shell go list -e $(SLOW_UNDER_RACE)),$(shell go list -e $(LONGEST) ./...))
+# Many tests wait, so one more package runs at once than there are cores.
+PACKAGES_AT_ONCE ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
 
 test: $(RUNC)
-	CGO_ENABLED=1 go test -race ./...
+	go test -p $(PACKAGES_AT_ONCE) $(SLOW_UNDER_RACE)
+	@echo 'go test -race, in all other packages'
+	@CGO_ENABLED=1 go test -race -p $(PACKAGES_AT_ONCE) $(UNDER_RACE)
+
+test-race: $(RUNC)
+	CGO_ENABLED=1 go test -race -short $(SLOW_UNDER_RACE)
 
 # These tests build the program themselves, which the test cache cannot see.
 # They mostly wait, so more of them run at once than there are cores.
@@ -80,11 +95,11 @@ SEEDS ?= 10000
 FIRST ?= 1
 
 sim:
-	go run ./internal/sim/cmd/sim -seeds $(SEEDS) -first $(FIRST)
+	go run ./internal/dev/sim/cmd/sim -seeds $(SEEDS) -first $(FIRST)
 
 # A seed that fails by itself would seem to catch every mutant.
 mutants: sim
-	go test -tags mutants -count=1 -parallel 1 -timeout 2h -run Breaking -v ./internal/sim
+	go test -tags mutants -count=1 -parallel 1 -timeout 2h -run Breaking -v ./internal/dev/sim
 
 demo: $(RUNC)
 	$(BUILD) -o bin/ ./cmd/cellactor
@@ -92,7 +107,7 @@ demo: $(RUNC)
 
 dist:
 	rm -rf dist
-	go run ./internal/dist -version "$(VERSION)"
+	go run ./internal/dev/dist -version "$(VERSION)"
 
 clean:
 	rm -rf bin dist .tools

@@ -9,6 +9,12 @@ import (
 
 const module = "github.com/cellactor/cellactor/"
 
+const virtualKubelet = "internal/frontend/virtualkubelet"
+
+var controllersOwn = []string{
+	"internal/control/controller", "internal/control/gateway", "internal/control/natsserver", "internal/control/registry",
+}
+
 // jsonPath is kubectl's JSONPath, which needs only the standard library.
 var jsonPath = []string{"k8s.io/client-go/util/jsonpath", "k8s.io/client-go/third_party/forked/golang/template"}
 
@@ -19,7 +25,8 @@ func within(pkg string, trees ...string) bool {
 // actorOf gives "pod" for actors/pod and actors/pod/dispatch.
 func actorOf(pkg string) string {
 	rest, isActor := strings.CutPrefix(pkg, "actors/")
-	if name, _, _ := strings.Cut(rest, "/"); isActor {
+	name, _, _ := strings.Cut(rest, "/")
+	if isActor {
 		return name
 	}
 	return ""
@@ -29,25 +36,33 @@ func actorOf(pkg string) string {
 func violation(pkg, dependency string) string {
 	ours, isOurs := strings.CutPrefix(dependency, module)
 	switch {
-	case within(dependency, "k8s.io/client-go") && !slices.Contains(jsonPath, dependency) && (pkg == "internal/vnode/twin" || !within(pkg, "internal/vnode", "cmd/cellactor-kubelet")):
+	case within(dependency, "k8s.io/client-go") && !slices.Contains(jsonPath, dependency) &&
+		(pkg == virtualKubelet+"/mirror" || !within(pkg, virtualKubelet, "cmd/cellactor-kubelet")):
 		return "client-go stays out of the main binary"
-	case within(dependency, "github.com/asynkron/protoactor-go") && (actorOf(pkg) != "" || within(pkg, "internal/shell", "internal/fleet", "internal/sim")):
+	case within(dependency, "github.com/asynkron/protoactor-go") &&
+		(actorOf(pkg) != "" || within(pkg, "internal/engine/entity", "internal/control/registry", "internal/dev/sim")):
 		return "reactors know nothing of protoactor"
-	case within(dependency, module+"internal/provider/ec2/ec2test", module+"internal/testbed") && within(pkg, "cmd"):
-		return "what tests use stays out of the product"
-	case within(dependency, "github.com/aws") && !within(pkg, "internal/provider/ec2", "internal/controller", "cmd/cellactor"):
-		return "AWS appears only in the EC2 provider, and in what starts that"
-	case !isOurs:
+	case within(dependency, "github.com/aws") && !within(pkg, "internal/provider/ec2", "cmd/cellactor"):
+		return "only the EC2 provider uses AWS"
+	case !isOurs || pkg == "internal/control/controller/controllertest":
 		return ""
+	case within(pkg, "cmd") && within(ours, "internal/provider/ec2/ec2test", "internal/dev"):
+		return "what tests use stays out of the product"
 	case pkg == "events":
 		return "events imports nothing of ours"
 	case actorOf(pkg) != "" && actorOf(ours) != "" && actorOf(pkg) != actorOf(ours):
 		return "an actor never imports a sibling"
-	case pkg == "internal/shell" && within(ours, "actors", "internal/protocol"):
-		return "the shell knows no entity"
-	case pkg == "client" && within(ours, "actors", "eventlog", "internal/protocol"):
+	case within(pkg, "internal/engine") && within(ours, "actors", "internal") && !within(ours, "internal/engine", "internal/system"):
+		return "the engine knows no domain"
+	case within(pkg, "internal/control") && within(ours, "internal/agent"):
+		return "the controller never imports the agent"
+	case within(pkg, "internal/agent", "internal/provider") && within(ours, "internal/control"):
+		return "agents and providers never import the controller"
+	case strings.HasPrefix(ours, "internal/provider/") && !within(pkg, "internal/provider", "cmd/cellactor"):
+		return "only the main program names a provider"
+	case pkg == "client" && within(ours, "actors", "eventlog", "internal/api/protocol"):
 		return "the client knows only what is said on NATS"
-	case within(pkg, "client", "internal/cli", "internal/ui", "internal/vnode") && (ours == "actors" || within(ours, "internal/controller", "internal/gateway", "internal/bus", "internal/fleet")):
+	case within(pkg, "client", "internal/frontend") && (ours == "actors" || within(ours, controllersOwn...)):
 		return "front ends use only the client and the read models"
 	}
 	return ""
@@ -63,7 +78,8 @@ func TestImportsGoOneWay(t *testing.T) {
 		fields := strings.Fields(line)
 		pkg := strings.TrimPrefix(fields[0], module)
 		for _, dependency := range fields[1:] {
-			if checked++; violation(pkg, dependency) != "" {
+			checked++
+			if violation(pkg, dependency) != "" {
 				t.Errorf("%s depends on %s: %s", pkg, dependency, violation(pkg, dependency))
 			}
 		}

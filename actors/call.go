@@ -8,78 +8,75 @@ import (
 
 	"github.com/asynkron/protoactor-go/actor"
 
-	"github.com/cellactor/cellactor/internal/fault"
-	"github.com/cellactor/cellactor/internal/reactor"
+	"github.com/cellactor/cellactor/internal/api/fault"
+	"github.com/cellactor/cellactor/internal/engine/reactor"
 )
 
 var errNoAnswer = fault.New(fault.Unreachable, "no answer in time")
 
-// inline is for a child that only posts a message, and so never blocks.
-var inline = actor.NewSynchronizedDispatcher(throughput)
-
-// Call carries out a call in a child of its own, unless it is bare.
-func (h *host) Call(call reactor.Call, reply reactor.Reply) reactor.Cancel {
+// Call sends a message to another actor directly. A call that leaves the actor system runs in a supervised child, unless it is Bare.
+func (a *reactorActor) Call(call reactor.Call, reply reactor.Reply) reactor.Cancel {
 	now := time.Now()
-	request := call.Request(h.address, now, nil)
-	t, finish := h.begin(request.Deadline.Sub(now), errNoAnswer, reply)
-	if request.Reply = finish; call.Bare {
-		t.abort = h.carryBare(request)
-	} else {
-		t.abort = h.spawnCaller(request)
+	request := call.Request(a.address, now, nil)
+	t, finish := a.begin(request.Deadline.Sub(now), errNoAnswer, reply)
+	request.Reply = finish
+	switch {
+	case a.system.runs(request.Message.To()):
+		a.system.Send(request)
+	case call.Bare:
+		t.abort = a.carryBare(request)
+	default:
+		t.abort = a.spawnCaller(request)
 	}
-	return func() { h.drop(t) }
+	return func() { a.drop(t) }
 }
 
-func (h *host) spawnCaller(request reactor.Request) (abort func()) {
-	c, dispatcher, cancel := &caller{system: h.system, request: request}, inline, func() {}
-	if !h.system.hosts(request.Message.To()) {
-		c.ctx, cancel = context.WithCancel(context.Background())
-		dispatcher = &h.system.callerCrew
-	}
-	child := h.ctx.Spawn(actor.PropsFromProducer(func() actor.Actor { return c }, actor.WithDispatcher(dispatcher)))
+func (a *reactorActor) spawnCaller(request reactor.Request) (abort func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	child := a.ctx.Spawn(actor.PropsFromProducer(func() actor.Actor { return &caller{ctx: ctx, system: a.system, request: request} }))
 	return func() {
 		cancel()
-		h.ctx.Stop(child)
+		a.ctx.Stop(child)
 	}
 }
 
-func (h *host) carryBare(request reactor.Request) (abort func()) {
+func (a *reactorActor) carryBare(request reactor.Request) (abort func()) {
 	ctx, cancel := context.WithCancel(context.Background())
-	h.system.callerCrew.Schedule(func() {
+	go func() {
 		defer func() {
 			if cause := recover(); cause != nil {
-				h.failCall(callPanic{request, fmt.Sprint(cause), string(debug.Stack())})
+				a.failCall(callPanic{request, fmt.Sprint(cause), string(debug.Stack())})
 			}
 		}()
-		request.Reply(h.system.config.Outside(ctx, request))
-	})
+		request.Reply(a.system.config.Outside(ctx, request))
+	}()
 	return cancel
 }
 
-// HandleFailure supervises the children. One that panics is stopped, and its
-// call fails with the panic: the reactor records that if it matters, and starts
-// a new child after its backoff.
-func (h *host) HandleFailure(_ *actor.ActorSystem, supervisor actor.Supervisor, child *actor.PID, _ *actor.RestartStatistics, reason, _ any) {
+// HandleFailure supervises the children. A child that panics is stopped, and its call fails with the
+// panic. The reactor records the failure if it matters, and calls again after its backoff.
+func (a *reactorActor) HandleFailure(
+	_ *actor.ActorSystem, supervisor actor.Supervisor, child *actor.PID, _ *actor.RestartStatistics, reason, _ any,
+) {
 	supervisor.StopChildren(child)
 	if failure, ok := reason.(callPanic); ok {
-		h.failCall(failure)
+		a.failCall(failure)
 	}
 }
 
-func (h *host) failCall(failure callPanic) {
-	h.Log().Error("a call panicked", "message", fmt.Sprintf("%T", failure.request.Message), "panic", failure.cause, "stack", failure.stack)
-	failure.request.Reply(nil, fault.New(fault.Passing, "panic: %s", failure.cause))
+func (a *reactorActor) failCall(failure callPanic) {
+	a.Log().Error("a call panicked", "message", fmt.Sprintf("%T", failure.request.Message), "panic", failure.cause, "stack", failure.stack)
+	failure.request.Reply(nil, fault.New(fault.Transient, "panic: %s", failure.cause))
 }
 
 // A caller is the child that carries one request.
 type caller struct {
-	// ctx is only for a request that leaves the system.
 	ctx     context.Context
 	system  *System
 	request reactor.Request
 }
 
-// A callPanic takes to the supervisor what protoactor would drop on the way.
+// A callPanic gives the supervisor the request and the stack, which protoactor would drop.
 type callPanic struct {
 	request      reactor.Request
 	cause, stack string
@@ -94,9 +91,5 @@ func (c *caller) Receive(ctx actor.Context) {
 			panic(callPanic{c.request, fmt.Sprint(cause), string(debug.Stack())})
 		}
 	}()
-	if c.system.hosts(c.request.Message.To()) {
-		c.system.Send(c.request)
-	} else {
-		c.request.Reply(c.system.config.Outside(c.ctx, c.request))
-	}
+	c.request.Reply(c.system.config.Outside(c.ctx, c.request))
 }

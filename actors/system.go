@@ -1,19 +1,18 @@
 // Package actors runs reactors as protoactor actors, in a tree: a guardian for
 // each kind, under it an actor for each address, and under that a child for each
-// effect in flight.
+// call to the outside that is in flight.
 package actors
 
 import (
 	"context"
 	"log/slog"
-	"slices"
 	"sync"
 
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/reactor"
+	"github.com/cellactor/cellactor/internal/engine/reactor"
 )
 
 // maxMailbox bounds the requests in one mailbox. The limit is kept here, at the
@@ -22,7 +21,7 @@ const maxMailbox = 1 << 17
 
 // Config says what runs in a System, and what lies outside it.
 type Config struct {
-	// Kinds are those of the addresses that have an actor.
+	// Kinds are the kinds of address that have an actor.
 	Kinds []events.Kind
 	// New makes an address's reactor, at its first message and after each panic.
 	New func(reactor.Address, reactor.Env) reactor.Reactor
@@ -38,8 +37,6 @@ type System struct {
 	config    Config
 	proto     *actor.ActorSystem
 	guardians map[events.Kind]*guardian
-	// Callers block, and would take the others' hands.
-	hostCrew, callerCrew crew
 
 	mu      sync.Mutex
 	seats   map[reactor.Address]*seat
@@ -66,20 +63,10 @@ func New(config Config) *System {
 		guardians: map[events.Kind]*guardian{},
 		seats:     map[reactor.Address]*seat{},
 	}
-	compact(s.proto.ProcessRegistry.LocalPIDs)
 	for _, kind := range config.Kinds {
 		s.guardians[kind] = &guardian{kind: kind}
 	}
 	return s
-}
-
-// compact leaves a registry one of its 1,024 sharded maps, which together take up to 14 MiB.
-func compact(registry *actor.SliceMap) {
-	only := registry.LocalPIDs[0]
-	for _, other := range registry.LocalPIDs[1:] {
-		other.IterCb(only.Set)
-	}
-	registry.LocalPIDs = slices.Clone(registry.LocalPIDs[:1])
 }
 
 // Spawn starts the actor of an address, unless it is running.
@@ -98,8 +85,8 @@ func (s *System) Send(request reactor.Request) {
 	}
 }
 
-// Tell delivers a message that needs no answer. It is never refused for load, so
-// it is only for news that the log or a runtime has already paced.
+// Tell delivers a message that needs no answer. It bypasses maxMailbox, so it is only for messages
+// whose rate the log or a runtime has already bounded.
 func (s *System) Tell(to reactor.Address, message reactor.Message) {
 	s.post(to, reactor.Request{Message: message, Reply: reactor.NoReply}, false)
 }
@@ -125,6 +112,15 @@ func (s *System) Ask(ctx context.Context, message reactor.Message, origin reacto
 		case <-ctx.Done():
 			return nil, commands.Refuse(commands.Unavailable, "%s did not answer in time", message.To())
 		}
+	}
+}
+
+// Ask is System.Ask for a question.
+func Ask[A any](ctx context.Context, s *System, question reactor.Question[A], origin reactor.Origin) (wait func() (A, error)) {
+	answered := s.Ask(ctx, question, origin)
+	return func() (A, error) {
+		result, err := answered()
+		return reactor.AnswerTo(question, result, err)
 	}
 }
 
@@ -154,16 +150,14 @@ func (s *System) Stop() {
 		}
 	}
 	s.proto.Shutdown()
-	s.hostCrew.stop()
-	s.callerCrew.stop()
 }
 
-func (s *System) hosts(address reactor.Address) bool { return s.guardians[address.Kind] != nil }
+func (s *System) runs(address reactor.Address) bool { return s.guardians[address.Kind] != nil }
 
 func (s *System) post(to reactor.Address, request reactor.Request, bounded bool) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.stopped || !s.hosts(to) {
+	if s.stopped || !s.runs(to) {
 		return false
 	}
 	seat := s.seatOf(to)
@@ -180,7 +174,7 @@ func (s *System) seatOf(address reactor.Address) *seat {
 		return existing
 	}
 	fresh := &seat{system: s, address: address}
-	props := actor.PropsFromProducer(func() actor.Actor { return &host{seat: fresh} }, actor.WithGuardian(s.guardians[address.Kind]), actor.WithDispatcher(&s.hostCrew))
+	props := actor.PropsFromProducer(func() actor.Actor { return &reactorActor{seat: fresh} }, actor.WithGuardian(s.guardians[address.Kind]))
 	fresh.pid = s.proto.Root.Spawn(props)
 	s.seats[address] = fresh
 	return fresh

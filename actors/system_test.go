@@ -12,9 +12,9 @@ import (
 	"github.com/cellactor/cellactor/actors"
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/fault"
-	"github.com/cellactor/cellactor/internal/reactor"
-	"github.com/cellactor/cellactor/internal/testbed"
+	"github.com/cellactor/cellactor/internal/api/fault"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
+	"github.com/cellactor/cellactor/internal/engine/reactor"
 )
 
 // do runs in the actor of its name.
@@ -58,7 +58,7 @@ func start(t *testing.T) *rig {
 }
 
 func (r *rig) ask(name string, run func(reactor.Env, reactor.Reply)) (reactor.Result, error) {
-	ctx, cancel := context.WithTimeout(r.t.Context(), testbed.Patience)
+	ctx, cancel := context.WithTimeout(r.t.Context(), testbed.Timeout)
 	defer cancel()
 	return r.Ask(ctx, do{name, run}, reactor.Origin{})()
 }
@@ -72,7 +72,8 @@ func crashes(env reactor.Env, reply reactor.Reply) { reply(env.Crashes(), nil) }
 func TestAPanicRestartsOnlyItsActorAndAnswersTheAsker(t *testing.T) {
 	r := start(t)
 	for want := 1; want <= 3; want++ {
-		if _, err := r.ask("a", func(reactor.Env, reactor.Reply) { panic("boom") }); commands.CodeOf(err) != commands.Unavailable || !strings.Contains(err.Error(), "restarted") {
+		if _, err := r.ask("a", func(reactor.Env, reactor.Reply) { panic("boom") }); commands.CodeOf(err) != commands.Unavailable ||
+			!strings.Contains(err.Error(), "restarted") {
 			t.Fatalf("the asker got %v", err)
 		}
 		if got, err := r.ask("a", crashes); got != want {
@@ -88,7 +89,7 @@ func TestACallsPanicFailsItAndSparesItsActor(t *testing.T) {
 	for _, bare := range []bool{false, true} {
 		r := start(t)
 		_, err := r.call(reactor.Call{Bare: bare, Message: outside(func(context.Context) (reactor.Result, error) { panic("boom") })})
-		if err == nil || err.Error() != "panic: boom" || fault.ClassOf(err) != fault.Passing {
+		if err == nil || err.Error() != "panic: boom" || fault.ClassOf(err) != fault.Transient {
 			t.Errorf("bare %v: the call ended with %v", bare, err)
 		}
 		if got, err := r.ask("caller", crashes); got != 0 || r.starts.Load() != 1 {
@@ -101,11 +102,12 @@ func TestACallThatTimesOutIsUnreachableAndIsStopped(t *testing.T) {
 	for _, bare := range []bool{false, true} {
 		r := start(t)
 		stopped := make(chan struct{})
-		_, err := r.call(reactor.Call{Bare: bare, Timeout: 50 * time.Millisecond, Message: outside(func(ctx context.Context) (reactor.Result, error) {
-			<-ctx.Done()
-			close(stopped)
-			return nil, errors.New("too late to count")
-		})})
+		_, err := r.call(reactor.Call{Bare: bare, Timeout: 50 * time.Millisecond,
+			Message: outside(func(ctx context.Context) (reactor.Result, error) {
+				<-ctx.Done()
+				close(stopped)
+				return nil, errors.New("too late to count")
+			})})
 		if fault.ClassOf(err) != fault.Unreachable {
 			t.Errorf("bare %v: the call ended with %v", bare, err)
 		}

@@ -1,114 +1,124 @@
 package client
 
 import (
-	"bytes"
-	"context"
+	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/cellactor/cellactor/internal/output"
+	"github.com/cellactor/cellactor/internal/api/output"
 )
 
-// A chunkReader splits chunks at their marks, and notices what is missing.
+// A chunkReader turns stored chunks into pieces of Output, and notices the gaps between chunks.
 type chunkReader struct {
-	// attempt, if not 0, is the only one that is read.
+	// attempt, if not 0, is the only attempt that is read.
 	attempt int
-	emit    func(Output) error
+	// stream is the only stream that is read, unless it is BothStreams.
+	stream OutputStream
+	lines  lineJoiner
+	// explain finds out why output is missing between a time and a chunk, where no gap marker says so.
+	explain func(since time.Time, chunk nats.Header) (output.Cause, error)
+	// first is the run with which the output begins, unless its start is gone.
+	first output.Run
 	// offsets holds how far each run has been read.
 	offsets map[output.Run]int64
-	// skip counts the lines still to pass over.
-	skip int64
+	// end, if set, is the sequence after which chunks are ignored.
+	end *uint64
+	// grew says that such a chunk has come.
+	grew bool
+	// marker is the last chunk, if that was a gap marker.
+	marker output.Chunk
+	// at is when the last chunk was stored.
+	at time.Time
+	// damaged says that the search for the tail has found the end unreadable.
+	damaged bool
 }
 
-func newChunkReader(attempt int, emit func(Output) error) *chunkReader {
-	return &chunkReader{attempt: attempt, emit: emit, offsets: map[output.Run]int64{}}
+func newChunkReader(attempt int, stream OutputStream, emit func(Output) error) *chunkReader {
+	return &chunkReader{attempt: attempt, stream: stream, lines: lineJoiner{emit: emit}, offsets: map[output.Run]int64{}}
 }
 
-func (r *chunkReader) handle(_ uint64, message jetstream.Msg) error {
+func (r *chunkReader) handle(seq uint64, message jetstream.Msg) error {
+	if r.end != nil && seq > *r.end {
+		r.grew = true
+		return nil
+	}
 	chunk, err := output.Parse(message.Subject(), message.Headers(), message.Data())
 	if err != nil || !r.wants(chunk) {
 		return err
 	}
-	return r.read(chunk)
+	meta, err := message.Metadata()
+	if err != nil {
+		return err
+	}
+	gap, err := r.gapBefore(chunk, message.Headers())
+	if err != nil {
+		return err
+	}
+	r.at = meta.Timestamp
+	if chunk.Lost != "" {
+		r.marker = chunk
+	}
+	return r.read(chunk, gap)
 }
 
 func (r *chunkReader) wants(chunk output.Chunk) bool {
 	return r.attempt == 0 || chunk.Run.Attempt == r.attempt
 }
 
-func (r *chunkReader) read(chunk output.Chunk) error {
+// gapBefore describes the output that is missing before a chunk. It gives a zero Output if none is.
+func (r *chunkReader) gapBefore(chunk output.Chunk, header nats.Header) (gap Output, err error) {
+	if r.marker.Run != chunk.Run {
+		if err := r.closeGap(); err != nil {
+			return gap, err
+		}
+	}
+	cause := r.marker.Lost
+	r.marker = output.Chunk{}
+	if r.lines.skip > 0 {
+		return gap, nil
+	}
+	gap.Cut = max(chunk.Offset-r.offsets[chunk.Run], 0)
+	lacksRuns := r.at.IsZero() && r.first.Precedes(chunk.Run)
+	if cause == "" && (gap.Cut > 0 || lacksRuns) {
+		cause, err = r.explain(r.at, header)
+	}
+	if gap.Cut > 0 || lacksRuns && cause != "" {
+		gap.Lost = cause.Explain()
+	}
+	return gap, err
+}
+
+// closeGap tells of a gap that lasts to the end of its run.
+func (r *chunkReader) closeGap() error {
+	cause := r.marker.Lost
+	r.marker = output.Chunk{}
+	if cause == "" || r.lines.skip > 0 {
+		return nil
+	}
+	return r.lines.add(Output{Lost: cause.Explain()})
+}
+
+// read emits the chunk's data. The first piece is built on piece, which may describe a gap.
+func (r *chunkReader) read(chunk output.Chunk, piece Output) error {
 	size, offset := int64(len(chunk.Data)), r.offsets[chunk.Run]
 	r.offsets[chunk.Run] = max(offset, chunk.Offset+size)
-	var piece Output
-	if r.skip == 0 {
-		piece.Cut = max(chunk.Offset-offset, 0)
-	}
 	// An agent that missed an acknowledgement sends the same bytes again.
 	start := int(min(max(offset-chunk.Offset, 0), size))
-	for ; r.skip > 0; r.skip-- {
-		end := bytes.IndexByte(chunk.Data[start:], '\n')
-		if end < 0 {
-			return nil
-		}
-		start += end + 1
-	}
 	for _, mark := range append(chunk.Marks, output.Mark{Index: len(chunk.Data)}) {
-		if end := min(mark.Index, len(chunk.Data)); end > start {
-			piece.Data, start = chunk.Data[start:end], end
-			if err := r.emit(piece); err != nil {
+		if end := min(mark.Index, len(chunk.Data)); end > start && r.stream.has(piece) {
+			piece.Data = chunk.Data[start:end]
+			if err := r.lines.add(piece); err != nil {
 				return err
 			}
-			piece.Cut = 0
+			piece.Cut, piece.Lost = 0, ""
 		}
+		start = max(start, min(mark.Index, len(chunk.Data)))
 		piece.Stderr, piece.Time = mark.Stderr, mark.Time
 	}
-	if piece.Cut > 0 {
-		return r.emit(piece)
+	if piece.Lost != "" {
+		piece.Data = nil
+		return r.lines.add(piece)
 	}
-	return nil
-}
-
-// A place is where a chunk begins.
-type place struct {
-	seq uint64
-	run output.Run
-	// offset is how far the run had been read, and newlines how many had been seen.
-	offset, newlines int64
-}
-
-// seekTail sets the reader and its stream to the start of the last lines. It
-// reads everything once to count them, and keeps places rather than text.
-func (r *chunkReader) seekTail(ctx context.Context, stream *cursor, lines int64) error {
-	var places []place
-	var newlines int64
-	var unfinished bool
-	counter := newChunkReader(r.attempt, func(piece Output) error {
-		if len(piece.Data) > 0 {
-			newlines += int64(bytes.Count(piece.Data, []byte{'\n'}))
-			unfinished = piece.Data[len(piece.Data)-1] != '\n'
-		}
-		return nil
-	})
-	scan := *stream
-	scan.handle = func(seq uint64, message jetstream.Msg) error {
-		chunk, err := output.Parse(message.Subject(), message.Headers(), message.Data())
-		if err != nil || !r.wants(chunk) {
-			return err
-		}
-		for len(places) > 1 && newlines-places[1].newlines > lines {
-			places = places[1:]
-		}
-		places = append(places, place{seq: seq, run: chunk.Run, offset: counter.offsets[chunk.Run], newlines: newlines})
-		return counter.read(chunk)
-	}
-	if err := scan.drain(ctx); err != nil || len(places) == 0 {
-		return err
-	}
-	total := newlines
-	if unfinished {
-		total++
-	}
-	from := places[0]
-	stream.last, r.offsets[from.run], r.skip = from.seq-1, from.offset, max(total-from.newlines-lines, 0)
 	return nil
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/cellactor/cellactor/internal/roam"
+	"github.com/cellactor/cellactor/internal/system/failover"
 )
 
 // ErrNoController is wrapped by the error of a call that nothing answered.
@@ -30,12 +30,14 @@ type Config struct {
 	// CAFile is the path of the PEM that verifies a server with TLS. Without it
 	// the system's roots do.
 	CAFile string
-	// Patience is how long a call goes on with no controller. Zero means until
-	// its context ends. Whatever follows changes waits without limit once it
-	// has begun. In a cluster it is at least 20 s, which outlasts the loss of a server.
+	// Patience is how long a call keeps trying while no controller answers. Zero means until its context ends. A call that follows
+	// changes waits without limit once it has begun. In a cluster the time is at least 20 s, which outlasts the loss of a server.
 	Patience time.Duration
 	// OnConnection, if set, hears when the connection is lost and regained.
 	OnConnection func(connected bool)
+	// OnDelay, if set, gets the reason when a call has been refused as Unavailable for some seconds and is
+	// still being retried. It is called at most once for each call.
+	OnDelay func(reason error)
 }
 
 // A Client is safe for concurrent use.
@@ -43,7 +45,7 @@ type Client struct {
 	config Config
 	conn   *nats.Conn
 	js     jetstream.JetStream
-	watch  roam.Watch
+	watch  failover.Watch
 
 	mu    sync.Mutex
 	feeds map[*feed]struct{}
@@ -67,7 +69,7 @@ func Connect(config Config) (*Client, error) {
 		// A buffered command could go out after its caller was told that it failed.
 		nats.ReconnectBufSize(-1),
 		nats.NoCallbacksAfterClientClose(),
-		// A user's key is refused too while there is no controller to know it.
+		// A valid key is refused too while no controller is running to check it.
 		nats.IgnoreAuthErrorAbort(),
 		nats.PingInterval(pingEvery), nats.FlusherTimeout(tryTimeout),
 		nats.DisconnectErrHandler(func(*nats.Conn, error) { c.connectionChanged(false) }),
@@ -75,7 +77,8 @@ func Connect(config Config) (*Client, error) {
 		nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) { c.markFeedsStale() }),
 	)
 	if errors.Is(err, nats.ErrAuthorization) {
-		return nil, fmt.Errorf("the server at %s does not accept the key %s, which is no user's, or has no controller to ask about it: %w", config.URL, config.SeedFile, err)
+		return nil, fmt.Errorf("the server at %s does not accept the key %s, which is no user's, or has no controller to ask about it: %w",
+			config.URL, config.SeedFile, err)
 	}
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted || errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("the server at %s cannot be verified: %w", config.URL, err)
@@ -83,7 +86,7 @@ func Connect(config Config) (*Client, error) {
 	if err != nil {
 		return nil, c.silence(err)
 	}
-	c.watch = roam.Watch{Conn: c.conn, After: roam.Patient, CallsRoll: true}
+	c.watch = failover.Watch{Conn: c.conn, After: failover.ElectionTimeout, ChecksPeers: true}
 	if c.js, err = jetstream.New(c.conn); err != nil {
 		c.conn.Close()
 		return nil, err

@@ -14,7 +14,7 @@ import (
 
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/controller/controllertest"
+	"github.com/cellactor/cellactor/internal/control/controller/controllertest"
 )
 
 // start gives a client of a real controller, whose cells are fake.
@@ -107,7 +107,8 @@ func TestTrackAsksNothingForEachPod(t *testing.T) {
 		if want := fmt.Sprint("job-", state.ExitCodes["main"]); state.Name != want {
 			t.Errorf("%s ended as %+v", state.Name, state)
 		}
-		if finished[state.Name] = true; len(finished) == count {
+		finished[state.Name] = true
+		if len(finished) == count {
 			break
 		}
 	}
@@ -191,7 +192,8 @@ func TestFollowingTheLogSurvivesAReconnect(t *testing.T) {
 	var last uint64
 	for commit, err := range c.Log(ctx, LogOptions{Follow: true}) {
 		must(t, err)
-		if last++; commit.Seq != last {
+		last++
+		if commit.Seq != last {
 			t.Fatalf("got commit %d, want %d", commit.Seq, last)
 		}
 		if last == 1 {

@@ -2,7 +2,6 @@ package client
 
 import (
 	"context"
-	"errors"
 	"io"
 
 	"filippo.io/age"
@@ -10,22 +9,16 @@ import (
 	"github.com/cellactor/cellactor/commands"
 )
 
-// RecordArchive tells the controller of an archive that is safely written, so that it frees the
-// space. It returns at once, and is to be repeated until the answer is Done.
-func (c *Client) RecordArchive(ctx context.Context, written commands.Archive) (commands.Archiving, error) {
-	reply, err := command(ctx, c, commands.RecordArchive, written, WriteOptions{})
-	if err != nil {
-		return commands.Archiving{}, err
-	}
-	if reply.Archiving == nil {
-		return commands.Archiving{}, errors.New("the controller did not say how far it is")
-	}
-	return *reply.Archiving, nil
+// A Backup is read once, as a stream.
+type Backup struct {
+	io.Reader
+	// Lacks names the archives and values that are missing from it, because the store has lost them.
+	Lacks []string
 }
 
-// Backup gives a backup of the log, the secrets and the keys, to be read at once. It is not
-// encrypted, though it was on its way.
-func (c *Client) Backup(ctx context.Context) (io.Reader, error) {
+// Backup gives a backup of the log, its archives, the secrets and the keys. Read it without delay. It
+// is encrypted in transit, but the reader gives it in the clear.
+func (c *Client) Backup(ctx context.Context) (*Backup, error) {
 	identity, err := age.GenerateX25519Identity()
 	if err != nil {
 		return nil, err
@@ -34,7 +27,11 @@ func (c *Client) Backup(ctx context.Context) (io.Reader, error) {
 	if err := parts.fetch(); err != nil {
 		return nil, err
 	}
-	return age.Decrypt(parts, identity)
+	plain, err := age.Decrypt(parts, identity)
+	if err != nil {
+		return nil, err
+	}
+	return &Backup{Reader: plain, Lacks: parts.lacks}, nil
 }
 
 type backupParts struct {
@@ -42,11 +39,14 @@ type backupParts struct {
 	client *Client
 	next   commands.BackupPart
 	unread []byte
+	lacks  []string
 }
 
 func (p *backupParts) fetch() error {
 	reply, err := command(p.ctx, p.client, commands.ReadBackup, p.next, WriteOptions{})
-	if p.unread = reply.Data; err == nil && len(p.unread) == 0 {
+	p.unread = reply.Data
+	p.lacks = append(p.lacks, reply.Warnings...)
+	if err == nil && len(p.unread) == 0 {
 		return io.EOF
 	}
 	if err == nil {
@@ -66,8 +66,7 @@ func (p *backupParts) Read(into []byte) (int, error) {
 	return n, nil
 }
 
-// Resume ends the pause after a restore. The reply has the differences between the log
-// and the world, which a dry run only finds.
+// Resume ends the pause after a restore. The reply lists the differences between the log and the machines. A dry run only lists them.
 func (c *Client) Resume(ctx context.Context, options WriteOptions) (commands.Reply, error) {
 	return command(ctx, c, commands.Resume, struct{}{}, options)
 }

@@ -48,15 +48,16 @@ func (c *Client) Down(ctx context.Context) (commands.Remaining, error) {
 }
 
 func command[Body any](ctx context.Context, c *Client, subject string, body Body, options WriteOptions) (commands.Reply, error) {
+	return valueOf(request[commands.Reply](ctx, c, subject, headerOf(options), body))
+}
+
+// headerOf gives the header of a new command.
+func headerOf(options WriteOptions) nats.Header {
 	header := nats.Header{commands.HeaderMessageID: {uuid.NewString()}}
 	if options.DryRun {
 		header.Set(commands.HeaderDryRun, "true")
 	}
-	reply, err := request[commands.Reply](ctx, c, subject, header, body)
-	if err != nil {
-		return commands.Reply{}, err
-	}
-	return *reply, nil
+	return header
 }
 
 func typed(pod *corev1.Pod) corev1.Pod {

@@ -31,7 +31,7 @@ func submitAndWait(ctx context.Context) error {
 	}
 	defer c.Close()
 
-	// This takes effect once, however often a restart of the controller makes it repeat itself.
+	// The client may repeat this call, but the pod is created only once.
 	created, err := c.CreatePod(ctx, &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{GenerateName: "hello-"},
 		Spec: corev1.PodSpec{

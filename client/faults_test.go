@@ -22,7 +22,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cellactor/cellactor/commands"
-	"github.com/cellactor/cellactor/internal/output"
+	"github.com/cellactor/cellactor/internal/api/output"
 )
 
 // A fakeController answers as a test tells it to, on a real NATS server. It is
@@ -102,7 +102,7 @@ func podAt(name string, seq int, stage commands.Stage) *corev1.Pod {
 		Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "main"}}},
 		Status: corev1.PodStatus{
 			Conditions:        []corev1.PodCondition{{Type: commands.StageCondition, Reason: string(stage)}},
-			ContainerStatuses: []corev1.ContainerStatus{{Name: "main", ContainerID: output.Run{Attempt: 1}.ContainerID()}},
+			ContainerStatuses: []corev1.ContainerStatus{{Name: "main", ContainerID: output.Run{Attempt: 1}.ContainerID("u", "main")}},
 		},
 	}
 }
@@ -111,7 +111,8 @@ func TestACommandIsRetriedUnderOneID(t *testing.T) {
 	fake := newFakeController(t)
 	ids := make(chan string, 10)
 	fake.serve(commands.DeletePod, func(request *nats.Msg) (any, *commands.Error) {
-		switch ids <- request.Header.Get(commands.HeaderMessageID); len(ids) {
+		ids <- request.Header.Get(commands.HeaderMessageID)
+		switch len(ids) {
 		case 1, 2:
 			return nil, commands.Refuse(commands.Unavailable, "busy")
 		case 3:
@@ -169,7 +170,7 @@ func TestAWatchMakesUpForLostMessages(t *testing.T) {
 			fake.serve(commands.ListPods, func(*nats.Msg) (any, *commands.Error) {
 				mu.Lock()
 				defer mu.Unlock()
-				return page[corev1.Pod]{Items: pods}, nil
+				return map[string][]*corev1.Pod{"items": pods}, nil
 			})
 			fake.serve(commands.GetPod, func(*nats.Msg) (any, *commands.Error) { return nil, commands.Refuse(commands.NotFound, "gone") })
 			c := connect(t, fake.config)
@@ -242,9 +243,11 @@ func TestTailAtEveryLengthWhereverChunksEnd(t *testing.T) {
 		lines := slices.Collect(strings.Lines(whole))
 		for tail := range len(lines) + 2 {
 			var got []byte
-			for piece, err := range c.Output(t.Context(), commands.Get{Name: "a"}, OutputOptions{Container: "main", Attempt: attempt, Tail: new(int64(tail))}) {
+			for piece, err := range c.Output(t.Context(), commands.Get{Name: "a"},
+				OutputOptions{Container: "main", Attempt: attempt, Tail: new(int64(tail))}) {
 				must(t, err)
-				if got = append(got, piece.Data...); piece.Cut > 0 {
+				got = append(got, piece.Data...)
+				if piece.Cut > 0 {
 					t.Errorf("the last %d lines show a cut", tail)
 				}
 			}

@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"errors"
+	"iter"
 	"strconv"
 	"time"
 
@@ -12,8 +13,8 @@ import (
 
 const feedCapacity = 8192
 
-// A controller that dies between a commit and its state message leaves no sign
-// of the loss unless NATS dies too, so a feed also looks again now and then.
+// If a controller dies between a commit and its state message, a client cannot notice the lost
+// message. So a feed also reads its objects again at these intervals.
 const (
 	resyncOne  = 2 * time.Second
 	resyncMany = 30 * time.Second
@@ -22,7 +23,7 @@ const (
 // errStop unwinds an iterator whose caller has left the loop.
 var errStop = errors.New("iteration stopped")
 
-// A feed hears state messages, which come at most once.
+// A feed buffers state messages, which NATS delivers at most once.
 type feed struct {
 	messages chan []byte
 	// stale is signalled when a message may have been lost.
@@ -31,7 +32,7 @@ type feed struct {
 
 // A follower keeps up with some objects.
 type follower interface {
-	// sync reads them afresh.
+	// sync reads the objects afresh.
 	sync(ctx context.Context) error
 	// hear takes a state message, which may be older than the last sync.
 	hear(ctx context.Context, message []byte) error
@@ -104,24 +105,22 @@ func (c *Client) markFeedsStale() {
 
 // seqOf gives the place in the log of an object's last commit.
 func seqOf(object metav1.Object) uint64 {
-	seq, _ := strconv.ParseUint(object.GetResourceVersion(), 10, 64) // Zero is older than any.
+	seq, _ := strconv.ParseUint(object.GetResourceVersion(), 10, 64) // A version that cannot be parsed counts as the oldest.
 	return seq
 }
 
-// emitter adapts an iterator's yield to code that stops on an error.
-func emitter[T any](yield func(T, error) bool) func(T) error {
-	return func(item T) error {
-		if !yield(item, nil) {
-			return errStop
+// iterate turns a function that emits items into an iterator. An error from run is yielded last, unless the caller has left the loop.
+func iterate[T any](run func(emit func(T) error) error) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		err := run(func(item T) error {
+			if !yield(item, nil) {
+				return errStop
+			}
+			return nil
+		})
+		if err != nil && !errors.Is(err, errStop) {
+			var none T
+			yield(none, err)
 		}
-		return nil
-	}
-}
-
-// finish hands an iterator's last error to a caller that is still there.
-func finish[T any](yield func(T, error) bool, err error) {
-	if err != nil && !errors.Is(err, errStop) {
-		var none T
-		yield(none, err)
 	}
 }

@@ -27,11 +27,11 @@ var (
 
 // LogOptions say what to read of the log.
 type LogOptions struct {
-	// Entity keeps to the commits that have each of its parts: a kind, a namespace, a name.
+	// Entity limits the read to the commits that match each part that is set: kind, namespace and name.
 	Entity events.Key
 	// After is the sequence of the last commit that the reader already has.
 	After uint64
-	// Since, if set, leaps over what was stored before it. It has no effect with After.
+	// Since, if set, skips what was stored before it. It has no effect with After.
 	Since time.Time
 	// Follow waits for new commits until the context ends.
 	Follow bool
@@ -57,41 +57,36 @@ func (c *Client) Log(ctx context.Context, options LogOptions) iter.Seq2[events.C
 
 // Records is Log, with the commits as they are stored.
 func (c *Client) Records(ctx context.Context, options LogOptions) iter.Seq2[events.Record, error] {
-	return func(yield func(events.Record, error) bool) {
+	return iterate(func(emit func(events.Record) error) error {
 		subject, err := subjectOf(options.Entity)
 		if err != nil {
-			finish(yield, err)
-			return
+			return err
 		}
-		emit, last := emitter(yield), events.Record{Seq: options.After}
+		last := events.Record{Seq: options.After}
 		whole := options.Whole && options.Entity == events.Key{}
-		log := cursor{client: c, stream: events.Stream, subject: subject, last: options.After, since: options.Since, readAheadBytes: logReadAhead}
+		log := cursor{client: c, stream: events.Stream, subject: subject, last: options.After, since: options.Since, large: true}
 		log.check = func(ctx context.Context) error { return c.requireCommit(ctx, last) }
 		log.handle = func(seq uint64, message jetstream.Msg) error {
 			if whole && seq != last.Seq+1 && (last.Seq > 0 || options.Since.IsZero()) {
 				return fmt.Errorf("%w: commit %d is followed by commit %d", ErrGap, last.Seq, seq)
 			}
 			key, err := events.ParseSubject(message.Subject())
-			if last = (events.Record{Key: key, Seq: seq, Data: message.Data()}); err != nil || !options.Entity.Covers(key) {
+			last = events.Record{Key: key, Seq: seq, Data: message.Data()}
+			if err != nil || !options.Entity.Covers(key) {
 				return err
 			}
 			return emit(last)
 		}
 		if options.Follow {
-			finish(yield, log.follow(ctx))
-		} else {
-			finish(yield, log.drain(ctx))
+			return log.follow(ctx)
 		}
-	}
+		return log.drain(ctx)
+	})
 }
 
-const (
-	everyCommit = events.SubjectPrefix + ">"
-	// logReadAhead is in bytes, and has room for the largest commit.
-	logReadAhead = 2 << 20
-)
+const everyCommit = events.SubjectPrefix + ">"
 
-// requireCommit checks that the log reaches a record and, if both still have its data, that they agree.
+// requireCommit checks that the log still reaches a record that was read, and has not replaced it with another.
 func (c *Client) requireCommit(ctx context.Context, read events.Record) error {
 	if read.Seq == 0 {
 		return nil
@@ -115,7 +110,7 @@ func (c *Client) requireCommit(ctx context.Context, read events.Record) error {
 	})
 }
 
-// subjectOf gives a filter that lets through at least what the key covers.
+// subjectOf gives a subject filter that matches at least the commits that the key covers.
 func subjectOf(key events.Key) (string, error) {
 	// A name must not act as a wildcard.
 	for i, part := range []string{string(key.Kind), key.Namespace, strings.ToLower(key.Name)} {
@@ -135,8 +130,10 @@ func subjectOf(key events.Key) (string, error) {
 
 // LogSize is how much the stream holds.
 type LogSize struct {
-	// Last is the sequence of the newest commit. Commits is less by those that have been archived away.
+	// Last is the sequence of the newest commit. Commits does not count the commits that archiving has removed.
 	Last, Commits, Bytes uint64
+	// ClusterID tells one log from another. A restore keeps it.
+	ClusterID string
 }
 
 // LogSize measures the stream.
@@ -144,8 +141,10 @@ func (c *Client) LogSize(ctx context.Context) (size LogSize, err error) {
 	err = c.retry(ctx, func(ctx context.Context) error {
 		stream, err := c.js.Stream(ctx, events.Stream)
 		if err == nil {
-			state := stream.CachedInfo().State
-			size = LogSize{Last: state.LastSeq, Commits: state.Msgs, Bytes: state.Bytes}
+			info := stream.CachedInfo()
+			size = LogSize{
+				Last: info.State.LastSeq, Commits: info.State.Msgs, Bytes: info.State.Bytes, ClusterID: info.Config.Metadata[events.ClusterIDKey],
+			}
 		}
 		return err
 	})

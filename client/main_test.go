@@ -7,10 +7,10 @@ import (
 	"os"
 	"testing"
 
-	"github.com/cellactor/cellactor/internal/config"
-	"github.com/cellactor/cellactor/internal/controller"
-	"github.com/cellactor/cellactor/internal/datadir"
+	"github.com/cellactor/cellactor/internal/control/config"
+	"github.com/cellactor/cellactor/internal/control/controller"
 	"github.com/cellactor/cellactor/internal/provider/fake"
+	"github.com/cellactor/cellactor/internal/system/datadir"
 )
 
 // TestMain does for the examples what cellactor up --provider fake and cellactor env do.
@@ -19,9 +19,11 @@ func TestMain(m *testing.M) {
 	if err != nil {
 		log.Fatal(err)
 	}
-	settings := config.Default()
+	settings := config.Default(fake.Driver())
 	settings.Provider = fake.Name
-	c, err := controller.Start(context.Background(), controller.Options{Dir: datadir.Dir(dir), Listen: "127.0.0.1:0", Config: settings, Log: slog.New(slog.DiscardHandler)})
+	c, err := controller.Start(context.Background(), controller.Options{
+		Dir: datadir.Dir(dir), Listen: "127.0.0.1:0", Config: settings, Log: slog.New(slog.DiscardHandler),
+	})
 	if err != nil {
 		log.Fatal(err)
 	}

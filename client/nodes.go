@@ -42,7 +42,7 @@ func (c *Client) DeleteNode(ctx context.Context, name string) (commands.Reply, e
 	return command(ctx, c, commands.DeleteNode, commands.Node{Name: name}, WriteOptions{})
 }
 
-// CreateToken gives, in the reply's Token, one with which a host can join.
+// CreateToken makes a join token for one host, and gives it in the reply's Token.
 func (c *Client) CreateToken(ctx context.Context, request commands.Token) (commands.Reply, error) {
 	return command(ctx, c, commands.CreateToken, request, WriteOptions{})
 }

@@ -2,13 +2,15 @@ package client
 
 import (
 	"context"
+	"encoding/json"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cellactor/cellactor/commands"
-	"github.com/cellactor/cellactor/internal/fieldset"
+	"github.com/cellactor/cellactor/internal/kube/fieldset"
+	"github.com/cellactor/cellactor/internal/kube/podspec"
 )
 
 // A Selection picks objects. Its zero value picks all.
@@ -20,7 +22,7 @@ type Selection struct {
 	FieldSelector string
 }
 
-// TargetOf names an object with its UID, so that a later one of that name is not taken for it.
+// TargetOf names an object with its UID, so that a later object of the same name is not mistaken for it.
 func TargetOf(object metav1.Object) commands.Get {
 	return commands.Get{Namespace: object.GetNamespace(), Name: object.GetName(), UID: string(object.GetUID())}
 }
@@ -30,7 +32,7 @@ func (c *Client) Pod(ctx context.Context, target commands.Get) (*corev1.Pod, err
 	return request[corev1.Pod](ctx, c, commands.GetPod, nil, target)
 }
 
-// Outlook says how the search for a waiting pod's cell stands, or a dispatch step that a cloud holds up.
+// Outlook says what holds up a pod that waits for a cell, or for a cloud during its dispatch.
 func (c *Client) Outlook(ctx context.Context, target commands.Get) (*commands.Outlook, error) {
 	return request[commands.Outlook](ctx, c, commands.PodOutlook, nil, target)
 }
@@ -56,11 +58,11 @@ func (c *Client) TopPods(ctx context.Context, selection Selection) ([]*commands.
 	return list[commands.PodMetrics](ctx, c, commands.TopPods, selection)
 }
 
-type page[T any] struct {
+type page struct {
 	Metadata struct {
 		Continue string `json:"continue"`
 	} `json:"metadata"`
-	Items []*T `json:"items"`
+	Items []json.RawMessage `json:"items"`
 }
 
 // An object is a pointer to a Kubernetes type.
@@ -69,20 +71,28 @@ type object[T any] interface {
 	metav1.Object
 }
 
-func list[T any, P object[T]](ctx context.Context, c *Client, subject string, selection Selection) ([]*T, error) {
-	selector, err := fieldset.Parse(selection.FieldSelector, P(new(T)))
+func list[T any, P object[T]](ctx context.Context, c *Client, subject string, selection Selection) ([]P, error) {
+	return listWith(ctx, c, subject, selection, func() P { return new(T) })
+}
+
+func listWith[O metav1.Object](ctx context.Context, c *Client, subject string, selection Selection, newObject func() O) ([]O, error) {
+	selector, err := fieldset.Parse(selection.FieldSelector, newObject())
 	if err != nil {
 		return nil, err
 	}
 	query := commands.List{Namespace: selection.Namespace, LabelSelector: selection.LabelSelector}
-	var items []*T
+	var items []O
 	for {
-		next, err := request[page[T]](ctx, c, subject, nil, query)
+		next, err := request[page](ctx, c, subject, nil, query)
 		if err != nil {
 			return nil, err
 		}
-		for _, item := range next.Items {
-			if selector.Matches(fieldset.Of(P(item))) {
+		for _, text := range next.Items {
+			item := newObject()
+			if err := json.Unmarshal(text, item); err != nil {
+				return nil, err
+			}
+			if selector.Matches(fieldset.Of(item)) {
 				items = append(items, item)
 			}
 		}
@@ -94,12 +104,7 @@ func list[T any, P object[T]](ctx context.Context, c *Client, subject string, se
 
 // PodStage reads the stage from a pod's conditions.
 func PodStage(pod *corev1.Pod) commands.Stage {
-	for _, condition := range pod.Status.Conditions {
-		if condition.Type == commands.StageCondition {
-			return commands.Stage(condition.Reason)
-		}
-	}
-	return ""
+	return commands.Stage(podspec.Condition(pod.Status, commands.StageCondition).Reason)
 }
 
 // HasExpired reports whether a pod has finished so long ago that it has given up its name, and is not listed.
@@ -112,10 +117,5 @@ func IsGone(pod *corev1.Pod) bool { return PodStage(pod) == commands.StageDelete
 
 // NodeStage reads the stage from a node's conditions.
 func NodeStage(node *corev1.Node) commands.Stage {
-	for _, condition := range node.Status.Conditions {
-		if condition.Type == commands.StageCondition {
-			return commands.Stage(condition.Reason)
-		}
-	}
-	return ""
+	return commands.Stage(podspec.NodeCondition(node.Status, commands.StageCondition).Reason)
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"slices"
 	"strconv"
 	"time"
 
@@ -18,19 +19,21 @@ import (
 
 const (
 	tryTimeout = 5 * time.Second
-	// minTries gives a slow controller longer than an absent one.
+	// minTries gives a slow controller more time than an absent controller.
 	minTries   = 3
 	firstPause = 20 * time.Millisecond
 	maxPause   = time.Second
-	pingEvery  = 5 * time.Second
+	// tellAfter is how long refusals must last before OnDelay is called.
+	tellAfter = 2 * time.Second
+	pingEvery = 5 * time.Second
 )
 
-// In a cluster, silence more often means that somebody else should be asked.
+// In a cluster, silence often means that another server has taken over, so a call tries again sooner.
 const (
-	// The first tries are short, so that one comes soon after a takeover or an election.
+	// The first tries are short, so that a try comes soon after a takeover or an election.
 	shortTries, shortTry = 12, 1200 * time.Millisecond
 	clusterPause         = 250 * time.Millisecond
-	clusterPatience      = 20 * time.Second
+	clusterTimeout       = 20 * time.Second
 )
 
 var errDisconnected = errors.New("the connection is lost")
@@ -40,17 +43,20 @@ func (c *Client) retry(ctx context.Context, try func(context.Context) error) err
 	return c.retryHeld(ctx, 0, try)
 }
 
-// retryHeld is for a request whose answer may be held back for a while.
+// retryHeld is retry for a request whose answer the server may hold back for up to held.
 func (c *Client) retryHeld(ctx context.Context, held time.Duration, try func(context.Context) error) error {
 	var last error
 	heard, unanswered, timeouts := time.Now(), 0, 0
+	began, told := heard, false
 	for pause := firstPause; ; pause = min(2*pause, maxPause) {
-		timeout, patience, sent := tryTimeout, c.config.Patience, time.Now()
+		timeout, giveUpAfter := tryTimeout, c.config.Patience
+		sent := time.Now()
 		if c.inCluster() {
 			if timeouts < shortTries {
 				timeout = held + shortTry
 			}
-			if patience = max(patience, clusterPatience); unanswered > 0 {
+			giveUpAfter = max(giveUpAfter, clusterTimeout)
+			if unanswered > 0 {
 				pause = min(pause, clusterPause)
 			}
 		}
@@ -59,15 +65,21 @@ func (c *Client) retryHeld(ctx context.Context, held time.Duration, try func(con
 		case err != nil && ctx.Err() != nil:
 		case isUnanswered(err):
 			c.watch.Unanswered(sent.Add(held))
-			if last, unanswered = c.silence(err), unanswered+1; errors.Is(err, context.DeadlineExceeded) {
+			last = c.silence(err)
+			unanswered++
+			if errors.Is(err, context.DeadlineExceeded) {
 				timeouts++
 			}
-			if c.config.Patience > 0 && time.Since(heard) >= patience && unanswered >= minTries {
+			if c.config.Patience > 0 && time.Since(heard) >= giveUpAfter && unanswered >= minTries {
 				return last
 			}
 		case commands.CodeOf(err) == commands.Unavailable:
 			c.watch.Answered()
 			last, heard, unanswered = err, time.Now(), 0
+			if c.config.OnDelay != nil && !told && heard.Sub(began) >= tellAfter {
+				told = true
+				c.config.OnDelay(err)
+			}
 		default:
 			c.watch.Answered()
 			return err
@@ -92,7 +104,7 @@ func (c *Client) tryOnce(ctx context.Context, timeout time.Duration, try func(co
 	return try(ctx)
 }
 
-// refusalOfGuard makes what the controller says in JetStream's name a refusal like any other.
+// refusalOfGuard turns the controller's refusal of a JetStream request into a *commands.Error.
 func refusalOfGuard(err error) error {
 	if refusal, is := errors.AsType[*jetstream.APIError](err); is && refusal.Code == http.StatusForbidden {
 		return commands.Refuse(commands.Forbidden, "%s", refusal.Description)
@@ -104,15 +116,10 @@ func isUnanswered(err error) bool {
 	if refusal, is := errors.AsType[*jetstream.APIError](err); is && refusal.Code == http.StatusServiceUnavailable {
 		return true
 	}
-	for _, cause := range []error{
+	return slices.ContainsFunc([]error{
 		errDisconnected, context.DeadlineExceeded, nats.ErrNoResponders, nats.ErrTimeout, nats.ErrReconnectBufExceeded,
 		nats.ErrDisconnected, jetstream.ErrStreamNotFound, jetstream.ErrJetStreamNotEnabled,
-	} {
-		if errors.Is(err, cause) {
-			return true
-		}
-	}
-	return false
+	}, func(cause error) bool { return errors.Is(err, cause) })
 }
 
 // request sends the same bytes on every try.
@@ -131,11 +138,20 @@ func request[Answer, Body any](ctx context.Context, c *Client, subject string, h
 	return answer, nil
 }
 
+// valueOf is for a caller of request that gives the answer itself, and no pointer.
+func valueOf[Answer any](answer *Answer, err error) (value Answer, _ error) {
+	if err != nil {
+		return value, err
+	}
+	return *answer, nil
+}
+
 // exchange gives the body of the answer to a message, or its refusal.
 func (c *Client) exchange(ctx context.Context, held time.Duration, message *nats.Msg) (body []byte, err error) {
 	tries := 0
 	err = c.retryHeld(ctx, held, func(ctx context.Context) error {
-		if tries++; message.Header.Get(commands.HeaderMessageID) != "" {
+		tries++
+		if message.Header.Get(commands.HeaderMessageID) != "" {
 			message.Header.Set(commands.HeaderTry, strconv.Itoa(tries))
 		}
 		reply, err := c.conn.RequestMsgWithContext(ctx, message)

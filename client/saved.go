@@ -6,11 +6,11 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/cellactor/cellactor/internal/output"
+	"github.com/cellactor/cellactor/internal/api/output"
 )
 
-// SavedText reads what an event holds only the subject of, such as a termination
-// message. It is output, so it is not found once it has expired.
+// SavedText reads a text that an event names by its subject, such as a termination message. Such a
+// text is stored as output, and expires with it.
 func (c *Client) SavedText(ctx context.Context, subject string) (text string, found bool, err error) {
 	err = c.retry(ctx, func(ctx context.Context) error {
 		stream, err := c.js.Stream(ctx, output.Stream)
@@ -21,8 +21,8 @@ func (c *Client) SavedText(ctx context.Context, subject string) (text string, fo
 		if errors.Is(err, jetstream.ErrMsgNotFound) {
 			return nil
 		}
-		if found = err == nil; found {
-			text = string(message.Data)
+		if err == nil {
+			text, found = string(message.Data), true
 		}
 		return err
 	})

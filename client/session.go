@@ -13,7 +13,8 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/cellactor/cellactor/commands"
-	"github.com/cellactor/cellactor/internal/session"
+	"github.com/cellactor/cellactor/internal/api/session"
+	"github.com/cellactor/cellactor/internal/engine/backoff"
 )
 
 const (
@@ -21,9 +22,10 @@ const (
 	partingLimit = time.Second
 )
 
-// A visit is the user's side of one session; package session has the protocol.
-type visit struct {
+// A userSession is the user's side of one session. Package session has the protocol.
+type userSession struct {
 	client      *Client
+	pod         commands.Get
 	subject, id string
 	life        context.Context
 	end         context.CancelCauseFunc
@@ -33,7 +35,7 @@ type visit struct {
 	started  uint64
 }
 
-func (c *Client) open(ctx context.Context, pod commands.Get, spec session.Spec) (*visit, error) {
+func (c *Client) open(ctx context.Context, pod commands.Get, spec session.Spec) (*userSession, error) {
 	// The query refuses a name that could break a subject.
 	found, err := c.Pod(ctx, pod)
 	if err != nil {
@@ -44,45 +46,40 @@ func (c *Client) open(ctx context.Context, pod commands.Get, spec session.Spec) 
 	if err != nil {
 		return nil, err
 	}
-	v := &visit{client: c, subject: session.Subject(found.Namespace, found.Name, session.VerbIO), id: reply.Session}
-	v.life, v.end = context.WithCancelCause(ctx)
-	go v.keepAlive()
-	return v, nil
+	subject := session.Subject(found.Namespace, found.Name, session.VerbIO)
+	s := &userSession{client: c, pod: TargetOf(found), subject: subject, id: reply.Session}
+	s.life, s.end = context.WithCancelCause(ctx)
+	go s.keepAlive()
+	return s, nil
 }
 
-// keepAlive speaks for a user whose reader is stalled, or who has no connection
-// just now, and notices the pod's end.
-func (v *visit) keepAlive() {
-	for {
-		select {
-		case <-v.life.Done():
-			return
-		case <-time.After(keepEvery):
-		}
-		if _, err := v.ask(v.life, session.Request{Op: session.Keep}); err != nil {
-			v.end(err)
+// keepAlive keeps the session open while it carries no data, and ends it when the pod has ended.
+func (s *userSession) keepAlive() {
+	for backoff.Sleep(s.life, keepEvery) {
+		if _, err := s.ask(s.life, session.Request{Op: session.Keep}); err != nil {
+			s.end(err)
 		}
 	}
 }
 
-func (v *visit) close() {
-	v.end(context.Canceled)
-	v.part(session.Request{Op: session.Close})
+func (s *userSession) close() {
+	s.end(context.Canceled)
+	s.part(session.Request{Op: session.Close})
 }
 
-// part tries only briefly: the cell ends an idle session by itself.
-func (v *visit) part(request session.Request) {
+// part sends a last request, and tries only briefly: the cell ends an idle session by itself.
+func (s *userSession) part(request session.Request) {
 	ctx, cancel := context.WithTimeout(context.Background(), partingLimit)
 	defer cancel()
-	_, _ = v.ask(ctx, request)
+	_, _ = s.ask(ctx, request)
 }
 
-// ask repeats a request until the cell has something to say to it.
-func (v *visit) ask(ctx context.Context, request session.Request) (session.Response, error) {
-	request.Session = v.id
-	message := &nats.Msg{Subject: v.subject, Data: request.Encode()}
+// ask repeats a request for as long as the cell answers Again.
+func (s *userSession) ask(ctx context.Context, request session.Request) (session.Response, error) {
+	request.Session = s.id
+	message := &nats.Msg{Subject: s.subject, Data: request.Encode()}
 	for {
-		body, err := v.client.exchange(ctx, session.HeldFor, message)
+		body, err := s.client.exchange(ctx, session.HeldFor, message)
 		if err != nil {
 			return nil, err
 		}
@@ -97,48 +94,49 @@ func (v *visit) ask(ctx context.Context, request session.Request) (session.Respo
 	}
 }
 
-// stream runs a process, or a connection to port, to its end.
-func (v *visit) stream(ctx context.Context, port int32, streams Streams, onEOF func() error) (int, error) {
+// stream runs a process, or a connection to port, to its end. onSignal gets the frames EOF and Joined.
+func (s *userSession) stream(ctx context.Context, port int32, streams Streams, onSignal func(session.Frame) error) (int, error) {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	defer context.AfterFunc(v.life, func() { stop(context.Cause(v.life)) })()
+	defer context.AfterFunc(s.life, func() { stop(context.Cause(s.life)) })()
 
-	v.starting.Lock()
-	v.started++
-	number := v.started
-	_, err := v.ask(ctx, session.Request{Op: session.Start, Stream: number, Port: port})
-	v.starting.Unlock()
-	defer v.part(session.Request{Op: session.Abort, Stream: number})
+	s.starting.Lock()
+	s.started++
+	number := s.started
+	_, err := s.ask(ctx, session.Request{Op: session.Start, Stream: number, Port: port})
+	s.starting.Unlock()
+	defer s.part(session.Request{Op: session.Abort, Stream: number})
 	if err != nil {
 		return 0, err
 	}
 	if streams.Stdin != nil {
 		go func() {
-			if err := v.send(ctx, number, streams.Stdin); err != nil {
+			if err := s.send(ctx, number, streams.Stdin); err != nil {
 				stop(err)
 			}
 		}()
 	}
-	go v.resize(ctx, number, streams.Resize)
-	code, err := v.receive(ctx, number, streams, onEOF)
+	go s.resize(ctx, number, streams.Resize)
+	code, err := s.receive(ctx, number, streams, onSignal)
 	if err != nil {
 		return 0, cmp.Or(context.Cause(ctx), err)
 	}
 	return code, nil
 }
 
-// send fails only if stdin does. What goes wrong at the cell, receive will hear.
-func (v *visit) send(ctx context.Context, stream uint64, stdin io.Reader) error {
+// send fails only if reading stdin does. A failure at the cell is left for receive to report.
+func (s *userSession) send(ctx context.Context, stream uint64, stdin io.Reader) error {
 	buffer := make([]byte, session.MaxData)
 	request := session.Request{Op: session.Write, Stream: stream}
 	write := func() bool {
 		request.Seq++
-		_, err := v.ask(ctx, request)
+		_, err := s.ask(ctx, request)
 		return err == nil
 	}
 	for {
 		n, err := stdin.Read(buffer)
-		if request.Data = buffer[:n]; n > 0 && !write() {
+		request.Data = buffer[:n]
+		if n > 0 && !write() {
 			return nil
 		}
 		if errors.Is(err, io.EOF) {
@@ -152,31 +150,23 @@ func (v *visit) send(ctx context.Context, stream uint64, stdin io.Reader) error 
 	}
 }
 
-func (v *visit) resize(ctx context.Context, stream uint64, sizes <-chan commands.WindowSize) {
-	for {
-		select {
-		case size, open := <-sizes:
-			if !open {
-				return
-			}
-			_, _ = v.ask(ctx, session.Request{Op: session.Resize, Stream: stream, Size: size}) // As for send.
-		case <-ctx.Done():
-			return
-		}
+func (s *userSession) resize(ctx context.Context, stream uint64, sizes <-chan commands.WindowSize) {
+	for size := range session.Sizes(ctx, sizes) {
+		_, _ = s.ask(ctx, session.Request{Op: session.Resize, Stream: stream, Size: size}) // receive reports any failure at the cell.
 	}
 }
 
-func (v *visit) receive(ctx context.Context, stream uint64, streams Streams, onEOF func() error) (int, error) {
+func (s *userSession) receive(ctx context.Context, stream uint64, streams Streams, onSignal func(session.Frame) error) (int, error) {
 	for seq := uint64(1); ; seq++ {
-		frames, err := v.ask(ctx, session.Request{Op: session.Read, Stream: stream, Seq: seq})
+		frames, err := s.ask(ctx, session.Request{Op: session.Read, Stream: stream, Seq: seq})
 		for i := 0; err == nil && i < len(frames); i++ {
 			switch frame := frames[i]; {
 			case frame.Kind == session.Stdout && streams.Stdout != nil:
 				_, err = streams.Stdout.Write(frame.Data)
 			case frame.Kind == session.Stderr && streams.Stderr != nil:
 				_, err = streams.Stderr.Write(frame.Data)
-			case frame.Kind == session.EOF && onEOF != nil:
-				err = onEOF()
+			case frame.Kind == session.EOF || frame.Kind == session.Joined:
+				err = onSignal(frame)
 			case frame.Kind == session.Failure:
 				err = errors.New(string(frame.Data))
 			case frame.Kind == session.Exit:

@@ -9,25 +9,23 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/commands"
-	"github.com/cellactor/cellactor/internal/podspec"
+	"github.com/cellactor/cellactor/internal/kube/podspec"
 )
 
-// listAbove is the number of pods above which one listing beats a query each.
+// listAbove is the number of pods above which one listing is faster than a query for each pod.
 const listAbove = 8
 
-// Track yields the present state of each of the pods and then each change, and
-// ends when all are deleted or have expired. It asks nothing per change, so it suits many pods.
-// Of each pod it needs the namespace, the name and the UID.
+// Track yields the present state of each pod and then each change, until all the pods are deleted or have
+// expired. It sends no query for a change, so it suits many pods. Each pod needs its namespace, name and UID.
 func (c *Client) Track(ctx context.Context, pods ...commands.Get) iter.Seq2[commands.PodState, error] {
-	return func(yield func(commands.PodState, error) bool) {
+	return iterate(func(emit func(commands.PodState) error) error {
 		if len(pods) == 0 {
-			return
+			return nil
 		}
-		t := &tracker{client: c, emit: emitter(yield), states: map[string]commands.PodState{}, namespace: pods[0].Namespace}
+		t := &tracker{client: c, emit: emit, states: map[string]commands.PodState{}, namespace: pods[0].Namespace}
 		for _, pod := range pods {
 			if pod.UID == "" {
-				finish(yield, commands.Refuse(commands.Invalid, "the pod %q cannot be tracked without its UID", pod.Name))
-				return
+				return commands.Refuse(commands.Invalid, "the pod %q cannot be tracked without its UID", pod.Name)
 			}
 			t.states[pod.UID] = commands.PodState{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID}
 		}
@@ -38,8 +36,8 @@ func (c *Client) Track(ctx context.Context, pods ...commands.Get) iter.Seq2[comm
 		if len(pods) == 1 {
 			subject, resync = podStates(t.namespace, pods[0].Name), resyncOne
 		}
-		finish(yield, c.follow(ctx, subject, resync, t))
-	}
+		return c.follow(ctx, subject, resync, t)
+	})
 }
 
 type tracker struct {

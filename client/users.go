@@ -17,11 +17,8 @@ func (c *Client) RemoveUser(ctx context.Context, name string) (commands.Reply, e
 	return command(ctx, c, commands.RemoveUser, commands.UserName{Name: name}, WriteOptions{})
 }
 
-// Users lists them in order of name.
+// Users lists the users in order of name.
 func (c *Client) Users(ctx context.Context) ([]events.User, error) {
-	list, err := request[commands.UserList](ctx, c, commands.ListUsers, nil, struct{}{})
-	if err != nil {
-		return nil, err
-	}
-	return list.Items, nil
+	list, err := valueOf(request[commands.UserList](ctx, c, commands.ListUsers, nil, struct{}{}))
+	return list.Items, err
 }

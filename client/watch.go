@@ -15,12 +15,11 @@ import (
 
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/fieldset"
+	"github.com/cellactor/cellactor/internal/kube/fieldset"
 )
 
-// WatchPods yields the selected pods, and from then on those whose state has
-// changed; quick changes may show as one. In its last appearance a pod
-// IsGone. The sequence ends only with an error, such as ctx's.
+// WatchPods yields the selected pods, and from then on the pods whose state has changed. Quick changes may
+// show as one. IsGone holds for a pod's last appearance. The sequence ends only with an error, such as ctx's.
 func (c *Client) WatchPods(ctx context.Context, selection Selection) iter.Seq2[[]*corev1.Pod, error] {
 	return watch(ctx, c, podStates(selection.Namespace, ""), selection, source[*corev1.Pod]{
 		list:   c.Pods,
@@ -38,14 +37,16 @@ func (c *Client) WatchNodes(ctx context.Context, selection Selection) iter.Seq2[
 		isGone: func(node *corev1.Node) bool { return NodeStage(node) == commands.StageTerminated },
 		asGone: func(node *corev1.Node) *corev1.Node {
 			node = node.DeepCopy()
-			node.Status.Conditions = []corev1.NodeCondition{{Type: commands.StageCondition, Status: corev1.ConditionTrue, Reason: string(commands.StageTerminated)}}
+			node.Status.Conditions = []corev1.NodeCondition{
+				{Type: commands.StageCondition, Status: corev1.ConditionTrue, Reason: string(commands.StageTerminated)},
+			}
 			return node
 		},
 	})
 }
 
-// podStates matches any namespace or name where none is given. It does so too
-// for one that could break the subject, which a query then refuses.
+// podStates gives the subject of pods' state messages. An empty namespace or name becomes a wildcard.
+// So does a name that would break the subject; the query that follows refuses it.
 func podStates(namespace, name string) string {
 	token := func(text string) string {
 		if strings.ContainsFunc(text, func(r rune) bool { return r <= ' ' || r == '>' }) {
@@ -59,7 +60,9 @@ func podStates(namespace, name string) string {
 // asDeleted stands in for a pod whose name has been taken again.
 func asDeleted(pod *corev1.Pod) *corev1.Pod {
 	pod = pod.DeepCopy()
-	pod.Status.Conditions = []corev1.PodCondition{{Type: commands.StageCondition, Status: corev1.ConditionTrue, Reason: string(commands.StageDeleted)}}
+	pod.Status.Conditions = []corev1.PodCondition{
+		{Type: commands.StageCondition, Status: corev1.ConditionTrue, Reason: string(commands.StageDeleted)},
+	}
 	return pod
 }
 
@@ -89,20 +92,18 @@ func nameOf(object metav1.Object) objectName {
 }
 
 func watch[T metav1.Object](ctx context.Context, c *Client, subject string, selection Selection, from source[T]) iter.Seq2[[]T, error] {
-	return func(yield func([]T, error) bool) {
+	return iterate(func(emit func([]T) error) error {
 		byLabel, err := labels.Parse(selection.LabelSelector)
 		if err != nil {
-			finish(yield, commands.RefuseField("labelSelector", "%v", err))
-			return
+			return commands.RefuseField("labelSelector", "%v", err)
 		}
 		byField, err := fields.ParseSelector(selection.FieldSelector)
 		if err != nil {
-			finish(yield, commands.RefuseField("fieldSelector", "%v", err))
-			return
+			return commands.RefuseField("fieldSelector", "%v", err)
 		}
-		w := &watcher[T]{source: from, selection: selection, byLabel: byLabel, byField: byField, emit: emitter(yield)}
-		finish(yield, c.follow(ctx, subject, resyncMany, w))
-	}
+		w := &watcher[T]{source: from, selection: selection, byLabel: byLabel, byField: byField, emit: emit}
+		return c.follow(ctx, subject, resyncMany, w)
+	})
 }
 
 func (w *watcher[T]) sync(ctx context.Context) error {

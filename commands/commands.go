@@ -1,6 +1,8 @@
 // Package commands is what users can ask over NATS, and what they get back.
 package commands
 
+import "github.com/cellactor/cellactor/events"
+
 // The subjects of commands. Each works as a request and as a bare publish.
 const (
 	// CreatePod takes a manifest of one or more v1 Pods, as JSON or YAML.
@@ -29,7 +31,7 @@ const (
 	UncordonNode = "cell.cmd.node.uncordon"
 	DrainNode    = "cell.cmd.node.drain"
 	DeleteNode   = "cell.cmd.node.delete"
-	// CreateToken takes a Token, and its reply has one.
+	// CreateToken takes a Token, and its reply has the join token.
 	CreateToken = "cell.cmd.token.create"
 	// Down deletes every pod, ends every cell, and then stops the controller.
 	// It answers at once with what remains, and may be repeated to see progress.
@@ -72,8 +74,8 @@ const KeysAnnotation = "cellactor/keys"
 const (
 	// HeaderMessageID makes a command safe to repeat for ten minutes.
 	HeaderMessageID = "Nats-Msg-Id"
-	// HeaderTry counts the tries of one HeaderMessageID. One that a later has overtaken is
-	// dropped, so that it cannot take effect after its sender has heard a refusal.
+	// HeaderTry numbers the tries of one HeaderMessageID. A try that arrives after a later try is dropped,
+	// so that it cannot take effect after its sender has heard a refusal.
 	HeaderTry = "Cellactor-Try"
 	// HeaderDryRun, set to "true", gives a command's answer without its effect.
 	HeaderDryRun = "Cellactor-Dry-Run"
@@ -98,8 +100,7 @@ type Delete struct {
 type Get struct {
 	Namespace string `json:"namespace,omitempty"`
 	Name      string `json:"name"`
-	// UID, if set, must match. With it, a deleted pod is still found until its
-	// name is taken again, and an expired one after that too.
+	// UID, if set, must match. With a UID, a deleted pod is found until its name is used again, and an expired pod is found even after that.
 	UID string `json:"uid,omitempty"`
 }
 
@@ -113,8 +114,18 @@ type List struct {
 	Continue string `json:"continue,omitempty"`
 }
 
-// A WindowSize is a terminal's, in characters.
+// A WindowSize is the size of a terminal, in characters.
 type WindowSize struct {
 	Width  uint16 `json:"width"`
 	Height uint16 `json:"height"`
+}
+
+// CommandSubject gives the subject of a command about a kind, such as "apply" or "delete".
+func CommandSubject(kind events.Kind, verb string) string {
+	return "cell.cmd." + string(kind) + "." + verb
+}
+
+// QuerySubject gives the subject of a query about a kind, such as "get" or "list".
+func QuerySubject(kind events.Kind, verb string) string {
+	return "cell.query." + string(kind) + "." + verb
 }

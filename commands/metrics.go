@@ -19,7 +19,7 @@ type PodMetrics struct {
 type ContainerMetrics struct {
 	Name  string              `json:"name"`
 	Usage corev1.ResourceList `json:"usage"`
-	// CPUSeconds is all the time that it has had since it started.
+	// CPUSeconds is the CPU time that the container has used since it started.
 	CPUSeconds float64 `json:"cpuSeconds,omitempty"`
 }
 

@@ -5,8 +5,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// A Host is a machine of the user's that is expected to join. It needs a name, an
-// address or both; without a name, its address gives one.
+// A Host is a machine of the user's that is expected to join. It needs a name, an address or both. A
+// missing name is derived from the address.
 type Host struct {
 	Name string `json:"name,omitempty"`
 	// Address is an IP address. An agent that has it joins as this node.
@@ -17,7 +17,7 @@ type Host struct {
 	Capacity corev1.ResourceList `json:"capacity,omitempty"`
 }
 
-// A Node names one.
+// A Node names the node that a command is about.
 type Node struct {
 	Name string `json:"name"`
 }
@@ -47,9 +47,9 @@ type Drain struct {
 
 // Token asks for a token with which one host can join.
 type Token struct {
-	// TTL is how long it is good for: 15 minutes by default, and a day at most.
+	// TTL is how long the token is valid: 15 minutes by default, and a day at most.
 	TTL metav1.Duration `json:"ttl,omitzero"`
-	// Node, if set, is the only name that it is good for.
+	// Node, if set, is the only node name that the token is valid for.
 	Node string `json:"node,omitempty"`
 	// URL is where the host reaches the controller, if not at the controller's own address.
 	URL string `json:"url,omitempty"`

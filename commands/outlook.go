@@ -23,12 +23,12 @@ func (q Quote) String() string {
 	return fmt.Sprintf("%s, $%.4f an hour", cell, q.HourlyPrice)
 }
 
-// An Outlook is how the search for a waiting pod's cell stands, or the dispatch
-// step that a cloud holds up. It changes with each try, so it is not in the pod's commits.
+// An Outlook says what holds up a pod that waits for a cell, or for a cloud during its dispatch. It
+// changes with each try, so it is not in the pod's commits.
 type Outlook struct {
 	// Cell is what is being bought, or will be next.
 	Cell *Quote `json:"cell,omitempty"`
-	// Error is the last one, and Tries is how many in a row have failed with it.
+	// Error is the latest error, and Tries counts the tries in a row that have failed with it.
 	Error string `json:"error,omitempty"`
 	Tries int    `json:"tries,omitempty"`
 	// NextTry is absent while a try is under way.

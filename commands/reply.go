@@ -23,10 +23,12 @@ type Reply struct {
 	Cell *Quote `json:"cell,omitempty"`
 	// Token answers CreateToken. It is a secret.
 	Token string `json:"token,omitempty"`
-	// Session answers the opening of one.
+	// Session is the ID of a session that has been opened.
 	Session string `json:"session,omitempty"`
 	// Items has one reply for each object of a manifest that holds several.
 	Items []Reply `json:"items,omitempty"`
+	// Deleting answers DeletePods.
+	Deleting *Deleting `json:"deleting,omitempty"`
 	// Remaining answers Down.
 	Remaining *Remaining `json:"remaining,omitempty"`
 	// Archiving answers RecordArchive.
@@ -35,6 +37,8 @@ type Reply struct {
 	Data []byte `json:"data,omitempty"`
 	// Differences answer Resume. Warnings say if there are more than fit.
 	Differences []Difference `json:"differences,omitempty"`
+	// Trusted answers Resume too.
+	Trusted []Trusted `json:"trusted,omitempty"`
 }
 
 // Remaining counts what keeps the controller from stopping.
@@ -42,12 +46,14 @@ type Remaining struct {
 	Pods  int `json:"pods"`
 	Cells int `json:"cells"`
 	// Quarantined counts the pods and nodes that this build has to leave alone.
-	// They and their cells are in neither of the other counts.
+	// They and their cells are not counted in Pods and Cells.
 	Quarantined int `json:"quarantined,omitempty"`
 	// Unreached names the hosts that may still run pods which were written off.
 	Unreached []string `json:"unreached,omitempty"`
-	// Reconnecting says that those may yet be heard, since the controller has just started.
+	// Reconnecting says that the Unreached hosts may yet connect, since the controller has just started.
 	Reconnecting bool `json:"reconnecting,omitempty"`
+	// Searching says that the provider's machines are still being searched for orphans.
+	Searching bool `json:"searching,omitempty"`
 	// SetAside names the cells that only a user ends. They are not among Cells.
 	SetAside []string `json:"setAside,omitempty"`
 	// Trouble is one reason why the wait is long, if any is known.
@@ -55,7 +61,9 @@ type Remaining struct {
 }
 
 // None reports whether the controller has nothing left to wait for.
-func (r Remaining) None() bool { return r.Pods == 0 && r.Cells == 0 && !r.Reconnecting }
+func (r Remaining) None() bool {
+	return r.Pods == 0 && r.Cells == 0 && !r.Reconnecting && !r.Searching
+}
 
 // A Code classifies a refusal.
 type Code string

@@ -40,12 +40,12 @@ const (
 	StageBooting Stage = "Booting"
 	// StageExpected is a host whose agent has yet to be heard.
 	StageExpected Stage = "Expected"
-	// StageDraining still has a workload that it wants gone.
+	// StageDraining is a drained node that still has a workload.
 	StageDraining   Stage = "Draining"
 	StageIdle       Stage = "Idle"
 	StageClaimed    Stage = "Claimed"
 	StageTerminated Stage = "Terminated"
-	// StageSetAside is a cell that may have work that a restored log does not know of. Only a user ends it.
+	// StageSetAside is a cell that may have work that the log does not know of. Only a user ends it.
 	StageSetAside Stage = "SetAside"
 )
 
@@ -90,7 +90,7 @@ type NodeState struct {
 	Reason   string                 `json:"reason,omitempty"`
 	// Pod is a workload that it holds, as "namespace/name": on a host, the first.
 	Pod string `json:"pod,omitempty"`
-	// Workloads counts a host's.
+	// Workloads counts the workloads on a host.
 	Workloads     int       `json:"workloads,omitempty"`
 	Unschedulable bool      `json:"unschedulable,omitempty"`
 	Seq           uint64    `json:"seq"`

@@ -7,11 +7,11 @@ const (
 	// AddUser takes an events.User, and RemoveUser a UserName.
 	AddUser    = "cell.cmd.user.add"
 	RemoveUser = "cell.cmd.user.remove"
-	// ListUsers takes nothing, and gives a UserList. A confined admin sees only those within their namespaces.
+	// ListUsers takes nothing, and gives a UserList. A confined admin sees only the users within their namespaces.
 	ListUsers = "cell.query.user.list"
 )
 
-// A UserName names one.
+// A UserName names the user that a command is about.
 type UserName struct {
 	Name string `json:"name"`
 }

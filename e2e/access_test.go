@@ -19,7 +19,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/testbed"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
 )
 
 const (
@@ -66,7 +66,8 @@ func (s *site) watchMemory(pids map[string]int) (wantFlat func()) {
 		s.Helper()
 		for name, pid := range pids {
 			grown := peak(s, pid) - before[name]
-			if s.Logf("%s grew by %d MiB", name, grown>>20); grown > flat {
+			s.Logf("%s grew by %d MiB", name, grown>>20)
+			if grown > flat {
 				s.Errorf("the memory of %s is not flat", name)
 			}
 		}
@@ -129,7 +130,7 @@ func (s *site) inTerminal(name string, args ...string) *terminal {
 	term.resize(24, 80)
 	command := s.command(name, args...)
 	command.Stdin, command.Stdout, command.Stderr = near, near, near
-	command.SysProcAttr.Setsid, command.SysProcAttr.Setctty = true, true
+	command.SysProcAttr.Setctty = true
 	testbed.Must(s, command.Start())
 	s.Cleanup(func() { _ = command.Process.Kill() })
 	go func() {
@@ -199,14 +200,16 @@ func TestPortForwardCarriesBulkInFlatMemory(t *testing.T) {
 				_ = conn.(*net.TCPConn).CloseWrite()
 			}()
 			n, err := io.Copy(received, conn)
-			if <-written; err != nil || n != size || string(sent.Sum(nil)) != string(received.Sum(nil)) {
+			<-written
+			if err != nil || n != size || string(sent.Sum(nil)) != string(received.Sum(nil)) {
 				return fmt.Errorf("%d of %d bytes came back (%w)", n, size, err)
 			}
 			return nil
 		}
 		until(s, func() error { return echo(1000) })
 		wantFlat := s.watchMemory(map[string]int{
-			"the controller": s.controller.command.Process.Pid, "the agent": s.agentOf(pod.Spec.NodeName).Pid, "the client": forward.command.Process.Pid,
+			"the controller": s.controller.command.Process.Pid, "the agent": s.agentOf(pod.Spec.NodeName).Pid,
+			"the client": forward.command.Process.Pid,
 		})
 		testbed.Must(s, echo(bulk))
 		wantFlat()
@@ -234,7 +237,9 @@ func TestBulkOutputArrivesWholeInFlatMemory(t *testing.T) {
 		pod.Spec.Containers = append(pod.Spec.Containers, corev1.Container{Name: "keep", Image: s.busybox(), Command: []string{"sleep", "600"}})
 		s.apply(pod)
 		pod = s.awaitPhase("noisy", corev1.PodRunning)
-		wantFlat := s.watchMemory(map[string]int{"the controller": s.controller.command.Process.Pid, "the agent": s.agentOf(pod.Spec.NodeName).Pid})
+		wantFlat := s.watchMemory(map[string]int{
+			"the controller": s.controller.command.Process.Pid, "the agent": s.agentOf(pod.Spec.NodeName).Pid,
+		})
 		release()
 		s.runJob("meanwhile")
 		s.awaitPod("noisy", "done", func(pod *corev1.Pod) bool { return pod.Status.ContainerStatuses[0].State.Terminated != nil })

@@ -3,25 +3,31 @@
 package e2e
 
 import (
-	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/cellactor/cellactor/eventlog"
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/audit/audittest"
-	"github.com/cellactor/cellactor/internal/bus/bustest"
-	"github.com/cellactor/cellactor/internal/testbed"
+	"github.com/cellactor/cellactor/internal/control/natsserver/natstest"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
+	"github.com/cellactor/cellactor/internal/history/archive/store"
+	"github.com/cellactor/cellactor/internal/history/audit/audittest"
+	"github.com/cellactor/cellactor/internal/system/objects"
 )
 
 // giveHistory makes a log of so many jobs, before the first up.
 func (s *site) giveHistory(jobs int) {
-	server := bustest.Start(s, s.data.Store())
+	server := natstest.Start(s, s.data.Store())
 	defer server.Stop()
 	defer server.Conn.Close()
 	log, err := eventlog.Open(s.Context(), server.JS, 1)
 	testbed.Must(s, err)
 	audittest.Jobs(s, log, jobs, 500)
+}
+
+func (s *site) archiveStream() string {
+	return filepath.Join(s.data.Store(), "jetstream", "CTL", "streams", objects.StreamOf(store.Bucket))
 }
 
 func TestAnArchiveLosesNothingWhereverItIsKilled(t *testing.T) {
@@ -32,7 +38,7 @@ func TestAnArchiveLosesNothingWhereverItIsKilled(t *testing.T) {
 		checkpoint, history := s.run("audit", "verify").ok(), s.run("audit", "log", "-o", "jsonl").ok()
 		conn := s.connect()
 		stream := func() (last, held uint64) {
-			info, err := conn.Request("$JS.API.STREAM.INFO."+events.Stream, nil, testbed.Patience)
+			info, err := conn.Request("$JS.API.STREAM.INFO."+events.Stream, nil, testbed.Timeout)
 			testbed.Must(s, err)
 			state := decode[struct {
 				State struct {
@@ -49,7 +55,7 @@ func TestAnArchiveLosesNothingWhereverItIsKilled(t *testing.T) {
 			name string
 			come func() bool
 		}{
-			{"the file is begun", func() bool { files, _ := os.ReadDir(s.data.Archives()); return len(files) > 0 }},
+			{"the archive is begun", func() bool { return sizeOf(s, filepath.Join(s.archiveStream(), "msgs")) > 0 }},
 			{"the archive is recorded", func() bool { last, _ := stream(); return last > jobs*audittest.CommitsPerJob }},
 			{"some commits are purged", dropped(1000)},
 			{"most commits are purged", dropped(5000)},
@@ -61,7 +67,8 @@ func TestAnArchiveLosesNothingWhereverItIsKilled(t *testing.T) {
 			s.up("--provider", "fake")
 			conn = s.connect()
 			s.run("audit", "verify", "--checkpoint", checkpoint).exits(0)
-			equal(s, "after "+moment.name+", the export begins as it did", strings.HasPrefix(s.run("audit", "log", "-o", "jsonl").ok(), history), true)
+			equal(s, "after "+moment.name+", the export begins as it did",
+				strings.HasPrefix(s.run("audit", "log", "-o", "jsonl").ok(), history), true)
 			equal(s, "after "+moment.name+", something is quarantined", strings.Contains(s.controller.stderr.String(), "quarantined"), false)
 		}
 		s.run("audit", "archive").exits(0)

@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cellactor/cellactor/internal/audit/audittest"
-	"github.com/cellactor/cellactor/internal/testbed"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
+	"github.com/cellactor/cellactor/internal/history/audit/audittest"
 )
 
 // BenchmarkAudit times whole commands of the built program, against a running controller
@@ -46,9 +46,11 @@ func BenchmarkAudit(b *testing.B) {
 			each("story", 9, story)
 			each("backup", 1, "backup log.backup --key-file "+s.write("key", "a key of sixteen characters"))
 			each("restore", 1, "restore log.backup --key-file key --data-dir restored")
-			before := sizeOf(b, s.data.Store())
+			streams := filepath.Dir(s.archiveStream())
+			before := sizeOf(b, streams)
 			each("archive", 1, "audit archive")
-			b.Logf("the store went from %d to %d MiB, and the archive has %d MiB", before>>20, sizeOf(b, s.data.Store())>>20, sizeOf(b, s.data.Archives())>>20)
+			b.Logf("the store went from %d to %d MiB, and the archive has %d MiB",
+				before>>20, sizeOf(b, streams)>>20, sizeOf(b, s.archiveStream())>>20)
 			each("story-archived", 9, story)
 			each("cost-archived", 3, "audit cost --by namespace")
 		})

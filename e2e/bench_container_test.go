@@ -14,7 +14,7 @@ import (
 	specs "github.com/opencontainers/runtime-spec/specs-go"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/cellactor/cellactor/internal/testbed"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
 )
 
 const (
@@ -60,7 +60,8 @@ func (s *site) realPod(name string) *corev1.Pod {
 
 func (s *site) timePodman() []float64 {
 	testbed.NeedProgram(s, "podman")
-	pause := s.registry.Push(s, "pause:1", testbed.Image(s, v1.Config{Entrypoint: []string{"/bin/busybox", "sleep", "100000"}}, testbed.Layer(s, testbed.Dir("bin", 0o755), testbed.File("bin/busybox", 0o755, string(s.busyboxProgram())))))
+	pause := s.registry.Push(s, "pause:1", testbed.Image(s, v1.Config{Entrypoint: []string{"/bin/busybox", "sleep", "100000"}},
+		testbed.Layer(s, testbed.Dir("bin", 0o755), testbed.File("bin/busybox", 0o755, string(s.busyboxProgram())))))
 	s.env = append(s.env, "CONTAINERS_CONF="+s.write("containers.conf", fmt.Sprintf(`
 [containers]
 default_ulimits = []
@@ -78,7 +79,8 @@ infra_image = %q
 	testbed.Must(s, err)
 	podman := func(args ...string) {
 		s.Helper()
-		start(s, s.command("podman", append([]string{"--root", filepath.Join(s.home, "podman"), "--runroot", run, "--tmpdir", run + "/tmp"}, args...)...)).wait().ok()
+		start(s, s.command("podman",
+			append([]string{"--root", filepath.Join(s.home, "podman"), "--runroot", run, "--tmpdir", run + "/tmp"}, args...)...)).wait().ok()
 	}
 	s.Cleanup(func() {
 		podman("pod", "rm", "--all", "--force", "--time", "0")

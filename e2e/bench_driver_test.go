@@ -15,7 +15,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/commands"
-	"github.com/cellactor/cellactor/internal/testbed"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
 )
 
 // A driver is cellactor as a contender. It uses only the public subjects, with the admin's key.
@@ -88,7 +88,7 @@ func (d *driver) remove(client int, name string) error {
 }
 
 func (d *driver) ask(client int, subject string, body []byte) error {
-	reply, err := d.conns[client].Request(subject, body, testbed.Patience)
+	reply, err := d.conns[client].Request(subject, body, testbed.Timeout)
 	if err == nil && reply.Header.Get(commands.HeaderErrorCode) != "" {
 		return fmt.Errorf("%s: %s", subject, reply.Data)
 	}
@@ -97,7 +97,8 @@ func (d *driver) ask(client int, subject string, body []byte) error {
 
 // warm is a configuration whose pool has no room to refill.
 func warm(provider string, cells int, images ...string) string {
-	return fmt.Sprintf("{provider: %s, limits: {maxCells: %d}, warmPools: [{count: %[2]d, images: [%s]}]}", provider, cells, strings.Join(images, ","))
+	return fmt.Sprintf("{provider: %s, limits: {maxCells: %d}, warmPools: [{count: %[2]d, images: [%s]}]}",
+		provider, cells, strings.Join(images, ","))
 }
 
 const cold = "{provider: fake, limits: {maxCells: 1000000}}"

@@ -18,7 +18,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/cellactor/cellactor/internal/testbed"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
 )
 
 const (
@@ -98,7 +98,8 @@ func newRival(b *testing.B) *rival {
 // addNodes adds as few as hold the pods, which is the least work for the scheduler.
 func (r *rival) addNodes() {
 	const podsOnANode = 110
-	room := corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("64"), corev1.ResourceMemory: resource.MustParse("256Gi"), corev1.ResourcePods: *resource.NewQuantity(podsOnANode, resource.DecimalSI)}
+	room := corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("64"), corev1.ResourceMemory: resource.MustParse("256Gi"),
+		corev1.ResourcePods: *resource.NewQuantity(podsOnANode, resource.DecimalSI)}
 	for i := range burstPods/podsOnANode + 1 {
 		_, err := r.api.Nodes().Create(r.Context(), &corev1.Node{
 			ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("fake-", i)},
@@ -126,7 +127,8 @@ func (r *rival) playKubelets(ctx context.Context) {
 		if pod.Spec.NodeName == "" || phases[pod.Name] == pod.Status.Phase {
 			return
 		}
-		if phases[pod.Name] = pod.Status.Phase; pod.Status.Phase == corev1.PodRunning {
+		phases[pod.Name] = pod.Status.Phase
+		if pod.Status.Phase == corev1.PodRunning {
 			r.started <- pod.Name
 		} else {
 			writes.Go(func() { r.reportRunning(ctx, pod.DeepCopy()) })
@@ -143,7 +145,8 @@ func (r *rival) reportRunning(ctx context.Context, pod *corev1.Pod) {
 	pod.ResourceVersion, pod.Status.Phase = "", corev1.PodRunning
 	pod.Status.Conditions = append(pod.Status.Conditions, corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionTrue})
 	pod.Status.ContainerStatuses = []corev1.ContainerStatus{{
-		Name: "main", Image: pod.Spec.Containers[0].Image, Ready: true, State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.Now()}},
+		Name: "main", Image: pod.Spec.Containers[0].Image, Ready: true,
+		State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.Now()}},
 	}}
 	if _, err := r.api.Pods(pod.Namespace).UpdateStatus(ctx, pod, metav1.UpdateOptions{}); err != nil && ctx.Err() == nil {
 		r.Error(err)

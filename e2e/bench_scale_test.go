@@ -16,10 +16,10 @@ import (
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/agent"
 	"github.com/cellactor/cellactor/internal/agent/uplink"
-	"github.com/cellactor/cellactor/internal/config"
-	"github.com/cellactor/cellactor/internal/keys"
+	"github.com/cellactor/cellactor/internal/api/auth/keys"
+	"github.com/cellactor/cellactor/internal/control/config"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
 	"github.com/cellactor/cellactor/internal/provider/fake"
-	"github.com/cellactor/cellactor/internal/testbed"
 )
 
 var (
@@ -45,8 +45,10 @@ func BenchmarkScaleOfPods(b *testing.B) {
 	cores, commits := d.watchIdle(b)
 	board.state("idle: cores", cores, atMost(1.0/3))
 	board.state("idle: commits", commits, atMost(0))
-	board.state("cellactor get pod NAME: ms", median(inTurn(*benchRounds, func(int) { d.run("get", "pod", fmt.Sprint("first-", most/10, "-1")).ok("Running") })), atMost(100))
-	board.state("cellactor get pods, all of them: ms", median(inTurn(*benchRounds, func(int) { d.run("get", "pods").ok("Running") })), untargeted)
+	board.state("cellactor get pod NAME: ms",
+		median(inTurn(*benchRounds, func(int) { d.run("get", "pod", fmt.Sprint("first-", most/10, "-1")).ok("Running") })), atMost(100))
+	board.state("cellactor get pods, all of them: ms",
+		median(inTurn(*benchRounds, func(int) { d.run("get", "pods").ok("Running") })), untargeted)
 	seconds, mebibytes := d.timeRestarts(b)
 	board.state("from kill -9 to a create's reply: s", median(seconds), atMost(15))
 	board.state("peak MiB after that", median(mebibytes), atMost(3072))
@@ -95,17 +97,21 @@ func (d *driver) joinFakeCell(secret keys.JoinSecret, node string) error {
 	}
 	ca, _ := os.ReadFile(d.data.CA()) // Dial says if there is none.
 	log := slog.New(slog.DiscardHandler)
-	conn, err := uplink.Dial(filepath.Join(d.home, node+".nk"), uplink.Settings{Node: node, Token: token, URLFile: d.data.URL(), CA: ca}, log)
+	remote := uplink.Remote{URLFile: d.data.URL(), CA: ca, ServerName: keys.ControllerName, Node: node, Token: token}
+	conn, err := uplink.Dial(filepath.Join(d.home, node+".nk"), remote, log)
 	if err != nil {
 		return err
 	}
 	link := uplink.New(conn, log)
-	d.Cleanup(conn.Close)
-	d.Cleanup(link.Stop)
-	return link.Add(agent.Config{
+	d.Cleanup(link.Close)
+	if err := link.Listen(node); err != nil {
+		return err
+	}
+	link.Add(agent.Config{
 		Node: node, Heartbeat: config.Default().Health.Heartbeat.Duration, Info: events.NodeInfo{Architecture: runtime.GOARCH},
 		Runtime: fake.NewRuntime(d.Context(), link), Disk: &agent.Memory{},
 	})
+	return nil
 }
 
 // grow gives, for each wave, the milliseconds that a pod has taken.

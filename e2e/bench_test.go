@@ -19,7 +19,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/cellactor/cellactor/internal/testbed"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
 )
 
 // What the benchmarks of docs/performance.md have in common.
@@ -62,7 +62,8 @@ func together(b *testing.B, count int, do func(client, index int) error) {
 			}
 		})
 	}
-	if clients.Wait(); b.Failed() {
+	clients.Wait()
+	if b.Failed() {
 		b.FailNow()
 	}
 }
@@ -71,7 +72,7 @@ func receive(b *testing.B, names <-chan string, count int) {
 	for range count {
 		select {
 		case <-names:
-		case <-time.After(testbed.Patience):
+		case <-time.After(testbed.Timeout):
 			b.Fatal("a pod has not come to that state")
 		}
 	}
@@ -179,7 +180,8 @@ func (s scoreboard) state(what string, figure float64, t target) {
 // stage runs part of a benchmark once, so that what it has started is gone before the next.
 func stage(b *testing.B, name string, run func(*testing.B)) {
 	if !b.Run(name, func(b *testing.B) {
-		if b.ReportMetric(0, "ns/op"); b.N > 1 {
+		b.ReportMetric(0, "ns/op")
+		if b.N > 1 {
 			b.Fatal("run this with -benchtime 1x")
 		}
 		run(b)

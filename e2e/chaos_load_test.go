@@ -20,8 +20,8 @@ import (
 	"github.com/cellactor/cellactor/client"
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/protocol"
-	"github.com/cellactor/cellactor/internal/testbed"
+	"github.com/cellactor/cellactor/internal/api/protocol"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
 )
 
 // A load is the clients of a chaos run, and their records.
@@ -70,7 +70,9 @@ func startLoad(d *datacentre) *load {
 		l.clients.Wait()
 	})
 	for id := range quickClients + jobClients {
-		c, err := client.Connect(client.Config{URL: d.config.EC2.ControllerURL, CAFile: d.data.CA(), SeedFile: []string{d.data.AdminKey(), filepath.Join(d.home, "ci.nk")}[id%2]})
+		c, err := client.Connect(client.Config{
+			URL: d.config.EC2.ControllerURL, CAFile: d.data.CA(), SeedFile: []string{d.data.AdminKey(), filepath.Join(d.home, "ci.nk")}[id%2],
+		})
 		testbed.Must(d, err)
 		l.clients.Go(func() {
 			defer c.Close()
@@ -191,7 +193,8 @@ var names = porcupine.Model{
 	Init: func() any { return tenancy{} },
 	Step: func(state, input, output any) (bool, any) {
 		n, got := state.(tenancy), output.(answer)
-		switch free := n.uid == "" || n.deleted; {
+		free := n.uid == "" || n.deleted
+		switch {
 		case got.code == commands.AlreadyExists:
 			return !free, n
 		case got.code == commands.NotFound:
@@ -221,7 +224,7 @@ func (l *load) finish() {
 	}()
 	select {
 	case <-stopped:
-	case <-time.After(2 * testbed.Patience):
+	case <-time.After(2 * testbed.Timeout):
 		l.Fatalf("a client is stuck: %s", l.run("get", "pods"))
 	}
 	if !porcupine.CheckOperations(names, l.history) {
@@ -264,7 +267,8 @@ func (l *load) wantEachCommandOnce(commits []events.Commit) {
 	}
 	for _, operation := range l.history {
 		sent, got := operation.Input.(call), operation.Output.(answer)
-		if commit := unclaimed[got.seq]; got.code == "" && (commit.UID != got.uid || commit.Name != sent.name || slices.Contains(eventsIn(commit), "PodCreated") != sent.create) {
+		if commit := unclaimed[got.seq]; got.code == "" && (commit.UID != got.uid || commit.Name != sent.name ||
+			slices.Contains(eventsIn(commit), "PodCreated") != sent.create) {
 			l.Errorf("%+v was acknowledged as %+v, and the log has %+v", sent, got, commit)
 		}
 		delete(unclaimed, got.seq)

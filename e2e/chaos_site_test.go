@@ -21,12 +21,12 @@ import (
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
-	"github.com/cellactor/cellactor/internal/config"
-	"github.com/cellactor/cellactor/internal/datadir"
-	"github.com/cellactor/cellactor/internal/keys"
+	"github.com/cellactor/cellactor/internal/api/auth/keys"
+	"github.com/cellactor/cellactor/internal/control/config"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
 	"github.com/cellactor/cellactor/internal/provider/ec2"
 	"github.com/cellactor/cellactor/internal/provider/ec2/ec2test"
-	"github.com/cellactor/cellactor/internal/testbed"
+	"github.com/cellactor/cellactor/internal/system/datadir"
 )
 
 // A datacentre is an account whose controllers and servers are on a switch.
@@ -54,17 +54,20 @@ func newDatacentre(t *testing.T) *datacentre {
 	d.run("cluster-config", "--servers", strings.Join([]string{rackAddress(2), rackAddress(3), rackAddress(4)}, ","), "--out", "cluster").ok()
 	shared := datadir.Dir(filepath.Join(d.home, "cluster", "controller"))
 	d.data = shared
-	d.env = append(d.env, datadir.EnvVar+"="+string(shared), "AWS_ENDPOINT_URL=http://"+d.cloud.Expose(t, strings.TrimPrefix(*d.sdk.BaseEndpoint, "http://")))
+	d.env = append(d.env, datadir.EnvVar+"="+string(shared),
+		"AWS_ENDPOINT_URL=http://"+d.cloud.Expose(t, strings.TrimPrefix(*d.sdk.BaseEndpoint, "http://")))
 	d.config.Health = config.Default().Health
 	d.config.EC2.ControllerURL, _ = shared.Cluster()
 	d.config.EC2.AgentURL = d.serveAgent()
 	for n := range 3 {
-		d.servers = append(d.servers, d.addMember(scratch("nats-server"), "-c", fmt.Sprintf("cluster/nats-%d/nats.conf", n+1), "--http_port", "8222"))
+		d.servers = append(d.servers,
+			d.addMember(scratch("nats-server"), "-c", fmt.Sprintf("cluster/nats-%d/nats.conf", n+1), "--http_port", "8222"))
 	}
 	for n := range 2 {
 		dir := filepath.Join(d.home, fmt.Sprint("controller-", n+1))
 		testbed.Must(t, os.CopyFS(dir, os.DirFS(string(shared))))
-		d.controllers = append(d.controllers, d.addMember(d.program, "up", "--data-dir", dir, "--config", d.configFile(), "--metrics-listen", ":9464"))
+		d.controllers = append(d.controllers,
+			d.addMember(d.program, "up", "--data-dir", dir, "--config", d.configFile(), "--metrics-listen", ":9464"))
 	}
 	t.Cleanup(d.dismantle)
 	d.awaitWhole()
@@ -109,7 +112,8 @@ func (d *datacentre) dismantle() {
 		}
 		m.process().kill()
 		for i, run := range m.runs {
-			if said := run.stderr.String(); d.Failed() {
+			said := run.stderr.String()
+			if d.Failed() {
 				d.Logf("run %d at %s ended with:\n%s", i+1, m.address, lastLinesOf(said, 60))
 			}
 		}

@@ -72,7 +72,8 @@ func TestChaos(t *testing.T) {
 		load.awaitService()
 		outage := load.longestWait().Round(time.Millisecond)
 		t.Logf("fault %d, %s: the longest wait for an answer was %s", i+1, b.name, outage)
-		if outages[b.name] = append(outages[b.name], outage); outage > b.within && *chaosTimed {
+		outages[b.name] = append(outages[b.name], outage)
+		if outage > b.within && *chaosTimed {
 			t.Errorf("that is over %s", b.within)
 		}
 	}

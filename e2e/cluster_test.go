@@ -15,7 +15,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/commands"
-	"github.com/cellactor/cellactor/internal/testbed"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
 )
 
 // startServers runs the stock nats-server with what cluster-config writes, and makes the site one of their controllers'.
@@ -90,7 +90,8 @@ func TestFromTheEmbeddedServerToAClusterWithAStandby(t *testing.T) {
 		s.run("resume").ok()
 		s.run("get", "secrets").ok("db")
 		_, keyLine, _ := strings.Cut(viewer, "\n")
-		s.typed("sh "+s.write("as-viewer", keyLine+"cellactor get pods && nats sub --stream CELL_LOG --all --count 1")).wait().ok("before", "PodCreated")
+		asViewer := s.write("as-viewer", keyLine+"cellactor get pods && nats sub --stream CELL_LOG --all --count 1")
+		s.typed("sh "+asViewer).wait().ok("before", "PodCreated")
 
 		// A clean stop, a kill and a freeze each hand over, and the frozen one then stands by.
 		steady := s.startCounter("steady")
@@ -137,13 +138,14 @@ func TestAFullDiskRefusesPodsAndEndsThem(t *testing.T) {
 		testbed.Must(s, errors.Join(os.MkdirAll(s.data.Store(), 0o700), unix.Mount("tmpfs", s.data.Store(), "tmpfs", 0, "size=140m")))
 		s.up()
 		web := s.startCounter("web")
-		s.write(".local/state/cellactor/store/filler", strings.Repeat("x", 20<<20))
-		if refusal := s.request(s.connect(), commands.CreatePod, encode(s, s.job("job"))).Error; refusal == nil || refusal.Code != commands.Unavailable {
+		s.write(".local/state/cellactor/store/filler", strings.Repeat("x", 112<<20))
+		refusal := s.request(s.connect(), commands.CreatePod, encode(s, s.job("job"))).Error
+		if refusal == nil || refusal.Code != commands.Unavailable {
 			s.Errorf("a new pod gets %v", refusal)
 		}
 		web.wantUndisturbed()
 		s.run("down").ok()
-		testbed.Must(s, unix.Unmount(s.data.Store(), unix.MNT_DETACH))
+		testbed.Must(s, errors.Join(unix.Unmount(s.data.Store(), unix.MNT_DETACH), os.Remove(s.data.Seen())))
 	})
 }
 

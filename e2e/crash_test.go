@@ -10,7 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/commands"
-	"github.com/cellactor/cellactor/internal/testbed"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
 )
 
 // An event from each commit, of pod, launch or node, on the way to a job's end
@@ -76,7 +76,7 @@ func TestControllerKilledDuringADeletion(t *testing.T) {
 				s.up()
 				bystander, doomed := s.startCounter("bystander"), s.startCounter("doomed")
 				s.crashUpon(stage, "delete", "pod", "doomed", "--grace-period", "60", "--wait=false", "--ignore-not-found")
-				s.run("wait", "--for=delete", "pod/doomed", "--timeout", testbed.Patience.String()).ok()
+				s.run("wait", "--for=delete", "pod/doomed", "--timeout", testbed.Timeout.String()).ok()
 				doomed.wantWholeOutput()
 				s.wantReplayToMatch()
 				bystander.wantUndisturbed()

@@ -13,8 +13,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/cellactor/cellactor/internal/cell/network"
-	"github.com/cellactor/cellactor/internal/testbed"
+	"github.com/cellactor/cellactor/internal/agent/podruntime/network"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
 )
 
 // untilTerm is a script that calls under a name, and on TERM under NAME-stopping.
@@ -31,7 +31,9 @@ func (s *site) applyDaemonSet(version string, nodeSelector map[string]string) {
 		TypeMeta: metav1.TypeMeta{APIVersion: "apps/v1", Kind: "DaemonSet"}, ObjectMeta: metav1.ObjectMeta{Name: "logs"},
 		Spec: appsv1.DaemonSetSpec{
 			Selector: &metav1.LabelSelector{MatchLabels: labels},
-			Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels, Annotations: map[string]string{"version": version}}, Spec: pod.Spec},
+			Template: corev1.PodTemplateSpec{
+				ObjectMeta: metav1.ObjectMeta{Labels: labels, Annotations: map[string]string{"version": version}}, Spec: pod.Spec,
+			},
 		},
 	}), "apply", "-f", "-").ok()
 }
@@ -48,7 +50,8 @@ func (s *site) awaitDaemons(version string, nodes ...string) (pods []corev1.Pod)
 		for _, node := range nodes {
 			want = append(want, fmt.Sprint(node, " ", version, " ", corev1.PodRunning))
 		}
-		if slices.Sort(got); !slices.Equal(got, want) {
+		slices.Sort(got)
+		if !slices.Equal(got, want) {
 			return fmt.Errorf("the daemon pods are %q, want %q", got, want)
 		}
 		return nil

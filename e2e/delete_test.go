@@ -11,7 +11,7 @@ import (
 
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/testbed"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
 )
 
 const (
@@ -60,14 +60,16 @@ func (s *site) wantSuccessorUntouched(conn *nats.Conn, predecessor string) {
 }
 
 func TestANameIsReusedAfterADeletionInMidDispatch(t *testing.T) {
-	for _, stage := range []string{"PodCreated", "LaunchFilled", "NodeChosen", "SlotClaimed", "Bound", "StartAuthorized", "StepCompleted-start"} {
+	for _, stage := range []string{
+		"PodCreated", "LaunchFilled", "NodeChosen", "SlotClaimed", "Bound", "StartAuthorized", "StepCompleted-start",
+	} {
 		t.Run(stage, func(t *testing.T) {
 			onSite(t, func(s *site) {
 				s.up()
 				conn := s.connect()
 				var deleted *nats.Msg
 				var err error
-				awaitDelete := s.upon(stage, func() { deleted, err = conn.Request(deletePod, []byte(deleteJob), testbed.Patience) })
+				awaitDelete := s.upon(stage, func() { deleted, err = conn.Request(deletePod, []byte(deleteJob), testbed.Timeout) })
 				uid := s.createPredecessor(conn)
 				awaitDelete()
 				testbed.Must(s, err)

@@ -10,9 +10,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/commands"
-	"github.com/cellactor/cellactor/internal/config"
+	"github.com/cellactor/cellactor/internal/control/config"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
 	"github.com/cellactor/cellactor/internal/provider/ec2/ec2test"
-	"github.com/cellactor/cellactor/internal/testbed"
 )
 
 func (a *account) awaitSelfTermination(id string) {
@@ -48,7 +48,7 @@ func TestEC2ACellThatGetsNoAgentHasAShutdownScheduled(t *testing.T) {
 		a.background(program(), "apply", "-f", a.write("job.json", encode(a, a.job("job"))))
 		id := a.awaitInstance(1).ID
 		a.awaitConsole(id, "curl: ")
-		equal(a, "a shutdown is scheduled", a.fleet.FireShutdown(id), true)
+		equal(a, "a shutdown is scheduled", a.machines.FireShutdown(id), true)
 		a.awaitSelfTermination(id)
 
 		// Only the launch's repeat can tell its outcome, which a down would wait minutes for.
@@ -95,10 +95,10 @@ func TestEC2TheAgentRestartsUnderItsPod(t *testing.T) {
 		a.up()
 		web := a.startCounter("web")
 		for i, script := range []string{"systemctl restart cellactor", "kill -KILL $(cat /run/ec2test/units/cellactor.service.pid)"} {
-			if said, err := a.fleet.Exec(web.node, script); err != nil {
+			if said, err := a.machines.Exec(web.node, script); err != nil {
 				a.Fatalf("%s: %v: %s", script, err, said)
 			}
-			testbed.Eventually(a, "the agent runs again", func() bool { return strings.Count(a.fleet.Console(web.node), agentRuns) == i+2 })
+			testbed.Eventually(a, "the agent runs again", func() bool { return strings.Count(a.machines.Console(web.node), agentRuns) == i+2 })
 		}
 		web.wantUndisturbed()
 		a.awaitEmpty(1)

@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/cellactor/cellactor/internal/dev/testbed"
 	"github.com/cellactor/cellactor/internal/provider/ec2/ec2test"
-	"github.com/cellactor/cellactor/internal/testbed"
 )
 
 // cloudChanges are the calls that change anything in the life of a demanding pod.
@@ -48,7 +48,8 @@ func TestEC2TheChangesCoverEveryCall(t *testing.T) {
 			}
 		}
 		slices.Sort(made)
-		equal(a, "the calls that change anything", strings.Join(slices.Compact(made), " "), strings.Join(slices.Sorted(slices.Values(cloudChanges)), " "))
+		equal(a, "the calls that change anything", strings.Join(slices.Compact(made), " "),
+			strings.Join(slices.Sorted(slices.Values(cloudChanges)), " "))
 	})
 }
 

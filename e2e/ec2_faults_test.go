@@ -11,8 +11,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/cellactor/cellactor/internal/dev/testbed"
 	"github.com/cellactor/cellactor/internal/provider/ec2/ec2test"
-	"github.com/cellactor/cellactor/internal/testbed"
 )
 
 func (a *account) refusals(action, code string) int {
@@ -72,7 +72,9 @@ func TestEC2AHiddenInstanceIsEndedOnceItShows(t *testing.T) {
 		a.apply(a.job("job"))
 		a.instanceOf("job")
 		a.run("delete", "pod", "job", "--wait=false").ok()
-		testbed.Eventually(a, "EC2 has denied the instance", func() bool { return a.refusals("ec2:TerminateInstances", "InvalidInstanceID.NotFound") > 0 })
+		testbed.Eventually(a, "EC2 has denied the instance", func() bool {
+			return a.refusals("ec2:TerminateInstances", "InvalidInstanceID.NotFound") > 0
+		})
 		a.awaitListings(3)
 		equal(a, "nodes", len(a.nodes()), 1)
 		a.cloud.Reveal()

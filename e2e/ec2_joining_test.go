@@ -17,10 +17,10 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	"github.com/nats-io/nats.go"
 
-	"github.com/cellactor/cellactor/internal/keys"
+	"github.com/cellactor/cellactor/internal/api/auth/keys"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
 	"github.com/cellactor/cellactor/internal/provider/ec2/ec2test"
 	"github.com/cellactor/cellactor/internal/provider/ec2/identity"
-	"github.com/cellactor/cellactor/internal/testbed"
 )
 
 // joinAs logs in as an agent does, with an instance's document and the key in a file.
@@ -29,18 +29,19 @@ func (a *account) joinAs(id, keyFile string) error {
 	key, err := nats.NkeyOptionFromSeed(keyFile)
 	testbed.Must(a, err)
 	conn, err := nats.Connect(controllerURL, key, nats.Name(id),
-		nats.Token(identity.Token(a.cloud.SignedIdentity(id))), nats.RootCAs(a.data.CA()), nats.Timeout(testbed.Patience))
+		nats.Token(identity.Token(a.cloud.SignedIdentity(id))), nats.RootCAs(a.data.CA()), nats.Timeout(testbed.Timeout))
 	if err == nil {
 		conn.Close()
 	}
 	return err
 }
 
-// launchStranger gives an instance of the same account and another cluster.
-func (a *account) launchStranger() string {
+// launchUnknownMachine gives an instance of the same account and another cluster.
+func (a *account) launchUnknownMachine() string {
 	a.Helper()
 	reservation, err := ec2.NewFromConfig(a.sdk).RunInstances(a.Context(), &ec2.RunInstancesInput{
-		ImageId: new(ec2test.ImageAMD64), InstanceType: types.InstanceTypeT3Small, SubnetId: new(ec2test.SubnetA), MinCount: new(int32(1)), MaxCount: new(int32(1)),
+		ImageId: new(ec2test.ImageAMD64), InstanceType: types.InstanceTypeT3Small,
+		SubnetId: new(ec2test.SubnetA), MinCount: new(int32(1)), MaxCount: new(int32(1)),
 		TagSpecifications: []types.TagSpecification{{
 			ResourceType: types.ResourceTypeInstance, Tags: []types.Tag{{Key: new("cellactor/cluster"), Value: new("another")}},
 		}},
@@ -57,8 +58,8 @@ func (a *account) launchStranger() string {
 func TestEC2OnlyACellsOwnKeyJoinsWithItsDocument(t *testing.T) {
 	inAccount(t, func(a *account) {
 		a.up()
-		web, stranger := a.startCounter("web"), a.launchStranger()
-		seed, err := a.fleet.Exec(web.node, "cat /var/lib/cellactor/agent.nk")
+		web, unknownMachine := a.startCounter("web"), a.launchUnknownMachine()
+		seed, err := a.machines.Exec(web.node, "cat /var/lib/cellactor/agent.nk")
 		testbed.Must(a, err)
 		ownKey, otherKey := a.write("own.nk", seed), a.home+"/other.nk"
 		_, err = keys.User(otherKey)
@@ -72,7 +73,7 @@ func TestEC2OnlyACellsOwnKeyJoinsWithItsDocument(t *testing.T) {
 
 		until(a, func() error { return a.joinAs(web.node, ownKey) })
 		wantRefused("a replay with another key", web.node, otherKey)
-		wantRefused("another cluster's instance", stranger, otherKey)
+		wantRefused("another cluster's instance", unknownMachine, otherKey)
 		a.controller.kill()
 		a.up()
 		wantRefused("a replay after a restart", web.node, otherKey)
@@ -80,7 +81,7 @@ func TestEC2OnlyACellsOwnKeyJoinsWithItsDocument(t *testing.T) {
 		equal(a, "nodes", len(a.nodes()), 1)
 		web.wantUndisturbed()
 		a.run("down").ok()
-		equal(a, "the stranger's state", a.cloud.Instance(stranger).State, ec2test.Running)
+		equal(a, "the stranger's state", a.cloud.Instance(unknownMachine).State, ec2test.Running)
 	})
 }
 
@@ -98,8 +99,9 @@ func TestEC2AnAgentWithTheWrongDigestNeverRuns(t *testing.T) {
 			}
 		}))
 		a.Cleanup(host.Close)
-		a.fleet.ShareLoopback(host.Listener.Addr().String())
-		a.cloud.AddInstanceEnv("CURL_CA_BUNDLE=" + a.write("host.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: host.Certificate().Raw}))))
+		a.machines.ShareLoopback(host.Listener.Addr().String())
+		a.cloud.AddInstanceEnv("CURL_CA_BUNDLE=" + a.write("host.pem",
+			string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: host.Certificate().Raw}))))
 		a.config.EC2.AgentURL = host.URL + "/agent-{arch}"
 		a.up()
 
@@ -107,7 +109,7 @@ func TestEC2AnAgentWithTheWrongDigestNeverRuns(t *testing.T) {
 		a.awaitEmpty(2)
 		first := a.awaitInstance(1).ID
 		a.awaitSelfTermination(first)
-		if said := a.fleet.Console(first); !strings.Contains(said, "did NOT match") || strings.Contains(said, "impostor") {
+		if said := a.machines.Console(first); !strings.Contains(said, "did NOT match") || strings.Contains(said, "impostor") {
 			a.Errorf("the first instance printed:\n%s", said)
 		}
 	})

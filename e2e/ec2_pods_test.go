@@ -13,8 +13,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/cellactor/cellactor/internal/dev/testbed"
 	"github.com/cellactor/cellactor/internal/provider/ec2/ec2test"
-	"github.com/cellactor/cellactor/internal/testbed"
 )
 
 // serveGreeting is a line of a script that answers on port 8080.
@@ -22,7 +22,7 @@ const serveGreeting = "mkdir /www; echo hello >/www/index.html; httpd -p 8080 -h
 
 func (a *account) wantGreetingAt(address string) {
 	a.Helper()
-	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: testbed.Patience / 4}
+	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: testbed.Timeout / 4}
 	answer, err := client.Get("http://" + address + ":8080/")
 	testbed.Must(a, err)
 	defer answer.Body.Close()
@@ -51,7 +51,8 @@ func (a *account) wantFittedAsDemanded(got ec2test.Instance) {
 	equal(a, "the metadata options", got.Metadata, ec2test.MetadataOptions{Tokens: "required", Endpoint: "enabled", HopLimit: 2})
 	equal(a, "the source check", got.SourceDestCheck, false)
 	for _, table := range []string{ec2test.RouteTableA, ec2test.MainRouteTable} {
-		if want := (ec2test.Route{Table: table, Destination: cloudRoute, InterfaceID: got.InterfaceID, InstanceID: got.ID}); !slices.Contains(a.cloud.Routes(), want) {
+		want := ec2test.Route{Table: table, Destination: cloudRoute, InterfaceID: got.InterfaceID, InstanceID: got.ID}
+		if !slices.Contains(a.cloud.Routes(), want) {
 			a.Errorf("the routes are %v, and lack %v", a.cloud.Routes(), want)
 		}
 	}
@@ -71,7 +72,9 @@ func TestEC2APodWithEveryAnnotation(t *testing.T) {
 		})
 		pod := demanding(a.script("web", corev1.RestartPolicyAlways, "set -e", "trap 'exit 0' TERM",
 			"ip address add "+routed+"/32 dev lo", serveGreeting, a.witness.call("web"), "sleep 3600 & wait"))
-		pod.Spec.Containers[0].SecurityContext = &corev1.SecurityContext{Capabilities: &corev1.Capabilities{Add: []corev1.Capability{"NET_ADMIN"}}}
+		pod.Spec.Containers[0].SecurityContext = &corev1.SecurityContext{
+			Capabilities: &corev1.Capabilities{Add: []corev1.Capability{"NET_ADMIN"}},
+		}
 		pod.Labels = map[string]string{"team": "search", "Name": "mine", "cellactor/cluster": "mine", "app.kubernetes.io/name": "web"}
 		a.apply(pod)
 		a.witness.await("web", 1)
@@ -127,7 +130,8 @@ func TestEC2APodOnTheHostsNetworkWithKipsAnnotations(t *testing.T) {
 func TestEC2RunBuysWhatItsFlagsAskFor(t *testing.T) {
 	inAccount(t, func(a *account) {
 		a.up()
-		ran := a.run("run", "job", "--image", a.busybox(), "--cpu", "3", "--memory", "10Gi", "--spot", "--rm", "--", "sh", "-c", "echo hello; exit 3")
+		ran := a.run("run", "job", "--image", a.busybox(), "--cpu", "3", "--memory", "10Gi",
+			"--spot", "--rm", "--", "sh", "-c", "echo hello; exit 3")
 		equal(a, "the output", ran.exits(3).stdout, "hello\n")
 		a.awaitEmpty(1)
 		instance := a.awaitInstance(1)

@@ -15,8 +15,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ecr"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/cellactor/cellactor/internal/dev/testbed"
 	"github.com/cellactor/cellactor/internal/provider/ec2/ec2test"
-	"github.com/cellactor/cellactor/internal/testbed"
 )
 
 const (
@@ -61,7 +61,7 @@ func (a *account) wantNoTokenShown(name string) {
 		"the controller's output": a.controller.stdout.String() + a.controller.stderr.String(),
 	}
 	for _, instance := range a.cloud.Instances() {
-		places[instance.ID] = instance.UserData + a.fleet.Console(instance.ID)
+		places[instance.ID] = instance.UserData + a.machines.Console(instance.ID)
 	}
 	_ = filepath.WalkDir(string(a.data), func(path string, _ fs.DirEntry, _ error) error {
 		data, _ := os.ReadFile(path) // a directory holds nothing

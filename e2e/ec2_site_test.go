@@ -14,10 +14,10 @@ import (
 	"github.com/aws/aws-sdk-go-v2/credentials"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/cellactor/cellactor/internal/config"
+	"github.com/cellactor/cellactor/internal/control/config"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
 	"github.com/cellactor/cellactor/internal/provider/ec2"
 	"github.com/cellactor/cellactor/internal/provider/ec2/ec2test"
-	"github.com/cellactor/cellactor/internal/testbed"
 )
 
 const (
@@ -29,11 +29,11 @@ const (
 // An account is a site whose cells are the stand-in's instances.
 type account struct {
 	*site
-	cloud *ec2test.Cloud
-	fleet *ec2test.Fleet
-	sdk   aws.Config
+	cloud    *ec2test.Cloud
+	machines *ec2test.Fleet
+	sdk      aws.Config
 	// config is read anew by each command that takes one.
-	config config.Config
+	config ec2Settings
 }
 
 // inAccount is onSite for EC2. However the test ends, down must leave nothing to pay for.
@@ -52,10 +52,10 @@ func inAccount(t *testing.T, test func(*account)) {
 }
 
 func newAccount(t *testing.T) *account {
-	a := &account{site: newBareSite(t), cloud: ec2test.New(), config: config.Default()}
+	a := &account{site: newBareSite(t), cloud: ec2test.New(), config: ec2Settings{config.Default(), ec2.DefaultConfig()}}
 	a.sdk = sdkFor(a.cloud.Serve(t))
-	a.fleet = a.cloud.Boot(t)
-	a.fleet.ShareLoopback(a.registry.Host)
+	a.machines = a.cloud.Boot(t)
+	a.machines.ShareLoopback(a.registry.Host)
 	// Compressing the agent would be much of each test's work.
 	a.write(".curlrc", `header = "Accept-Encoding: identity"`)
 	a.cloud.AddInstanceEnv("CURL_HOME=" + a.home)
@@ -66,7 +66,7 @@ func newAccount(t *testing.T) *account {
 	settings := &a.config.EC2
 	settings.Subnets, settings.SecurityGroups = []string{ec2test.SubnetA, ec2test.SubnetB}, []string{ec2test.DefaultGroup}
 	settings.ControllerURL, settings.IdentityCertificate = controllerURL, a.write("identity.pem", string(a.cloud.IdentityCertificate()))
-	settings.Allow = config.EC2Allow{
+	settings.Allow = ec2.Allow{
 		InstanceProfiles: []string{ec2test.ReaderProfile}, SecurityGroups: []string{ec2test.WebGroup}, Routes: []string{cloudRoute},
 	}
 	return a
@@ -163,7 +163,7 @@ const agentRuns = "the agent is running"
 
 func (a *account) awaitConsole(id, text string) {
 	a.Helper()
-	testbed.Eventually(a, fmt.Sprintf("%s has printed %q", id, text), func() bool { return strings.Contains(a.fleet.Console(id), text) })
+	testbed.Eventually(a, fmt.Sprintf("%s has printed %q", id, text), func() bool { return strings.Contains(a.machines.Console(id), text) })
 }
 
 // sdkFor is for a test's own calls, and takes nothing from the environment.
@@ -172,4 +172,10 @@ func sdkFor(endpoint string) aws.Config {
 		Region: ec2test.Region, BaseEndpoint: &endpoint,
 		Credentials: credentials.NewStaticCredentialsProvider(ec2test.AccessKey, ec2test.SecretKey, ""),
 	}
+}
+
+// ec2Settings are a configuration file with the section ec2.
+type ec2Settings struct {
+	config.Config
+	EC2 ec2.Config `json:"ec2"`
 }

@@ -10,9 +10,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cellactor/cellactor/internal/dev/testbed"
+	"github.com/cellactor/cellactor/internal/dev/testbed/manual"
 	"github.com/cellactor/cellactor/internal/provider/ec2/ec2test"
-	"github.com/cellactor/cellactor/internal/testbed"
-	"github.com/cellactor/cellactor/internal/testbed/manual"
 )
 
 func usage(t testing.TB, example string) string {
@@ -32,7 +32,8 @@ func TestExamples(t *testing.T) {
 		r.pipe("{apiVersion: v1, kind: ConfigMap, metadata: {name: pages}}", "apply", "-f", "-").ok()
 		r.run("wait", "--for=jsonpath={.status.containerStatuses[0].ready}=false", "pod/web", "--timeout", "1m").ok()
 
-		r.follow(usage(r, "daemonset.yaml"), prints("load created"), prints("rolled out"), prints("load"), staysAfter(r.pod("web").Spec.NodeName+" has the load"))
+		r.follow(usage(r, "daemonset.yaml"), prints("load created"), prints("rolled out"),
+			prints("load"), staysAfter(r.pod("web").Spec.NodeName+" has the load"))
 		r.run("wait", "--for=condition=Ready", "pod/web", "--timeout", "1m").ok()
 		equal(r, "restarts", r.pod("web").Status.ContainerStatuses[0].RestartCount, 0)
 	})
@@ -48,7 +49,8 @@ func fetch(t testing.TB, url string) string {
 			return err
 		}
 		defer response.Body.Close()
-		if body, err = io.ReadAll(response.Body); response.StatusCode != http.StatusOK {
+		body, err = io.ReadAll(response.Body)
+		if response.StatusCode != http.StatusOK {
 			return fmt.Errorf("%s gives %s: %s", url, response.Status, body)
 		}
 		return err
@@ -65,7 +67,8 @@ func TestEC2Example(t *testing.T) {
 			return string(text)
 		}
 		own := strings.NewReplacer(
-			"subnet-0a1b2c3d", ec2test.SubnetA, "subnet-4e5f6a7b", ec2test.SubnetB, "sg-0a1b2c3d", ec2test.DefaultGroup, "172.31.0.10", ec2test.RouterAddress,
+			"subnet-0a1b2c3d", ec2test.SubnetA, "subnet-4e5f6a7b", ec2test.SubnetB,
+			"sg-0a1b2c3d", ec2test.DefaultGroup, "172.31.0.10", ec2test.RouterAddress,
 		).Replace(read("ec2/cellactor.yaml"))
 		// AWS has not signed the stand-in's identity documents.
 		r.write("examples/ec2/cellactor.yaml", own+"  identityCertificate: "+a.config.EC2.IdentityCertificate+"\n")

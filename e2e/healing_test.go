@@ -13,8 +13,8 @@ import (
 
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/config"
-	"github.com/cellactor/cellactor/internal/testbed"
+	"github.com/cellactor/cellactor/internal/control/config"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
 )
 
 // These tests run with the default health settings. Where one sleeps, that is
@@ -135,7 +135,7 @@ func TestAFrozenControllerEvictsNobody(t *testing.T) {
 	onSite(t, func(s *site) {
 		s.up()
 		// One agent has heartbeats waiting when the controller wakes. The other, as
-		// on a laptop that slept, has none, and only a fresh allowance saves it.
+		// on a laptop that slept, has none, and only a fresh grace period saves it.
 		awake, asleep := s.startCounter("awake"), s.startCounter("asleep")
 		thawAgent := s.freeze(s.agentOf(asleep.node))
 		thawController := s.freeze(s.controller.command.Process)

@@ -12,8 +12,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/commands"
-	"github.com/cellactor/cellactor/internal/config"
-	"github.com/cellactor/cellactor/internal/testbed"
+	"github.com/cellactor/cellactor/internal/control/config"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
 )
 
 func TestAHostsAgentRestartsUnderItsPod(t *testing.T) {
@@ -31,7 +31,7 @@ func TestAHostsAgentRestartsUnderItsPod(t *testing.T) {
 		))
 		before := h.awaitPhase("job", corev1.PodRunning).Status.ContainerStatuses[0]
 		h.background(program(), "logs", "-f", "job").awaitOutput("\n10\n")
-		keeper, shell := h.keeper().PID, h.shellOf("began")
+		shim, shell := h.shim().PID, h.shellOf("began")
 
 		// The first restart finds the container printing, and the second finds it gone.
 		h.agent.kill()
@@ -49,7 +49,7 @@ func TestAHostsAgentRestartsUnderItsPod(t *testing.T) {
 		equal(t, "the container", after.ContainerID, before.ContainerID)
 		equal(t, "the exit code", after.State.Terminated.ExitCode, 7)
 		equal(t, "the starts", h.witness.count("began"), 1)
-		equal(t, "the keeper", h.keeper().PID, keeper)
+		equal(t, "the keeper", h.shim().PID, shim)
 		var want strings.Builder
 		for i := range lines {
 			fmt.Fprintln(&want, i+1)
@@ -60,7 +60,7 @@ func TestAHostsAgentRestartsUnderItsPod(t *testing.T) {
 	})
 }
 
-func TestADeadKeeperIsReplacedAndLeavesNothingOfItsPods(t *testing.T) {
+func TestADeadShimIsReplacedAndLeavesNothingOfItsPods(t *testing.T) {
 	onRack(t, func(r *rack) {
 		r.up()
 		h := r.join("box", "--slots", "2")
@@ -74,8 +74,8 @@ func TestADeadKeeperIsReplacedAndLeavesNothingOfItsPods(t *testing.T) {
 		if len(h.remains()) == 0 {
 			t.Error("the check for remains sees nothing of running pods")
 		}
-		keeper := h.keeper().PID
-		testbed.Must(t, syscall.Kill(keeper, syscall.SIGKILL))
+		shim := h.shim().PID
+		testbed.Must(t, syscall.Kill(shim, syscall.SIGKILL))
 		for name, shell := range shells {
 			r.awaitGone(shell)
 			equal(t, name+"'s phase", r.awaitStage(name, commands.StageFinished).Status.Phase, corev1.PodFailed)
@@ -83,7 +83,7 @@ func TestADeadKeeperIsReplacedAndLeavesNothingOfItsPods(t *testing.T) {
 		}
 		r.runJob("after")
 		equal(t, "what is left", strings.Join(h.remains(), " "), "")
-		if h.keeper().PID == keeper {
+		if h.shim().PID == shim {
 			t.Error("there is no new keeper")
 		}
 	})
@@ -95,7 +95,7 @@ func TestAServiceRunsAgainAfterItsHostsReboot(t *testing.T) {
 		h := r.join("box")
 		web := r.startCounter("web")
 		h.agent.kill()
-		testbed.Must(t, syscall.Kill(h.keeper().PID, syscall.SIGKILL))
+		testbed.Must(t, syscall.Kill(h.shim().PID, syscall.SIGKILL))
 		h.start()
 		r.awaitGone(web.pid)
 		r.witness.await("web", 2)
@@ -111,6 +111,7 @@ func TestOnlyADeletionStopsAHostsPods(t *testing.T) {
 
 		r.controller.kill()
 		testbed.Must(t, os.Rename(r.data.Store(), r.data.Store()+".kept"))
+		testbed.Must(t, os.RemoveAll(r.data.Seen()))
 		r.up()
 		h.agent.awaitOutput("the controller does not know this host")
 		h.agent.kill()

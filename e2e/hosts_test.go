@@ -17,9 +17,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/cellactor/cellactor/commands"
-	"github.com/cellactor/cellactor/internal/keys"
+	"github.com/cellactor/cellactor/internal/api/auth/keys"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
 	"github.com/cellactor/cellactor/internal/provider/local"
-	"github.com/cellactor/cellactor/internal/testbed"
 )
 
 func onNode(name string, pod *corev1.Pod) *corev1.Pod {
@@ -28,7 +28,9 @@ func onNode(name string, pod *corev1.Pod) *corev1.Pod {
 }
 
 func wantingEveryCPU(pod *corev1.Pod) *corev1.Pod {
-	pod.Spec.Containers[0].Resources.Requests = corev1.ResourceList{corev1.ResourceCPU: *resource.NewQuantity(int64(runtime.NumCPU()), resource.DecimalSI)}
+	pod.Spec.Containers[0].Resources.Requests = corev1.ResourceList{
+		corev1.ResourceCPU: *resource.NewQuantity(int64(runtime.NumCPU()), resource.DecimalSI),
+	}
 	return pod
 }
 
@@ -100,10 +102,10 @@ func TestAHostIsToldWhyItCannotJoin(t *testing.T) {
 		unreachable := lost.launch(lost.agentCommand("--token", fresh, "--url", rackAddress(1)+":4300"))
 		r.addHost().start("--token", used, "--name", "first")
 
-		wrong, err := keys.ParseInvitation(fresh)
+		wrong, err := keys.ParseJoinToken(fresh)
 		testbed.Must(t, err)
 		foreign := wrong
-		wrong.Ticket = keys.JoinSecret("another secret").Ticket(wrong.ID)
+		wrong.SignedID = keys.JoinSecret("another secret").SignedID(wrong.ID)
 		authority, err := keys.LoadAuthority(filepath.Join(t.TempDir(), "ca.key"))
 		testbed.Must(t, err)
 		foreign.CA = authority.DER()
@@ -146,15 +148,21 @@ func TestAHostIsToldWhyItCannotJoin(t *testing.T) {
 func TestAStaticHostJoinsByItsAddressAndComesBeforeACell(t *testing.T) {
 	onRack(t, func(r *rack) {
 		h := r.addHost()
-		r.config.Provider, r.config.Nodes.Static = local.Name, []commands.Host{{Name: "expected", Address: h.address, Labels: map[string]string{"rack": "a"}}}
+		r.config.Provider, r.config.Nodes.Static = local.Name, []commands.Host{
+			{Name: "expected", Address: h.address, Labels: map[string]string{"rack": "a"}},
+		}
 		r.up()
-		r.awaitNode("expected", "listed, and not Ready", func(node *corev1.Node) bool { return node.Status.Conditions[0].Status != corev1.ConditionTrue })
+		r.awaitNode("expected", "listed, and not Ready", func(node *corev1.Node) bool {
+			return node.Status.Conditions[0].Status != corev1.ConditionTrue
+		})
 		command, token := h.agentCommand(), r.token()
 		command.Env = append(command.Env, "CELLACTOR_TOKEN="+token)
 		h.agent = h.launch(command)
 		node := r.awaitReady("expected", corev1.ConditionTrue)
-		equal(t, "the node", fmt.Sprint(node.Labels["rack"], node.Status.Addresses[0].Address, node.Status.Capacity.Cpu()), fmt.Sprint("a", h.address, runtime.NumCPU()))
-		if environment, err := os.ReadFile(fmt.Sprintf("/proc/%d/environ", h.keeper().PID)); err != nil || strings.Contains(string(environment), token) {
+		equal(t, "the node", fmt.Sprint(node.Labels["rack"], node.Status.Addresses[0].Address, node.Status.Capacity.Cpu()),
+			fmt.Sprint("a", h.address, runtime.NumCPU()))
+		environment, err := os.ReadFile(fmt.Sprintf("/proc/%d/environ", h.shim().PID))
+		if err != nil || strings.Contains(string(environment), token) {
 			t.Errorf("the keeper has the token, or %v", err)
 		}
 
@@ -184,10 +192,10 @@ func TestDrainingAndDeletingHosts(t *testing.T) {
 
 		key, err := os.ReadFile(filepath.Join(b.dir, "agent.nk"))
 		testbed.Must(t, err)
-		keeper := b.keeper().PID
+		shim := b.shim().PID
 		r.run("delete", "node", "b").ok()
 		b.agent.wait().exits(1, "node b was deleted", "new --token")
-		r.awaitGone(keeper)
+		r.awaitGone(shim)
 		equal(t, "the graceful stops", r.witness.count("web-stopping"), 2)
 		equal(t, "what the deletion left", strings.Join(slices.Concat(b.remains(), glob(b.dir, "*.json"), glob(b.dir, "*.nk")), " "), "")
 		b.runAgent().exits(1, "this host has not joined")

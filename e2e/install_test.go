@@ -13,7 +13,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/cellactor/cellactor/internal/testbed"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
 )
 
 const (
@@ -28,7 +28,7 @@ func (s *site) build(dir string, env []string, name string, args ...string) {
 	command := exec.Command(name, args...)
 	command.Dir, command.Env = dir, append(os.Environ(), env...)
 	// With a cold cache, most of this is the compiler's.
-	start(s, command).waitFor(10 * testbed.Patience).ok()
+	start(s, command).waitFor(10 * testbed.Timeout).ok()
 }
 
 // use has the site's commands find cellactor in dir, and the tests' own nowhere.
@@ -38,18 +38,20 @@ func (s *site) use(dir string) {
 
 // onThisMachine moves a script's directories of the system into the home.
 func onThisMachine(script string) string {
-	return strings.NewReplacer(" /usr/local/", " $HOME/usr/local/", " /etc/", " $HOME/etc/", " /var/lib/", " $HOME/var/lib/", "amd64", runtime.GOARCH).Replace(script)
+	return strings.NewReplacer(" /usr/local/", " $HOME/usr/local/", " /etc/", " $HOME/etc/",
+		" /var/lib/", " $HOME/var/lib/", "amd64", runtime.GOARCH).Replace(script)
 }
 
 func TestInstallFromAnArchive(t *testing.T) {
 	onSite(t, func(s *site) {
 		testbed.NeedRoot(s)
 		testbed.NeedProgram(s, "systemd-analyze")
-		s.build("..", nil, "go", "run", "./internal/dist", "-version", released, "-platforms", "linux/"+runtime.GOARCH, "-o", s.home)
+		s.build("..", nil, "go", "run", "./internal/dev/dist", "-version", released, "-platforms", "linux/"+runtime.GOARCH, "-o", s.home)
 		r := s.newReader()
 		r.follow("mkdir -p usr/local/bin etc/systemd/system", succeeds)
 		r.use(filepath.Join(s.home, "usr/local/bin"))
-		r.follow(onThisMachine(block(r, installPage, "sha256sum")), prints(".tar.gz: OK"), succeeds, succeeds, succeeds, prints(versionLine), prints("runc"))
+		r.follow(onThisMachine(block(r, installPage, "sha256sum")), prints(".tar.gz: OK"),
+			succeeds, succeeds, succeeds, prints(versionLine), prints("runc"))
 
 		data := filepath.Join(s.home, "var/lib/cellactor")
 		r.follow(onThisMachine(block(r, installPage, "controller.env")), succeeds, succeeds, isReady, prints("No "))

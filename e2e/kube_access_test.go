@@ -19,7 +19,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	stats "k8s.io/kubelet/pkg/apis/stats/v1alpha1"
 
-	"github.com/cellactor/cellactor/internal/testbed"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
 )
 
 // callKubelet gives the status and the body of a request to the kubelet API.
@@ -62,7 +62,9 @@ func TestKubeletAPIAsksTheClusterWhoMay(t *testing.T) {
 				k.Errorf("%s gets %d for %s, want %d: %s", who, got, path, status, body)
 			}
 		}
-		for _, path := range []string{logs, exec, "/attach/default/web/main", "/portForward/default/web", "/pods", "/stats/summary", "/metrics/resource", "/healthz", "/"} {
+		for _, path := range []string{
+			logs, exec, "/attach/default/web/main", "/portForward/default/web", "/pods", "/stats/summary", "/metrics/resource", "/healthz", "/",
+		} {
 			want(http.StatusUnauthorized, "an anonymous caller", path, "")
 			want(http.StatusUnauthorized, "a made-up token", path, "made-up")
 			want(http.StatusUnauthorized, "another cluster's admin", path, "", forged)
@@ -70,8 +72,10 @@ func TestKubeletAPIAsksTheClusterWhoMay(t *testing.T) {
 			want(http.StatusForbidden, "a user without a role", path, "", outsider)
 		}
 		for path, status := range map[string]int{
-			logs: http.StatusOK, "/metrics/resource": http.StatusOK, "/pods": http.StatusOK, exec: http.StatusForbidden, "/stats/summary": http.StatusForbidden,
-			logs + "?tailLines=many": http.StatusBadRequest, logs + "?limitBytes=-1": http.StatusBadRequest, "/containerLogs/default/%2A/main": http.StatusBadRequest,
+			logs: http.StatusOK, "/metrics/resource": http.StatusOK, "/pods": http.StatusOK,
+			exec: http.StatusForbidden, "/stats/summary": http.StatusForbidden,
+			logs + "?tailLines=many": http.StatusBadRequest, logs + "?limitBytes=-1": http.StatusBadRequest,
+			"/containerLogs/default/%2A/main": http.StatusBadRequest,
 		} {
 			want(status, "the reader", path, reader)
 			want(status, "a member of readers", path, "", member)
@@ -79,18 +83,26 @@ func TestKubeletAPIAsksTheClusterWhoMay(t *testing.T) {
 	})
 }
 
+// joinReachably is join with a kubelet API that the API server can reach.
+func (k *kube) joinReachably() {
+	testbed.NeedRoot(k)
+	const address = "192.0.2.7" // The API server is no proxy to loopback.
+	k.background("ip", "address", "add", address, "dev", "lo").wait().ok()
+	k.join("--listen", ":10250", "--node-ip", address)
+}
+
 func TestKubectlReachesAPod(t *testing.T) {
 	onKube(t, func(k *kube) {
-		testbed.NeedRoot(k)
-		const address = "192.0.2.7" // The API server is no proxy to loopback.
-		k.background("ip", "address", "add", address, "dev", "lo").wait().ok()
-		k.join("--listen", ":10250", "--node-ip", address)
-		pod := k.script("web", corev1.RestartPolicyAlways, "seq 3", "mkdir /www; seq 200000 > /www/page; httpd -p 127.0.0.1:8080 -h /www", k.witness.call("web"), "cat")
+		k.joinReachably()
+		pod := k.script("web", corev1.RestartPolicyAlways, "seq 3",
+			"mkdir /www; seq 200000 > /www/page; httpd -p 127.0.0.1:8080 -h /www", k.witness.call("web"), "cat")
 		pod.Spec.Containers[0].Stdin = true
 		k.launch(pod)
 
 		k.await("1\n2\n3\n", "logs", "web")
-		for flag, want := range map[string]string{"--tail=0": "", "--tail=1": "3\n", "--limit-bytes=3": "1\n2", "--since-time=2100-01-01T00:00:00Z": "", "--since=1h": "1\n2\n3\n"} {
+		for flag, want := range map[string]string{
+			"--tail=0": "", "--tail=1": "3\n", "--limit-bytes=3": "1\n2", "--since-time=2100-01-01T00:00:00Z": "", "--since=1h": "1\n2\n3\n",
+		} {
 			equal(k, "logs "+flag, k.kubectl("logs", "web", flag).ok(), want)
 		}
 		k.kubectl("logs", "web", "--timestamps").ok("Z 3\n")
@@ -123,11 +135,13 @@ func TestKubectlReachesAPod(t *testing.T) {
 
 		summary := decode[stats.Summary](k, k.kubectl("get", "--raw", "/api/v1/nodes/cellactor/proxy/stats/summary").ok())
 		used := summary.Pods[0].Containers[0]
-		if used.Name != "main" || *used.Memory.WorkingSetBytes == 0 || *used.CPU.UsageCoreNanoSeconds == 0 || *summary.Node.CPU.UsageCoreNanoSeconds != *used.CPU.UsageCoreNanoSeconds {
+		if used.Name != "main" || *used.Memory.WorkingSetBytes == 0 || *used.CPU.UsageCoreNanoSeconds == 0 ||
+			*summary.Node.CPU.UsageCoreNanoSeconds != *used.CPU.UsageCoreNanoSeconds {
 			k.Errorf("the summary is %s", encode(k, summary))
 		}
 		k.kubectl("get", "--raw", "/api/v1/nodes/cellactor/proxy/metrics/resource").ok(
-			`container_cpu_usage_seconds_total{container="main",namespace="default",pod="web"} `, "container_start_time_seconds{", "pod_memory_working_set_bytes{", "node_memory_working_set_bytes ")
+			`container_cpu_usage_seconds_total{container="main",namespace="default",pod="web"} `, "container_start_time_seconds{",
+			"pod_memory_working_set_bytes{", "node_memory_working_set_bytes ")
 
 		follower := k.background("kubectl", "logs", "-f", "web")
 		attached := k.command("kubectl", "attach", "-i", "web")
@@ -138,11 +152,20 @@ func TestKubectlReachesAPod(t *testing.T) {
 		fmt.Fprintln(typed, "hello")
 		attach.awaitOutput("hello\n")
 		follower.awaitOutput("3\nhello\n")
+		python := k.background(testbed.NeedProgram(k, "python-kubernetes"), inRepository(k, "e2e/testdata/kubeclient.py"))
+		equal(k, "what the Python client got", python.wait().ok(), `exec ('hello\n', 'trouble\n', 3)
+terminal ('both\r\n', '', 0)
+upload ('uploaded', '', 0)
+attach echoed
+forward 200000
+logs echoed
+`)
 		k.kubectl("delete", "pod", "web", "--now").ok()
 		follower.wait().ok()
 		attach.wait()
 
-		k.ctl(k)("6 7", "run", "once", "-i", "--rm", "--restart=Never", "--image", k.busybox(), "--", "sh", "-c", "read a b; echo $((a*b)); exit 5").exits(5, "42")
+		k.ctl(k)("6 7", "run", "once", "-i", "--rm", "--restart=Never", "--image", k.busybox(),
+			"--", "sh", "-c", "read a b; echo $((a*b)); exit 5").exits(5, "42")
 		after := decode[stats.Summary](k, k.kubectl("get", "--raw", "/api/v1/nodes/cellactor/proxy/stats/summary").ok())
 		if len(after.Pods) > 0 || *after.Node.CPU.UsageCoreNanoSeconds < *summary.Node.CPU.UsageCoreNanoSeconds {
 			k.Errorf("without pods the summary is %s", encode(k, after))

@@ -6,11 +6,13 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/nats-io/nats.go/jetstream"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/client"
 	"github.com/cellactor/cellactor/commands"
-	"github.com/cellactor/cellactor/internal/testbed"
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
 )
 
 func TestKubeSurvivesKills(t *testing.T) {
@@ -55,18 +57,36 @@ func TestKubeSurvivesKills(t *testing.T) {
 	}
 }
 
+func TestKubeMarksANeverPodWithItsLog(t *testing.T) {
+	onKube(t, func(k *kube) {
+		k.join()
+		js, err := jetstream.New(k.connect())
+		testbed.Must(k, err)
+		stream, err := js.Stream(k.Context(), events.Stream)
+		testbed.Must(k, err)
+		const marks = `jsonpath={.status.conditions[?(@.reason=="Sending")].message}{"\n"}`
+		watch := k.accompany([]string{"kubectl", "get", "pods", "--watch", "-v", "6", "-o", marks})
+		watch.awaitOutput("watch=true")
+		k.submit(encode(k, k.job("job")))
+		watch.awaitOutput("with the log " + stream.CachedInfo().Config.Metadata[events.ClusterIDKey] + "\n")
+		k.wantRanOnce("job")
+		k.kubectl("delete", "pod", "job").ok()
+		k.awaitNothingLeft()
+	})
+}
+
 func TestKubeNodeFollowsTheController(t *testing.T) {
 	onKube(t, func(k *kube) {
 		k.startNode("--node-labels", "pool=cells", "--capacity", "pods=7")
-		k.awaitNodeReady("False")
-		node := decode[corev1.Node](k, k.kubectl("get", "node", "cellactor", "-o", "json").ok())
+		node := k.awaitController(false)
 		equal(k, "the label", node.Labels["pool"], "cells")
 		equal(k, "the capacity", node.Status.Allocatable.Pods().Value(), 7)
 		equal(k, "the taint", node.Spec.Taints[0].ToString(), "virtual-kubelet.io/provider=cellactor:NoSchedule")
 		k.await("cellactor", "get", "lease", "-n", "kube-node-lease", "cellactor")
 		k.kubectl("taint", "node", "cellactor", "virtual-kubelet.io/provider-").ok()
+		k.kubectl("taint", "node", "cellactor", "theirs:PreferNoSchedule").ok()
 		k.up()
-		k.awaitNodeReady("True")
+		equal(k, "the taint that is left", k.awaitController(true).Spec.Taints[0].Key, "theirs")
 
 		k.launch(k.service("web", corev1.RestartPolicyNever))
 		seen := k.watchPods()
@@ -74,11 +94,14 @@ func TestKubeNodeFollowsTheController(t *testing.T) {
 		early := k.job("early")
 		early.Spec.NodeName = "cellactor"
 		k.submit(encode(k, early))
-		k.awaitNodeReady("False")
+		k.awaitController(false)
+		k.submit(encode(k, k.job("late")))
+		k.awaitEvent("late", "untolerated taint")
 		k.kubectl("logs", "web").exits(1)
 		k.up("--listen", "127.0.0.1:4999")
-		k.awaitNodeReady("True")
+		k.awaitController(true)
 		k.awaitStatus("early", corev1.PodSucceeded)
+		k.awaitStatus("late", corev1.PodSucceeded)
 		k.awaitField("web", `.status.conditions[?(@.type=="Ready")].status`, "True")
 		if strings.Contains(seen(), "Failed") {
 			k.Errorf("an outage failed a pod:\n%s", seen())
@@ -86,7 +109,7 @@ func TestKubeNodeFollowsTheController(t *testing.T) {
 
 		k.kubectl("delete", "pods", "--all").ok()
 		k.kubectl("delete", "node", "cellactor").ok()
-		k.awaitNodeReady("True")
+		k.awaitController(true)
 		k.submit(`{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "real"}}`)
 		k.background(scratch("cellactor-kubelet"), "--node-name", "real", "--listen", "127.0.0.1:0").wait().exits(1, "is not cellactor's")
 		k.awaitNothingLeft()

@@ -15,7 +15,7 @@ import (
 
 	"github.com/cellactor/cellactor/client"
 	"github.com/cellactor/cellactor/commands"
-	"github.com/cellactor/cellactor/internal/testbed"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
 )
 
 func TestKubePodCases(t *testing.T) {
@@ -43,13 +43,30 @@ func TestKubeJobsAndDeployments(t *testing.T) {
 		k.join()
 		k.submit(encode(k, batchv1.Job{
 			TypeMeta: metav1.TypeMeta{APIVersion: "batch/v1", Kind: "Job"}, ObjectMeta: metav1.ObjectMeta{Name: "job"},
-			Spec: batchv1.JobSpec{Completions: new(int32(20)), Parallelism: new(int32(10)), BackoffLimit: new(int32(0)), Template: templateOf(k.job("job"))},
+			Spec: batchv1.JobSpec{
+				Completions: new(int32(20)), Parallelism: new(int32(10)), BackoffLimit: new(int32(0)), Template: templateOf(k.job("job")),
+			},
 		}))
-		k.kubectl("wait", "--for=condition=Complete", "job/job", "--timeout=110s").ok()
+		k.awaitMany("wait", "--for=condition=Complete", "job/job")
 		equal(k, "the job's runs", k.witness.count("job"), 20)
 		equal(k, "its output", k.kubectl("logs", "-l", "app=job").ok(), strings.Repeat("before\nafter\n", 20))
 		k.awaitNoCells()
 		k.kubectl("delete", "job", "job").ok()
+
+		k.submit(encode(k, batchv1.Job{
+			TypeMeta: metav1.TypeMeta{APIVersion: "batch/v1", Kind: "Job"}, ObjectMeta: metav1.ObjectMeta{Name: "patient"},
+			Spec: batchv1.JobSpec{
+				BackoffLimit: new(int32(0)), Template: templateOf(k.service("patient", corev1.RestartPolicyNever)),
+				PodFailurePolicy: &batchv1.PodFailurePolicy{Rules: []batchv1.PodFailurePolicyRule{{
+					Action:          batchv1.PodFailurePolicyActionIgnore,
+					OnPodConditions: []batchv1.PodFailurePolicyOnPodConditionsPattern{{Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue}},
+				}}},
+			},
+		}))
+		k.witness.await("patient", 1)
+		k.run("drain", k.nodes()[0].Name, "--force").ok()
+		k.witness.await("patient", 2)
+		k.kubectl("delete", "job", "patient").ok()
 
 		template := templateOf(k.service("web", corev1.RestartPolicyAlways))
 		k.submit(encode(k, appsv1.Deployment{
@@ -58,7 +75,7 @@ func TestKubeJobsAndDeployments(t *testing.T) {
 		}))
 		roll := func(calls int, change ...string) {
 			k.kubectl(change...).ok()
-			k.kubectl("rollout", "status", "deployment/web", "--timeout=110s").ok()
+			k.awaitMany("rollout", "status", "deployment/web")
 			k.witness.await("web", calls)
 			equal(k, "the service's starts", k.witness.count("web"), calls)
 		}
@@ -66,7 +83,7 @@ func TestKubeJobsAndDeployments(t *testing.T) {
 		roll(6, "set", "env", "deployment/web", "VERSION=2")
 		equal(k, "the new version", k.kubectl("exec", "deployment/web", "--", "sh", "-c", "echo $VERSION").ok(), "2\n")
 		roll(6, "scale", "deployment/web", "--replicas=0")
-		k.kubectl("wait", "--for=delete", "pods", "-l", "app=web", "--timeout=110s").ok()
+		k.awaitMany("wait", "--for=delete", "pods", "-l", "app=web")
 		k.awaitNothingLeft()
 	})
 }
@@ -82,7 +99,8 @@ func TestKubeChangesAndRefusals(t *testing.T) {
 			k.await(stage, "describe", "pod", "web")
 		}
 		k.awaitField("web", `.status.conditions[?(@.type=="Ready")].reason`, "ReadinessGatesNotReady")
-		k.kubectl("patch", "pod", "web", "--subresource=status", "-p", `{"status":{"conditions":[{"type":"example.com/listed","status":"True"}]}}`).ok()
+		k.kubectl("patch", "pod", "web", "--subresource=status", "-p",
+			`{"status":{"conditions":[{"type":"example.com/listed","status":"True"}]}}`).ok()
 		k.awaitField("web", `.status.conditions[?(@.type=="Ready")].status`, "True")
 
 		k.kubectl("label", "pod", "web", "tier=front").ok()
@@ -94,14 +112,27 @@ func TestKubeChangesAndRefusals(t *testing.T) {
 		k.kubectl("debug", "web", "--image", k.busybox(), "--profile=general").ok()
 		k.awaitField("web", ".status.ephemeralContainerStatuses[0].state.waiting.message", "cannot be added")
 
-		for name, policy := range map[string]corev1.RestartPolicy{"refused-job": corev1.RestartPolicyNever, "refused-service": corev1.RestartPolicyAlways} {
+		for name, policy := range map[string]corev1.RestartPolicy{
+			"refused-job": corev1.RestartPolicyNever, "refused-service": corev1.RestartPolicyAlways,
+		} {
 			pod := k.service(name, policy)
-			pod.Spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{NFS: &corev1.NFSVolumeSource{Server: "files", Path: "/"}}}}
+			pod.Spec.Volumes = []corev1.Volume{
+				{Name: "data", VolumeSource: corev1.VolumeSource{NFS: &corev1.NFSVolumeSource{Server: "files", Path: "/"}}},
+			}
 			k.submit(encode(k, pod))
 			k.awaitEvent(name, "spec.volumes[0].nfs")
 		}
 		equal(k, "the refused job's reason", k.awaitStatus("refused-job", corev1.PodFailed).Status.Reason, "Refused")
 		equal(k, "the refused service's phase", k.clusterPod("refused-service").Status.Phase, corev1.PodPending)
+
+		windows, unsafe := k.service("windows", corev1.RestartPolicyAlways), k.service("unsafe", corev1.RestartPolicyNever)
+		windows.Spec.OS = &corev1.PodOS{Name: corev1.Windows}
+		unsafe.Spec.SecurityContext = &corev1.PodSecurityContext{Sysctls: []corev1.Sysctl{{Name: "kernel.msgmax", Value: "9999"}}}
+		for reason, pod := range map[string]*corev1.Pod{"PodOSNotSupported": windows, "SysctlForbidden": unsafe} {
+			k.submit(encode(k, pod))
+			equal(k, "the reason of "+pod.Name, k.awaitStatus(pod.Name, corev1.PodFailed).Status.Reason, reason)
+			k.kubectl("delete", "pod", pod.Name).ok()
+		}
 
 		template := templateOf(k.service("daemon", corev1.RestartPolicyAlways))
 		k.submit(encode(k, appsv1.DaemonSet{
@@ -135,7 +166,7 @@ func TestKubeTouchesOnlyItsOwnPods(t *testing.T) {
 		k.kubectl("delete", "pod", "orphan", "--force").ok()
 		k.submit(encode(k, namesake))
 		k.restartNode()
-		k.run("wait", "--for=delete", "pod/orphan", "--timeout", testbed.Patience.String()).ok()
+		k.run("wait", "--for=delete", "pod/orphan", "--timeout", testbed.Timeout.String()).ok()
 		k.awaitField("shared", ".status.reason", "NameTaken")
 		equal(k, "the native pod's process", k.shellOf("shared"), native.pid)
 		k.run("delete", "pod", "shared", "--wait=false").ok()
@@ -149,9 +180,9 @@ func TestKubeTouchesOnlyItsOwnPods(t *testing.T) {
 		second := k.launch(k.service("again", corev1.RestartPolicyNever))
 		k.restartNode()
 		k.kubectl("label", "pod", "again", "seen=yes").ok()
-		twin := k.awaitPod("again", "labelled", func(pod *corev1.Pod) bool { return pod.Labels["seen"] == "yes" })
-		equal(k, "the twin's UID", twin.UID, second.UID)
-		equal(k, "its stage", client.PodStage(twin), commands.StageRunning)
+		mirrorPod := k.awaitPod("again", "labelled", func(pod *corev1.Pod) bool { return pod.Labels["seen"] == "yes" })
+		equal(k, "the twin's UID", mirrorPod.UID, second.UID)
+		equal(k, "its stage", client.PodStage(mirrorPod), commands.StageRunning)
 		equal(k, "the starts under the name", k.witness.count("again"), 2)
 		for _, commit := range k.log("pod/again") {
 			if slices.Contains(eventsIn(commit), "DeletionRequested") {
@@ -165,7 +196,9 @@ func TestKubeTouchesOnlyItsOwnPods(t *testing.T) {
 
 func TestKubeBurstOnFakeCellsLosesNoEvent(t *testing.T) {
 	const pods = 150
-	onKube(t, func(k *kube) {
+	// It keeps every core busy, so beside other tests it would starve them, and they it.
+	testbed.Alone(t, func() {
+		k := newKube(newSite(t))
 		k.up("--config", k.write("config.yaml", "{provider: fake, limits: {maxCells: 1000}}"))
 		k.startNode("--no-taint")
 		template := templateOf(k.job("burst"))
@@ -174,9 +207,10 @@ func TestKubeBurstOnFakeCellsLosesNoEvent(t *testing.T) {
 			TypeMeta: metav1.TypeMeta{APIVersion: "batch/v1", Kind: "Job"}, ObjectMeta: metav1.ObjectMeta{Name: "burst"},
 			Spec: batchv1.JobSpec{Completions: new(int32(pods)), Parallelism: new(int32(pods)), Template: template},
 		}))
-		k.kubectl("wait", "--for=condition=Complete", "job/burst", "--timeout=110s").ok()
+		k.awaitMany("wait", "--for=condition=Complete", "job/burst")
 		for _, reason := range []string{"PodCreated", "Bound", "PodFinished"} {
-			k.await(strings.Repeat("cellactor", pods), "get", "events", "--field-selector", "reason="+reason, "-o", "jsonpath={range .items[*]}{.source.host}{end}")
+			k.await(strings.Repeat("cellactor", pods), "get", "events",
+				"--field-selector", "reason="+reason, "-o", "jsonpath={range .items[*]}{.source.host}{end}")
 		}
 	})
 }

@@ -3,14 +3,17 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/cellactor/cellactor/internal/testbed"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
+	"github.com/cellactor/cellactor/internal/kube/podspec"
 )
 
 const kubeletAddress = "127.0.0.1:10250"
@@ -32,15 +35,19 @@ type kube struct {
 // onKube runs a test on a site with a control plane, and neither a controller nor a node yet.
 func onKube(t *testing.T, test func(*kube)) {
 	t.Helper()
-	onSite(t, func(s *site) {
-		k := startKube(s)
-		k.await("kube-node-lease", "get", "namespaces")
-		k.kubectl("apply", "-f", inRepository(s, "deploy/rbac.yaml")).ok()
-		k.kubectl("create", "clusterrolebinding", "kubelet-client", "--clusterrole", "system:kubelet-api-admin", "--user", testbed.KubeletClient).ok()
-		k.account = k.KubeconfigWith("account", k.kubectl("create", "token", "-n", "cellactor", "cellactor-kubelet").ok())
-		k.await("default", "get", "serviceaccount/default", "configmap/kube-root-ca.crt")
-		test(k)
-	})
+	testbed.Busy(t, func() { test(newKube(newSite(t))) })
+}
+
+// newKube starts a control plane that has the virtual node's account.
+func newKube(s *site) *kube {
+	k := startKube(s)
+	k.await("kube-node-lease", "get", "namespaces")
+	k.kubectl("apply", "-f", inRepository(s, "deploy/rbac.yaml")).ok()
+	k.kubectl("create", "clusterrolebinding", "kubelet-client",
+		"--clusterrole", "system:kubelet-api-admin", "--user", testbed.KubeletClient).ok()
+	k.account = k.KubeconfigWith("account", k.kubectl("create", "token", "-n", "cellactor", "cellactor-kubelet").ok())
+	k.await("default", "get", "serviceaccount/default", "configmap/kube-root-ca.crt")
+	return k
 }
 
 func startKube(s *site) *kube {
@@ -48,7 +55,7 @@ func startKube(s *site) *kube {
 	s.env = append(s.env, "KUBECONFIG="+k.Path("admin.kubeconfig"))
 	k.accompany(k.Core()...)
 	// Beside other tests, its hundreds of synced writes can take over a minute.
-	untilWithin(k, 4*testbed.Patience, func() error {
+	untilWithin(k, 4*testbed.Timeout, func() error {
 		if r := k.kubectl("get", "--raw", "/readyz"); r.code != 0 {
 			return fmt.Errorf("the API server is not ready: %s", r)
 		}
@@ -75,7 +82,8 @@ func (k *kube) accompany(lines ...[]string) (last *process) {
 
 func (k *kube) explainKube() {
 	for i, node := range k.nodeRuns {
-		if said := node.stderr.String(); k.Failed() {
+		said := node.stderr.String()
+		if k.Failed() {
 			k.Logf("virtual node %d said:\n%s", i+1, said)
 		} else if strings.Contains(said, "is forbidden") && !k.mayBeForbidden {
 			k.Errorf("virtual node %d lacks a permission:\n%s", i+1, said)
@@ -91,7 +99,7 @@ func (k *kube) join(args ...string) {
 	k.Helper()
 	k.up()
 	k.startNode(append(args, "--no-taint")...)
-	k.awaitNodeReady("True")
+	k.awaitController(true)
 }
 
 func (k *kube) startNode(args ...string) {
@@ -108,9 +116,26 @@ func (k *kube) restartNode() {
 	k.startNode(k.nodeArgs...)
 }
 
-func (k *kube) awaitNodeReady(status string) {
+// awaitController waits until the node shows whether it reaches the controller, by its condition and by its taint. It is Ready either way.
+func (k *kube) awaitController(reachable bool) (node corev1.Node) {
 	k.Helper()
-	k.await(status, "get", "node", "cellactor", "-o", `jsonpath={.status.conditions[?(@.type=="Ready")].status}`)
+	until(k, func() error {
+		r := k.kubectl("get", "node", "cellactor", "-o", "json")
+		if r.code != 0 {
+			return errors.New(r.String())
+		}
+		node = decode[corev1.Node](k, r.stdout)
+		ready := podspec.NodeCondition(node.Status, corev1.NodeReady).Status == corev1.ConditionTrue
+		reason := podspec.NodeCondition(node.Status, corev1.NodeNetworkUnavailable).Reason
+		tainted := slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool {
+			return t.Key == corev1.TaintNodeNetworkUnavailable && t.Effect == corev1.TaintEffectNoSchedule
+		})
+		if !ready || tainted == reachable || (reason == "ControllerReachable") != reachable {
+			return fmt.Errorf("the node has the conditions %v and the taints %v", node.Status.Conditions, node.Spec.Taints)
+		}
+		return nil
+	})
+	return node
 }
 
 func (k *kube) ctl(t testing.TB) ctl {
@@ -138,6 +163,17 @@ func (k *kube) await(text string, args ...string) (stdout string) {
 		return nil
 	})
 	return stdout
+}
+
+// awaitMany repeats a kubectl command that waits for many pods. How long they take depends on the tests that run beside this one.
+func (k *kube) awaitMany(args ...string) {
+	k.Helper()
+	untilWithin(k, 5*testbed.Timeout, func() error {
+		if r := k.kubectl(append(args, "--timeout=50s")...); r.code != 0 {
+			return errors.New(r.String())
+		}
+		return nil
+	})
 }
 
 func (k *kube) submit(manifests ...string) {

@@ -12,7 +12,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/cellactor/cellactor/internal/testbed"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
 )
 
 const accountFiles = "/var/run/secrets/kubernetes.io/serviceaccount/"
@@ -54,7 +54,8 @@ func TestKubeSecretsAreCopied(t *testing.T) {
 
 		k.node.kill()
 		k.kubectl("delete", "secret", "db").ok()
-		k.kubectl("create", "secret", "generic", "db", "--type", string(corev1.SecretTypeDockercfg), "--from-literal", ".dockercfg={}", "--from-literal", "password=third-value").ok()
+		k.kubectl("create", "secret", "generic", "db", "--type", string(corev1.SecretTypeDockercfg),
+			"--from-literal", ".dockercfg={}", "--from-literal", "password=third-value").ok()
 		k.restartNode()
 		k.await("third-value", "exec", "second", "--", "cat", "/db/password")
 		k.run("delete", k.awaitCopies(1)[0]).ok()
@@ -96,9 +97,15 @@ func TestKubeAccountsServicesAndDNS(t *testing.T) {
 		k.kubectl("create", "service", "clusterip", "kube-dns", "-n", "kube-system", "--tcp=53", "--clusterip=10.96.0.10").ok()
 		k.kubectl("create", "service", "clusterip", "my-db", "--tcp=5432", "--clusterip=10.96.0.20").ok()
 		k.kubectl("create", "serviceaccount", "builder").ok()
+		// NodeRestriction keeps this user from changing taints, and the node gets its taint all the same.
+		k.startNode("--cluster-id", "test", "--client-ca-file", k.Path("ca.crt"), "--no-taint")
+		k.awaitController(false)
+		k.node.kill()
 		k.up()
-		k.pipe(`{"apiVersion": "v1", "kind": "Secret", "metadata": {"namespace": "kube-system", "name": "cellactor-network-agent"}}`, "apply", "-f", "-").ok()
-		k.startNode("--cluster-id", "test", "--client-ca-file", k.Path("ca.crt"), "--no-taint", "--token-max-age", "3s", "--network-agent-kubeconfig", k.KubeconfigOf("proxy"))
+		k.pipe(`{"apiVersion": "v1", "kind": "Secret", "metadata": {"namespace": "kube-system", "name": "cellactor-network-agent"}}`,
+			"apply", "-f", "-").ok()
+		k.startNode("--cluster-id", "test", "--client-ca-file", k.Path("ca.crt"), "--no-taint",
+			"--token-max-age", "3s", "--network-agent-kubeconfig", k.KubeconfigOf("proxy"))
 		k.node.awaitOutput("that Secret is not this node's")
 		k.run("delete", "secret", "-n", "kube-system", "cellactor-network-agent").ok()
 
@@ -117,8 +124,10 @@ func TestKubeAccountsServicesAndDNS(t *testing.T) {
 		k.kubectl("patch", "configmap", "settings", "-p", `{"data": {"mode": "second"}}`).ok()
 		k.await("second", "exec", "web", "--", "cat", "/settings/mode")
 		inside := func(script string) string { return k.kubectl("exec", "web", "--", "sh", "-c", script).ok() }
-		equal(k, "the variables", inside("echo $DB $MY_DB_PORT $KUBERNETES_SERVICE_HOST $NODE $ACCOUNT"), "10.96.0.20:5432 tcp://10.96.0.20:5432 10.96.0.1 cellactor builder\n")
-		equal(k, "resolv.conf", inside("cat /etc/resolv.conf"), "search default.svc.cluster.local svc.cluster.local cluster.local\nnameserver 10.96.0.10\noptions ndots:5\n")
+		equal(k, "the variables", inside("echo $DB $MY_DB_PORT $KUBERNETES_SERVICE_HOST $NODE $ACCOUNT"),
+			"10.96.0.20:5432 tcp://10.96.0.20:5432 10.96.0.1 cellactor builder\n")
+		equal(k, "resolv.conf", inside("cat /etc/resolv.conf"),
+			"search default.svc.cluster.local svc.cluster.local cluster.local\nnameserver 10.96.0.10\noptions ndots:5\n")
 		ca, err := os.ReadFile(k.Path("ca.crt"))
 		testbed.Must(k, err)
 		equal(k, "the namespace and the CA", inside("cd "+accountFiles+"; cat namespace ca.crt"), "default"+string(ca))
@@ -130,11 +139,14 @@ func TestKubeAccountsServicesAndDNS(t *testing.T) {
 
 		first := inside("cat " + accountFiles + "token")
 		testbed.Eventually(k, "the token is replaced", func() bool { return inside("cat "+accountFiles+"token") != first })
-		k.kubectl("--kubeconfig", k.KubeconfigWith("web", inside("cat "+accountFiles+"token")), "auth", "whoami").ok("system:serviceaccount:default:builder", "[web]")
+		k.kubectl("--kubeconfig", k.KubeconfigWith("web", inside("cat "+accountFiles+"token")),
+			"auth", "whoami").ok("system:serviceaccount:default:builder", "[web]")
 
 		agent := k.script("agent", corev1.RestartPolicyNever, "cat /agent/kubeconfig")
 		agent.Namespace = "kube-system"
-		agent.Spec.Volumes = []corev1.Volume{{Name: "agent", VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: "cellactor-network-agent"}}}}
+		agent.Spec.Volumes = []corev1.Volume{
+			{Name: "agent", VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: "cellactor-network-agent"}}},
+		}
 		agent.Spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "agent", MountPath: "/agent"}}
 		k.apply(agent)
 		delivered := k.run("logs", "-f", "-n", "kube-system", "agent").ok("client-key-data")

@@ -17,9 +17,9 @@ import (
 	"github.com/google/nftables"
 	"github.com/vishvananda/netlink"
 
-	"github.com/cellactor/cellactor/internal/cell/cgroup"
-	"github.com/cellactor/cellactor/internal/datadir"
-	"github.com/cellactor/cellactor/internal/testbed"
+	"github.com/cellactor/cellactor/internal/agent/podruntime/cgroup"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
+	"github.com/cellactor/cellactor/internal/system/datadir"
 )
 
 func TestTheLeftoverCheckSeesARunningPod(t *testing.T) {
@@ -71,7 +71,7 @@ func (s *site) footprint() map[string][]string {
 	s.Helper()
 	return map[string][]string{
 		"cell directories": glob(s.data.Cells(), "cell-*"),
-		"processes":        s.strangers(),
+		"processes":        s.unknownProcesses(),
 		"mounts":           s.mounts(),
 		"namespaces":       foreignNamespaces(),
 		"cgroups":          cgroupsOf(s.data),
@@ -84,13 +84,13 @@ func (s *site) footprint() map[string][]string {
 // share the machine's hierarchies.
 func cgroupsOf(data datadir.Dir) (found []string) {
 	place := sha256.Sum256([]byte(data.Cells()))
-	for _, dir := range cgroup.Find().Dirs {
+	for _, dir := range cgroup.FindParent().Group.Dirs {
 		found = append(found, glob(dir, fmt.Sprintf("cellactor-%x-*", place[:4]))...)
 	}
 	return found
 }
 
-func (s *site) strangers() (found []string) {
+func (s *site) unknownProcesses() (found []string) {
 	known := []int{1, os.Getpid()}
 	for _, p := range append(slices.Clone(s.companions), s.controller) {
 		if p != nil && p.running() {

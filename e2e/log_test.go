@@ -13,7 +13,7 @@ import (
 
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/testbed"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
 )
 
 // log gives every commit, or those of an entity such as "pod/web".
@@ -55,7 +55,7 @@ func (s *site) connect() *nats.Conn {
 	testbed.Must(s, err)
 	key, err := nats.NkeyOptionFromSeed(s.data.AdminKey())
 	testbed.Must(s, err)
-	conn, err := nats.Connect(strings.TrimSpace(string(url)), key, nats.NoReconnect(), nats.Timeout(testbed.Patience))
+	conn, err := nats.Connect(strings.TrimSpace(string(url)), key, nats.NoReconnect(), nats.Timeout(testbed.Timeout))
 	testbed.Must(s, err)
 	s.Cleanup(conn.Close)
 	return conn
@@ -63,7 +63,7 @@ func (s *site) connect() *nats.Conn {
 
 func (s *site) request(conn *nats.Conn, subject, body string) commands.Reply {
 	s.Helper()
-	answer, err := conn.Request(subject, []byte(body), testbed.Patience)
+	answer, err := conn.Request(subject, []byte(body), testbed.Timeout)
 	testbed.Must(s, err)
 	return decode[commands.Reply](s, string(answer.Data))
 }
@@ -90,7 +90,7 @@ func (s *site) upon(event string, act func()) (await func()) {
 		s.Helper()
 		select {
 		case <-acted:
-		case <-time.After(testbed.Patience):
+		case <-time.After(testbed.Timeout):
 			s.Fatalf("%s was never published", event)
 		}
 	}

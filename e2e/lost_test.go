@@ -13,8 +13,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/commands"
-	"github.com/cellactor/cellactor/internal/cell/cgroup"
-	"github.com/cellactor/cellactor/internal/testbed"
+	"github.com/cellactor/cellactor/internal/agent/podruntime/cgroup"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
 )
 
 const hogMiB = 32
@@ -22,7 +22,8 @@ const hogMiB = 32
 // startHog starts a job that once had hogMiB of memory, and sits out little silence.
 func (s *site) startHog() (node string) {
 	s.Helper()
-	hog := s.script("hog", corev1.RestartPolicyNever, "dd if=/dev/zero of=/dev/null count=1 bs="+strconv.Itoa(hogMiB<<20), s.witness.call("hog"), "sleep 3600")
+	hog := s.script("hog", corev1.RestartPolicyNever, "dd if=/dev/zero of=/dev/null count=1 bs="+strconv.Itoa(hogMiB<<20),
+		s.witness.call("hog"), "sleep 3600")
 	node, release := s.startHeld(annotated(hog, "healthcheck-healthy-timeout", "12"))
 	release()
 	return node
@@ -82,7 +83,7 @@ func TestEC2ASilentCellLeavesItsLastSignsWithANewController(t *testing.T) {
 		a.up()
 		node := a.startHog()
 		signal := func(name string) {
-			if said, err := a.fleet.Exec(node, "kill -"+name+" $(cat /run/ec2test/units/cellactor.service.pid)"); err != nil {
+			if said, err := a.machines.Exec(node, "kill -"+name+" $(cat /run/ec2test/units/cellactor.service.pid)"); err != nil {
 				a.Fatalf("%v: %s", err, said)
 			}
 		}
@@ -94,7 +95,7 @@ func TestEC2ASilentCellLeavesItsLastSignsWithANewController(t *testing.T) {
 		signal("CONT")
 		a.awaitPhase("hog", corev1.PodRunning)
 		signal("STOP")
-		a.wantPeakOfHog(a.wantLastSigns(node, "Silent: it was silent for", "the keeper is running"))
+		a.wantPeakOfHog(a.wantLastSigns(node, "Silent: it was silent for", "the shim is running"))
 		a.run("describe", "pod", "hog").ok("(on-demand in ", " an hour", "of cell time")
 	})
 }

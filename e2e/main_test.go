@@ -11,8 +11,8 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/cellactor/cellactor/internal/cell/cgroup"
-	"github.com/cellactor/cellactor/internal/testbed"
+	"github.com/cellactor/cellactor/internal/agent/podruntime/cgroup"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
 )
 
 // scratchVar passes the scratch directory to the processes that run the tests.
@@ -48,12 +48,16 @@ func buildAndRun(m *testing.M) (code int, err error) {
 	// Ctrl-C ends the processes below this one, which stays to clean up.
 	signal.Notify(make(chan os.Signal, 1), os.Interrupt)
 
-	build := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-s", "-o", dir, "../cmd/...", "github.com/nats-io/nats-server/v2")
+	build := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-s",
+		"-o", dir, "../cmd/...", "github.com/nats-io/nats-server/v2")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if said, err := build.CombinedOutput(); err != nil {
 		return 0, fmt.Errorf("build the programs: %w\n%s", err, said)
 	}
 	if err := os.Chmod(program(), 0o755); err != nil {
+		return 0, err
+	}
+	if err := buildRelease(); err != nil {
 		return 0, err
 	}
 	return testbed.IsolateProcesses(m), nil

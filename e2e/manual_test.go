@@ -12,7 +12,7 @@ import (
 	"github.com/nats-io/nkeys"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/cellactor/cellactor/internal/testbed"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
 )
 
 func TestManualREADME(t *testing.T) {
@@ -39,13 +39,15 @@ func TestManualSecretsAuditAndBackups(t *testing.T) {
 		export := r.run("audit", "log", "-o", "jsonl").ok()
 		r.write("log.jsonl", export)
 		now := fmt.Sprint(strings.Count(export, "\n"))
-		r.follow(strings.ReplaceAll(block(r, "docs/audit.md", "--at 2h"), "1234", now), prints("No resources"), prints("phase: Running"), prints("pod/web"))
+		r.follow(strings.ReplaceAll(block(r, "docs/audit.md", "--at 2h"), "1234", now),
+			prints("No resources"), prints("phase: Running"), prints("pod/web"))
 		r.follow(block(r, "docs/audit.md", "> checkpoint"), prints("every invariant holds"), prints("what it was at the checkpoint"))
 
 		r.follow(block(r, "docs/backup.md", "openssl"), succeeds, prints("backed up"))
 		r.controller.kill()
 		r.follow("rm -r "+r.data.Store(), succeeds)
-		r.follow(block(r, "docs/backup.md", "cellactor resume"), prints("restored the log"), isReady, prints("stays paused"), prints("is running"))
+		r.follow(block(r, "docs/backup.md", "cellactor resume"), prints("restored the log"),
+			isReady, prints("stays paused"), prints("is running"))
 		equal(r, "restarts", r.awaitPhase("web", corev1.PodRunning).Status.ContainerStatuses[0].RestartCount, 0)
 	})
 }
@@ -58,14 +60,17 @@ func TestManualUsers(t *testing.T) {
 		testbed.Must(r, err)
 		own, err := key.PublicKey()
 		testbed.Must(r, err)
-		r.follow(strings.ReplaceAll(block(r, "docs/security.md", "user add"), "UD…", own), prints("ci.nk"), prints("added"), prints(own), prints("removed"))
+		r.follow(strings.ReplaceAll(block(r, "docs/security.md", "user add"), "UD…", own),
+			prints("ci.nk"), prints("added"), prints(own), prints("removed"))
 
 		// A new key for ci, who has copies of the files, and not the data directory.
 		r.run("user", "add", "ci", "--role", "operator", "-n", "builds", "--key-file", "new.nk").ok()
-		r.follow("cp "+r.data.CA()+" ca.pem; export NATS_URL=tls://127.0.0.1:4222 NATS_NKEY=new.nk NATS_CA=ca.pem CELLACTOR_DATA_DIR=none", succeeds, succeeds)
+		r.follow("cp "+r.data.CA()+" ca.pem; export NATS_URL=tls://127.0.0.1:4222 NATS_NKEY=new.nk NATS_CA=ca.pem CELLACTOR_DATA_DIR=none",
+			succeeds, succeeds)
 		r.follow("cellactor run job -n builds --wait --image "+r.busybox()+" -- echo built", prints("built"))
 		testbed.NeedProgram(r, "nats")
-		r.follow("cellactor audit log -n builds; nats sub --stream CELL_LOG --all 'cell.log.*.builds.>'", prints("[ci]"), staysAfter("PodCreated"))
+		r.follow("cellactor audit log -n builds; nats sub --stream CELL_LOG --all 'cell.log.*.builds.>'",
+			prints("[ci]"), staysAfter("PodCreated"))
 		r.enter("cellactor get pods").wait().exits(1, "confined to the namespaces builds")
 		r.enter("cellactor ui").wait().exits(1, "may read all of the log")
 		r.enter("NATS_NKEY=ci.nk cellactor get pods -n builds").wait().exits(1, "does not accept the key")
@@ -77,13 +82,17 @@ func TestManualSessions(t *testing.T) {
 		testbed.NeedRoot(s)
 		r := s.newReader()
 		r.up()
-		web, shell := r.script("web", corev1.RestartPolicyAlways, "trap exit TERM", "httpd -f -h /srv & wait"), r.script("shell", corev1.RestartPolicyNever, "exec cat")
-		web.Spec.Containers = append(web.Spec.Containers, corev1.Container{Name: "proxy", Image: r.busybox(), Command: []string{"sh", "-c", "trap exit TERM; sleep 600 & wait"}})
+		web := r.script("web", corev1.RestartPolicyAlways, "trap exit TERM", "httpd -f -h /srv & wait")
+		shell := r.script("shell", corev1.RestartPolicyNever, "exec cat")
+		web.Spec.Containers = append(web.Spec.Containers, corev1.Container{
+			Name: "proxy", Image: r.busybox(), Command: []string{"sh", "-c", "trap exit TERM; sleep 600 & wait"},
+		})
 		shell.Spec.Containers[0].Stdin, shell.Spec.Containers[0].TTY, shell.Spec.TerminationGracePeriodSeconds = true, true, new(int64(0))
 		r.apply(web)
 		r.apply(shell)
 		r.run("wait", "--for=condition=Ready", "pod/web", "pod/shell", "--timeout", "1m").ok()
-		r.follow(block(r, "docs/sessions.md", "cellactor exec"), prints("localhost"), succeeds, staysAfter(""), staysAfter("127.0.0.1:8080"), prints("proxy"))
+		r.follow(block(r, "docs/jobs.md", "cellactor exec"), prints("localhost"), succeeds,
+			staysAfter(""), staysAfter("127.0.0.1:8080"), prints("proxy"))
 		r.follow("cellactor audit log pod/shell -f", staysAfter("attach"))
 	})
 }
@@ -99,7 +108,8 @@ func TestManualHostsAndDaemonSets(t *testing.T) {
 		r.awaitReady(node, corev1.ConditionTrue)
 
 		r.write("shipper.yaml", block(r, "docs/daemonsets.md", "kind: DaemonSet"))
-		r.follow(block(r, "docs/daemonsets.md", "shipper.yaml"), prints("created"), prints("rolled out"), prints("shipper"), prints(node), prints("deleted"))
+		r.follow(block(r, "docs/daemonsets.md", "shipper.yaml"), prints("created"),
+			prints("rolled out"), prints("shipper"), prints(node), prints("deleted"))
 
 		r.follow(strings.ReplaceAll(block(r, "docs/hosts.md", "cellactor drain"), "gpu-box", node),
 			prints("labeled"), prints("tainted"), prints("drained"), prints("uncordoned"), prints("deleted"))
@@ -145,7 +155,8 @@ func TestManualClusterReplacesAServerAndRotatesItsKeys(t *testing.T) {
 		server := func(n int) *process { return r.latest(fmt.Sprint("nats-server -c trial/nats-", n)) }
 
 		stopAll(server(2))
-		r.follow("rm -r trial/nats-2; cellactor cluster-config --out again --install-dir $PWD/trial/nats-2; mv again/nats-2 trial", succeeds, succeeds, succeeds)
+		r.follow("rm -r trial/nats-2; cellactor cluster-config --out again --install-dir $PWD/trial/nats-2; mv again/nats-2 trial",
+			succeeds, succeeds, succeeds)
 		r.follow("nats-server -c trial/nats-2/nats.conf --http_port 8222 &", serves)
 		fetch(r, "http://127.0.0.1:8222/healthz")
 		// Without the new server there would be no majority now.

@@ -17,12 +17,12 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/iam"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/cellactor/cellactor/internal/annotation"
-	"github.com/cellactor/cellactor/internal/config"
+	"github.com/cellactor/cellactor/internal/control/config"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
+	"github.com/cellactor/cellactor/internal/kube/annotation"
 	"github.com/cellactor/cellactor/internal/provider"
 	"github.com/cellactor/cellactor/internal/provider/ec2"
 	"github.com/cellactor/cellactor/internal/provider/ec2/ec2test"
-	"github.com/cellactor/cellactor/internal/testbed"
 )
 
 // A moto is a site whose AWS was written by others, and so checks the shape of
@@ -48,7 +48,7 @@ func TestMoto(t *testing.T) {
 		for _, instance := range instances {
 			m.wantLaunchedAsACell(instance)
 		}
-		m.checkFittings(instances[0])
+		m.checkSetupSteps(instances[0])
 		m.run("delete", "pod", "a").ok()
 		m.awaitLive(2)
 		m.run("down").ok()
@@ -68,7 +68,8 @@ func startMoto(t *testing.T) *moto {
 	}
 	subnets, err := m.ec2.DescribeSubnets(t.Context(), &sdk.DescribeSubnetsInput{})
 	testbed.Must(t, err)
-	m.configFile = m.write("config.yaml", fmt.Sprintf("{provider: ec2, ec2: {subnets: [%s], controllerURL: 'tls://127.0.0.1:4222'}}", *subnets.Subnets[0].SubnetId))
+	m.configFile = m.write("config.yaml", fmt.Sprintf("{provider: ec2, ec2: {subnets: [%s], controllerURL: 'tls://127.0.0.1:4222'}}",
+		*subnets.Subnets[0].SubnetId))
 	return m
 }
 
@@ -99,7 +100,8 @@ func (m *moto) awaitLive(count int) (live []types.Instance) {
 
 func (m *moto) attribute(instance types.Instance, name types.InstanceAttributeName) *sdk.DescribeInstanceAttributeOutput {
 	m.Helper()
-	attribute, err := m.ec2.DescribeInstanceAttribute(m.Context(), &sdk.DescribeInstanceAttributeInput{InstanceId: instance.InstanceId, Attribute: name})
+	attribute, err := m.ec2.DescribeInstanceAttribute(m.Context(),
+		&sdk.DescribeInstanceAttributeInput{InstanceId: instance.InstanceId, Attribute: name})
 	testbed.Must(m, err)
 	return attribute
 }
@@ -127,15 +129,19 @@ func (m *moto) wantLaunchedAsACell(instance types.Instance) {
 }
 
 // openProvider gives one of the test's own, since no cell joins to be dispatched to.
-func (m *moto) openProvider(cluster string, allow config.EC2Allow) *ec2.Provider {
+func (m *moto) openProvider(cluster string, allow ec2.Allow) *ec2.Provider {
 	m.Helper()
-	settings, err := config.Load(config.Default(), m.configFile)
+	driver := ec2.Driver()
+	_, err := config.Load(config.Default(driver), m.configFile)
 	testbed.Must(m, err)
-	settings.EC2.Allow = allow
+	settings := *driver.Config.(*ec2.Config)
+	settings.Allow = allow
 	agents, err := ec2.FindAgents(program())
 	testbed.Must(m, err)
 	m.Cleanup(agents.Close)
-	p, err := ec2.Open(m.Context(), ec2.Options{EC2: settings.EC2, ClusterID: cluster, Agents: agents, SDK: &m.sdk, Log: slog.New(slog.DiscardHandler)})
+	p, err := ec2.Open(m.Context(), ec2.Options{
+		Config: settings, ClusterID: cluster, Agents: agents, SDK: &m.sdk, Log: slog.New(slog.DiscardHandler),
+	})
 	testbed.Must(m, err)
 	return p
 }
@@ -154,26 +160,32 @@ func (m *moto) routesTo(destination string) (targets []string) {
 	return targets
 }
 
-// checkFittings leaves out the credits, which moto does not have.
-func (m *moto) checkFittings(instance types.Instance) {
+// checkSetupSteps leaves out the credits, which moto does not have.
+func (m *moto) checkSetupSteps(instance types.Instance) {
 	m.Helper()
 	ctx, id := m.Context(), *instance.InstanceId
-	group, err := m.ec2.CreateSecurityGroup(ctx, &sdk.CreateSecurityGroupInput{GroupName: new("web"), Description: new("web"), VpcId: instance.VpcId})
+	group, err := m.ec2.CreateSecurityGroup(ctx, &sdk.CreateSecurityGroupInput{
+		GroupName: new("web"), Description: new("web"), VpcId: instance.VpcId,
+	})
 	testbed.Must(m, err)
 	profile, err := iam.NewFromConfig(m.sdk).CreateInstanceProfile(ctx, &iam.CreateInstanceProfileInput{InstanceProfileName: new("reader")})
 	testbed.Must(m, err)
-	wishes := annotation.Settings{SecurityGroups: []string{*group.GroupId}, InstanceProfile: "reader", CloudRoutes: []netip.Prefix{netip.MustParsePrefix(cloudRoute)}}
+	options := annotation.Settings{
+		SecurityGroups: []string{*group.GroupId}, InstanceProfile: "reader", CloudRoutes: []netip.Prefix{netip.MustParsePrefix(cloudRoute)},
+	}
 	p := m.openProvider(tagsOf(instance)["cellactor/cluster"],
-		config.EC2Allow{SecurityGroups: wishes.SecurityGroups, InstanceProfiles: []string{"reader"}, Routes: []string{cloudRoute}})
+		ec2.Allow{SecurityGroups: options.SecurityGroups, InstanceProfiles: []string{"reader"}, Routes: []string{cloudRoute}})
 
 	for range 2 {
-		for _, fitting := range []provider.Fitting{provider.SecurityGroups, provider.Profile, provider.Routes} {
-			testbed.Must(m, p.Fit(ctx, id, fitting, wishes))
+		for _, setupStep := range []provider.SetupStep{provider.SecurityGroups, provider.Profile, provider.Routes} {
+			testbed.Must(m, p.Fit(ctx, id, setupStep, options))
 		}
 		testbed.Must(m, p.Tag(ctx, id, m.script("web", corev1.RestartPolicyNever)))
 	}
 	instance = m.describe("instance-id", id)[0]
-	equal(m, "the group is attached", slices.ContainsFunc(instance.SecurityGroups, func(g types.GroupIdentifier) bool { return *g.GroupId == *group.GroupId }), true)
+	equal(m, "the group is attached", slices.ContainsFunc(instance.SecurityGroups, func(g types.GroupIdentifier) bool {
+		return *g.GroupId == *group.GroupId
+	}), true)
 	equal(m, "the profile", *instance.IamInstanceProfile.Arn, *profile.InstanceProfile.Arn)
 	equal(m, "the hop limit", aws.ToInt32(instance.MetadataOptions.HttpPutResponseHopLimit), 2)
 	equal(m, "the source check", *m.attribute(instance, types.InstanceAttributeNameSourceDestCheck).SourceDestCheck.Value, false)
@@ -183,7 +195,7 @@ func (m *moto) checkFittings(instance types.Instance) {
 	machines, err := p.List(ctx)
 	testbed.Must(m, err)
 	for _, machine := range machines {
-		testbed.Must(m, p.RemoveRoutes(ctx, machine, wishes.CloudRoutes))
+		testbed.Must(m, p.RemoveRoutes(ctx, machine, options.CloudRoutes))
 	}
 	equal(m, "routes left", len(m.routesTo(cloudRoute)), 0)
 }

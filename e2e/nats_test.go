@@ -14,8 +14,8 @@ import (
 
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/keys"
-	"github.com/cellactor/cellactor/internal/testbed"
+	"github.com/cellactor/cellactor/internal/api/auth/keys"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
 )
 
 // typed starts a line as a user types it, in a shell that has the environment.
@@ -69,7 +69,9 @@ func TestAPodFromTheNATSCommandLine(t *testing.T) {
 		s.typed(`nats pub cell.cmd.pod.create "$(cat other.yaml)"`).wait().ok()
 		var states []commands.PodState
 		testbed.Eventually(s, "the subscriber hears that the published pod has finished", func() bool {
-			states = slices.DeleteFunc(printed[commands.PodState](s, watch.stdout.String()), func(state commands.PodState) bool { return state.Name != "other" })
+			states = slices.DeleteFunc(printed[commands.PodState](s, watch.stdout.String()), func(state commands.PodState) bool {
+				return state.Name != "other"
+			})
 			return len(states) > 0 && states[len(states)-1].Stage == commands.StageFinished
 		})
 		first, last := states[0], states[len(states)-1]

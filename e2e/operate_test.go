@@ -18,7 +18,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/commands"
-	"github.com/cellactor/cellactor/internal/testbed"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
 )
 
 func TestCellsOutliveUpAndTheNextTakesThemOver(t *testing.T) {
@@ -71,7 +71,11 @@ func TestDown(t *testing.T) {
 func TestUpAndDoctorNameWhatIsMissing(t *testing.T) {
 	t.Run("nothing", func(t *testing.T) {
 		onSite(t, func(s *site) {
-			s.run("doctor").ok("runc", "port", "data directory")
+			s.run("doctor").ok("runc", "port", "data directory", "no default route")
+			testbed.NewOutside(s)
+			if said := strings.Join(strings.Fields(s.run("doctor").ok()), " "); !strings.Contains(said, "ok pod network") {
+				s.Errorf("with an uplink, doctor says: %s", said)
+			}
 			equal(s, "files that doctor made", len(glob(s.home, "*")), 0)
 		})
 	})
@@ -151,6 +155,8 @@ func TestAnUnprivilegedUser(t *testing.T) {
 		s.apply(s.script("web", corev1.RestartPolicyAlways, "trap 'echo bye; exit' TERM", "echo hello", "while true; do usleep 100000; done"))
 		follower := s.background(program(), "logs", "-f", "web")
 		follower.awaitOutput("hello\n")
+		s.awaitPhase("web", corev1.PodRunning)
+		s.run("describe", "pod", "web").ok("cellactor/LoopbackOnly", "pasta")
 		s.controller.kill()
 		s.up()
 		equal(s, "restarts", s.awaitPhase("web", corev1.PodRunning).Status.ContainerStatuses[0].RestartCount, 0)
@@ -208,7 +214,7 @@ func TestANearlyFullDiskRefusesNewPodsAndStillEndsCells(t *testing.T) {
 		testbed.Must(s, syscall.Mount("tmpfs", store, "tmpfs", 0, "size=150m"))
 		s.up()
 		s.startService("web")
-		testbed.Must(s, os.WriteFile(filepath.Join(store, "ballast"), make([]byte, 30<<20), 0o600))
+		testbed.Must(s, os.WriteFile(filepath.Join(store, "ballast"), make([]byte, 130<<20), 0o600))
 
 		reply := s.request(s.connect(), createPod, encode(s, s.job("late")))
 		if reply.OK || reply.Error.Code != commands.Unavailable || !strings.Contains(reply.Error.Message, "disk") {
@@ -217,5 +223,7 @@ func TestANearlyFullDiskRefusesNewPodsAndStillEndsCells(t *testing.T) {
 		s.run("delete", "pod", "web").ok()
 		s.run("down").ok()
 		testbed.Must(s, syscall.Unmount(store, syscall.MNT_DETACH))
+		s.run("up").exits(1, "the log is damaged: it is gone", "to begin a new log, remove "+s.data.Seen())
+		testbed.Must(s, os.Remove(s.data.Seen()))
 	})
 }

@@ -15,7 +15,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/cellactor/cellactor/internal/testbed"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
 )
 
 const podCases = "testdata/podcases"

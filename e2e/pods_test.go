@@ -14,7 +14,7 @@ import (
 
 	"github.com/cellactor/cellactor/client"
 	"github.com/cellactor/cellactor/commands"
-	"github.com/cellactor/cellactor/internal/testbed"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
 )
 
 func (s *site) busybox() string { return s.registry.Host + "/busybox:1" }
@@ -27,7 +27,9 @@ func (s *site) script(name string, policy corev1.RestartPolicy, lines ...string)
 		Spec: corev1.PodSpec{
 			RestartPolicy:                 policy,
 			TerminationGracePeriodSeconds: new(int64(5)),
-			Containers:                    []corev1.Container{{Name: "main", Image: s.busybox(), Command: []string{"sh", "-c", strings.Join(lines, "\n")}}},
+			Containers: []corev1.Container{
+				{Name: "main", Image: s.busybox(), Command: []string{"sh", "-c", strings.Join(lines, "\n")}},
+			},
 		},
 	}
 }

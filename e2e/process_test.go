@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cellactor/cellactor/internal/testbed"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
 )
 
 // A process is a command that has been started.
@@ -56,7 +56,7 @@ func (p *process) signal(signal syscall.Signal) {
 func (p *process) wait() result {
 	p.t.Helper()
 	// This outlasts any one wait of the command's own.
-	return p.waitFor(2 * testbed.Patience)
+	return p.waitFor(2 * testbed.Timeout)
 }
 
 func (p *process) waitFor(limit time.Duration) result {
@@ -139,17 +139,17 @@ func (r result) ok(parts ...string) (stdout string) {
 // less often. The check's last complaint is the test's failure.
 func until(t testing.TB, check func() error) {
 	t.Helper()
-	untilWithin(t, testbed.Patience, check)
+	untilWithin(t, testbed.Timeout, check)
 }
 
-func untilWithin(t testing.TB, patience time.Duration, check func() error) {
+func untilWithin(t testing.TB, timeout time.Duration, check func() error) {
 	t.Helper()
 	for began := time.Now(); ; time.Sleep(100*time.Millisecond + time.Since(began)/20) {
 		err := check()
 		if err == nil {
 			return
 		}
-		if time.Since(began) > patience {
+		if time.Since(began) > timeout {
 			t.Fatalf("gave up waiting: %v", err)
 		}
 	}

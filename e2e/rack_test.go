@@ -19,10 +19,10 @@ import (
 	"github.com/vishvananda/netlink"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/cellactor/cellactor/internal/cell/cgroup"
-	"github.com/cellactor/cellactor/internal/config"
+	"github.com/cellactor/cellactor/internal/agent/podruntime/cgroup"
+	"github.com/cellactor/cellactor/internal/control/config"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
 	"github.com/cellactor/cellactor/internal/provider"
-	"github.com/cellactor/cellactor/internal/testbed"
 )
 
 // rackAddress gives the address of the nth machine on a rack. The controller's is the first.
@@ -81,7 +81,8 @@ func (r *rack) dismantle() {
 		if h.agent != nil {
 			h.agent.kill()
 		}
-		if said, _ := os.ReadFile(filepath.Join(h.dir, "keeper", "keeper.log")); failed && h.agent != nil {
+		said, _ := os.ReadFile(filepath.Join(h.dir, "keeper", "keeper.log"))
+		if failed && h.agent != nil {
 			r.Logf("the agent at %s said:\n%s\nits keeper said:\n%s", h.address, &h.agent.stderr, said)
 		}
 		equal(r, "what down left at "+h.address, strings.Join(h.remains(), " "), "")
@@ -128,7 +129,8 @@ func plugIn(t testing.TB, bridge *netlink.Bridge, n int) (testbed.Namespace, *ne
 	namespace, err := os.Open(string(network))
 	testbed.Must(t, err)
 	defer namespace.Close()
-	cable.Name, cable.MasterIndex, cable.PeerName, cable.PeerNamespace = fmt.Sprint("port", n), bridge.Index, "eth0", netlink.NsFd(namespace.Fd())
+	cable.Name, cable.MasterIndex = fmt.Sprint("port", n), bridge.Index
+	cable.PeerName, cable.PeerNamespace = "eth0", netlink.NsFd(namespace.Fd())
 	testbed.Must(t, errors.Join(netlink.LinkAdd(cable), netlink.LinkSetUp(cable)))
 	testbed.Must(t, network.Do(func() error { return errors.Join(raise("lo", ""), raise("eth0", rackAddress(n))) }))
 	return network, cable
@@ -184,16 +186,16 @@ func (h *host) runAgent(args ...string) result {
 	return h.launch(h.agentCommand(args...)).wait()
 }
 
-type keeperRecord struct {
+type shimRecord struct {
 	PID    int
 	Cgroup cgroup.Group
 }
 
-// keeper is zero while there is none.
-func (h *host) keeper() (record keeperRecord) {
+// shim is zero while there is none.
+func (h *host) shim() (record shimRecord) {
 	h.Helper()
 	if text, err := os.ReadFile(filepath.Join(h.dir, "keeper", "keeper.json")); err == nil {
-		record = decode[keeperRecord](h, string(text))
+		record = decode[shimRecord](h, string(text))
 	}
 	return record
 }
@@ -202,7 +204,7 @@ func (h *host) keeper() (record keeperRecord) {
 func (h *host) remains() []string {
 	h.Helper()
 	left := glob(h.dir, "pods", "*")
-	for _, dir := range h.keeper().Cgroup.Dirs {
+	for _, dir := range h.shim().Cgroup.Dirs {
 		left = append(left, glob(dir, "pod*")...)
 	}
 	testbed.Must(h, h.network.Do(func() error {

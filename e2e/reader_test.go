@@ -17,8 +17,8 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 
-	"github.com/cellactor/cellactor/internal/testbed"
-	"github.com/cellactor/cellactor/internal/testbed/manual"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
+	"github.com/cellactor/cellactor/internal/dev/testbed/manual"
 )
 
 // block gives the only block of a page that has the words, without the answers of a console.
@@ -56,7 +56,8 @@ func asRootAndNot(t *testing.T, test func(*reader)) {
 	for _, user := range []string{"root", "plain"} {
 		t.Run(user, func(t *testing.T) {
 			onSite(t, func(s *site) {
-				if testbed.NeedRoot(s); user == "plain" {
+				testbed.NeedRoot(s)
+				if user == "plain" {
 					s.becomePlainUser()
 				}
 				s.loadManualsImages(string(s.data))
@@ -120,7 +121,6 @@ func (r *reader) follow(script string, responses ...response) (p *process) {
 func (r *reader) enter(statement string) *process {
 	r.Helper()
 	shell := r.command("bash", "-e", "-o", "pipefail", "-c", r.state+statement)
-	shell.SysProcAttr.Setpgid = true
 	p := start(r, shell)
 	r.typed = append(r.typed, typed{statement, p})
 	r.Cleanup(func() { interrupt(p) })

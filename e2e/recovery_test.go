@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cellactor/cellactor/internal/testbed"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
 )
 
 // BenchmarkRecovery measures the time from a signal to a cell's agent until its

@@ -14,9 +14,8 @@ import (
 	"github.com/cellactor/cellactor/actors/pod"
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/shell"
-	"github.com/cellactor/cellactor/internal/testbed"
-	"github.com/cellactor/cellactor/internal/view"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
+	"github.com/cellactor/cellactor/internal/engine/entity"
 )
 
 func TestReplayGivesWhatGetShows(t *testing.T) {
@@ -60,12 +59,12 @@ func (s *site) wantReplayToMatch() {
 		}
 		for _, fold := range replay(s, log, events.KindPod, pod.Rules{}) {
 			if fold.State.Exists() {
-				replayed.Pods = append(replayed.Pods, view.Pod(fold))
+				replayed.Pods = append(replayed.Pods, pod.Object(fold))
 			}
 		}
 		for _, fold := range replay(s, log, events.KindNode, node.Rules{}) {
 			if !fold.State.Terminated {
-				replayed.Nodes = append(replayed.Nodes, view.Node(fold))
+				replayed.Nodes = append(replayed.Nodes, node.Object(fold))
 			}
 		}
 		shown.Pods, shown.Nodes = s.pods(), s.nodes()
@@ -77,9 +76,9 @@ func (s *site) wantReplayToMatch() {
 }
 
 // replay folds the commits of one kind, and gives the entities in order of name.
-func replay[S any](t testing.TB, log []events.Commit, kind events.Kind, rules shell.Rules[S]) []shell.Fold[S] {
+func replay[S any](t testing.TB, log []events.Commit, kind events.Kind, rules entity.Rules[S]) []entity.Fold[S] {
 	t.Helper()
-	folds := map[events.Key]shell.Fold[S]{}
+	folds := map[events.Key]entity.Fold[S]{}
 	for _, commit := range log {
 		if commit.Kind != kind {
 			continue
@@ -93,5 +92,5 @@ func replay[S any](t testing.TB, log []events.Commit, kind events.Kind, rules sh
 		}
 		folds[fold.Key] = fold
 	}
-	return slices.SortedFunc(maps.Values(folds), func(a, b shell.Fold[S]) int { return a.Key.Compare(b.Key) })
+	return slices.SortedFunc(maps.Values(folds), func(a, b entity.Fold[S]) int { return a.Key.Compare(b.Key) })
 }

@@ -12,7 +12,7 @@ import (
 
 	"github.com/cellactor/cellactor/client"
 	"github.com/cellactor/cellactor/commands"
-	"github.com/cellactor/cellactor/internal/testbed"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
 )
 
 // backUp gives the function that loses the controller with its log and keys, and restores them.
@@ -87,7 +87,9 @@ func TestARestoredControllerRunsNothingTwiceAndEndsNothingUnknown(t *testing.T) 
 		equal(s, "service's process", s.shellOf("service"), service.pid)
 
 		reader := s.script("reader", corev1.RestartPolicyNever, `test "$password" = "open sesame"`)
-		reader.Spec.Containers[0].EnvFrom = []corev1.EnvFromSource{{SecretRef: &corev1.SecretEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: "db"}}}}
+		reader.Spec.Containers[0].EnvFrom = []corev1.EnvFromSource{
+			{SecretRef: &corev1.SecretEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: "db"}}},
+		}
 		s.apply(reader)
 		equal(s, "reader's phase", s.awaitStage("reader", commands.StageFinished).Status.Phase, corev1.PodSucceeded)
 
@@ -119,7 +121,7 @@ func TestAHostGoesOnAboveItsFloorsAfterARestore(t *testing.T) {
 		loseAndRestore()
 
 		r.up()
-		r.run("resume").ok("default/stray", "its DaemonSet replaces it")
+		r.run("resume").ok("default/stray", "its DaemonSet replaces it", "TRUSTED", "node/box")
 		r.awaitDaemons("one", "box")
 		r.apply(r.job("next"))
 		r.awaitUnplaced("next", "cordoned")

@@ -15,7 +15,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/commands"
-	"github.com/cellactor/cellactor/internal/testbed"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
 )
 
 const planted = "planted-7f3a9c-value"
@@ -80,7 +80,9 @@ func TestASecretReachesItsPodAndNothingElse(t *testing.T) {
 		main.VolumeMounts = []corev1.VolumeMount{{Name: "db", MountPath: "/db"}}
 		pod.Spec.Volumes = []corev1.Volume{{Name: "db", VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: "db"}}}}
 		// runc quotes a command that it cannot find.
-		pod.Spec.Containers = append(pod.Spec.Containers, corev1.Container{Name: "quoted", Image: main.Image, Env: main.Env, Command: []string{"$(PASSWORD)"}})
+		pod.Spec.Containers = append(pod.Spec.Containers, corev1.Container{
+			Name: "quoted", Image: main.Image, Env: main.Env, Command: []string{"$(PASSWORD)"},
+		})
 		s.apply(pod)
 		s.awaitPod("web", "waiting for its secret", func(pod *corev1.Pod) bool {
 			waiting := pod.Status.ContainerStatuses[0].State.Waiting
@@ -109,7 +111,7 @@ func TestASecretReachesItsPodAndNothingElse(t *testing.T) {
 			"the pod": s.run("get", "pod", "web", "-o", "yaml").ok("StartError"),
 		}
 		for pending, _, _ := everything.Pending(); pending > 0; pending-- {
-			msg, err := everything.NextMsg(testbed.Patience)
+			msg, err := everything.NextMsg(testbed.Timeout)
 			testbed.Must(s, err)
 			if strings.HasPrefix(msg.Subject, "cell.state.") || strings.HasPrefix(msg.Subject, "cell.events.") {
 				told["a published message"] += string(msg.Data)

@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -11,8 +12,10 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/cellactor/cellactor/internal/datadir"
-	"github.com/cellactor/cellactor/internal/testbed"
+	"golang.org/x/sys/unix"
+
+	"github.com/cellactor/cellactor/internal/dev/testbed"
+	"github.com/cellactor/cellactor/internal/system/datadir"
 )
 
 // A site is one user's machine: a home, a registry and, after up, a controller.
@@ -52,7 +55,8 @@ func newBareSite(t testing.TB) *site {
 	testbed.NeedContainers(t)
 	home, err := os.MkdirTemp(scratch(""), "home-")
 	testbed.Must(t, err)
-	s := &site{TB: t, home: home, path: os.Getenv("PATH"), program: program(), data: dataDirIn(home), registry: testbed.NewRegistry(t), witness: newWitness(t)}
+	s := &site{TB: t, home: home, path: os.Getenv("PATH"), program: program(), data: dataDirIn(home),
+		registry: testbed.NewRegistry(t), witness: newWitness(t)}
 	s.registry.PushBusybox(t)
 	t.Cleanup(s.awaitNoLeftovers)
 	return s
@@ -93,7 +97,8 @@ func (s *site) explain() {
 func (s *site) command(name string, args ...string) *exec.Cmd {
 	command := exec.Command(name, args...)
 	command.Dir, command.Env = s.home, append([]string{"HOME=" + s.home, "PATH=" + scratch("") + ":" + s.path}, s.env...)
-	command.SysProcAttr = &syscall.SysProcAttr{Credential: s.user}
+	// In the session of whoever started the tests, a frozen process would get SIGHUP from the kernel when their shell exits.
+	command.SysProcAttr = &syscall.SysProcAttr{Credential: s.user, Setsid: true}
 	return command
 }
 
@@ -136,6 +141,11 @@ func (s *site) write(name, text string) string {
 // freeze stops a process until thaw is called or the test ends.
 func (s *site) freeze(target *os.Process) (thaw func()) {
 	s.Helper()
+	own, ownErr := unix.Getsid(0)
+	its, itsErr := unix.Getsid(target.Pid)
+	if err := errors.Join(ownErr, itsErr); err != nil || its == own {
+		s.Fatalf("process %d needs a session of its own to be frozen (%v)", target.Pid, err)
+	}
 	testbed.Must(s, target.Signal(syscall.SIGSTOP))
 	thaw = func() { _ = target.Signal(syscall.SIGCONT) } // it may have been ended meanwhile
 	s.Cleanup(thaw)

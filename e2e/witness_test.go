@@ -10,7 +10,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/cellactor/cellactor/internal/testbed"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
 )
 
 // hostAddress is where a pod finds its host, which is the test's namespace.
@@ -34,7 +34,9 @@ func newWitness(t testing.TB) *witness {
 	// The host has its address only while there is a pod.
 	listener, err := net.Listen("tcp4", ":0")
 	testbed.Must(t, err)
-	w := &witness{t: t, host: hostAddress, port: listener.Addr().(*net.TCPAddr).Port, calls: map[string]int{}, releases: map[string]chan struct{}{}}
+	w := &witness{
+		t: t, host: hostAddress, port: listener.Addr().(*net.TCPAddr).Port, calls: map[string]int{}, releases: map[string]chan struct{}{},
+	}
 	server := &http.Server{Handler: w}
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(func() { server.Close() })

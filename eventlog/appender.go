@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// A batch costs about four syncs, so fewer appends are quicker one by one.
+	// A batch costs about four syncs, so fewer than minBatch appends are quicker when sent singly.
 	minBatch = 8
 	// The server takes 1,000 messages in a batch.
 	maxBatch      = 500
@@ -91,7 +91,7 @@ func (a *appender) drain() {
 	}
 }
 
-// send halves a batch that is refused, so that one conflict does not cost all the others a sync each.
+// send splits a refused batch in halves, so that one conflict does not cost every other append a sync of its own.
 func (a *appender) send(ctx context.Context, round []*pending) {
 	switch {
 	case len(round) < minBatch:
@@ -116,22 +116,21 @@ func (a *appender) nextRound() []*pending {
 		size += len(p.entry.Data)
 	}
 	round := a.waiting[:len(taken)]
-	if a.waiting = a.waiting[len(taken):]; len(round) == 0 {
+	a.waiting = a.waiting[len(taken):]
+	if len(round) == 0 {
 		a.waiting, a.sending = nil, false
 	}
 	return round
 }
 
 func (a *appender) sendEach(ctx context.Context, round []*pending) {
-	send := func(p *pending) {
-		seq, err := a.publish(ctx, messageOf(p.entry))
-		p.done <- outcome{seq, err}
-	}
 	var sent sync.WaitGroup
-	for _, p := range round[1:] {
-		sent.Go(func() { send(p) })
+	for _, p := range round {
+		sent.Go(func() {
+			seq, err := a.publish(ctx, messageOf(p.entry))
+			p.done <- outcome{seq, err}
+		})
 	}
-	send(round[0])
 	sent.Wait()
 }
 

@@ -41,36 +41,3 @@ type Log interface {
 	// left, the subject is empty again for Append.
 	Purge(ctx context.Context, key events.Key, through uint64) error
 }
-
-var errCaughtUp = errors.New("caught up")
-
-// Replay visits every record that the log holds now, and returns the sequence
-// of the last.
-func Replay(ctx context.Context, log Log, visit func(events.Record) error) (uint64, error) {
-	last, err := log.Last(ctx)
-	if err != nil {
-		return 0, err
-	}
-	return Read(ctx, log, 0, last, visit)
-}
-
-// Read visits the records after a sequence, until one that is at last or beyond, and returns the sequence of that.
-func Read(ctx context.Context, log Log, after, last uint64, visit func(events.Record) error) (uint64, error) {
-	if last <= after {
-		return after, nil
-	}
-	err := log.Follow(ctx, after, func(record events.Record) error {
-		if err := visit(record); err != nil {
-			return err
-		}
-		if record.Seq >= last {
-			last = record.Seq
-			return errCaughtUp
-		}
-		return nil
-	})
-	if errors.Is(err, errCaughtUp) {
-		return last, nil
-	}
-	return 0, err
-}

@@ -2,8 +2,10 @@ package eventlog_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"testing"
 
@@ -13,7 +15,9 @@ import (
 
 	"github.com/cellactor/cellactor/eventlog"
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/bus/bustest"
+	"github.com/cellactor/cellactor/internal/control/natsserver"
+	"github.com/cellactor/cellactor/internal/control/natsserver/natstest"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
 )
 
 func open(t testing.TB, js jetstream.JetStream) *eventlog.JetStream {
@@ -191,12 +195,12 @@ func appendAll(t *testing.T, log eventlog.Log, n int, entryOf func(int) eventlog
 func TestContract(t *testing.T) {
 	for name, test := range contract {
 		t.Run("memory/"+name, func(t *testing.T) { test(t, &eventlog.Memory{}) })
-		t.Run("jetstream/"+name, func(t *testing.T) { test(t, open(t, bustest.Start(t, t.TempDir()).JS)) })
+		t.Run("jetstream/"+name, func(t *testing.T) { test(t, open(t, natstest.Start(t, t.TempDir()).JS)) })
 	}
 }
 
 func TestConcurrentAppendsShareABatch(t *testing.T) {
-	server := bustest.Start(t, t.TempDir())
+	server := natstest.Start(t, t.TempDir())
 	log := open(t, server.JS)
 	batched, err := server.Conn.SubscribeSync(events.SubjectPrefix + ">")
 	if err != nil {
@@ -221,20 +225,21 @@ func TestConcurrentAppendsShareABatch(t *testing.T) {
 
 func TestTheLogAndItsClusterIDOutliveTheServer(t *testing.T) {
 	dir := t.TempDir()
-	server := bustest.Start(t, dir)
+	server := natstest.Start(t, dir)
 	before := open(t, server.JS)
 	a := mustAppend(t, before, web, 0, "a")
 	server.Stop()
 
-	after := open(t, bustest.Start(t, dir).JS)
+	after := open(t, natstest.Start(t, dir).JS)
 	same(t, replayed(t, after), a)
-	if other := open(t, bustest.Start(t, t.TempDir()).JS); after.ClusterID() != before.ClusterID() || other.ClusterID() == before.ClusterID() {
+	other := open(t, natstest.Start(t, t.TempDir()).JS)
+	if after.ClusterID() != before.ClusterID() || other.ClusterID() == before.ClusterID() {
 		t.Errorf("the cluster ID was %s and is %s; another log has %s", before.ClusterID(), after.ClusterID(), other.ClusterID())
 	}
 }
 
 func TestAReadingLeavesNoConsumerBehind(t *testing.T) {
-	server := bustest.Start(t, t.TempDir())
+	server := natstest.Start(t, t.TempDir())
 	log := open(t, server.JS)
 	a := mustAppend(t, log, web, 0, "a")
 	same(t, replayed(t, log), a)
@@ -252,7 +257,7 @@ func TestAReadingLeavesNoConsumerBehind(t *testing.T) {
 }
 
 func TestCommitsAreRepublished(t *testing.T) {
-	server := bustest.Start(t, t.TempDir())
+	server := natstest.Start(t, t.TempDir())
 	copies, err := server.Conn.SubscribeSync("cell.events.pod.default.web_example")
 	if err != nil {
 		t.Fatal(err)
@@ -266,7 +271,7 @@ func TestCommitsAreRepublished(t *testing.T) {
 func BenchmarkAppend(b *testing.B) {
 	for _, writers := range []int{1, 16, 256} {
 		b.Run(fmt.Sprint(writers, " writers"), func(b *testing.B) {
-			log := open(b, bustest.Start(b, b.TempDir()).JS)
+			log := open(b, natstest.Start(b, b.TempDir()).JS)
 			var all sync.WaitGroup
 			b.ResetTimer()
 			for w := range writers {
@@ -283,5 +288,28 @@ func BenchmarkAppend(b *testing.B) {
 			}
 			all.Wait()
 		})
+	}
+}
+
+func TestAReplayFetchesABoundedNumberOfBytes(t *testing.T) {
+	server := natstest.Start(t, t.TempDir())
+	log := open(t, server.JS)
+	const commits = 8
+	for seq := range uint64(commits) {
+		mustAppend(t, log, web, seq, strings.Repeat("x", natsserver.MaxPayload-512))
+	}
+	fetches, err := server.Conn.SubscribeSync("$JS.API.CONSUMER.MSG.NEXT.>")
+	testbed.Must(t, err)
+	if got := len(replayed(t, log)); got != commits {
+		t.Errorf("the replay has %d commits of %d", got, commits)
+	}
+	first, err := fetches.NextMsg(testbed.Timeout)
+	testbed.Must(t, err)
+	var fetch struct {
+		MaxBytes int `json:"max_bytes"`
+	}
+	testbed.Must(t, json.Unmarshal(first.Data, &fetch))
+	if fetch.MaxBytes == 0 || fetch.MaxBytes > 4*natsserver.MaxPayload {
+		t.Errorf("the replay asked for %s", first.Data)
 	}
 }

@@ -10,10 +10,8 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/streams"
+	"github.com/cellactor/cellactor/internal/system/streams"
 )
-
-const clusterIDKey = "cellactor.cluster"
 
 // JetStream is the Log in the stream events.Stream. An append is on disk when
 // it is acknowledged only if the server syncs every write.
@@ -24,30 +22,38 @@ type JetStream struct {
 	appender  appender
 }
 
-// Open opens a log that so many servers hold, and makes it if there is none. It
+// Open opens the log, which has the given number of replicas, and creates it if there is none. It
 // refuses a stream whose settings could lose history.
 func Open(ctx context.Context, js jetstream.JetStream, replicas int) (*JetStream, error) {
 	stream, err := js.Stream(ctx, events.Stream)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		stream, err = js.CreateStream(ctx, newStreamConfig(replicas))
+		stream, err = js.CreateStream(ctx, newStreamConfig(replicas, uuid.NewString()))
 	}
 	if errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) { // Another controller was quicker.
 		stream, err = js.Stream(ctx, events.Stream)
 	}
 	if err == nil {
-		err = streams.CheckLasting(stream.CachedInfo().Config, newStreamConfig(replicas))
+		err = streams.CheckLasting(stream.CachedInfo().Config, newStreamConfig(replicas, ""))
 	}
 	if err != nil {
 		return nil, fmt.Errorf("open the stream %s: %w", events.Stream, err)
 	}
-	clusterID := stream.CachedInfo().Config.Metadata[clusterIDKey]
+	clusterID := stream.CachedInfo().Config.Metadata[events.ClusterIDKey]
 	if clusterID == "" {
 		return nil, fmt.Errorf("the stream %s has no cluster ID, so cellactor did not make it", events.Stream)
 	}
 	return &JetStream{js: js, stream: stream, clusterID: clusterID, appender: appender{js: js, timeout: streams.CallLimit(replicas)}}, nil
 }
 
-func newStreamConfig(replicas int) jetstream.StreamConfig {
+// Recreate makes a lost stream again, with the cluster ID that it had. The records whose files are left come back.
+func Recreate(ctx context.Context, js jetstream.JetStream, replicas int, clusterID string) error {
+	if _, err := js.CreateStream(ctx, newStreamConfig(replicas, clusterID)); err != nil {
+		return fmt.Errorf("make the stream %s again: %w", events.Stream, err)
+	}
+	return nil
+}
+
+func newStreamConfig(replicas int, clusterID string) jetstream.StreamConfig {
 	return jetstream.StreamConfig{
 		Name:               events.Stream,
 		Description:        "cellactor's event log",
@@ -58,7 +64,7 @@ func newStreamConfig(replicas int) jetstream.StreamConfig {
 		Replicas:           replicas,
 		AllowAtomicPublish: true,
 		RePublish:          &jetstream.RePublish{Source: events.SubjectPrefix + ">", Destination: events.LivePrefix + ">"},
-		Metadata:           map[string]string{clusterIDKey: uuid.NewString()},
+		Metadata:           map[string]string{events.ClusterIDKey: clusterID},
 	}
 }
 
@@ -93,14 +99,16 @@ func (l *JetStream) each(ctx context.Context, filter string, after uint64, visit
 	for {
 		call, cancel := context.WithTimeout(ctx, l.appender.timeout)
 		msg, err := l.stream.GetMsg(call, after+1, jetstream.WithGetMsgSubject(filter))
-		if cancel(); errors.Is(err, jetstream.ErrMsgNotFound) {
+		cancel()
+		if errors.Is(err, jetstream.ErrMsgNotFound) {
 			return nil
 		}
 		if err != nil {
 			return err
 		}
 		key, err := events.ParseSubject(msg.Subject)
-		if after = msg.Sequence; err == nil {
+		after = msg.Sequence
+		if err == nil {
 			err = visit(events.Record{Key: key, Seq: msg.Sequence, Data: msg.Data})
 		}
 		if err != nil {
@@ -120,13 +128,13 @@ func (l *JetStream) Follow(ctx context.Context, after uint64, visit func(events.
 	consumer, err := l.stream.OrderedConsumer(ctx, jetstream.OrderedConsumerConfig{
 		DeliverPolicy: jetstream.DeliverByStartSequencePolicy,
 		OptStartSeq:   after + 1,
-		NamePrefix:    rand.Text(), // Whoever can guess it can fetch from it.
+		NamePrefix:    rand.Text(), // Whoever can guess a consumer's name can fetch from it.
 	})
 	if err != nil {
 		return fmt.Errorf("follow the log: %w", err)
 	}
 	defer streams.Dismiss(ctx, l.js, consumer)
-	messages, err := consumer.Messages()
+	messages, err := consumer.Messages(jetstream.PullMaxBytes(streams.FetchBytes))
 	if err != nil {
 		return fmt.Errorf("follow the log: %w", err)
 	}
@@ -170,7 +178,7 @@ func (l *JetStream) CountThrough(ctx context.Context, seq uint64) (int64, error)
 }
 
 func (l *JetStream) state(ctx context.Context) (jetstream.StreamState, error) {
-	// A handle of its own, because Info writes to the one that it is called on.
+	// Take a new handle, because Info changes the handle that it is called on.
 	stream, err := l.js.Stream(ctx, events.Stream)
 	if err != nil {
 		return jetstream.StreamState{}, fmt.Errorf("look at the log: %w", err)

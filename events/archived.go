@@ -2,21 +2,20 @@ package events
 
 import "time"
 
-// Archived stands in for all of its subject's earlier commits, which are in an archive
-// and may be gone from the stream. It holds the little that must outlast them.
+// Archived is a tombstone: it stands in for all earlier commits of its subject, which are in an
+// archive and may be gone from the stream. It holds the few facts that must outlast them.
 //
-// The next commit of the subject starts with the same event again, so that it does
-// not depend on this one, which is removed in its turn.
+// The subject's next commit repeats the event, so that the tombstone's own commit can be removed later.
 type Archived struct {
-	// UIDs are those of a pod's name, none of which may run again.
+	// UIDs are the UIDs of the pods that have had the name. None of them may run again.
 	UIDs []string `json:"uids,omitempty"`
-	// Machine, Ending and Epochs are a terminated cell's.
+	// Machine, Ending and Epochs are set for a terminated cell.
 	Machine Machine           `json:"machine,omitzero"`
 	Ending  *NodeEnding       `json:"ending,omitempty"`
 	Epochs  map[string]uint64 `json:"epochs,omitempty"`
 	// Requested is the sequence of a launch's LaunchRequested.
 	Requested uint64 `json:"requested,omitempty"`
-	// Below is a deleted Secret's or ConfigMap's: no values before it may be applied.
+	// Below is set for a deleted Secret or ConfigMap. Values that were sealed before this sequence may not be applied.
 	Below uint64 `json:"below,omitempty"`
 	// Receipts are for the commands that may still be repeated.
 	Receipts []Receipt `json:"receipts,omitempty"`

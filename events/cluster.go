@@ -2,7 +2,7 @@ package events
 
 import "time"
 
-// ClusterKey names the one entity that records what is done to the log itself.
+// ClusterKey names the one entity that records what is done to the log itself, and each down.
 var ClusterKey = Key{Kind: KindCluster, Name: "log"}
 
 // ArchiveWritten says that a file holds every commit from From through Through. It
@@ -12,11 +12,11 @@ type ArchiveWritten struct {
 	File    string `json:"file"`
 	From    uint64 `json:"from"`
 	Through uint64 `json:"through"`
-	// Digest is that of all history up to Through, as in a checkpoint.
+	// Digest covers all history up to Through, as in a checkpoint.
 	Digest string `json:"digest"`
 }
 
-// BackupBegun precedes the handing out of the log, the secrets and the keys.
+// BackupBegun is recorded before a backup hands out the log, the secrets and the keys.
 type BackupBegun struct{}
 
 // Restored says that the commits before it come from a backup, so that the world
@@ -30,9 +30,17 @@ type Restored struct {
 // Resumed ends the pause after a restore.
 type Resumed struct{}
 
-var clusterEvents = []Event{ArchiveWritten{}, BackupBegun{}, Restored{}, Resumed{}}
+// DownBegun says that every pod is to be deleted and every cell ended. No pod is started until DownFinished.
+type DownBegun struct{}
+
+// DownFinished says that no pod and no cell is left.
+type DownFinished struct{}
+
+var clusterEvents = []Event{ArchiveWritten{}, BackupBegun{}, Restored{}, Resumed{}, DownBegun{}, DownFinished{}}
 
 func (ArchiveWritten) event() {}
 func (BackupBegun) event()    {}
 func (Restored) event()       {}
 func (Resumed) event()        {}
+func (DownBegun) event()      {}
+func (DownFinished) event()   {}

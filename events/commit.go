@@ -63,7 +63,7 @@ func (c Commit) Key() Key {
 
 // Encode gives the bytes that the log stores.
 func (c Commit) Encode() ([]byte, error) {
-	// The events are added apart, since encoding/json would parse what their list has written.
+	// The events are appended by hand, since encoding/json would parse the output of List.MarshalJSON again.
 	list := c.Events
 	c.Seq, c.CRC, c.Events = 0, "", nil
 	head, err := json.Marshal(c)
@@ -84,41 +84,23 @@ func appendCRC(to, body []byte) []byte {
 	return append(hex.AppendEncode(append(to, `,"crc":"`...), sum[:]), `"}`...)
 }
 
-// Intact reports whether stored bytes agree with their CRC. That shows damage and
-// careless edits; only a checkpoint shows a careful one.
+// Intact reports whether stored bytes agree with their CRC. That reveals damage and careless edits.
+// Only a checkpoint reveals an edit that also corrects the CRC.
 func Intact(data []byte) bool {
 	end := len(data) - crcLength
 	return end > 0 && bytes.Equal(data[end:], appendCRC(make([]byte, 0, crcLength), data[:end]))
 }
 
-// IsFirst reports, without decoding them, whether the bytes that Encode gave are a subject's first commit.
-func IsFirst(data []byte) bool {
-	_, prev, _ := bytes.Cut(data, []byte(`,"prev":`))
-	return bytes.HasPrefix(prev, []byte("0,"))
-}
-
 // Decode reads the message that the log holds at seq. An event type that this
 // build does not know comes back as Unknown.
 func Decode(seq uint64, data []byte) (Commit, error) {
-	if c, ok := decodeAsWritten(data); ok {
-		c.Seq = seq
-		return c, nil
-	}
-	return decodeAnyLayout(seq, data)
-}
-
-func decodeAnyLayout(seq uint64, data []byte) (Commit, error) {
-	var stored struct {
-		Commit
-		Events []storedEvent `json:"events"`
-	}
-	if err := jsonv2.Unmarshal(data, &stored, decoding); err != nil {
+	var c Commit
+	if err := jsonv2.Unmarshal(data, &c); err != nil {
 		return Commit{}, fmt.Errorf("commit %d: %w", seq, err)
 	}
-	c := stored.Commit
 	if c.Format != Format {
 		return Commit{}, fmt.Errorf("commit %d has format %d, and this build reads format %d", seq, c.Format, Format)
 	}
-	c.Seq, c.Events = seq, listOf(stored.Events)
+	c.Seq = seq
 	return c, nil
 }

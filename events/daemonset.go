@@ -6,7 +6,7 @@ import appsv1 "k8s.io/api/apps/v1"
 // its UID and its generation.
 type DaemonSetApplied struct {
 	DaemonSet *appsv1.DaemonSet `json:"daemonSet"`
-	// Revision names the template. A pod with another is out of date.
+	// Revision identifies the template. A pod with another revision is out of date.
 	Revision string `json:"revision"`
 }
 
@@ -15,10 +15,10 @@ type DaemonSetCounted struct {
 	Status appsv1.DaemonSetStatus `json:"status"`
 }
 
-// DaemonSetDeletionRequested has its pods deleted.
+// DaemonSetDeletionRequested starts the deletion of the set's pods.
 type DaemonSetDeletionRequested struct{}
 
-// DaemonSetDeleted says that they are gone, and frees its name.
+// DaemonSetDeleted says that the set's pods are gone, and frees its name.
 type DaemonSetDeleted struct{}
 
 var daemonSetEvents = []Event{DaemonSetApplied{}, DaemonSetCounted{}, DaemonSetDeletionRequested{}, DaemonSetDeleted{}}

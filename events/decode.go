@@ -9,12 +9,6 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// A replay spends most of its time here, so this uses the JSON decoder that reads
-// its input only once.
-
-// decoding spares the search for repeated names, which Encode never writes.
-var decoding = jsontext.AllowDuplicateNames(true)
-
 var typesByName = func() map[string]reflect.Type {
 	types := map[string]reflect.Type{}
 	for _, e := range All() {
@@ -23,60 +17,41 @@ var typesByName = func() map[string]reflect.Type {
 	return types
 }()
 
-// UnmarshalJSON reads each event as the type that it names.
-func (l *List) UnmarshalJSON(data []byte) error {
+// UnmarshalJSONFrom reads each event as the type that it names.
+func (l *List) UnmarshalJSONFrom(from *jsontext.Decoder) error {
 	var stored []storedEvent
-	err := jsonv2.Unmarshal(data, &stored, decoding)
-	*l = listOf(stored)
+	err := jsonv2.UnmarshalDecode(from, &stored)
+	*l = make(List, len(stored))
+	for i, e := range stored {
+		(*l)[i] = e.Event
+	}
 	return err
 }
 
-func listOf(stored []storedEvent) List {
-	list := make(List, len(stored))
-	for i, e := range stored {
-		list[i] = e.Event
-	}
-	return list
-}
+// UnmarshalJSON is for encoding/json.
+func (l *List) UnmarshalJSON(data []byte) error { return jsonv2.Unmarshal(data, l) }
 
 type storedEvent struct{ Event }
 
-func (e *storedEvent) UnmarshalJSONFrom(from *jsontext.Decoder) error {
-	if goType := leadingType(from.UnreadBuffer()); goType != nil {
-		return e.decode(goType, from)
-	}
-	object, err := from.ReadValue()
-	if err != nil {
-		return err
-	}
+func (e *storedEvent) UnmarshalJSON(object []byte) (err error) {
+	e.Event, err = decodeEvent(object)
+	return err
+}
+
+func decodeEvent(object []byte) (Event, error) {
 	var head struct {
 		Type string `json:"type"`
 	}
-	if err := jsonv2.Unmarshal(object, &head, decoding); err != nil {
-		return err
+	if err := jsonv2.Unmarshal(object, &head); err != nil {
+		return nil, err
 	}
-	if goType, known := typesByName[head.Type]; known {
-		return e.decode(goType, jsontext.NewDecoder(bytes.NewBuffer(object), decoding))
+	goType, known := typesByName[head.Type]
+	if !known {
+		return Unknown{Type: head.Type, JSON: bytes.Clone(object)}, nil
 	}
-	e.Event = Unknown{Type: head.Type, JSON: bytes.Clone(object)}
-	return nil
-}
-
-// leadingType gives the type of the next event, if that starts as Encode writes it.
-func leadingType(next []byte) reflect.Type {
-	rest, leads := bytes.CutPrefix(bytes.TrimPrefix(next, []byte(",")), []byte(`{"type":"`))
-	if !leads {
-		return nil
-	}
-	name, _, _ := bytes.Cut(rest, []byte(`"`))
-	return typesByName[string(name)]
-}
-
-func (e *storedEvent) decode(goType reflect.Type, from *jsontext.Decoder) error {
 	value := reflect.New(goType)
-	if err := jsonv2.UnmarshalDecode(from, value.Interface()); err != nil {
-		return fmt.Errorf("event %s: %w", goType.Name(), err)
+	if err := jsonv2.Unmarshal(object, value.Interface()); err != nil {
+		return nil, fmt.Errorf("event %s: %w", head.Type, err)
 	}
-	e.Event = value.Elem().Interface().(Event)
-	return nil
+	return value.Elem().Interface().(Event), nil
 }

@@ -23,19 +23,6 @@ type Unknown struct {
 func (NothingChanged) event() {}
 func (Unknown) event()        {}
 
-// All returns a zero value of every type of event that can be stored.
-func All() []Event {
-	all := []Event{NothingChanged{}, Archived{}}
-	all = append(all, podEvents...)
-	all = append(all, nodeEvents...)
-	all = append(all, launchEvents...)
-	all = append(all, daemonSetEvents...)
-	all = append(all, tokenEvents...)
-	all = append(all, clusterEvents...)
-	all = append(all, rosterEvents...)
-	return append(all, valuesEvents...)
-}
-
 // TypeOf gives the name under which an event is stored.
 func TypeOf(e Event) string {
 	if unknown, ok := e.(Unknown); ok {

@@ -9,32 +9,14 @@ import (
 // Stream is the JetStream stream that holds the log.
 const Stream = "CELL_LOG"
 
+// ClusterIDKey is where the stream's metadata has the ID that was made with the log.
+const ClusterIDKey = "cellactor.cluster"
+
 // SubjectPrefix starts the subject of every commit.
 const SubjectPrefix = "cell.log."
 
 // LivePrefix replaces SubjectPrefix in the copy of a stored commit that subscribers hear.
 const LivePrefix = "cell.events."
-
-// A Kind is a type of entity.
-type Kind string
-
-// The kinds of entity.
-const (
-	KindPod       Kind = "pod"
-	KindNode      Kind = "node"
-	KindLaunch    Kind = "launch"
-	KindSecret    Kind = "secret"
-	KindConfigMap Kind = "configmap"
-	KindDaemonSet Kind = "daemonset"
-	KindToken     Kind = "token"
-	KindCluster   Kind = "cluster"
-	KindRoster    Kind = "roster"
-)
-
-// Namespaced reports whether the kind's keys have a Namespace.
-func (k Kind) Namespaced() bool {
-	return k == KindPod || k == KindSecret || k == KindConfigMap || k == KindDaemonSet
-}
 
 // A Key names an entity. Only namespaced kinds have a Namespace.
 type Key struct {
@@ -96,7 +78,8 @@ func (k Key) Compare(other Key) int {
 
 // Covers reports whether other has each of the parts that k has.
 func (k Key) Covers(other Key) bool {
-	return (k.Kind == "" || k.Kind == other.Kind) && (k.Namespace == "" || k.Namespace == other.Namespace) && (k.Name == "" || k.Name == other.Name)
+	return (k.Kind == "" || k.Kind == other.Kind) && (k.Namespace == "" || k.Namespace == other.Namespace) &&
+		(k.Name == "" || k.Name == other.Name)
 }
 
 // Tokens gives the key as the tail of a subject, such as "pod.default.web".

@@ -20,7 +20,7 @@ func (m Market) Name() string {
 	return string(m)
 }
 
-// A Shape is what makes cells alike. Only a cloud's have more than a type.
+// A Shape is what interchangeable cells have in common. Outside a cloud, only InstanceType is set.
 type Shape struct {
 	InstanceType string `json:"instanceType"`
 	Market       Market `json:"market,omitempty"`
@@ -31,8 +31,8 @@ type Shape struct {
 	PrivateOnly bool `json:"privateOnly,omitempty"`
 }
 
-// LaunchRequested records a request before it is sent. The launch's name is
-// the token that makes a repeat of the request buy nothing more.
+// LaunchRequested records a request before it is sent. The launch's name is the idempotency token, so
+// a repeated request buys nothing more.
 type LaunchRequested struct {
 	Shape Shape `json:"shape"`
 	Count int   `json:"count"`
@@ -46,12 +46,12 @@ type LaunchDelayed struct {
 	// Tries counts the failed tries, this one included.
 	Tries   int       `json:"tries,omitempty"`
 	RetryAt time.Time `json:"retryAt,omitzero"`
-	// BoughtNothing is set if that is certain of this try.
+	// BoughtNothing is set if this try has certainly bought no machine.
 	BoughtNothing bool `json:"boughtNothing,omitempty"`
 }
 
-// LaunchHalted stops the tries of a launch whose outcome is still unknown. From
-// SettledAt on, a listing shows whatever they have bought.
+// LaunchHalted stops the tries of a launch whose outcome is still unknown. From SettledAt on, the
+// provider's listing shows every machine that the tries have bought.
 type LaunchHalted struct {
 	SettledAt time.Time `json:"settledAt"`
 	// GoingDown says that a down is waiting for the outcome.

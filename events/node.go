@@ -24,20 +24,19 @@ type Machine struct {
 	Shape
 	// HourlyPrice is in US dollars, as of the launch, and 0 if there is none or it is not known.
 	HourlyPrice float64 `json:"hourlyPrice,omitempty"`
-	// Interface is the cloud's name for what routes to the machine point at.
+	// Interface is the cloud's ID of the network interface that routes to the machine point at.
 	Interface string `json:"interface,omitempty"`
 }
 
 // IsHost reports whether the machine is the user's own, and not a cell.
 func (m Machine) IsHost() bool { return m.Provider == HostProvider }
 
-// NodeRegistered opens a node's life. A host that was removed may have another.
+// NodeRegistered starts a node's history. A host that was removed may be registered again.
 type NodeRegistered struct {
 	Machine Machine `json:"machine"`
 	// BootDeadline is when the cell is ended if it has never been Ready.
 	BootDeadline time.Time `json:"bootDeadline,omitzero"`
-	// Heartbeat is how often the agent was told to speak, which it keeps to
-	// whatever a later controller's configuration says.
+	// Heartbeat is the interval that the agent was given. The agent keeps it even if a later controller is configured differently.
 	Heartbeat metav1.Duration `json:"heartbeat,omitzero"`
 }
 
@@ -51,7 +50,7 @@ const (
 	FromCommand       Source = "command"
 )
 
-// NodeDeclared replaces what is known of a node apart from its agent's word.
+// NodeDeclared replaces all that is known of a node, except what its agent reports.
 type NodeDeclared struct {
 	Source Source `json:"source"`
 	// Address is how an agent is recognized as this host's.
@@ -76,7 +75,7 @@ type NodeTainted struct {
 
 // NodeCordoned keeps new workloads off the node.
 type NodeCordoned struct {
-	// Drain moves those that can run elsewhere, and Force stops the others too.
+	// Drain moves the workloads that can run elsewhere, and Force stops the others too.
 	Drain bool `json:"drain,omitempty"`
 	Force bool `json:"force,omitempty"`
 }
@@ -95,7 +94,7 @@ type NodeInfo struct {
 	Architecture string              `json:"architecture,omitempty"`
 	AgentVersion string              `json:"agentVersion,omitempty"`
 	Capacity     corev1.ResourceList `json:"capacity,omitempty"`
-	// Addresses are all of a host's, and Slots how many workloads it takes at a time.
+	// Addresses lists all of a host's addresses, and Slots is how many workloads it takes at a time.
 	Addresses []string `json:"addresses,omitempty"`
 	Slots     int      `json:"slots,omitempty"`
 	// AgentPID is set for a local cell, as the controller's machine sees it.
@@ -108,19 +107,19 @@ type ReadinessChanged struct {
 	Ready   corev1.ConditionStatus `json:"ready"`
 	Reason  string                 `json:"reason,omitempty"`
 	Message string                 `json:"message,omitempty"`
-	// Info comes with the agent's first heartbeat, and whenever a host's changes.
+	// Info comes with the agent's first heartbeat, and whenever a host's information changes.
 	Info *NodeInfo `json:"info,omitempty"`
 }
 
 // SlotClaimed grants a claim.
 type SlotClaimed struct {
 	Claim Claim `json:"claim"`
-	// PatienceSeconds is how long a silence the holder sits out before its cell
-	// counts as lost. Nil means the controller's setting, and 0 for ever.
+	// PatienceSeconds is how long the cell may be silent before it counts as lost. Nil means the controller's setting, and 0 means no limit.
 	PatienceSeconds *int64 `json:"patienceSeconds,omitempty"`
 	// Routes may be pointed at the machine from now on, and go when it does.
 	Routes []netip.Prefix `json:"routes,omitempty"`
-	// Requests and Ports, as in "8080/TCP", are what the holder takes of a host.
+	// Requests and Ports are what the holder takes of the node. They are set on a host, and for a daemon
+	// pod. A port is written as "8080/TCP".
 	Requests corev1.ResourceList `json:"requests,omitempty"`
 	Ports    []string            `json:"ports,omitempty"`
 }
@@ -131,8 +130,8 @@ type SlotReleased struct {
 	Epoch uint64 `json:"epoch"`
 }
 
-// SlotWrittenOff gives up waiting for a silent host. Its holder may run elsewhere,
-// and the host takes nothing new until it has been scrubbed of this epoch.
+// SlotWrittenOff gives up waiting for a silent host. The slot's holder may run elsewhere, and the host
+// takes nothing new until it has removed what ran at this epoch.
 type SlotWrittenOff struct {
 	Slot    string `json:"slot"`
 	Epoch   uint64 `json:"epoch"`
@@ -161,7 +160,7 @@ type LastSigns struct {
 	// PeakMemory is the most bytes that its pods had at a time, by their cgroup.
 	PeakMemory     int64  `json:"peakMemory,omitempty"`
 	ProviderReason string `json:"providerReason,omitempty"`
-	// Log is the subject at which the end of the agent's log is stored, before the termination.
+	// Log is the subject that holds the end of the agent's log, which is saved before the termination.
 	Log string `json:"log,omitempty"`
 }
 
@@ -173,24 +172,26 @@ type HostRemoved struct {
 	Message string `json:"message,omitempty"`
 }
 
-// NodeRestored says that the node's history comes from a backup. It grants no slot until
-// its agent has given its own account.
-type NodeRestored struct{}
+// NodeRestored says that the node's history comes from a backup. The node grants no slot until its agent has reported its slots.
+type NodeRestored struct {
+	// Unexpected says that there was no restore: the cell has joined, and the log does not have its launch.
+	Unexpected bool `json:"unexpected,omitempty"`
+}
 
-// NodeAccounted is that account.
+// NodeAccounted records the agent's slot report after a NodeRestored.
 type NodeAccounted struct {
-	// Epochs has, by slot, one above the agent's floor. A held slot rises to it when it is cleared.
+	// Epochs has, by slot, the agent's minimum epoch plus one. A held slot rises to that epoch when it is cleared.
 	Epochs map[string]uint64 `json:"epochs,omitempty"`
 	// Strays are the claims that the agent has and the log does not.
 	Strays []Claim `json:"strays,omitempty"`
 }
 
-// StrayScrubbed says that nothing of a stray claim runs any more.
+// StrayScrubbed says that nothing runs any more of a claim that the log did not know.
 type StrayScrubbed struct {
 	Claim Claim `json:"claim"`
 }
 
-// NodeSetAside is for a cell that may be doing work that a restored log does not know
+// NodeSetAside is for a cell that may be doing work that the log does not know
 // of. It gets no pod, and only a user ends it.
 type NodeSetAside struct {
 	Message string `json:"message"`

@@ -32,7 +32,7 @@ type Daemon struct {
 	// Applied is the sequence of the commit that held the pod's template.
 	Applied  uint64 `json:"applied"`
 	Revision string `json:"revision"`
-	// Streak counts the pods before it on its node that ended soon after they began.
+	// Streak counts the set's earlier pods on this node that, in a row, ended soon after they began.
 	Streak int `json:"streak,omitempty"`
 }
 
@@ -81,8 +81,8 @@ type DispatchFailed struct {
 	RetryAt time.Time `json:"retryAt,omitzero"`
 }
 
-// StatusReported is the agent's account of the pod's containers. A message that
-// a container wrote as it ended is replaced by the subject at which it is stored.
+// StatusReported is the agent's report on the pod's containers. A container's termination message is
+// replaced by the subject at which it is stored.
 type StatusReported struct {
 	// Revision orders the reports of one attempt.
 	Revision uint64           `json:"revision"`
@@ -159,12 +159,12 @@ type Unbound struct {
 // PodDeleted closes the pod's life and frees its name.
 type PodDeleted struct{}
 
-// PodExpired does the same, unasked, for a pod that finished some time ago.
+// PodExpired frees the name of a pod that finished some time ago, and that nobody has deleted.
 type PodExpired struct{}
 
 var podEvents = []Event{
 	PodCreated{}, PodUpdated{}, PodWaiting{}, NodeChosen{}, Bound{}, StartAuthorized{},
-	StepCompleted{}, DispatchFailed{}, StatusReported{}, ContactLost{}, ContactRestored{},
+	StepCompleted{}, DispatchFailed{}, StatusReported{}, ContactLost{}, ContactRestored{}, ImagePulled{}, CheckFailed{},
 	SessionOpened{}, DeletionRequested{}, EvictionRequested{}, PodFinished{}, AttemptEnded{}, Unbound{}, PodDeleted{}, PodExpired{},
 }
 

@@ -3,7 +3,7 @@ package events
 // RosterKey names the one entity that holds the users.
 var RosterKey = Key{Kind: KindRoster, Name: "users"}
 
-// A Role is what a user may do. Each includes those before it.
+// A Role is what a user may do. Each role includes the roles that are listed before it.
 type Role string
 
 // The roles.
@@ -19,7 +19,7 @@ type User struct {
 	// Key is a public nkey.
 	Key  string `json:"key"`
 	Role Role   `json:"role"`
-	// Namespaces, if there are any, are all that the role holds in.
+	// Namespaces, if there are any, confine the role to these namespaces.
 	Namespaces []string `json:"namespaces,omitempty"`
 }
 

@@ -5,7 +5,7 @@ import "time"
 // TokenIssued records a join token. Its secret is not in the log.
 type TokenIssued struct {
 	ExpiresAt time.Time `json:"expiresAt"`
-	// Node, if set, is the only name that it is good for.
+	// Node, if set, is the only node name that the token is valid for.
 	Node string `json:"node,omitempty"`
 }
 

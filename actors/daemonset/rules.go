@@ -1,6 +1,6 @@
-// Package daemonset holds the rules of a DaemonSet, and the keeper, which puts its
-// pods on the nodes. The keeper only proposes: a pod's name derives from its set and
-// its node, so the pod's own subject is what keeps there from ever being two.
+// Package daemonset holds the rules of a DaemonSet, and the controller that puts its pods on the nodes. The
+// controller only proposes. A pod's name derives from its set and its node, so the pod's own rules refuse a second
+// one.
 package daemonset
 
 import (
@@ -18,9 +18,9 @@ import (
 
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/protocol"
-	"github.com/cellactor/cellactor/internal/reactor"
-	"github.com/cellactor/cellactor/internal/shell"
+	"github.com/cellactor/cellactor/internal/api/protocol"
+	"github.com/cellactor/cellactor/internal/engine/entity"
+	"github.com/cellactor/cellactor/internal/engine/reactor"
 )
 
 // Rules are the pure functions of a DaemonSet.
@@ -39,7 +39,7 @@ type State struct {
 	applied  uint64
 }
 
-// What the keeper tells a set. Each is ignored unless it is about the manifest that stands.
+// The controller sends these to a set. Each is ignored unless it is about the current manifest.
 type (
 	counted struct {
 		about
@@ -71,14 +71,15 @@ func (s State) deleting() bool { return !s.DeletingAt.IsZero() }
 // Summary is what the other actors need to know of a set that has been applied.
 func (s State) Summary() protocol.DaemonSetSummary {
 	return protocol.DaemonSetSummary{
-		Key: events.DaemonSetKey(s.Set.Namespace, s.Set.Name), DaemonSetApplied: events.DaemonSetApplied{DaemonSet: s.Set, Revision: s.revision},
-		Applied: s.applied, Status: s.Status, Deleting: s.deleting(), Deleted: s.Deleted,
+		Key:              events.DaemonSetKey(s.Set.Namespace, s.Set.Name),
+		DaemonSetApplied: events.DaemonSetApplied{DaemonSet: s.Set, Revision: s.revision},
+		Applied:          s.applied, Status: s.Status, Deleting: s.deleting(), Deleted: s.Deleted,
 	}
 }
 
 // Decide gives the events that a command leads to, or a refusal.
-func (Rules) Decide(s State, command reactor.Message, _ time.Time) (shell.Decision, error) {
-	decision := shell.Decision{UID: s.UID()}
+func (Rules) Decide(s State, command reactor.Message, _ time.Time) (entity.Decision, error) {
+	decision := entity.Decision{UID: s.UID()}
 	switch c := command.(type) {
 	case protocol.ApplyDaemonSet:
 		return s.apply(c)
@@ -105,7 +106,7 @@ func (Rules) Decide(s State, command reactor.Message, _ time.Time) (shell.Decisi
 	return decision, nil
 }
 
-func (s State) apply(c protocol.ApplyDaemonSet) (shell.Decision, error) {
+func (s State) apply(c protocol.ApplyDaemonSet) (entity.Decision, error) {
 	next := *c.DaemonSet
 	next.UID, next.Generation = types.UID(c.UID), 1
 	revision := revisionOf(next.Spec.Template)
@@ -113,11 +114,12 @@ func (s State) apply(c protocol.ApplyDaemonSet) (shell.Decision, error) {
 		next.UID, next.Generation = s.Set.UID, s.Set.Generation
 		switch {
 		case s.deleting():
-			return shell.Decision{}, commands.Refuse(commands.Unavailable, "daemonset %q is still terminating; try again when it is gone", next.Name)
+			return entity.Decision{}, commands.Refuse(commands.Unavailable,
+				"daemonset %q is still terminating; try again when it is gone", next.Name)
 		case !equality.Semantic.DeepEqual(next.Spec.Selector, s.Set.Spec.Selector):
-			return shell.Decision{}, commands.RefuseField("spec.selector", "cannot change; delete the daemonset and apply it again")
+			return entity.Decision{}, commands.RefuseField("spec.selector", "cannot change; delete the daemonset and apply it again")
 		case equality.Semantic.DeepEqual(&next, s.Set):
-			return shell.Decision{UID: s.UID()}, nil
+			return entity.Decision{UID: s.UID()}, nil
 		case !equality.Semantic.DeepEqual(next.Spec, s.Set.Spec):
 			next.Generation++
 		}
@@ -126,7 +128,7 @@ func (s State) apply(c protocol.ApplyDaemonSet) (shell.Decision, error) {
 			revision = s.revision
 		}
 	}
-	return shell.Decision{UID: string(next.UID), Events: events.List{events.DaemonSetApplied{DaemonSet: &next, Revision: revision}}}, nil
+	return entity.Decision{UID: string(next.UID), Events: events.List{events.DaemonSetApplied{DaemonSet: &next, Revision: revision}}}, nil
 }
 
 func revisionOf(template corev1.PodTemplateSpec) string {
@@ -157,6 +159,5 @@ func (Rules) Evolve(s State, event events.Event, in events.Commit) State {
 	return s
 }
 
-// Effects lists what a set owes. That is nothing: its pods are the keeper's work,
-// which knows the nodes.
-func (Rules) Effects(State) []shell.Effect { return nil }
+// Effects lists what a set owes, which is nothing: the controller makes its pods, since that knows the nodes.
+func (Rules) Effects(State) []entity.Effect { return nil }

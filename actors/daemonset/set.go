@@ -8,15 +8,15 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"github.com/cellactor/cellactor/internal/placement"
-	"github.com/cellactor/cellactor/internal/protocol"
-	"github.com/cellactor/cellactor/internal/reactor"
+	"github.com/cellactor/cellactor/internal/api/protocol"
+	"github.com/cellactor/cellactor/internal/engine/reactor"
+	"github.com/cellactor/cellactor/internal/kube/placement"
 )
 
 // countEvery bounds how often a set's status is written while it keeps changing.
 const countEvery = 250 * time.Millisecond
 
-// A set is a DaemonSet as the keeper knows it. Its summary is empty while only
+// A set is a DaemonSet as the controller knows it. Its summary is empty while only
 // its pods have been heard of.
 type set struct {
 	protocol.DaemonSetSummary
@@ -27,8 +27,7 @@ type set struct {
 	spots map[string]*spot
 	// total is the sum of their tallies.
 	total tally
-	// outdated are the spots whose pods serve and wait for their turn to be
-	// replaced. One that has since ceased to be so is passed over.
+	// outdated queues the spots whose pods are available and wait to be replaced. roll skips those for which that no longer holds.
 	outdated  []*spot
 	reporting bool
 }
@@ -52,14 +51,15 @@ func (s *set) spotOn(node string) *spot {
 	return s.spots[node]
 }
 
-// roll replaces as many pods that serve as maxUnavailable has room for.
-func (k *keeper) roll(s *set) {
+// roll replaces as many available pods as maxUnavailable allows.
+func (c *controller) roll(s *set) {
 	for len(s.outdated) > 0 && s.wanted() && s.total.desired-s.total.available < s.maxUnavailable() {
 		next := s.outdated[0]
-		s.outdated, next.queued = s.outdated[1:], false
+		s.outdated = s.outdated[1:]
+		next.queued = false
 		if next.tally.available > 0 && next.outdated() {
-			k.remove(next)
-			k.tend(next)
+			c.remove(next)
+			c.tend(next)
 		}
 	}
 }
@@ -74,21 +74,22 @@ func (s *set) maxUnavailable() int32 {
 }
 
 // reportSoon lets the changes of a moment share one commit.
-func (k *keeper) reportSoon(s *set) {
+func (c *controller) reportSoon(s *set) {
 	if s.reporting || s.DaemonSet == nil || s.Deleted || s.Quarantined {
 		return
 	}
 	s.reporting = true
-	k.env.After(countEvery, func() {
+	c.env.After(countEvery, func() {
+		c.work() // Otherwise the counts of an old template could pass for those of a new one, which would end a rollout.
 		message := s.report()
 		if message == nil {
 			s.reporting = false
 			return
 		}
-		k.env.Call(reactor.Call{Message: message}, func(reactor.Result, error) {
+		c.env.Call(reactor.Call{Message: message}, reactor.Done(func(error) {
 			s.reporting = false
-			k.reportSoon(s)
-		})
+			c.reportSoon(s)
+		}))
 	})
 }
 
@@ -96,7 +97,8 @@ func (k *keeper) reportSoon(s *set) {
 func (s *set) report() reactor.Message {
 	t, about := s.total, about{s.Key, s.Applied}
 	status := appsv1.DaemonSetStatus{
-		ObservedGeneration: s.DaemonSet.Generation, DesiredNumberScheduled: t.desired, CurrentNumberScheduled: t.current, NumberMisscheduled: t.misscheduled,
+		ObservedGeneration: s.DaemonSet.Generation, DesiredNumberScheduled: t.desired,
+		CurrentNumberScheduled: t.current, NumberMisscheduled: t.misscheduled,
 		NumberReady: t.ready, NumberAvailable: t.available, NumberUnavailable: t.desired - t.available, UpdatedNumberScheduled: t.updated,
 	}
 	switch {

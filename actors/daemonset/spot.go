@@ -15,10 +15,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/backoff"
-	"github.com/cellactor/cellactor/internal/protocol"
-	"github.com/cellactor/cellactor/internal/reactor"
-	"github.com/cellactor/cellactor/internal/shell"
+	"github.com/cellactor/cellactor/internal/api/protocol"
+	"github.com/cellactor/cellactor/internal/engine/backoff"
+	"github.com/cellactor/cellactor/internal/engine/entity"
+	"github.com/cellactor/cellactor/internal/engine/reactor"
 )
 
 // A pod that ends within shortLife of its creation makes the next one wait longer.
@@ -32,7 +32,7 @@ type spot struct {
 	node string
 	pod  *protocol.PodSummary
 	// ended is the UID of the last pod whose end has been counted, and removed that
-	// of the last one that the keeper has deleted.
+	// of the last one that the controller has deleted.
 	ended, removed types.UID
 
 	// streak counts the short lives in a row of one revision, and notBefore follows from it.
@@ -69,38 +69,39 @@ func (s *spot) leaving() bool  { return s.pod.Daemon.Deleting || s.removed == s.
 func (s *spot) outdated() bool { return s.pod != nil && s.pod.Daemon.Revision != s.set.Revision }
 
 // tend does the next thing for a spot, and brings its tally up to date.
-func (k *keeper) tend(s *spot) {
+func (c *controller) tend(s *spot) {
 	set := s.set
-	node, exists := k.nodes[s.node]
+	node, exists := c.nodes[s.node]
 	// The pod may be of a manifest that this controller has yet to read.
 	if set.DaemonSet == nil || set.Quarantined || node.Quarantined || s.pod != nil && s.pod.Daemon.Applied > set.Applied {
 		return
 	}
 	open := exists && node.Ready != "" && !node.Closing && set.wanted() && set.daemon.MayBeOn(node.Node)
 	belongs := open && set.daemon.Rejects(node.Node) == ""
-	stays := open && set.daemon.Expels(node.Node) == "" && (!k.draining || hasWorkload(node))
+	stays := open && set.daemon.Expels(node.Node) == "" && (!c.draining || hasWorkload(node))
 	if s.revision != set.Revision {
 		s.streak, s.notBefore = 0, time.Time{}
 	}
-	now := k.env.Now()
+	now := c.env.Now()
 	switch {
-	case s.pod == nil && belongs && !k.draining:
-		k.create(s, node)
+	case s.pod == nil && belongs && !c.draining:
+		c.create(s, node)
 	case s.pod == nil:
 	case s.leaving() || !stays || s.pod.Daemon.SetUID != string(set.DaemonSet.UID):
-		k.remove(s)
+		c.remove(s)
 	case !s.pod.Daemon.EndedAt.IsZero() && now.Before(s.notBefore):
-		k.wake(s, s.notBefore) // Until then it stays, to show why it ended.
+		c.wake(s, s.notBefore) // Until then it stays, to show why it ended.
 	case !s.pod.Daemon.EndedAt.IsZero():
-		k.remove(s)
+		c.remove(s)
 	case !belongs || !s.outdated() || set.maxUnavailable() == 0:
-	case !k.inTouch(s): // It may well be serving.
+	case !c.inTouch(s): // It may well be serving.
 	case s.pod.Daemon.ReadySince.IsZero():
-		k.remove(s)
-	case k.available(s) && !s.queued:
-		s.queued, set.outdated = true, append(set.outdated, s)
+		c.remove(s)
+	case c.available(s) && !s.queued:
+		s.queued = true
+		set.outdated = append(set.outdated, s)
 	}
-	k.count(s, belongs, exists && !node.Closing)
+	c.count(s, belongs, exists && !node.Closing)
 	if s.pod == nil && !belongs && !s.calling && set.spots[s.node] == s {
 		delete(set.spots, s.node)
 	}
@@ -113,22 +114,22 @@ func hasWorkload(node protocol.NodeSummary) bool {
 }
 
 // inTouch reports whether the pod's readiness is known. The pod hears of a change
-// in its node's a moment after the keeper does.
-func (k *keeper) inTouch(s *spot) bool {
-	return k.nodes[s.node].Ready == corev1.ConditionTrue && !s.pod.Daemon.OutOfTouch
+// in its node's a moment after the controller does.
+func (c *controller) inTouch(s *spot) bool {
+	return c.nodes[s.node].Ready == corev1.ConditionTrue && !s.pod.Daemon.OutOfTouch
 }
 
-func (k *keeper) available(s *spot) bool {
+func (c *controller) available(s *spot) bool {
 	since := s.pod.Daemon.ReadySince
 	from := since.Add(time.Duration(s.set.DaemonSet.Spec.MinReadySeconds) * time.Second)
-	if !since.IsZero() && k.env.Now().Before(from) {
-		k.wake(s, from)
+	if !since.IsZero() && c.env.Now().Before(from) {
+		c.wake(s, from)
 		return false
 	}
-	return !since.IsZero() && !s.leaving() && k.inTouch(s)
+	return !since.IsZero() && !s.leaving() && c.inTouch(s)
 }
 
-func (k *keeper) count(s *spot, belongs, nodeStays bool) {
+func (c *controller) count(s *spot, belongs, nodeStays bool) {
 	one := func(holds bool) int32 {
 		if holds {
 			return 1
@@ -138,29 +139,32 @@ func (k *keeper) count(s *spot, belongs, nodeStays bool) {
 	running := s.pod != nil && s.pod.Daemon.EndedAt.IsZero()
 	t := tally{desired: one(belongs), misscheduled: one(running && !belongs && nodeStays)}
 	if running && belongs && !s.leaving() {
-		t.current, t.ready, t.available, t.updated = 1, one(!s.pod.Daemon.ReadySince.IsZero()), one(k.available(s)), one(!s.outdated())
+		t.current, t.ready, t.available, t.updated = 1, one(!s.pod.Daemon.ReadySince.IsZero()), one(c.available(s)), one(!s.outdated())
 	}
-	s.set.total, s.tally = s.set.total.plus(-1, s.tally).plus(1, t), t
+	s.set.total = s.set.total.plus(-1, s.tally).plus(1, t)
+	s.tally = t
 }
 
-func (k *keeper) create(s *spot, node protocol.NodeSummary) {
+func (c *controller) create(s *spot, node protocol.NodeSummary) {
 	set, slot := s.set, node.Slot(protocol.DaemonSlot(s.set.Key))
 	switch {
-	case s.calling || node.Ready != corev1.ConditionTrue || node.InDoubt || slot.Holder != nil:
+	case s.calling || node.Ready != corev1.ConditionTrue || node.Resyncing || slot.Holder != nil:
 		return
-	case k.env.Now().Before(s.notBefore):
-		k.wake(s, s.notBefore)
+	case c.env.Now().Before(s.notBefore):
+		c.wake(s, s.notBefore)
 		return
 	}
 	pod := *set.template
-	pod.Name, pod.UID, pod.Spec.NodeName = PodName(set.Key.Name, s.node), types.UID(k.env.NewID()), s.node
+	pod.Name, pod.UID, pod.Spec.NodeName = PodName(set.Key.Name, s.node), types.UID(c.env.NewID()), s.node
 	pod.Labels = map[string]string{appsv1.ControllerRevisionHashLabelKey: set.Revision}
 	maps.Copy(pod.Labels, set.template.Labels)
 	pod.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(set.DaemonSet, appsv1.SchemeGroupVersion.WithKind("DaemonSet"))}
-	k.call(s, protocol.CreateDaemonPod{
-		Pod:    &pod,
-		Daemon: events.Daemon{Set: set.Key.Name, SetUID: string(set.DaemonSet.UID), Applied: set.Applied, Revision: set.Revision, Streak: s.streak},
-		Offer:  protocol.Offer{Node: s.node, Slot: slot.Name, Epoch: slot.Epoch, Host: node.Machine.IsHost()},
+	c.call(s, protocol.CreateDaemonPod{
+		Pod: &pod,
+		Daemon: events.Daemon{
+			Set: set.Key.Name, SetUID: string(set.DaemonSet.UID), Applied: set.Applied, Revision: set.Revision, Streak: s.streak,
+		},
+		Offer: protocol.Offer{Node: s.node, Slot: slot.Name, Epoch: slot.Epoch, Host: node.Machine.IsHost()},
 	})
 }
 
@@ -171,39 +175,42 @@ func PodName(set, node string) string {
 }
 
 // remove counts the pod as gone from now on, so that a rollout cannot outrun its limit.
-func (k *keeper) remove(s *spot) {
-	if s.removed = s.pod.Pod.UID; !s.pod.Daemon.Deleting && !s.calling {
-		k.call(s, protocol.DeletePod{Key: s.pod.Key, UID: string(s.pod.Pod.UID)})
+func (c *controller) remove(s *spot) {
+	s.removed = s.pod.Pod.UID
+	if !s.pod.Daemon.Deleting && !s.calling {
+		c.call(s, protocol.DeletePod{Key: s.pod.Key, UID: string(s.pod.Pod.UID)})
 	}
 }
 
-// call looks at the spot again afterwards. A commit's summary comes before its answer.
-func (k *keeper) call(s *spot, command reactor.Message) {
+// call sends a command, and looks at the spot again after the answer. The summary of the commit has arrived by then.
+func (c *controller) call(s *spot, command reactor.Message) {
 	s.calling = true
-	k.env.Call(reactor.Call{Message: command, Cause: "seq:" + strconv.FormatUint(s.set.Applied, 10)}, func(result reactor.Result, err error) {
+	call := reactor.Call{Message: command, Cause: "seq:" + strconv.FormatUint(s.set.Applied, 10)}
+	entity.Command(c.env, call, func(accepted entity.Accepted, err error) {
 		var pause time.Duration
-		if accepted, _ := result.(shell.Accepted); err != nil || accepted.Unchanged {
+		if err != nil || accepted.Unchanged {
 			s.failures++
 			pause = replaceBackoff.Delay(s.failures, s.node) / 10
 		} else {
 			s.failures = 0
 		}
 		if s.failures == 8 {
-			k.env.Log().Warn("a daemon pod cannot be created or deleted", "pod", command.To().String(), "error", err)
+			c.env.Log().Warn("a daemon pod cannot be created or deleted", "pod", command.To().String(), "error", err)
 		}
-		k.env.After(pause, func() {
+		c.env.After(pause, func() {
 			s.calling = false
-			k.touch(s)
+			c.touch(s)
 		})
 	})
 }
 
-func (k *keeper) wake(s *spot, at time.Time) {
+func (c *controller) wake(s *spot, at time.Time) {
 	if !s.wakeAt.Equal(at) {
 		s.wakeAt = at
-		k.env.After(at.Sub(k.env.Now()), func() {
-			if s.wakeAt = (time.Time{}); s.set.spots[s.node] == s {
-				k.touch(s)
+		c.env.After(at.Sub(c.env.Now()), func() {
+			s.wakeAt = time.Time{}
+			if s.set.spots[s.node] == s {
+				c.touch(s)
 			}
 		})
 	}

@@ -11,10 +11,11 @@ import (
 
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/placement"
-	"github.com/cellactor/cellactor/internal/protocol"
+	"github.com/cellactor/cellactor/internal/api/protocol"
+	"github.com/cellactor/cellactor/internal/api/workload"
+	"github.com/cellactor/cellactor/internal/engine/reactor"
+	"github.com/cellactor/cellactor/internal/kube/placement"
 	"github.com/cellactor/cellactor/internal/provider"
-	"github.com/cellactor/cellactor/internal/reactor"
 )
 
 // Config is what the dispenser may buy.
@@ -26,6 +27,8 @@ type Config struct {
 	MaxCells int
 	// MaxCostPerHour is in US dollars, and 0 for no limit.
 	MaxCostPerHour float64
+	// Registries are for the pools' images.
+	Registries workload.Registries
 }
 
 // A Pool is a number of idle cells to keep, with images pulled ahead.
@@ -40,18 +43,21 @@ type dispenser struct {
 	env    reactor.Env
 	config Config
 
-	menu  menu
-	queue queue
-	stock stock
-	hosts hosts
-	// daemons has the DaemonSets that stand.
+	catalog   catalog
+	queue     queue
+	inventory inventory
+	hosts     hosts
+	// daemons has the DaemonSets that are not being deleted.
 	daemons map[events.Key]daemonSet
-	// setbacks holds the reasons not to order something just now.
-	setbacks map[scope]*setback
-	// shelfRoom is the memory of each kind's idle cells, which one plan leaves to the next.
-	shelfRoom map[events.Shape][]*cell
+	// backoffs holds the reasons not to order some shape of cell just now.
+	backoffs map[scope]*backoffState
+	// idleBuffers lets each plan reuse the slices in which the last plan listed the idle cells.
+	idleBuffers map[events.Shape][]*cell
 
+	// deletions are those of sets that are under way, and draining says that one is a down.
+	deletions protocol.Deletions
 	draining  bool
+
 	scheduled bool
 	wakeAt    time.Time
 	stopWake  reactor.Cancel
@@ -59,11 +65,12 @@ type dispenser struct {
 
 // New makes the dispenser.
 func New(env reactor.Env, config Config) reactor.Reactor {
-	stock := newStock()
+	inventory := newInventory()
 	return &dispenser{
-		env: env, config: config, menu: newMenu(config.Catalog(), config.Pools),
-		queue: newQueue(stock.cells), stock: stock, hosts: hosts{byName: map[string]*host{}}, daemons: map[events.Key]daemonSet{}, setbacks: map[scope]*setback{},
-		shelfRoom: map[events.Shape][]*cell{},
+		env: env, config: config, catalog: newCatalog(config.Catalog(), config.Pools),
+		queue: newQueue(inventory.cells), inventory: inventory, hosts: hosts{byName: map[string]*host{}},
+		daemons: map[events.Key]daemonSet{}, backoffs: map[scope]*backoffState{},
+		idleBuffers: map[events.Shape][]*cell{}, deletions: protocol.Deletions{},
 	}
 }
 
@@ -82,14 +89,11 @@ func (d *dispenser) Receive(request reactor.Request) {
 	case protocol.AskForSlot:
 		d.asked(m, request)
 	case protocol.AskOutlook:
-		request.Reply(d.queue.outlookOf(m.Pod), nil)
+		request.Reply(reactor.Answer(m, d.queue.outlookOf(m.Pod), nil))
 	case protocol.Replan:
 		d.replan()
-	case protocol.Drain:
-		if !d.draining {
-			d.draining, d.config.Pools = true, nil
-			d.replan()
-		}
+	case protocol.DeletionSummary:
+		d.deletionChanged(m)
 	default:
 		request.Reply(nil, fmt.Errorf("the dispenser does not take %T", m))
 	}
@@ -118,14 +122,15 @@ func (d *dispenser) replan() {
 	for _, key := range slices.SortedFunc(maps.Keys(d.daemons), events.Key.Compare) {
 		catalog.Daemons = append(catalog.Daemons, d.daemons[key].Daemon)
 	}
-	d.menu = newMenu(catalog, d.config.Pools)
+	d.catalog = newCatalog(catalog, d.warmPools())
 	for _, h := range d.hosts.ordered {
 		h.overhead = d.overheadOf(h.NodeSummary)
 	}
 	for _, w := range d.queue.ordered {
 		w.told.forget()
-		if w.hostless = false; w.options != nil && w.onCells == nil {
-			w.options = d.menu.optionsFor(w.need)
+		w.hostless = false
+		if w.options != nil && w.onCells == nil {
+			w.options = d.catalog.optionsFor(w.need)
 		}
 	}
 	d.planSoon()
@@ -135,15 +140,18 @@ func (d *dispenser) podChanged(pod protocol.PodSummary) {
 	if protocol.IsDaemonSlot(pod.Claim.Slot) {
 		return
 	}
-	if cell := d.stock.cells[pod.Claim.Node]; cell != nil && pod.Refused {
+	if cell := d.inventory.cells[pod.Claim.Node]; cell != nil && pod.Refused {
 		cell.refused = true
 	}
 	held := d.queue.interestOf(pod.Key)
 	arrived, changed := d.queue.update(pod)
+	if w := d.queue.waiters[pod.Key]; w != nil {
+		d.judge(w)
+	}
 	if held != d.queue.interestOf(pod.Key) {
 		d.reconsider(held.node)
-	} else if arrived == nil && !pod.Refused && d.stock.cells[held.node] != nil {
-		return // At most it has taken its offer, which the last plan has counted on.
+	} else if arrived == nil && !pod.Refused && d.inventory.cells[held.node] != nil {
+		return // The pod has at most taken up its offer, which the last plan has already counted.
 	}
 	if arrived != nil {
 		d.measure(arrived)
@@ -153,22 +161,23 @@ func (d *dispenser) podChanged(pod protocol.PodSummary) {
 	}
 }
 
-// measure finds what a waiter could run on. Where there is a choice of
-// architectures and the pod has not made it, its images do.
+// measure works out which cells a waiter could run on. If the provider sells several architectures and the pod
+// names none, the pod's images decide.
 func (d *dispenser) measure(w *waiter) {
-	w.need, w.footprint, w.hostless = d.menu.catalog.NeedOf(w.pod.Pod), placement.FootprintOf(w.pod.Pod), false
+	w.need, w.footprint, w.hostless = d.catalog.NeedOf(w.pod.Pod), placement.FootprintOf(w.pod.Pod), false
 	w.told.forget()
-	if w.onCells, w.onHosts = d.config.Admit(w.pod.Pod); w.onCells != nil {
+	w.onCells, w.onHosts = d.config.Admit(w.pod.Pod)
+	if w.onCells != nil {
 		w.options = &options{unfit: w.onCells}
 		return
 	}
-	if !d.menu.catalog.Cloud || w.need.Architecture != "" {
-		w.options = d.menu.optionsFor(w.need)
+	if !d.catalog.Cloud || w.need.Architecture != "" {
+		w.options = d.catalog.optionsFor(w.need)
 		return
 	}
-	d.env.Call(reactor.Call{Message: protocol.AskArchitecture{Pod: w.pod.Pod}}, func(result reactor.Result, _ error) {
-		w.need.Architecture, _ = result.(string)
-		w.options = d.menu.optionsFor(w.need)
+	reactor.Ask(d.env, reactor.Call{}, protocol.AskArchitecture{Pod: w.pod.Pod}, func(architecture string, _ error) {
+		w.need.Architecture = architecture
+		w.options = d.catalog.optionsFor(w.need)
 		d.planSoon()
 	})
 }
@@ -179,7 +188,8 @@ func (d *dispenser) asked(ask protocol.AskForSlot, request reactor.Request) {
 		request.Reply(nil, commands.Refuse(commands.Unavailable, "%s is not waiting", ask.Pod))
 		return
 	}
-	if w.reply, w.asked = request.Reply, true; !d.keepsCell(w) {
+	w.reply, w.asked = request.Reply, true
+	if !d.keepsCell(w) {
 		d.planSoon()
 	}
 }
@@ -189,7 +199,8 @@ func (d *dispenser) nodeChanged(node protocol.NodeSummary) {
 		d.hostChanged(node)
 		return
 	}
-	before, machine := d.stock.update(node, d.menu.catalog), node.Machine
+	before := d.inventory.update(node, d.catalog.Catalog)
+	machine := node.Machine
 	d.queue.mark(machine.ID)
 	switch wasBooting := before != nil && before.booting(); {
 	case wasBooting && node.Ending != nil && node.Ending.Reason != protocol.EndSurplus:
@@ -198,13 +209,15 @@ func (d *dispenser) nodeChanged(node protocol.NodeSummary) {
 		d.bootFailed(machine, "cell "+machine.ID+" booted unwell")
 	case wasBooting && ready(node):
 		d.forgive(machine.Shape)
-		if c := d.stock.cells[machine.ID]; c != nil {
+		if c := d.inventory.cells[machine.ID]; c != nil {
 			c.fresh = true
 		}
 	case node.Terminated && before != nil:
 		d.freeQuota(machine.Market)
 	case before != nil && d.isTakenAsPlanned(before, node):
 		return
+	case before != nil && d.catalog.SharesMachine && before.overhead != shareOf(d.overheadOf(node)):
+		// Its daemon pods take more or less of the machine.
 	case before != nil && (len(d.queue.ordered) == 0 || !unused(node)) && before.standing == standingOf(node):
 		return // Only its labels or its daemon pods have changed.
 	}
@@ -219,14 +232,15 @@ func (d *dispenser) isTakenAsPlanned(before *cell, node protocol.NodeSummary) bo
 }
 
 func (d *dispenser) launchChanged(launch protocol.LaunchSummary) {
-	// One that closed long ago is heard of again whenever it is loaded.
-	if awaited := d.stock.updateLaunch(launch, d.menu.catalog); launch.Trouble != "" && (awaited || launch.Open) {
-		d.setBack(launch)
+	// A launch that closed long ago is announced again whenever it is loaded, and must not start a new backoff.
+	awaited := d.inventory.updateLaunch(launch, d.catalog.Catalog)
+	if launch.Trouble != "" && (awaited || launch.Open) {
+		d.backOff(launch)
 	}
 	d.planSoon()
 }
 
-// podsAMillisecond spaces the plans for a long queue, so that they take a small share of a core.
+// podsAMillisecond delays a plan by a millisecond for so many waiting pods, so that planning takes a small share of a core.
 const podsAMillisecond = 50
 
 // planSoon puts a plan behind the messages that have already arrived, so that

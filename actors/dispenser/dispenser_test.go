@@ -3,6 +3,7 @@ package dispenser
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	appsv1 "k8s.io/api/apps/v1"
@@ -10,29 +11,37 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/placement"
-	"github.com/cellactor/cellactor/internal/protocol"
+	"github.com/cellactor/cellactor/internal/api/protocol"
+	"github.com/cellactor/cellactor/internal/engine/reactor"
+	"github.com/cellactor/cellactor/internal/engine/reactor/reactortest"
+	"github.com/cellactor/cellactor/internal/kube/placement"
 	"github.com/cellactor/cellactor/internal/provider"
-	"github.com/cellactor/cellactor/internal/reactor"
-	"github.com/cellactor/cellactor/internal/reactor/reactortest"
 )
 
 type story = []reactor.Message
 
 // play gives, in order, what pods were told and which cells were ordered or ended. A pod asks until it has an offer.
-func play(t *testing.T, types []provider.InstanceType, messages story) (outcome []string) {
+func play(t *testing.T, types []provider.InstanceType, messages story) []string {
+	return playOn(t, provider.Catalog{Provider: "test", Types: types}, nil, messages)
+}
+
+// A pause lets time pass in a story.
+type pause time.Duration
+
+func (pause) To() reactor.Address { return protocol.Dispenser }
+
+func playOn(t *testing.T, catalog provider.Catalog, pools []Pool, messages story) (outcome []string) {
 	var env reactortest.Env
-	catalog := provider.Catalog{Provider: "test", Types: types}
-	d := New(&env, Config{Catalog: func() provider.Catalog { return catalog }, Admit: placement.Anywhere, MaxCells: 10})
+	d := New(&env, Config{Catalog: func() provider.Catalog { return catalog }, Admit: placement.Anywhere, Pools: pools, MaxCells: 10})
 	d.Start()
 	var ask func(pod protocol.PodSummary)
 	ask = func(pod protocol.PodSummary) {
 		d.Receive(reactor.Request{Message: protocol.AskForSlot{Pod: pod.Key, Attempt: pod.Wants}, Reply: func(answer reactor.Result, err error) {
-			switch a := answer.(type) {
-			case protocol.Offer:
-				outcome = append(outcome, pod.Key.Name+" gets "+a.Node)
-			case events.PodWaiting:
-				outcome, pod.Waiting = append(outcome, pod.Key.Name+" is "+a.Reason), a
+			switch a, _ := answer.(protocol.SlotAnswer); {
+			case a.Offer.Node != "":
+				outcome = append(outcome, pod.Key.Name+" gets "+a.Offer.Node)
+			case a.Waiting.Reason != "":
+				outcome, pod.Waiting = append(outcome, pod.Key.Name+" is "+a.Waiting.Reason), a.Waiting
 				env.After(0, func() { reactortest.Tell(d, pod); ask(pod) })
 			default:
 				t.Errorf("%s was told %v, %v", pod.Key, answer, err)
@@ -40,7 +49,11 @@ func play(t *testing.T, types []provider.InstanceType, messages story) (outcome 
 		}})
 	}
 	for _, message := range messages {
-		reactortest.Tell(d, message)
+		if length, isPause := message.(pause); isPause {
+			env.Advance(time.Duration(length))
+		} else {
+			reactortest.Tell(d, message)
+		}
 		if pod, isPod := message.(protocol.PodSummary); isPod && pod.Wants > 0 {
 			ask(pod)
 		}
@@ -84,7 +97,9 @@ func daemons(name, cpu string, selector map[string]string) protocol.DaemonSetSum
 	set := &appsv1.DaemonSet{}
 	set.Spec.Template.Spec = needing(cpu)
 	set.Spec.Template.Spec.NodeSelector = selector
-	return protocol.DaemonSetSummary{Key: events.DaemonSetKey("default", name), DaemonSetApplied: events.DaemonSetApplied{DaemonSet: set}, Applied: 1}
+	return protocol.DaemonSetSummary{
+		Key: events.DaemonSetKey("default", name), DaemonSetApplied: events.DaemonSetApplied{DaemonSet: set}, Applied: 1,
+	}
 }
 
 func deleting(name string) protocol.DaemonSetSummary {
@@ -102,22 +117,31 @@ func hostWith(name, cpu string) protocol.NodeSummary {
 }
 
 func TestDaemonPodsCountWhenACellIsSized(t *testing.T) {
-	types := []provider.InstanceType{{Name: "small", Architecture: "amd64", MilliCPU: 1000}, {Name: "large", Architecture: "amd64", MilliCPU: 4000}}
+	types := []provider.InstanceType{
+		{Name: "small", Architecture: "amd64", MilliCPU: 1000}, {Name: "large", Architecture: "amd64", MilliCPU: 4000},
+	}
 	for name, c := range map[string]struct {
 		story story
 		want  []string
 	}{
-		"no set":                   {story{waits("a", "800m")}, []string{"buy 1 small"}},
-		"a set that just fits":     {story{daemons("logs", "200m", nil), waits("a", "800m")}, []string{"buy 1 small"}},
-		"a set that does not":      {story{daemons("logs", "201m", nil), waits("a", "800m")}, []string{"buy 1 large"}},
-		"two sets together":        {story{daemons("logs", "150m", nil), daemons("metrics", "150m", nil), waits("a", "800m")}, []string{"buy 1 large"}},
-		"a set for other nodes":    {story{daemons("logs", "1", map[string]string{"rack": "a"}), waits("a", "800m")}, []string{"buy 1 small"}},
-		"a set for another type":   {story{daemons("logs", "1", map[string]string{corev1.LabelInstanceTypeStable: "large"}), waits("a", "800m")}, []string{"buy 1 small"}},
-		"a deleted set":            {story{daemons("logs", "1", nil), deleting("logs"), waits("a", "800m")}, []string{"buy 1 small"}},
-		"a set alone":              {story{daemons("logs", "1", nil)}, nil},
-		"no room until a set ends": {story{daemons("logs", "1", nil), waits("a", "4"), deleting("logs")}, []string{"a is NoInstanceType", "a is WaitingForCell", "buy 1 large"}},
-		"room on a host":           {story{daemons("logs", "200m", nil), hostWith("h", "1"), waits("a", "800m")}, []string{"a gets h"}},
-		"no room on a host":        {story{daemons("logs", "201m", nil), hostWith("h", "1"), waits("a", "800m")}, []string{"buy 1 large"}},
+		"no set":               {story{waits("a", "800m")}, []string{"buy 1 small"}},
+		"a set that just fits": {story{daemons("logs", "200m", nil), waits("a", "800m")}, []string{"buy 1 small"}},
+		"a set that does not":  {story{daemons("logs", "201m", nil), waits("a", "800m")}, []string{"buy 1 large"}},
+		"two sets together": {
+			story{daemons("logs", "150m", nil), daemons("metrics", "150m", nil), waits("a", "800m")}, []string{"buy 1 large"},
+		},
+		"a set for other nodes": {story{daemons("logs", "1", map[string]string{"rack": "a"}), waits("a", "800m")}, []string{"buy 1 small"}},
+		"a set for another type": {
+			story{daemons("logs", "1", map[string]string{corev1.LabelInstanceTypeStable: "large"}), waits("a", "800m")}, []string{"buy 1 small"},
+		},
+		"a deleted set": {story{daemons("logs", "1", nil), deleting("logs"), waits("a", "800m")}, []string{"buy 1 small"}},
+		"a set alone":   {story{daemons("logs", "1", nil)}, nil},
+		"no room until a set ends": {
+			story{daemons("logs", "1", nil), waits("a", "4"), deleting("logs")},
+			[]string{"a is NoInstanceType", "a is WaitingForCell", "buy 1 large"},
+		},
+		"room on a host":    {story{daemons("logs", "200m", nil), hostWith("h", "1"), waits("a", "800m")}, []string{"a gets h"}},
+		"no room on a host": {story{daemons("logs", "201m", nil), hostWith("h", "1"), waits("a", "800m")}, []string{"buy 1 large"}},
 	} {
 		if diff := cmp.Diff(c.want, play(t, types, c.story)); diff != "" {
 			t.Errorf("%s: %s", name, diff)
@@ -172,9 +196,12 @@ func TestACellThatCouldBeLaunchedHasAHostname(t *testing.T) {
 		corev1.NodeSelectorOpExists: "buy 1 small", corev1.NodeSelectorOpDoesNotExist: "a is Unschedulable",
 	} {
 		pod := waits("a", "1")
-		pod.Pod.Spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{
-			NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: []corev1.NodeSelectorRequirement{{Key: corev1.LabelHostname, Operator: operator}}}},
-		}}}
+		required := &corev1.NodeSelector{
+			NodeSelectorTerms: []corev1.NodeSelectorTerm{
+				{MatchExpressions: []corev1.NodeSelectorRequirement{{Key: corev1.LabelHostname, Operator: operator}}},
+			},
+		}
+		pod.Pod.Spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: required}}
 		if diff := cmp.Diff([]string{want}, play(t, []provider.InstanceType{{Name: "small", MilliCPU: 1000}}, story{pod})); diff != "" {
 			t.Errorf("%s: %s", operator, diff)
 		}
@@ -240,7 +267,9 @@ func TestAHostThatComesToSuitAPodIsTheOnlyOneLookedAt(t *testing.T) {
 func TestACellThatHasRefusedAPodIsNotOfferedAgain(t *testing.T) {
 	types := []provider.InstanceType{{Name: "small", Architecture: "amd64", MilliCPU: 1000}}
 	machine := events.Machine{ID: "c", Provider: "test", Shape: events.Shape{InstanceType: "small"}}
-	cell := protocol.NodeSummary{Machine: machine, Ready: corev1.ConditionTrue, Node: placement.Node{Name: "c", Labels: placement.Labels(machine, "amd64")}}
+	cell := protocol.NodeSummary{
+		Machine: machine, Ready: corev1.ConditionTrue, Node: placement.Node{Name: "c", Labels: placement.Labels(machine, "amd64")},
+	}
 	for refused, want := range map[bool][]string{false: {"a gets c", "b gets c"}, true: {"a gets c", "end c as Unfit", "buy 1 small"}} {
 		claiming := claims("a", "1", "c")
 		claiming.Refused = refused

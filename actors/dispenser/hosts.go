@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cellactor/cellactor/internal/placement"
-	"github.com/cellactor/cellactor/internal/protocol"
+	"github.com/cellactor/cellactor/internal/api/protocol"
+	"github.com/cellactor/cellactor/internal/kube/placement"
 )
 
 // A host is a node that is the user's own. It counts against no limit.
@@ -43,12 +43,13 @@ func (hs *hosts) update(node protocol.NodeSummary, overhead placement.Footprint)
 	}
 	if node.Live() {
 		at, _ := slices.BinarySearchFunc(hs.ordered, &next, compareHosts)
-		hs.byName[node.Machine.ID], hs.ordered = &next, slices.Insert(hs.ordered, at, &next)
+		hs.byName[node.Machine.ID] = &next
+		hs.ordered = slices.Insert(hs.ordered, at, &next)
 	}
 }
 
-// overheadOf counts, for each set, the larger of the pod that a host has and the one
-// that it should have. It may have one that no template accounts for any more.
+// overheadOf adds up what daemon pods take of a node. For each set it counts the pod that the node has or the pod
+// that it should have, whichever is larger. A pod whose set is gone counts too.
 func (d *dispenser) overheadOf(node protocol.NodeSummary) (total placement.Footprint) {
 	for _, slot := range node.Slots {
 		if protocol.IsDaemonSlot(slot.Name) {
@@ -65,17 +66,17 @@ func (d *dispenser) overheadOf(node protocol.NodeSummary) (total placement.Footp
 
 func (d *dispenser) hostChanged(node protocol.NodeSummary) {
 	name := node.Machine.ID
-	before := d.standingOf(name)
+	before := d.snapshotOf(name)
 	d.hosts.update(node, d.overheadOf(node))
 	d.reconsider(name)
-	d.recountObjections(before, d.standingOf(name))
+	d.recountObjections(before, d.snapshotOf(name))
 	// Whether there is any host decides what a pod that fits nowhere is told.
 	if slices.ContainsFunc(d.queue.ordered, func(w *waiter) bool { return w.offered.node == name || len(d.hosts.ordered) <= 1 }) {
 		d.planSoon()
 	}
 }
 
-// maxLeads is how many hosts a pod remembers, before it rather searches them all.
+// maxLeads is how many promising hosts a pod remembers. With more, the next plan searches all hosts.
 const maxLeads = 8
 
 // reconsider must follow whatever may give a host room. It spares the plans from
@@ -103,7 +104,7 @@ func (d *dispenser) reconsider(node string) {
 // A vacancy is what one plan may still give out of a host.
 type vacancy struct {
 	*host
-	// closed says why that is nothing, if so.
+	// closed says why the host takes no pod at all, and is empty otherwise.
 	closed string
 	free   []string
 	used   placement.Footprint
@@ -121,7 +122,7 @@ func vacancyWith(h *host, spokenFor []interest) *vacancy {
 	switch {
 	case !ready(h.NodeSummary) || h.Quarantined:
 		v.closed = "is not ready"
-	case h.Cordoned || h.InDoubt:
+	case h.Cordoned || h.Resyncing:
 		v.closed = "is cordoned"
 	case h.Unscrubbed():
 		v.closed = "has yet to be scrubbed"
@@ -129,12 +130,14 @@ func vacancyWith(h *host, spokenFor []interest) *vacancy {
 	taken := map[string]bool{}
 	for _, slot := range h.Slots {
 		if slot.Holder != nil && !protocol.IsDaemonSlot(slot.Name) {
-			taken[slot.Name], v.used = true, v.used.Plus(slot.Footprint)
+			taken[slot.Name] = true
+			v.used = v.used.Plus(slot.Footprint)
 		}
 	}
 	for _, interest := range spokenFor {
 		if !taken[interest.slot] {
-			taken[interest.slot], v.used = true, v.used.Plus(placement.FootprintOf(interest.pod))
+			taken[interest.slot] = true
+			v.used = v.used.Plus(placement.FootprintOf(interest.pod))
 		}
 	}
 	slots := protocol.WorkloadSlots(h.Info.Slots)
@@ -143,7 +146,7 @@ func vacancyWith(h *host, spokenFor []interest) *vacancy {
 	return v
 }
 
-// objection is in words that follow "the host". What no waiting would mend comes first.
+// objection says why the host cannot take a pod, in words that follow "the host". Lasting reasons come before passing ones.
 func (v *vacancy) objection(w *waiter) string {
 	architecture := v.Info.Architecture
 	if w.need.Architecture != "" && architecture != "" && architecture != w.need.Architecture {
@@ -177,7 +180,7 @@ func (p *plan) keepsHost(w *waiter) bool {
 	return false
 }
 
-// recount is for a host on which an offer has been made or withdrawn.
+// recount updates the plan's vacancy of a host on which an offer has been made or withdrawn.
 func (p *plan) recount(h *host) {
 	if p.vacancies == nil {
 		return
@@ -193,7 +196,7 @@ func (p *plan) recount(h *host) {
 	}
 }
 
-// takeHost is first fit. A host that the pod should shun comes last, and still before a cell.
+// takeHost offers the first host that fits. A host with a PreferNoSchedule taint comes last, but still before a cell.
 func (p *plan) takeHost(w *waiter) bool {
 	if w.onHosts != nil {
 		return false
@@ -204,7 +207,8 @@ func (p *plan) takeHost(w *waiter) bool {
 	if at < 0 {
 		at = slices.IndexFunc(vacancies, fits)
 	}
-	if w.hostless, w.leads = at < 0, nil; w.hostless {
+	w.hostless, w.leads = at < 0, nil
+	if w.hostless {
 		return false
 	}
 	v := vacancies[at]
@@ -213,7 +217,7 @@ func (p *plan) takeHost(w *waiter) bool {
 	return true
 }
 
-// vacanciesFor gives those that are worth a look, the smallest first.
+// vacanciesFor gives the hosts that might have room for a pod, the smallest first.
 func (p *plan) vacanciesFor(w *waiter) (vacancies []*vacancy) {
 	if w.hostless {
 		for _, name := range w.leads {
@@ -237,5 +241,6 @@ func (p *plan) vacanciesFor(w *waiter) (vacancies []*vacancy) {
 
 func (p *plan) offerHost(w *waiter, h *host, slot string) {
 	p.queue.offer(w, h.Node.Name, slot)
-	w.answer(protocol.Offer{Node: h.Node.Name, Slot: slot, Epoch: h.Slot(slot).Epoch, Host: true})
+	offer := protocol.Offer{Node: h.Node.Name, Slot: slot, Epoch: h.Slot(slot).Epoch, Host: true}
+	w.answer(protocol.SlotAnswer{Offer: offer})
 }

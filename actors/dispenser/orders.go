@@ -3,11 +3,11 @@ package dispenser
 import (
 	"time"
 
-	"github.com/cellactor/cellactor/internal/backoff"
-	"github.com/cellactor/cellactor/internal/fault"
-	"github.com/cellactor/cellactor/internal/protocol"
+	"github.com/cellactor/cellactor/internal/api/fault"
+	"github.com/cellactor/cellactor/internal/api/protocol"
+	"github.com/cellactor/cellactor/internal/engine/backoff"
+	"github.com/cellactor/cellactor/internal/engine/reactor"
 	"github.com/cellactor/cellactor/internal/provider"
-	"github.com/cellactor/cellactor/internal/reactor"
 )
 
 // maxOrder keeps a launch's commit small.
@@ -22,7 +22,7 @@ func (d *dispenser) order(place provider.Place, count int) {
 		o := &order{cost: dollars(place.Cost), launch: protocol.LaunchSummary{
 			ID: d.env.NewID(), Shape: place.Shape, Count: min(count, maxOrder), Open: true, Unanswered: true,
 		}}
-		d.stock.orders = append(d.stock.orders, o)
+		d.inventory.orders = append(d.inventory.orders, o)
 		d.place(o, 1)
 	}
 }
@@ -30,11 +30,11 @@ func (d *dispenser) order(place provider.Place, count int) {
 // place repeats an order under one ID until the launch's summary shows it.
 func (d *dispenser) place(o *order, try int) {
 	message := protocol.OrderCells{Launch: o.launch.ID, Shape: o.launch.Shape, Count: o.launch.Count}
-	d.env.Call(reactor.Call{Message: message}, func(_ reactor.Result, err error) {
+	d.env.Call(reactor.Call{Message: message}, reactor.Done(func(err error) {
 		if err != nil && !o.recorded {
 			d.env.After(backoff.Quick.Delay(try, o.launch.ID), func() { d.place(o, try+1) })
 		}
-	})
+	}))
 }
 
 func (d *dispenser) retire(c *cell, reason, message string) {
@@ -46,7 +46,8 @@ func (d *dispenser) pull(c *cell, images []string) {
 	if c.pulling || len(images) == 0 { // Every plan comes here for every warm cell.
 		return
 	}
-	call := reactor.Call{Message: protocol.Pull{Node: c.name(), Images: images}, Timeout: pullTimeout}
+	pull := protocol.Pull{Node: c.name(), Images: images, Registries: d.config.Registries.For(images...)}
+	call := reactor.Call{Message: pull, Timeout: pullTimeout}
 	d.callOnce(&c.pulling, call, func(err error) time.Duration {
 		c.failedPulls++
 		if fault.ClassOf(err) != fault.Unreachable {
@@ -63,12 +64,12 @@ func (d *dispenser) callOnce(done *bool, call reactor.Call, pause func(error) ti
 		return
 	}
 	*done = true
-	d.env.Call(call, func(_ reactor.Result, err error) {
+	d.env.Call(call, reactor.Done(func(err error) {
 		if err != nil {
 			d.env.After(pause(err), func() {
 				*done = false
 				d.planSoon()
 			})
 		}
-	})
+	}))
 }

@@ -10,48 +10,50 @@ import (
 
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/placement"
-	"github.com/cellactor/cellactor/internal/protocol"
+	"github.com/cellactor/cellactor/internal/api/protocol"
+	"github.com/cellactor/cellactor/internal/engine/reactor"
+	"github.com/cellactor/cellactor/internal/kube/placement"
 	"github.com/cellactor/cellactor/internal/provider"
-	"github.com/cellactor/cellactor/internal/reactor"
 )
 
 // A waiter is a pod that needs a slot.
 type waiter struct {
 	pod  protocol.PodSummary
 	need provider.Need
-	// footprint is what it takes of a host, which has no default size.
+	// footprint is what it takes of a host or a shared machine, which have no default size.
 	footprint placement.Footprint
 	// onCells and onHosts say why it may not run there at all, if so.
 	onCells, onHosts error
-	// hostless says that no host had room for it, and that none but its leads has gained any since.
+	// hostless says that no host had room for the pod. leads names the only hosts that may have gained room since.
 	hostless bool
 	leads    []string
 	// options is nil while the pod's images are being looked at.
 	options *options
 	// prospect is that of the last plan.
 	prospect prospect
-	// misfits counts the new cells that it could not be on after all.
-	misfits setback
-	told    telling
-	// heldSince is when it first had to wait for money.
+	// mismatches counts the launches whose cells turned out not to suit the pod.
+	mismatches backoffState
+	told       explanation
+	// heldSince is when it first had to wait for money, or for room on the machine.
 	heldSince time.Time
 	asked     bool
+	// deleting says that a deletion covers it.
+	deleting bool
 	// reply is set while the pod's question is being held.
 	reply reactor.Reply
 	// offered is the slot that is kept for this pod, if one is.
 	offered interest
 }
 
-// An interest is a pod's in a slot, from the offer until the claim is released.
+// An interest ties a pod to a slot, from the offer until the claim is released.
 type interest struct {
 	node, slot string
 	pod        *corev1.Pod
 }
 
-func (w *waiter) answer(result reactor.Result) {
+func (w *waiter) answer(answer protocol.SlotAnswer) {
 	if w.reply != nil {
-		w.reply(result, nil)
+		w.reply(answer, nil)
 		w.reply = nil
 	}
 }
@@ -59,7 +61,7 @@ func (w *waiter) answer(result reactor.Result) {
 // explain tells the pod why it waits. Only a new reason is worth a commit.
 func (w *waiter) explain(why events.PodWaiting) {
 	if why.Reason != w.pod.Waiting.Reason {
-		w.answer(why)
+		w.answer(protocol.SlotAnswer{Waiting: why})
 	}
 }
 
@@ -71,7 +73,7 @@ type queue struct {
 	claims  map[events.Key]interest
 	// spokenFor has, by node, the offers and claims on it.
 	spokenFor map[string][]interest
-	// cells are the stock's. Each is told whether it is spoken for, which every plan asks.
+	// cells is the inventory's map. The queue keeps each cell's spokenFor up to date, since every plan reads it.
 	cells map[string]*cell
 }
 
@@ -86,7 +88,8 @@ func (q *queue) update(pod protocol.PodSummary) (arrived *waiter, changed bool) 
 	if w != nil && w.pod.Order == pod.Order && w.pod.Wants == pod.Wants {
 		// An update may bring tolerations, or change their seconds.
 		tolerates := !reflect.DeepEqual(pod.Pod.Spec.Tolerations, w.pod.Pod.Spec.Tolerations)
-		if w.pod = pod; tolerates {
+		w.pod = pod
+		if tolerates {
 			return w, true
 		}
 		return nil, false
@@ -105,7 +108,8 @@ func (q *queue) update(pod protocol.PodSummary) (arrived *waiter, changed bool) 
 	}
 	claim := interest{pod.Claim.Node, pod.Claim.Slot, pod.Pod}
 	q.moveInterest(q.claims[pod.Key], claim)
-	if q.claims[pod.Key] = claim; claim.node == "" {
+	q.claims[pod.Key] = claim
+	if claim.node == "" {
 		delete(q.claims, pod.Key)
 	}
 	return arrived, changed
@@ -127,7 +131,7 @@ func (q *queue) outlookOf(pod events.Key) (outlook commands.Outlook) {
 	if place := w.prospect.place; place.Shape.Zone != "" {
 		outlook.Cell = &commands.Quote{Shape: place.Shape, HourlyPrice: place.HourlyPrice}
 	}
-	if s := w.prospect.setback; s != nil {
+	if s := w.prospect.backoff; s != nil {
 		outlook.Error, outlook.Tries, outlook.NextTry = s.last.Trouble, s.launches+max(s.last.Tries-1, 0), w.prospect.openAt
 	}
 	return outlook
@@ -147,7 +151,8 @@ func (q *queue) offer(w *waiter, node, slot string) {
 
 func (q *queue) moveInterest(from, to interest) {
 	if at := slices.Index(q.spokenFor[from.node], from); at >= 0 {
-		if q.spokenFor[from.node] = slices.Delete(q.spokenFor[from.node], at, at+1); len(q.spokenFor[from.node]) == 0 {
+		q.spokenFor[from.node] = slices.Delete(q.spokenFor[from.node], at, at+1)
+		if len(q.spokenFor[from.node]) == 0 {
 			delete(q.spokenFor, from.node)
 		}
 	}

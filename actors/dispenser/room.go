@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/protocol"
+	"github.com/cellactor/cellactor/internal/api/protocol"
 	"github.com/cellactor/cellactor/internal/provider"
 )
 
@@ -18,7 +18,7 @@ import (
 // linger is how long a cell that nobody needs is kept for a pod that may yet come.
 const linger = 3 * time.Second
 
-// overtakenFor is how long cheaper pods may pass one that waits for money.
+// overtakenFor is how long smaller pods may pass one that waits for money, or for room on the machine.
 const overtakenFor = 2 * time.Minute
 
 func (p *plan) budget() money {
@@ -34,37 +34,46 @@ func (p *plan) overBudget(place provider.Place) events.PodWaiting {
 		price = "has no known price and counts as " + dollars(place.Cost).String()
 	}
 	if dollars(place.Cost) > p.budget() {
-		return waiting(reasonMaxCost, "the pod's %s %s an hour, and limits.maxCostPerHour is only %s", place.Shape.InstanceType, price, p.budget())
+		return waiting(reasonMaxCost, "the pod's %s %s an hour, and limits.maxCostPerHour is only %s",
+			place.Shape.InstanceType, price, p.budget())
 	}
-	return waiting(reasonMaxCost, "the pod's %s %s an hour, and the other cells and earlier pods leave less than that of limits.maxCostPerHour, which is %s",
+	return waiting(reasonMaxCost,
+		"the pod's %s %s an hour, and the other cells and earlier pods leave less than that of limits.maxCostPerHour, which is %s",
 		place.Shape.InstanceType, price, p.budget())
 }
 
-// saveUp keeps a stream of small pods from holding a large one back for ever. It
-// saves only what cells will give back, which those of services may never do.
+// saveUp reserves money for a pod that has waited long, so that a stream of small pods cannot hold it back for
+// ever. It reserves nothing that services use, since they may never give their cells back.
 func (p *plan) saveUp(w *waiter, cost money) {
-	now := p.env.Now()
-	w.heldSince = cmp.Or(w.heldSince, now)
-	if due := w.heldSince.Add(overtakenFor); now.Before(due) {
-		p.planAt(due)
-	} else if p.savedUp == 0 && cost <= p.budget()-p.costOfServices() {
+	if p.hasWaitedLong(w) && p.savedUp == 0 && cost <= p.budget()-p.costOfServices() {
 		p.savedUp = cost
 	}
 }
 
+// hasWaitedLong reports whether later pods may no longer pass one that a limit holds back.
+func (p *plan) hasWaitedLong(w *waiter) bool {
+	now := p.env.Now()
+	w.heldSince = cmp.Or(w.heldSince, now)
+	due := w.heldSince.Add(overtakenFor)
+	if now.Before(due) {
+		p.planAt(due)
+	}
+	return !now.Before(due)
+}
+
 func (p *plan) costOfServices() (cost money) {
 	for _, claim := range p.queue.claims {
-		if c := p.stock.cells[claim.node]; c != nil && claim.pod.Spec.RestartPolicy == corev1.RestartPolicyAlways {
+		if c := p.inventory.cells[claim.node]; c != nil && claim.pod.Spec.RestartPolicy == corev1.RestartPolicyAlways {
 			cost += c.cost
 		}
 	}
 	return cost
 }
 
-// starve counts a pod that waits for room, unless no idle cell's end could pay for it.
+// starve counts a pod that a limit holds back, unless it would be over the budget even with every idle cell ended.
 func (p *plan) starve(cost money) {
 	spoken := p.taken.cost - p.leaving.cost + p.starved.cost + cost
-	for _, s := range p.shelves {
+	for _, s := range p.pools {
 		for _, c := range s.idle {
 			spoken -= c.cost
 		}
@@ -77,7 +86,7 @@ func (p *plan) starve(cost money) {
 // makeRoom retires idle cells, warm ones too, that keep a pod from getting one
 // of another kind.
 func (p *plan) makeRoom() {
-	for _, s := range p.shelves {
+	for _, s := range p.pools {
 		for ; p.starved.cells > 0 && len(s.idle) > 0; s.idle = s.idle[1:] {
 			limit := "limits.maxCells"
 			if p.taken.cost-p.leaving.cost+p.starved.cost > p.budget() {
@@ -91,9 +100,9 @@ func (p *plan) makeRoom() {
 	}
 }
 
-// fillPool leaves on the shelf only the cells that the pool does not need.
-func (p *plan) fillPool(pool pool) {
-	s := p.shelf(pool.Kind)
+// fillPool takes the cells that a warm pool needs out of the free ones, and orders those that it lacks.
+func (p *plan) fillPool(pool warmPool) {
+	s := p.poolOf(pool.Kind)
 	kept := min(pool.count, len(s.idle))
 	for _, c := range s.idle[:kept] {
 		c.surplusSince = time.Time{}
@@ -110,13 +119,14 @@ func (p *plan) fillPool(pool pool) {
 	if each := dollars(next.place.Cost); each > 0 {
 		short = int(min(money(short), (p.budget()-p.taken.cost-p.deferred.cost-max(p.starved.cost, p.savedUp))/each))
 	}
+	short = p.reserveWarm(next.place.Shape, short)
 	if short > 0 && !p.measuring {
 		p.want(next, short)
 	}
 }
 
-// unclaimed has the booting cells too, which may never boot and are paid for meanwhile.
-func (s *shelf) unclaimed() []*cell {
+// unclaimed gives the cells that nobody needs. That includes booting ones, which are paid for and may never boot.
+func (s *cellPool) unclaimed() []*cell {
 	cells := slices.Clone(s.idle)
 	for _, next := range s.coming {
 		if next.cell != nil {
@@ -131,11 +141,9 @@ func (p *plan) retireSurplus() {
 		return
 	}
 	now := p.env.Now()
-	for _, s := range p.shelves {
+	for _, s := range p.pools {
 		for _, c := range s.unclaimed() {
-			if c.surplusSince.IsZero() {
-				c.surplusSince = now
-			}
+			c.surplusSince = cmp.Or(c.surplusSince, now)
 			if until := c.surplusSince.Add(linger); now.Before(until) && !p.draining {
 				p.planAt(until)
 			} else {

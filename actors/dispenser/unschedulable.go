@@ -9,29 +9,31 @@ import (
 	"time"
 
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/backoff"
+	"github.com/cellactor/cellactor/internal/api/protocol"
+	"github.com/cellactor/cellactor/internal/engine/backoff"
 )
 
 // What a pod is told that fits no host and no new cell.
 
-// Each new message is a commit, so a pod hears the more seldom the more it has heard.
+// Each new message costs a commit, so the pause between the messages to one pod grows.
 var retellBackoff = backoff.Policy{First: time.Second, Cap: 5 * time.Minute}
 
-// A telling keeps a pod's message current.
-type telling struct {
-	// objections counts the hosts by what stands against each. It is nil until it is
-	// needed, and from then on a host's change costs a look at that host alone.
+// An explanation keeps the message of an unschedulable pod up to date.
+type explanation struct {
+	// objections counts the hosts by the reason why each cannot take the pod. It is nil until it is needed. From then
+	// on, a change of one host updates only that host's count.
 	objections map[string]int
-	// current says that the pod has the message which they give.
+	// current says that the pod has recorded the message that follows from objections.
 	current bool
 	count   int
 	next    time.Time
 }
 
-func (t *telling) forget() { t.objections, t.current = nil, false }
+func (t *explanation) forget() { t.objections, t.current = nil, false }
 
-func (t *telling) add(objection string, hosts int) {
-	if t.objections[objection] += hosts; t.objections[objection] == 0 {
+func (t *explanation) add(objection string, hosts int) {
+	t.objections[objection] += hosts
+	if t.objections[objection] == 0 {
 		delete(t.objections, objection)
 	}
 }
@@ -45,8 +47,8 @@ func (v *vacancy) objectionTo(w *waiter) string {
 	return cmp.Or(v.objection(w), "has been offered to other pods")
 }
 
-// standingOf is nil if there is no such host, or no pod to tell of it.
-func (d *dispenser) standingOf(name string) *vacancy {
+// snapshotOf copies a host's vacancy, without offers. It gives nil if there is no such host, or no pod waits.
+func (d *dispenser) snapshotOf(name string) *vacancy {
 	h := d.hosts.byName[name]
 	if h == nil || len(d.queue.ordered) == 0 {
 		return nil
@@ -70,7 +72,8 @@ func (d *dispenser) recountObjections(before, after *vacancy) {
 		if is != "" {
 			w.told.add(is, 1)
 		}
-		if w.told.current = false; now.Before(w.told.next) {
+		w.told.current = false
+		if now.Before(w.told.next) {
 			d.planAt(w.told.next)
 		} else {
 			d.planSoon()
@@ -95,13 +98,13 @@ func (p *plan) explainUnschedulable(w *waiter) {
 	default: // The answer may be lost, so it is not current until a later plan finds it so.
 		w.told.count++
 		w.told.current, w.told.next = false, now.Add(retellBackoff.Delay(w.told.count, w.pod.Key.Name))
-		w.answer(why)
+		w.answer(protocol.SlotAnswer{Waiting: why})
 	}
 }
 
 // unschedulable says what stands against each host and against a new cell.
 func (p *plan) unschedulable(w *waiter) events.PodWaiting {
-	if len(p.hosts.ordered) == 0 && !w.need.Constraints.Picky() && len(p.menu.catalog.Types) > 0 {
+	if len(p.hosts.ordered) == 0 && !w.need.Constraints.Picky() && len(p.catalog.Types) > 0 {
 		return waiting(reasonNoInstanceType, "%v", w.options.unfit)
 	}
 	if w.told.objections == nil && w.onHosts == nil {

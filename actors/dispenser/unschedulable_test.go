@@ -9,11 +9,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/placement"
-	"github.com/cellactor/cellactor/internal/protocol"
+	"github.com/cellactor/cellactor/internal/api/protocol"
+	"github.com/cellactor/cellactor/internal/engine/reactor"
+	"github.com/cellactor/cellactor/internal/engine/reactor/reactortest"
+	"github.com/cellactor/cellactor/internal/kube/placement"
 	"github.com/cellactor/cellactor/internal/provider"
-	"github.com/cellactor/cellactor/internal/reactor"
-	"github.com/cellactor/cellactor/internal/reactor/reactortest"
 )
 
 // A listener is a pod that fits nowhere, and keeps what it is told of the hosts.
@@ -36,8 +36,9 @@ func listen(pod protocol.PodSummary, hosts ...protocol.NodeSummary) *listener {
 
 func (l *listener) ask(pod protocol.PodSummary) {
 	reactortest.Tell(l.dispenser, pod)
-	l.dispenser.Receive(reactor.Request{Message: protocol.AskForSlot{Pod: pod.Key, Attempt: pod.Wants}, Reply: func(answer reactor.Result, _ error) {
-		pod.Waiting = answer.(events.PodWaiting)
+	question := protocol.AskForSlot{Pod: pod.Key, Attempt: pod.Wants}
+	l.dispenser.Receive(reactor.Request{Message: question, Reply: func(answer reactor.Result, _ error) {
+		pod.Waiting = answer.(protocol.SlotAnswer).Waiting
 		l.heard = append(l.heard, pod.Waiting.Message[:strings.LastIndex(pod.Waiting.Message, "; ")])
 		l.After(0, func() { l.ask(pod) })
 	}})
@@ -79,7 +80,8 @@ func TestTheMessageFollowsTheHostsAtABoundedRate(t *testing.T) {
 	l.Advance(time.Hour)
 	reactortest.Tell(l.dispenser, busyHost("x"))
 	const want = "2 of 2 hosts have no free slot"
-	if l.Advance(time.Second); fmt.Sprint(l.heard[1:]) != "["+want+"]" {
+	l.Advance(time.Second)
+	if fmt.Sprint(l.heard[1:]) != "["+want+"]" {
 		t.Fatalf("it heard %q", l.heard)
 	}
 	for range 3600 {
@@ -88,7 +90,8 @@ func TestTheMessageFollowsTheHostsAtABoundedRate(t *testing.T) {
 			l.Advance(time.Second / 2)
 		}
 	}
-	if l.Advance(retellBackoff.Cap); len(l.heard) > 30 || l.last() != want {
+	l.Advance(retellBackoff.Cap)
+	if len(l.heard) > 30 || l.last() != want {
 		t.Errorf("after an hour of flapping it has heard %d messages, the last %q", len(l.heard), l.last())
 	}
 }

@@ -4,7 +4,7 @@ import (
 	"container/heap"
 	"time"
 
-	"github.com/cellactor/cellactor/internal/reactor"
+	"github.com/cellactor/cellactor/internal/engine/reactor"
 )
 
 // alarms is a heap of the watches, the first that is due on top. They share one timer,
@@ -26,7 +26,8 @@ func (a *alarms) Swap(i, j int) {
 
 func (a *alarms) Push(item any) {
 	w := item.(*watch)
-	w.place, a.watches = len(a.watches), append(a.watches, w)
+	w.place = len(a.watches)
+	a.watches = append(a.watches, w)
 }
 
 func (a *alarms) Pop() any {

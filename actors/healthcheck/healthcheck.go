@@ -11,8 +11,8 @@ import (
 
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/protocol"
-	"github.com/cellactor/cellactor/internal/reactor"
+	"github.com/cellactor/cellactor/internal/api/protocol"
+	"github.com/cellactor/cellactor/internal/engine/reactor"
 )
 
 // Config holds the times by which silence is judged.
@@ -33,11 +33,11 @@ type healthcheck struct {
 	alarms  alarms
 	// dispatched holds, by node, the claims whose pods the agent should have.
 	dispatched map[string][]events.Claim
-	// nodeOf has the node under which each of those pods stands.
+	// nodeOf has the node under which each of those pods is listed.
 	nodeOf map[events.Key]string
 	// harmless holds, by pod, the claims that can be written off with no risk of two copies.
 	harmless map[events.Key]events.Claim
-	// booted and overdue count the watches that are so, and not dormant.
+	// booted counts the nodes that have booted, and overdue those that have missed a heartbeat. Dormant hosts are in neither.
 	booted, overdue int
 
 	// listeningSince is when the last outage of our own ended. Silence before
@@ -80,7 +80,8 @@ func (h *healthcheck) Receive(request reactor.Request) {
 
 // podChanged goes by the pod, since one summary may skip a whole attempt.
 func (h *healthcheck) podChanged(pod protocol.PodSummary) {
-	if delete(h.harmless, pod.Key); pod.CannotOverlap {
+	delete(h.harmless, pod.Key)
+	if pod.CannotOverlap {
 		h.harmless[pod.Key] = pod.Claim
 	}
 	if node, was := h.nodeOf[pod.Key]; was {
@@ -91,7 +92,8 @@ func (h *healthcheck) podChanged(pod protocol.PodSummary) {
 		}
 	}
 	if node := pod.Claim.Node; pod.Dispatched {
-		h.nodeOf[pod.Key], h.dispatched[node] = node, append(h.dispatched[node], pod.Claim)
+		h.nodeOf[pod.Key] = node
+		h.dispatched[node] = append(h.dispatched[node], pod.Claim)
 	}
 }
 
@@ -106,10 +108,11 @@ func (h *healthcheck) nodeChanged(node protocol.NodeSummary) {
 	}
 	if w == nil {
 		w = &watch{name: name, node: node, heardAt: h.env.Now()}
-		h.watches[name], w.due = w, h.nextLook(w, w.heardAt)
+		h.watches[name] = w
+		w.due = h.nextLook(w, w.heardAt)
 		heap.Push(&h.alarms, w)
 		h.arm()
-		// Whatever was to be made of its silence has been.
+		// A host that the log already has as silent, with no slot to write off, needs no further verdict.
 		w.dormant = node.Machine.IsHost() && node.Reason == reasonSilent && len(w.waiting()) == 0
 	}
 	w.node = node
@@ -143,7 +146,9 @@ func (h *healthcheck) heartbeat(beat protocol.Heartbeat) error {
 	}
 	h.hear(w, &beat, h.env.Now())
 	if beat.Problem == "" && !w.inspecting {
-		h.inspect(w, slices.DeleteFunc(slices.Clone(h.dispatched[w.name]), func(claim events.Claim) bool { return slices.Contains(beat.Claims, claim) }))
+		h.inspect(w, slices.DeleteFunc(slices.Clone(h.dispatched[w.name]), func(claim events.Claim) bool {
+			return slices.Contains(beat.Claims, claim)
+		}))
 	}
 	return nil
 }
@@ -173,8 +178,8 @@ func (h *healthcheck) inspect(w *watch, claims []events.Claim) {
 	if len(claims) == 0 {
 		return
 	}
-	h.callOnce(&w.inspecting, protocol.Inspect{Claim: claims[0]}, func(answer reactor.Result) {
-		if !answer.(protocol.AgentAnswer).Has {
+	askOnce(h, &w.inspecting, protocol.Inspect{Claim: claims[0]}, func(answer protocol.AgentAnswer) {
+		if !answer.Has {
 			h.env.Call(reactor.Call{Message: protocol.Missing{Claim: claims[0]}, Cause: "agent:" + w.name}, reactor.NoReply)
 		}
 		h.inspect(w, claims[1:])
@@ -183,15 +188,29 @@ func (h *healthcheck) inspect(w *watch, claims []events.Claim) {
 
 // callOnce keeps one call of a kind in flight for a node. It never retries: the
 // next heartbeat or timer finds whatever is still to be done.
-func (h *healthcheck) callOnce(busy *bool, message reactor.Message, then func(reactor.Result)) {
+func (h *healthcheck) callOnce(busy *bool, message reactor.Message, then func()) {
 	if *busy {
 		return
 	}
 	*busy = true
-	h.env.Call(reactor.Call{Message: message, Timeout: h.config.Heartbeat}, func(result reactor.Result, err error) {
+	h.env.Call(reactor.Call{Message: message, Timeout: h.config.Heartbeat}, reactor.Done(func(err error) {
 		*busy = false
 		if err == nil && then != nil {
-			then(result)
+			then()
+		}
+	}))
+}
+
+// askOnce is callOnce for a question.
+func askOnce[A any](h *healthcheck, busy *bool, question reactor.Question[A], then func(A)) {
+	if *busy {
+		return
+	}
+	*busy = true
+	reactor.Ask(h.env, reactor.Call{Timeout: h.config.Heartbeat}, question, func(answer A, err error) {
+		*busy = false
+		if err == nil {
+			then(answer)
 		}
 	})
 }

@@ -7,14 +7,14 @@ import (
 )
 
 // While most nodes are silent, evictions are paused. Hosts can stay silent for
-// good, so a pause must not hold up the rest of the fleet for as long.
+// good, so a pause must not hold up the other nodes for as long.
 
-// massSilence is the least number of silent nodes that, being over half of the
-// fleet, points at the network rather than at the nodes.
+// massSilence is the least number of silent nodes that, being over half of all
+// nodes, points at the network rather than at the nodes.
 const massSilence = 5
 
 const (
-	// outlasts is how far into a pause a node must be heard to be no part of it.
+	// outlasts is how long after the start of a pause a node must still be heard for the pause not to cover it.
 	outlasts = time.Minute
 	// dormantAfter is the silence after which a host with nothing to write off stops counting.
 	dormantAfter = 5 * time.Minute
@@ -37,7 +37,8 @@ func (h *healthcheck) setOverdue(w *watch, overdue bool) {
 	if paused == h.paused {
 		return
 	}
-	if h.paused = paused; paused {
+	h.paused = paused
+	if paused {
 		h.pausedAt = h.env.Now()
 		h.env.Log().Warn("over half of the nodes are silent, so evictions are paused", "silent", h.overdue, "nodes", h.booted)
 	} else {
@@ -54,8 +55,7 @@ func (h *healthcheck) spares(w *watch) bool {
 	return h.paused && w.heardAt.Before(h.pausedAt.Add(outlasts))
 }
 
-// widenPause is for an overdue node. Those that outlasted a pause may have a mass
-// silence of their own.
+// widenPause restarts the pause if the nodes that it did not cover have now fallen silent together too.
 func (h *healthcheck) widenPause(w *watch) {
 	if !h.paused || !w.overdue || h.spares(w) {
 		return
@@ -63,7 +63,8 @@ func (h *healthcheck) widenPause(w *watch) {
 	silent, nodes := 0, 0
 	for _, other := range h.watches {
 		if other.counted && !h.spares(other) {
-			if nodes++; other.overdue {
+			nodes++
+			if other.overdue {
 				silent++
 			}
 		}
@@ -73,13 +74,13 @@ func (h *healthcheck) widenPause(w *watch) {
 	}
 }
 
-// longIdle reports whether a silent host has waited long for no verdict.
+// longIdle reports whether a host has been silent for long, and has no slot that will ever be written off.
 func (h *healthcheck) longIdle(w *watch) bool {
 	if !w.silent || !w.node.Machine.IsHost() || h.deaf || h.env.Now().Sub(h.quietSince(w)) < dormantAfter {
 		return false
 	}
-	slot, patience := h.leastPatient(w)
-	return slot.Holder == nil || patience == 0
+	slot, timeout := h.firstToTimeOut(w)
+	return slot.Holder == nil || timeout == 0
 }
 
 func (h *healthcheck) makeDormant(w *watch) {

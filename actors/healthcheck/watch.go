@@ -11,9 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/protocol"
+	"github.com/cellactor/cellactor/internal/api/protocol"
 	"github.com/cellactor/cellactor/internal/provider"
-	"github.com/cellactor/cellactor/internal/reactor"
 )
 
 // The reasons of a Ready condition that is Unknown.
@@ -34,11 +33,12 @@ type watch struct {
 	excusedUntil time.Time
 	// A watch is first overdue, and then silent.
 	overdue, silent bool
-	// dormant is for a host that stays silent. It says nothing of the network any more.
+	// dormant is set for a host that stays silent, which no longer counts towards a mass silence. counted says that
+	// the watch is included in the count of booted nodes.
 	dormant, counted bool
 	fate             provider.Fate
 
-	// due is when it is next looked at, and place is its own among the alarms.
+	// due is when the watch is next checked, and place is its index in the heap of alarms.
 	due                                  time.Time
 	place                                int
 	forgotten                            bool
@@ -69,7 +69,7 @@ func (c Config) overdue() time.Duration { return min(c.Heartbeat*3/2, c.UnknownA
 // time to reconnect, however short the configured times are.
 func (h *healthcheck) earliestVerdict(w *watch) time.Time {
 	if w.beat == nil || w.heardAt.Before(h.listeningSince) {
-		return latest(w.excusedUntil, h.listeningSince.Add(protocol.ReconnectAllowance))
+		return latest(w.excusedUntil, h.listeningSince.Add(protocol.ReconnectGracePeriod))
 	}
 	return w.excusedUntil
 }
@@ -84,35 +84,34 @@ func (w *watch) waiting() []protocol.Slot {
 
 func (w *watch) awaitsScrub(slot protocol.Slot) bool { return slot.Released && w.node.Machine.IsHost() }
 
-// leastPatient gives the waiting slot whose patience ends first. With none, that
-// is the controller's own; and 0 is for ever.
-func (h *healthcheck) leastPatient(w *watch) (least protocol.Slot, patience time.Duration) {
+// firstToTimeOut gives the waiting slot with the shortest timeout, and that timeout, in which 0 means never. If no
+// slot waits, it gives the controller's own timeout.
+func (h *healthcheck) firstToTimeOut(w *watch) (least protocol.Slot, timeout time.Duration) {
 	usual := h.timesFor(w).LostAfter
-	patience = usual
+	timeout = usual
 	for i, slot := range w.waiting() {
 		own := usual
-		// A pod that has given its slot up may still run there, so its patience holds.
+		// A pod that has given its slot up may still run there, so its timeout holds.
 		needless := w.awaitsScrub(slot) && h.harmless[protocol.PodOf(*slot.Holder)] == *slot.Holder
-		if seconds := slot.PatienceSeconds; seconds != nil && !needless {
+		if seconds := slot.TimeoutSeconds; seconds != nil && !needless {
 			own = time.Duration(min(*seconds, math.MaxInt32)) * time.Second
 		}
-		if i == 0 || own > 0 && (patience == 0 || own < patience) {
-			least, patience = slot, own
+		if i == 0 || own > 0 && (timeout == 0 || own < timeout) {
+			least, timeout = slot, own
 		}
 	}
-	return least, patience
+	return least, timeout
 }
 
-// lostAt is when the silence outlasts a holder's patience, if it ever does.
+// lostAt is when the silence outlasts a holder's timeout, if it ever does.
 func (h *healthcheck) lostAt(w *watch) (time.Time, bool) {
-	_, patience := h.leastPatient(w)
+	_, timeout := h.firstToTimeOut(w)
 	// Within three heartbeats, all who fell silent with this node are overdue too.
-	at := latest(h.quietSince(w), h.resumedAt).Add(max(patience, 3*h.timesFor(w).Heartbeat))
-	return latest(at, h.earliestVerdict(w)), patience > 0
+	at := latest(h.quietSince(w), h.resumedAt).Add(max(timeout, 3*h.timesFor(w).Heartbeat))
+	return latest(at, h.earliestVerdict(w)), timeout > 0
 }
 
-// silentAt is when the node's readiness becomes Unknown. A pod may be less
-// patient than the controller is.
+// silentAt is when the node's readiness becomes Unknown. That is earlier if a pod's timeout is shorter than UnknownAfter.
 func (h *healthcheck) silentAt(w *watch) time.Time {
 	at := latest(h.quietSince(w).Add(h.timesFor(w).UnknownAfter), h.earliestVerdict(w))
 	if lostAt, canBeLost := h.lostAt(w); canBeLost && lostAt.Before(at) {
@@ -127,8 +126,9 @@ func (h *healthcheck) check(w *watch, now time.Time) {
 		return
 	}
 	if !w.fate.Gone && !w.node.Machine.IsHost() {
-		h.callOnce(&w.probing, protocol.ProbeMachine{ID: w.name}, func(fate reactor.Result) {
-			if w.fate = fate.(provider.Fate); w.fate.Gone {
+		askOnce(h, &w.probing, protocol.ProbeMachine{ID: w.name}, func(fate provider.Fate) {
+			w.fate = fate
+			if fate.Gone {
 				h.judge(w)
 			}
 		})
@@ -155,7 +155,8 @@ func (h *healthcheck) judge(w *watch) {
 		return
 	}
 	verdict, known := h.readiness(w)
-	redescribed := w.node.Machine.IsHost() && verdict.Ready != corev1.ConditionUnknown && !equality.Semantic.DeepEqual(verdict.Info, w.node.Info)
+	redescribed := w.node.Machine.IsHost() && verdict.Ready != corev1.ConditionUnknown &&
+		!equality.Semantic.DeepEqual(verdict.Info, w.node.Info)
 	if known && (verdict.Ready != w.node.Ready || verdict.Reason != w.node.Reason || redescribed) {
 		h.pronounce(w, verdict)
 		return
@@ -171,7 +172,7 @@ func (h *healthcheck) judge(w *watch) {
 
 func (h *healthcheck) pronounce(w *watch, verdict protocol.SetReadiness) {
 	// The summary comes before the answer, so this finds what changed meanwhile.
-	h.callOnce(&w.judging, verdict, func(reactor.Result) {
+	h.callOnce(&w.judging, verdict, func() {
 		if next, _ := h.readiness(w); next.Ready != verdict.Ready {
 			h.judge(w)
 		}
@@ -180,12 +181,12 @@ func (h *healthcheck) pronounce(w *watch, verdict protocol.SetReadiness) {
 
 // giveUp ends a cell. A host cannot be ended, so its slots are written off one by one.
 func (h *healthcheck) giveUp(w *watch, message string) {
-	switch slot, _ := h.leastPatient(w); {
+	switch slot, _ := h.firstToTimeOut(w); {
 	case !w.node.Machine.IsHost():
 		h.end(w, protocol.EndSilent, message)
 	case slot.Holder != nil:
-		h.callOnce(&w.ending, protocol.WriteOff{Claim: *slot.Holder, Message: message}, func(reactor.Result) {
-			if next, _ := h.leastPatient(w); next.Name != slot.Name {
+		h.callOnce(&w.ending, protocol.WriteOff{Claim: *slot.Holder, Message: message}, func() {
+			if next, _ := h.firstToTimeOut(w); next.Name != slot.Name {
 				h.judge(w)
 			}
 		})
@@ -210,7 +211,7 @@ func (w *watch) doom() (reason, message string) {
 	return "", ""
 }
 
-// readiness reports false while a fresh allowance runs with nothing heard.
+// readiness gives the verdict on a node. It reports false if the node has not been heard yet, and is not silent yet either.
 func (h *healthcheck) readiness(w *watch) (protocol.SetReadiness, bool) {
 	verdict := protocol.SetReadiness{Node: w.name, Ready: corev1.ConditionUnknown}
 	switch {
@@ -221,7 +222,8 @@ func (h *healthcheck) readiness(w *watch) (protocol.SetReadiness, bool) {
 	case w.beat == nil:
 		return verdict, false
 	case w.beat.Problem != "":
-		verdict.Ready, verdict.Reason, verdict.Message, verdict.Info = corev1.ConditionFalse, protocol.ReasonAgentUnwell, w.beat.Problem, w.beat.Info
+		verdict.Ready, verdict.Info = corev1.ConditionFalse, w.beat.Info
+		verdict.Reason, verdict.Message = protocol.ReasonAgentUnwell, w.beat.Problem
 	default:
 		verdict.Ready, verdict.Info = corev1.ConditionTrue, w.beat.Info
 	}

@@ -11,11 +11,12 @@ import (
 
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/backoff"
-	"github.com/cellactor/cellactor/internal/fault"
-	"github.com/cellactor/cellactor/internal/protocol"
-	"github.com/cellactor/cellactor/internal/reactor"
-	"github.com/cellactor/cellactor/internal/shell"
+	"github.com/cellactor/cellactor/internal/api/fault"
+	"github.com/cellactor/cellactor/internal/api/kind"
+	"github.com/cellactor/cellactor/internal/api/protocol"
+	"github.com/cellactor/cellactor/internal/engine/backoff"
+	"github.com/cellactor/cellactor/internal/engine/entity"
+	"github.com/cellactor/cellactor/internal/engine/reactor"
 )
 
 // haltMargin is the time that a halt has to be committed before the next try is due.
@@ -24,6 +25,23 @@ const haltMargin = 500 * time.Millisecond
 var tryBackoff = backoff.Policy{First: time.Second, Cap: time.Minute}
 
 var errNothingLaunched = fault.New(fault.NoCapacity, "the provider launched nothing")
+
+// Kind describes the entity.
+var Kind = kind.Of[State]{
+	Info: kind.Info{
+		Name:     events.KindLaunch,
+		Aliases:  []string{"launches"},
+		Evicted:  true,
+		Watchers: []reactor.Address{protocol.Dispenser, protocol.Inventory},
+	},
+	Rules: Rules{},
+	Summarize: func(fold entity.Fold[State]) protocol.Summary {
+		summary := fold.State.Summary()
+		summary.ID = fold.Key.Name
+		summary.Open = summary.Open && fold.Quarantine == ""
+		return summary
+	},
+}
 
 // Rules are the pure functions of a launch.
 type Rules struct {
@@ -36,7 +54,7 @@ type Rules struct {
 	// Since is when this controller started. The last one may have sent an older
 	// launch, and stopped before it could record anything of that.
 	Since time.Time
-	// OnlyDown halts those launches without another try.
+	// OnlyDown says that this controller runs only for a down, so it halts open launches without another try.
 	OnlyDown bool
 }
 
@@ -54,8 +72,8 @@ type State struct {
 
 	requestedAt  time.Time
 	requestedSeq uint64
-	// inDoubt says that a recorded try may have bought something.
-	inDoubt   bool
+	// uncertain says that a recorded try may have bought something.
+	uncertain bool
 	goingDown bool
 }
 
@@ -77,13 +95,6 @@ func (s State) Summary() protocol.LaunchSummary {
 	}
 	return summary
 }
-
-// Halt stops a launch's tries for a down. It does nothing while one is under way,
-// whose answer saves the wait for a listing, so it has to be repeated.
-type Halt struct{ Launch string }
-
-// To implements reactor.Message.
-func (h Halt) To() reactor.Address { return events.LaunchKey(h.Launch) }
 
 // The results of effects.
 type (
@@ -109,11 +120,11 @@ type about struct{ id string }
 func (a about) To() reactor.Address { return events.LaunchKey(a.id) }
 
 // Decide gives the events that a command leads to, or a refusal.
-func (r Rules) Decide(s State, command reactor.Message, now time.Time) (shell.Decision, error) {
+func (r Rules) Decide(s State, command reactor.Message, now time.Time) (entity.Decision, error) {
 	switch c := command.(type) {
 	case protocol.OrderCells:
 		if s.id == "" {
-			return shell.Record(events.LaunchRequested{Shape: c.Shape, Count: c.Count, Deadline: now.Add(r.Deadline).UTC()}), nil
+			return entity.Record(events.LaunchRequested{Shape: c.Shape, Count: c.Count, Deadline: now.Add(r.Deadline).UTC()}), nil
 		}
 	case answered:
 		if s.unknown() {
@@ -123,7 +134,7 @@ func (r Rules) Decide(s State, command reactor.Message, now time.Time) (shell.De
 		if s.unknown() && !s.halted {
 			return r.overdue(s, now), nil
 		}
-	case Halt:
+	case protocol.Halt:
 		if s.unknown() && !s.goingDown && r.Settle > 0 && (s.halted || r.OnlyDown || s.retryAt.Sub(now) > haltMargin) {
 			return r.halt(s, now), nil
 		}
@@ -133,31 +144,32 @@ func (r Rules) Decide(s State, command reactor.Message, now time.Time) (shell.De
 		}
 	case enrolled:
 		if s.open {
-			return shell.Record(events.LaunchClosed{}), nil
+			return entity.Record(events.LaunchClosed{}), nil
 		}
 	case protocol.Abandon:
 		if s.open {
-			return shell.Record(events.LaunchClosed{Reason: "Restored"}), nil
+			return entity.Record(events.LaunchClosed{Reason: "Restored"}), nil
 		}
 	case protocol.Disown:
 		if s.open {
-			return shell.Decision{}, commands.Refuse(commands.Conflict, "launch %s is open", s.id)
+			return entity.Decision{}, commands.Refuse(commands.Conflict, "launch %s is open", s.id)
 		}
 		if s.id == "" {
-			return shell.Record(events.LaunchClosed{Reason: "Unrecorded", Message: "a machine names this launch, and the log does not have it"}), nil
+			const unrecorded = "a machine names this launch, and the log does not have it"
+			return entity.Record(events.LaunchClosed{Reason: "Unrecorded", Message: unrecorded}), nil
 		}
 	default:
-		return shell.Decision{}, fmt.Errorf("a launch does not take %T", command)
+		return entity.Decision{}, fmt.Errorf("a launch does not take %T", command)
 	}
-	return shell.Decision{}, nil
+	return entity.Decision{}, nil
 }
 
-// mayHaveBought is about the tries before the present one.
-func (r Rules) mayHaveBought(s State) bool { return s.inDoubt || s.requestedAt.Before(r.Since) }
+// mayHaveBought reports whether a try before the present one may have bought something.
+func (r Rules) mayHaveBought(s State) bool { return s.uncertain || s.requestedAt.Before(r.Since) }
 
-func (r Rules) answered(s State, c answered, now time.Time) shell.Decision {
+func (r Rules) answered(s State, c answered, now time.Time) entity.Decision {
 	if c.err == nil && len(c.machines) > 0 {
-		return shell.Record(events.LaunchFilled{Machines: c.machines})
+		return entity.Record(events.LaunchFilled{Machines: c.machines})
 	}
 	err := cmp.Or(c.err, errNothingLaunched)
 	class := fault.ClassOf(err)
@@ -166,48 +178,48 @@ func (r Rules) answered(s State, c answered, now time.Time) shell.Decision {
 	// A cloud may refuse a request before it looks at the token, and so without
 	// saying what came of the earlier tries.
 	case refused && (r.Settle == 0 || !r.mayHaveBought(s)):
-		return shell.Record(events.LaunchClosed{Reason: string(class), Message: err.Error()})
+		return entity.Record(events.LaunchClosed{Reason: string(class), Message: err.Error()})
 	case c.tries != s.tries || s.halted:
-		return shell.Decision{}
+		return entity.Decision{}
 	}
 	tries := s.tries + 1
-	return shell.Record(events.LaunchDelayed{
+	return entity.Record(events.LaunchDelayed{
 		Message: err.Error(), Tries: tries, RetryAt: now.Add(tryBackoff.Delay(tries, s.id)).UTC(), BoughtNothing: class == fault.Deferred,
 	})
 }
 
-func (r Rules) halt(s State, now time.Time) shell.Decision {
+func (r Rules) halt(s State, now time.Time) entity.Decision {
 	switch {
 	case s.halted:
-		return shell.Record(events.LaunchHalted{SettledAt: s.retryAt, GoingDown: true})
+		return entity.Record(events.LaunchHalted{SettledAt: s.retryAt, GoingDown: true})
 	case r.mayHaveBought(s):
-		return shell.Record(events.LaunchHalted{SettledAt: now.Add(r.Settle).UTC(), GoingDown: true})
+		return entity.Record(events.LaunchHalted{SettledAt: now.Add(r.Settle).UTC(), GoingDown: true})
 	}
-	return shell.Record(events.LaunchClosed{Reason: "GoingDown", Message: s.trouble})
+	return entity.Record(events.LaunchClosed{Reason: "GoingDown", Message: s.trouble})
 }
 
-func (r Rules) overdue(s State, now time.Time) shell.Decision {
+func (r Rules) overdue(s State, now time.Time) entity.Decision {
 	if r.Settle > 0 {
-		return shell.Record(events.LaunchHalted{SettledAt: now.Add(r.Settle).UTC()})
+		return entity.Record(events.LaunchHalted{SettledAt: now.Add(r.Settle).UTC()})
 	}
 	return s.conclude(nil)
 }
 
 // conclude gives a launch up unless it has bought something. A machine that comes
 // after all joins as a node, or is found as an orphan.
-func (s State) conclude(listing []events.Machine) shell.Decision {
+func (s State) conclude(listing []events.Machine) entity.Decision {
 	if bought := s.bought(listing); len(bought) > 0 {
-		return shell.Record(events.LaunchFilled{Machines: bought})
+		return entity.Record(events.LaunchFilled{Machines: bought})
 	}
-	return shell.Record(events.LaunchClosed{Reason: "Overdue", Message: cmp.Or(s.trouble, "the provider did not answer")})
+	return entity.Record(events.LaunchClosed{Reason: "Overdue", Message: cmp.Or(s.trouble, "the provider did not answer")})
 }
 
 func (s State) bought(listing []events.Machine) []events.Machine {
 	return slices.DeleteFunc(slices.Clone(listing), func(m events.Machine) bool { return m.Launch != s.id })
 }
 
-// Residue implements shell.Closable.
-func (Rules) Residue(s State) (events.Archived, bool) {
+// Tombstone implements entity.Closable.
+func (Rules) Tombstone(s State) (events.Archived, bool) {
 	return events.Archived{Requested: s.requestedSeq}, !s.open
 }
 
@@ -221,7 +233,7 @@ func (Rules) Evolve(s State, event events.Event, in events.Commit) State {
 		s.requestedSeq = e.Requested
 	case events.LaunchDelayed:
 		s.trouble, s.tries, s.retryAt = e.Message, e.Tries, e.RetryAt
-		s.inDoubt = s.inDoubt || !e.BoughtNothing
+		s.uncertain = s.uncertain || !e.BoughtNothing
 	case events.LaunchHalted:
 		s.halted, s.retryAt, s.goingDown = true, e.SettledAt, e.GoingDown
 	case events.LaunchFilled:

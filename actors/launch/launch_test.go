@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/fault"
-	"github.com/cellactor/cellactor/internal/protocol"
-	"github.com/cellactor/cellactor/internal/reactor"
+	"github.com/cellactor/cellactor/internal/api/fault"
+	"github.com/cellactor/cellactor/internal/api/protocol"
+	"github.com/cellactor/cellactor/internal/engine/reactor"
 )
 
 var ordered = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
@@ -35,18 +35,26 @@ func TestALaunchIsClosedOnlyOnceItsOutcomeIsKnown(t *testing.T) {
 		story story
 		last  events.Event
 	}{
-		"a shortage":                        {cloud, story{failed(0, fault.NoCapacity)}, events.LaunchClosed{}},
-		"a shortage after throttling":       {cloud, story{failed(0, fault.Deferred), failed(1, fault.NoCapacity)}, events.LaunchClosed{}},
-		"a shortage after silence":          {cloud, story{failed(0, fault.Unreachable), failed(1, fault.Deferred), failed(2, fault.NoCapacity)}, events.LaunchDelayed{}},
+		"a shortage":                  {cloud, story{failed(0, fault.NoCapacity)}, events.LaunchClosed{}},
+		"a shortage after throttling": {cloud, story{failed(0, fault.Deferred), failed(1, fault.NoCapacity)}, events.LaunchClosed{}},
+		"a shortage after silence": {
+			cloud, story{failed(0, fault.Unreachable), failed(1, fault.Deferred), failed(2, fault.NoCapacity)}, events.LaunchDelayed{},
+		},
 		"an empty answer after silence":     {cloud, story{failed(0, fault.Unreachable), answered{tries: 1}}, events.LaunchDelayed{}},
 		"a shortage after a restart":        {restarted, story{failed(0, fault.OverQuota)}, events.LaunchDelayed{}},
 		"a shortage where nothing can hide": {Rules{}, story{failed(0, fault.Unreachable), failed(1, fault.NoCapacity)}, events.LaunchClosed{}},
-		"a halt during a try":               {cloud, story{Halt{}}, events.LaunchRequested{}},
-		"a halt after throttling":           {cloud, story{failed(0, fault.Deferred), Halt{}}, events.LaunchClosed{}},
-		"a halt after the deadline":         {cloud, story{overdue{}, Halt{}}, events.LaunchHalted{}},
-		"an early listing of a part":        {cloud, story{failed(0, fault.Unreachable), Halt{}, listing(1, true)}, events.LaunchHalted{}},
-		"an early listing of the whole":     {cloud, story{failed(0, fault.Unreachable), Halt{}, listing(2, true)}, events.LaunchFilled{}},
-		"a settled listing of nothing":      {cloud, story{failed(0, fault.Unreachable), Halt{}, listing(0, false)}, events.LaunchClosed{}},
+		"a halt during a try":               {cloud, story{protocol.Halt{}}, events.LaunchRequested{}},
+		"a halt after throttling":           {cloud, story{failed(0, fault.Deferred), protocol.Halt{}}, events.LaunchClosed{}},
+		"a halt after the deadline":         {cloud, story{overdue{}, protocol.Halt{}}, events.LaunchHalted{}},
+		"an early listing of a part": {
+			cloud, story{failed(0, fault.Unreachable), protocol.Halt{}, listing(1, true)}, events.LaunchHalted{},
+		},
+		"an early listing of the whole": {
+			cloud, story{failed(0, fault.Unreachable), protocol.Halt{}, listing(2, true)}, events.LaunchFilled{},
+		},
+		"a settled listing of nothing": {
+			cloud, story{failed(0, fault.Unreachable), protocol.Halt{}, listing(0, false)}, events.LaunchClosed{},
+		},
 	} {
 		var (
 			s    State
@@ -67,11 +75,12 @@ func TestALaunchIsClosedOnlyOnceItsOutcomeIsKnown(t *testing.T) {
 	}
 }
 
-func TestAStubRemembersWhenItsLaunchWasRequested(t *testing.T) {
+func TestATombstoneRemembersWhenItsLaunchWasRequested(t *testing.T) {
 	var rules Rules
-	closed := rules.Evolve(rules.Evolve(State{}, events.LaunchRequested{}, events.Commit{Seq: 7}), events.LaunchClosed{}, events.Commit{Seq: 8})
-	stub, _ := rules.Residue(closed)
-	if s := rules.Evolve(State{}, stub, events.Commit{Seq: 9}); !s.RequestedAfter(6) || s.RequestedAfter(7) {
-		t.Errorf("the stub is %+v", stub)
+	closed := rules.Evolve(rules.Evolve(State{}, events.LaunchRequested{}, events.Commit{Seq: 7}), events.LaunchClosed{},
+		events.Commit{Seq: 8})
+	tombstone, _ := rules.Tombstone(closed)
+	if s := rules.Evolve(State{}, tombstone, events.Commit{Seq: 9}); !s.RequestedAfter(6) || s.RequestedAfter(7) {
+		t.Errorf("the tombstone is %+v", tombstone)
 	}
 }

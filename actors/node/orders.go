@@ -12,9 +12,9 @@ import (
 
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/placement"
-	"github.com/cellactor/cellactor/internal/protocol"
-	"github.com/cellactor/cellactor/internal/reactor"
+	"github.com/cellactor/cellactor/internal/api/protocol"
+	"github.com/cellactor/cellactor/internal/engine/reactor"
+	"github.com/cellactor/cellactor/internal/kube/placement"
 )
 
 // What users can do to a node.
@@ -99,7 +99,8 @@ func (s State) taint(c protocol.Taint, now time.Time) (events.List, error) {
 			taints[at] = change
 		}
 	}
-	switch taints = stamped(taints, s.taints, now); {
+	taints = stamped(taints, s.taints, now)
+	switch {
 	case len(taints) > maxTaints:
 		return nil, commands.Refuse(commands.TooLarge, "a node may have %d taints", maxTaints)
 	case equality.Semantic.DeepEqual(taints, s.taints):
@@ -123,13 +124,8 @@ func stamped(taints, before []corev1.Taint, now time.Time) []corev1.Taint {
 }
 
 func (s State) delete(c protocol.DeleteNode) (events.List, error) {
-	switch {
-	case c.Instance != "" && c.Instance != s.Declared.Instance:
+	if c.Instance != "" && c.Instance != s.Declared.Instance {
 		return nil, commands.Refuse(commands.Conflict, "node %s is not the instance %s", c.Node, c.Instance)
-	case s.Machine.IsHost():
-		return s.clearingAll(events.HostRemoved{Message: c.Message}), nil
-	case s.Ending != nil:
-		return nil, nil
 	}
-	return events.List{events.NodeEnding{Reason: protocol.EndDeleted, Message: c.Message}}, nil
+	return s.variant().remove(c.Message), nil
 }

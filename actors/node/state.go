@@ -1,5 +1,5 @@
-// Package node holds the rules of a node. It alone decides who holds its slots. A
-// cell boots, has one workload and is terminated; a host is scrubbed and goes on.
+// Package node holds the rules of a node, which alone decides who holds its slots. A node is a cell or a host.
+// cell.go and host.go hold the rules of each, and the other files hold what they share.
 package node
 
 import (
@@ -12,8 +12,8 @@ import (
 
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/placement"
-	"github.com/cellactor/cellactor/internal/protocol"
+	"github.com/cellactor/cellactor/internal/api/protocol"
+	"github.com/cellactor/cellactor/internal/kube/placement"
 )
 
 // Rules are the pure functions of a node.
@@ -42,9 +42,9 @@ type State struct {
 	ReadinessAt time.Time
 	Cordon      *events.NodeCordoned
 	Ending      *events.NodeEnding
-	// SetAside and Strays come of a restore.
-	SetAside *events.NodeSetAside
-	Strays   []events.Claim
+	// SetAside and UnknownClaims are for work that the log does not know of.
+	SetAside      *events.NodeSetAside
+	UnknownClaims []events.Claim
 	// Terminated holds for a host that has been removed, too.
 	Terminated bool
 
@@ -58,9 +58,9 @@ type State struct {
 	bootDeadline time.Time
 	// revision counts the changes of readiness, and terms those of the cordon and the taints.
 	revision, terms uint64
-	// doubted says that the agent's account is due, and round counts what would put one out of date.
-	doubted bool
-	round   uint64
+	// awaitsReport says that the agent's slot report is due. round counts the events that would make a report out of date.
+	awaitsReport bool
+	round        uint64
 	// restored says that the log may lack some of what was done to the machine.
 	restored bool
 }
@@ -71,7 +71,7 @@ type slot struct {
 	// grantRevision is the node's revision at the grant.
 	grantRevision uint64
 	releasedAt    time.Time
-	// nextEpoch, if set, is the least that follows this one.
+	// nextEpoch, if set, is the lowest epoch that the slot may have once it is cleared.
 	nextEpoch uint64
 }
 
@@ -108,7 +108,7 @@ func (s State) Holders() (claims []events.Claim) {
 	return claims
 }
 
-// Workloads gives those that are not daemons', and have not left a slot that is written off.
+// Workloads gives the holders that are not daemon pods. It leaves out a pod that has released a slot which was written off.
 func (s State) Workloads() []events.Claim {
 	return slices.DeleteFunc(s.Holders(), func(claim events.Claim) bool {
 		slot := s.slot(claim.Slot)
@@ -123,15 +123,15 @@ func (s State) ready() bool   { return s.Readiness.Ready == corev1.ConditionTrue
 func (s State) silent() bool  { return s.Readiness.Ready == corev1.ConditionUnknown }
 func (s State) booting() bool { return s.Readiness.Ready == "" }
 
-// used holds for a cell whose workload is over. It never takes another.
-func (s State) used() bool { return !s.Machine.IsHost() && s.slot(protocol.WorkloadSlot).Released }
+// closing reports whether the node will never take a pod again.
+func (s State) closing() bool { return s.Ending != nil || s.variant().used() }
 
-// Labels gives them all.
+// Labels gives the controller's, the declared and the users' labels together.
 func (s State) Labels() map[string]string {
 	return placement.Labels(s.Machine, s.Info.Architecture, s.Declared.Labels, s.labels)
 }
 
-// Taints gives them all.
+// Taints gives the declared and the users' taints together.
 func (s State) Taints() []corev1.Taint { return slices.Concat(s.Declared.Taints, s.taints) }
 
 // Stage says where in its life the node is.
@@ -139,14 +139,12 @@ func (s State) Stage() commands.Stage {
 	switch {
 	case s.Terminated:
 		return commands.StageTerminated
-	case s.Ending != nil || s.used():
+	case s.closing():
 		return commands.StageTerminating
 	case s.SetAside != nil:
 		return commands.StageSetAside
-	case s.booting() && s.Machine.IsHost():
-		return commands.StageExpected
 	case s.booting():
-		return commands.StageBooting
+		return s.variant().firstStage()
 	case len(s.Workloads()) == 0:
 		return commands.StageIdle
 	case s.Cordon != nil && s.Cordon.Drain:
@@ -160,8 +158,8 @@ func (s State) Summary() protocol.NodeSummary {
 	summary := protocol.NodeSummary{
 		Machine: s.Machine, Ready: s.Readiness.Ready, Reason: s.Readiness.Reason, Heartbeat: s.Heartbeat,
 		Node: placement.Node{Name: s.Machine.ID, Labels: s.Labels(), Taints: s.Taints()}, Declared: s.Declared, Info: s.Info,
-		Cordoned: s.Cordon != nil, InDoubt: s.inDoubt(), SetAside: s.SetAside != nil,
-		Closing: s.Ending != nil || s.used(), Ending: s.Ending, Terminated: s.Terminated,
+		Cordoned: s.Cordon != nil, Resyncing: s.resyncing(), SetAside: s.SetAside != nil,
+		Closing: s.closing(), Ending: s.Ending, Terminated: s.Terminated,
 	}
 	for _, slot := range s.slots {
 		summary.Slots = append(summary.Slots, slot.Slot)
@@ -169,9 +167,9 @@ func (s State) Summary() protocol.NodeSummary {
 	return summary
 }
 
-// Residue implements shell.Closable. A host's history stays open, since it may join again.
-func (Rules) Residue(s State) (events.Archived, bool) {
-	if !s.Terminated || s.Machine.IsHost() || len(s.Holders()) > 0 {
+// Tombstone implements entity.Closable. A host's history stays open, since it may join again.
+func (Rules) Tombstone(s State) (events.Archived, bool) {
+	if !s.variant().goneForGood() || len(s.Holders()) > 0 {
 		return events.Archived{}, false
 	}
 	epochs := map[string]uint64{}
@@ -185,7 +183,10 @@ func (Rules) Residue(s State) (events.Archived, bool) {
 func (Rules) Evolve(s State, event events.Event, in events.Commit) State {
 	switch e := event.(type) {
 	case events.NodeRegistered: // Epochs outlast a host's removal, so that no old claim can win in its next life.
-		return State{Machine: e.Machine, RegisteredAt: in.Time, Heartbeat: e.Heartbeat.Duration, bootDeadline: e.BootDeadline, slots: s.slots, usedKeys: s.usedKeys}
+		return State{
+			Machine: e.Machine, RegisteredAt: in.Time, Heartbeat: e.Heartbeat.Duration, bootDeadline: e.BootDeadline,
+			slots: s.slots, usedKeys: s.usedKeys,
+		}
 	case events.Archived:
 		s = State{Machine: e.Machine, Ending: e.Ending, Terminated: true}
 		for _, name := range slices.Sorted(maps.Keys(e.Epochs)) {
@@ -210,7 +211,7 @@ func (Rules) Evolve(s State, event events.Event, in events.Commit) State {
 		}
 	case events.SlotClaimed:
 		s.slots = s.withSlot(e.Claim.Slot, func(slot *slot) {
-			slot.Holder, slot.PatienceSeconds, slot.Footprint = &e.Claim, e.PatienceSeconds, placement.Measure(e.Requests, e.Ports)
+			slot.Holder, slot.TimeoutSeconds, slot.Footprint = &e.Claim, e.PatienceSeconds, placement.Measure(e.Requests, e.Ports)
 			slot.routes, slot.grantRevision = e.Routes, s.revision
 		})
 	case events.SlotReleased:
@@ -223,11 +224,11 @@ func (Rules) Evolve(s State, event events.Event, in events.Commit) State {
 		})
 		s.round++
 	case events.NodeRestored:
-		s.doubted, s.restored, s.round = true, true, s.round+1
+		s.awaitsReport, s.restored, s.round = true, true, s.round+1
 	case events.NodeAccounted:
-		return s.evolveAccount(e)
+		return s.evolveResynced(e)
 	case events.StrayScrubbed:
-		s.Strays = slices.DeleteFunc(slices.Clone(s.Strays), func(claim events.Claim) bool { return claim == e.Claim })
+		s.UnknownClaims = slices.DeleteFunc(slices.Clone(s.UnknownClaims), func(claim events.Claim) bool { return claim == e.Claim })
 	case events.NodeSetAside:
 		s.SetAside, s.restored = &e, true
 	case events.NodeEnding:

@@ -7,25 +7,23 @@ import (
 
 	"github.com/cellactor/cellactor/actors/pod/dispatch"
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/fault"
-	"github.com/cellactor/cellactor/internal/podspec"
-	"github.com/cellactor/cellactor/internal/protocol"
+	"github.com/cellactor/cellactor/internal/api/fault"
+	"github.com/cellactor/cellactor/internal/api/protocol"
+	"github.com/cellactor/cellactor/internal/kube/podspec"
 )
 
-// The way of an attempt that goes well. Each decision here, but for the first
-// and the last, is made only during the attempt that its command names.
+// These are the decisions of an attempt that goes well. Decide makes sure that a command is about the current
+// attempt, except for answered and released, which check that themselves.
 
 func (s State) answered(c answered) events.List {
 	if c.ask.UID != s.UID() || c.ask.Attempt != s.wants() {
 		return nil
 	}
-	switch answer := c.answer.(type) {
-	case protocol.Offer:
-		return events.List{choose(s.Pod, s.wants(), answer)}
-	case events.PodWaiting:
-		if answer != s.Waiting {
-			return events.List{answer}
-		}
+	switch answer := c.answer; {
+	case answer.Offer.Node != "":
+		return events.List{choose(s.Pod, s.wants(), answer.Offer)}
+	case answer.Waiting != s.Waiting:
+		return events.List{answer.Waiting}
 	}
 	return nil
 }
@@ -58,8 +56,8 @@ func (s State) stepEnded(c stepEnded, now time.Time) events.List {
 	case !s.Attempt.at(c.step) || s.stopping() != nil:
 		return nil
 	case c.err == nil:
-		return authorizeBefore(s.Attempt.steps[1:], events.StepCompleted{Step: c.step})
-	case c.failures != s.failures:
+		return authorizeBefore(s.Attempt.Steps[1:], events.StepCompleted{Step: c.step})
+	case c.failures != s.Retries.Failures:
 		return nil // This failure has been counted.
 	case fault.ClassOf(c.err) == fault.Reclaimed:
 		return s.interrupt(c.err.Error())
@@ -77,11 +75,18 @@ func (s State) report(c protocol.Report, now time.Time) events.List {
 	}
 	status := c.Status
 	over := podspec.IsFinal(status.Phase)
-	// A reason, such as a deadline that passed, would have ended the pod anyway.
+	// A status that has a reason of its own, such as a deadline that passed, would have ended the pod anyway.
 	interrupted := over && c.Notice != "" && status.Reason == ""
 	evicted := over && s.Attempt.Eviction != nil && s.Deletion == nil && status.Reason == ""
 	if interrupted || evicted {
 		status.Phase = corev1.PodFailed // Its containers may well have answered TERM with 0.
+	}
+	news := c.Notes.Since(s.Attempt.Notes)
+	for _, pull := range news.Pulls {
+		facts = append(facts, pull)
+	}
+	for _, failure := range news.Failures {
+		facts = append(facts, failure)
 	}
 	facts = append(facts, events.StatusReported{Revision: c.Revision, Status: status})
 	switch {
@@ -89,6 +94,8 @@ func (s State) report(c protocol.Report, now time.Time) events.List {
 		return append(facts, s.interrupt(c.Notice)...)
 	case evicted:
 		return append(facts, s.evicted(now)...)
+	case over && status.Reason == reasonEvicted && s.wouldBeReplaced() && s.Attempt.Status.Phase != corev1.PodRunning:
+		return append(facts, s.tryToStartLater(reasonEvicted, status.Message, now)...)
 	case over:
 		return append(facts,
 			events.PodFinished{Phase: status.Phase, Reason: status.Reason, Message: status.Message},

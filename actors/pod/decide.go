@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"math"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,25 +11,25 @@ import (
 
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/manifest"
-	"github.com/cellactor/cellactor/internal/protocol"
-	"github.com/cellactor/cellactor/internal/reactor"
-	"github.com/cellactor/cellactor/internal/shell"
+	"github.com/cellactor/cellactor/internal/api/protocol"
+	"github.com/cellactor/cellactor/internal/engine/entity"
+	"github.com/cellactor/cellactor/internal/engine/reactor"
+	"github.com/cellactor/cellactor/internal/kube/manifest"
 )
 
 // Decide gives the events that a command leads to, or a refusal.
-func (r Rules) Decide(s State, command reactor.Message, now time.Time) (shell.Decision, error) {
+func (r Rules) Decide(s State, command reactor.Message, now time.Time) (entity.Decision, error) {
 	switch c := command.(type) {
 	case protocol.CreatePod:
-		return shell.Decision{UID: string(c.Pod.UID), Events: events.List{events.PodCreated{Pod: c.Pod}}}, s.mayCreate(c.Pod)
+		return entity.Decision{UID: string(c.Pod.UID), Events: events.List{events.PodCreated{Pod: c.Pod}}}, s.mayCreate(c.Pod)
 	case protocol.CreateDaemonPod:
 		facts := events.List{events.PodCreated{Pod: c.Pod, Daemon: &c.Daemon}, choose(c.Pod, 1, c.Offer)}
-		return shell.Decision{UID: string(c.Pod.UID), Events: facts}, s.mayCreate(c.Pod)
+		return entity.Decision{UID: string(c.Pod.UID), Events: facts}, s.mayCreate(c.Pod)
 	case protocol.Vacate:
 		return s.vacate(c, now)
 	}
 	facts, err := r.decide(s, command, now)
-	return shell.Decision{UID: s.UID(), Events: facts}, err
+	return entity.Decision{UID: s.UID(), Events: facts}, err
 }
 
 func (r Rules) decide(s State, command reactor.Message, now time.Time) (events.List, error) {
@@ -46,7 +45,7 @@ func (r Rules) decide(s State, command reactor.Message, now time.Time) (events.L
 	case answered:
 		return s.answered(c), nil
 	case protocol.Report:
-		if s.Attempt.active() && s.Attempt.Claim == c.Claim && !s.Attempt.authorized {
+		if s.Attempt.active() && s.Attempt.Claim == c.Claim && !s.Attempt.Authorized {
 			return nil, errBehind
 		}
 		return s.during(c.Claim, func() events.List { return s.report(c, now) })
@@ -63,7 +62,7 @@ func (r Rules) decide(s State, command reactor.Message, now time.Time) (events.L
 	case stepEnded:
 		return s.during(c.claim, func() events.List { return s.stepEnded(c, now) })
 	case startOverdue:
-		return s.during(c.claim, func() events.List { return s.startOverdue(now) })
+		return s.during(c.claim, func() events.List { return s.startOverdue(c, now) })
 	case stopped:
 		return s.during(c.claim, func() events.List { return s.stopped(c, now) })
 	case expired:
@@ -84,14 +83,15 @@ func (s State) during(claim events.Claim, decide func() events.List) (events.Lis
 	switch {
 	case s.Attempt.active() && s.Attempt.Claim == claim:
 		return decide(), nil
-	case !slices.Contains(s.usedUIDs, claim.UID), claim.UID == s.UID() && claim.Attempt > s.Attempt.Claim.Attempt:
+	case !s.HasHad(claim.UID), claim.UID == s.UID() && claim.Attempt > s.Attempt.Claim.Attempt:
 		return nil, errBehind
 	}
 	return nil, nil
 }
 
 func (s State) mayCreate(pod *corev1.Pod) error {
-	switch name := pod.Name; {
+	name := pod.Name
+	switch {
 	case s.HasHad(string(pod.UID)):
 		return taken("metadata.uid", "pod %q has had the UID %s before, and a UID runs only once", name, pod.UID)
 	case s.Exists() && s.Deletion != nil:
@@ -109,11 +109,11 @@ func taken(field, format string, args ...any) error {
 }
 
 func (s State) update(c protocol.UpdatePod) (events.List, error) {
-	if err := s.find(c.Pod.Name, string(c.Pod.UID)); err != nil {
+	if err := s.Find(c.Pod.Name, string(c.Pod.UID)); err != nil {
 		return nil, err
 	}
-	if s.Daemon != nil {
-		return nil, commands.Refuse(commands.Conflict, "pod %q belongs to the daemonset %q; apply that instead", c.Pod.Name, s.Daemon.Set)
+	if s.Owner != nil {
+		return nil, commands.Refuse(commands.Conflict, "pod %q belongs to the %s %q; apply that instead", c.Pod.Name, s.Owner.Kind, s.Owner.Name)
 	}
 	next := c.Pod.DeepCopy()
 	next.UID, next.GenerateName = s.Pod.UID, s.Pod.GenerateName
@@ -128,20 +128,17 @@ func (s State) update(c protocol.UpdatePod) (events.List, error) {
 }
 
 func (s State) delete(c protocol.DeletePod, now time.Time) (events.List, error) {
-	if err := s.find(c.Key.Name, c.UID); err != nil {
+	if err := s.Find(c.Key.Name, c.UID); err != nil {
 		return nil, err
 	}
-	grace := c.GracePeriodSeconds
-	if grace == nil {
-		grace = s.Pod.Spec.TerminationGracePeriodSeconds
-	}
+	grace := cmp.Or(c.GracePeriodSeconds, s.Pod.Spec.TerminationGracePeriodSeconds)
 	// The cap keeps the seconds within a time.Duration.
 	deletion := Deletion{RequestedAt: now, GracePeriodSeconds: min(*grace, math.MaxInt32)}
 	if s.Deletion != nil && !deletion.Deadline().Before(s.Deletion.Deadline()) {
 		return nil, nil
 	}
 	facts := events.List{events.DeletionRequested{GracePeriodSeconds: deletion.GracePeriodSeconds}}
-	if s.Attempt.active() && s.Attempt.authorized {
+	if s.Attempt.active() && s.Attempt.Authorized {
 		return facts, nil // Containers may be running, and get their grace.
 	}
 	if s.Final == nil {
@@ -153,7 +150,8 @@ func (s State) delete(c protocol.DeletePod, now time.Time) (events.List, error) 
 	return facts, nil
 }
 
-func (s State) find(name, uid string) error {
+// Find refuses a command for a pod that is not there, or that does not have the UID, if one is given.
+func (s State) Find(name, uid string) error {
 	switch {
 	case s.Expired:
 		return commands.Refuse(commands.NotFound, "pod %q has finished and expired, so its name is free", name)

@@ -9,23 +9,23 @@ import (
 	"github.com/cellactor/cellactor/actors/pod/dispatch"
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/fault"
-	"github.com/cellactor/cellactor/internal/placement"
-	"github.com/cellactor/cellactor/internal/protocol"
-	"github.com/cellactor/cellactor/internal/reactor"
-	"github.com/cellactor/cellactor/internal/shell"
-	"github.com/cellactor/cellactor/internal/workload"
+	"github.com/cellactor/cellactor/internal/api/fault"
+	"github.com/cellactor/cellactor/internal/api/protocol"
+	"github.com/cellactor/cellactor/internal/api/workload"
+	"github.com/cellactor/cellactor/internal/engine/entity"
+	"github.com/cellactor/cellactor/internal/engine/reactor"
+	"github.com/cellactor/cellactor/internal/kube/placement"
+	"github.com/cellactor/cellactor/internal/kube/podspec"
 )
 
-// neverPatience is how long a Never pod sits out a silence: it cannot move, so
-// it gains nothing from haste.
-const neverPatience = 5 * time.Minute
+// neverTimeout is how long a Never pod waits for a silent node. The pod cannot move, so giving up sooner would gain nothing.
+const neverTimeout = 5 * time.Minute
 
 // The results of effects. Each names the attempt that it belongs to.
 type (
 	answered struct {
 		ask    protocol.AskForSlot
-		answer reactor.Result
+		answer protocol.SlotAnswer
 	}
 	granted struct{ about }
 	refused struct {
@@ -39,7 +39,11 @@ type (
 		failures int
 		err      error
 	}
-	startOverdue struct{ about }
+	startOverdue struct {
+		about
+		// pullAdvancedAt is the attempt's when the timer was set.
+		pullAdvancedAt time.Time
+	}
 	// stopped is for a deleted or evicted pod that will get no last report.
 	stopped struct {
 		about
@@ -54,29 +58,29 @@ func (a about) To() reactor.Address    { return protocol.PodOf(a.claim) }
 func (a answered) To() reactor.Address { return a.ask.Pod }
 
 // Effects lists what the pod owes.
-func (r Rules) Effects(s State) []shell.Effect {
+func (r Rules) Effects(s State) []entity.Effect {
 	switch a := s.Attempt; {
 	case s.wants() > 0:
-		return []shell.Effect{s.askForSlot()}
+		return []entity.Effect{s.askForSlot()}
 	case !a.Holds():
 		return r.awaitExpiry(s)
 	case a.Ended != nil:
-		return []shell.Effect{{
+		return []entity.Effect{{
 			ID:      s.effectID("release"),
 			Message: protocol.ReleaseSlot{Claim: a.Claim},
-			Then:    shell.OnSuccess(released{about{a.Claim}}),
+			Then:    entity.OnSuccess(released{about{a.Claim}}),
 		}}
 	case !a.bound():
-		return []shell.Effect{r.claim(s)}
+		return []entity.Effect{r.claim(s)}
 	case s.stopping() != nil:
 		return s.stop()
 	}
 	return append(r.run(s), r.tag(s)...)
 }
 
-func (r Rules) run(s State) []shell.Effect {
+func (r Rules) run(s State) []entity.Effect {
 	switch a := s.Attempt; {
-	case a.started:
+	case a.HasStarted:
 		return r.update(s)
 	case a.dispatched():
 		return append(r.update(s), s.awaitStart()...)
@@ -85,19 +89,24 @@ func (r Rules) run(s State) []shell.Effect {
 }
 
 func (r Rules) workload(s State) workload.Workload {
+	var images []string
+	for _, c := range podspec.Containers(s.Pod) {
+		images = append(images, c.Image)
+	}
 	return workload.Workload{
 		Claim: s.Attempt.Claim, Pod: s.Pod, Revision: s.Revision,
-		Restarts: restartCounts(s.Earlier), StartTime: s.StartTime, DNS: r.DNS,
+		Restarts: restartCounts(s.Earlier), StartTime: s.StartTime, DNS: r.DNS, MaxProcesses: r.MaxProcesses,
+		StartWithin: s.Attempt.startWithin(), Registries: r.Registries.For(images...),
 	}
 }
 
 // update is owed for any pod that was ever updated, since the start that the
 // agent got may have been sent before that.
-func (r Rules) update(s State) []shell.Effect {
+func (r Rules) update(s State) []entity.Effect {
 	if s.Revision == 0 {
 		return nil
 	}
-	return []shell.Effect{{
+	return []entity.Effect{{
 		ID:      s.effectID(fmt.Sprint("update/", s.Revision)),
 		Message: protocol.Update{Workload: r.workload(s)},
 		Timeout: dispatch.Timeout,
@@ -105,11 +114,11 @@ func (r Rules) update(s State) []shell.Effect {
 }
 
 // tag is no step of the dispatch, since the pod need not wait for it.
-func (r Rules) tag(s State) []shell.Effect {
-	if !r.fitsOut(s) {
+func (r Rules) tag(s State) []entity.Effect {
+	if !r.setsUp(s) {
 		return nil
 	}
-	return []shell.Effect{{
+	return []entity.Effect{{
 		ID:      s.effectID(fmt.Sprint("tag/", s.Revision)),
 		Message: protocol.TagMachine{ID: s.Attempt.Claim.Node, Pod: s.Pod},
 	}}
@@ -119,34 +128,30 @@ func (s State) effectID(name string) string {
 	return fmt.Sprintf("%s/%s/%d", name, s.UID(), s.Attempt.Claim.Attempt)
 }
 
-func (s State) askForSlot() shell.Effect {
+func (s State) askForSlot() entity.Effect {
 	ask := protocol.AskForSlot{Pod: s.key(), UID: s.UID(), Attempt: s.wants()}
-	return shell.Effect{
-		ID:        s.effectID("ask/" + s.Waiting.Reason),
-		NotBefore: s.Attempt.retryAt(),
-		Message:   ask,
-		Then: func(answer reactor.Result, err error) reactor.Message {
-			if err != nil {
-				return nil
-			}
-			return answered{ask, answer}
-		},
-	}
+	effect := entity.Effect{ID: s.effectID("ask/" + s.Waiting.Reason), NotBefore: s.Attempt.retryAt()}
+	return entity.Asking(effect, ask, func(answer protocol.SlotAnswer, err error) reactor.Message {
+		if err != nil {
+			return nil
+		}
+		return answered{ask, answer}
+	})
 }
 
-func (r Rules) claim(s State) shell.Effect {
+func (r Rules) claim(s State) entity.Effect {
 	claim := s.Attempt.Claim
-	message := protocol.ClaimSlot{Claim: claim, PatienceSeconds: r.patienceSeconds(s)}
-	if r.fitsOut(s) {
-		message.Routes = s.wishes().CloudRoutes
+	message := protocol.ClaimSlot{Claim: claim, TimeoutSeconds: r.timeoutSeconds(s)}
+	if r.setsUp(s) {
+		message.Routes = s.options().CloudRoutes
 	}
-	if s.Attempt.OnHost {
+	if s.Attempt.OnHost || s.SharesNode() {
 		message.Requests, message.Ports = placement.Requests(s.Pod), placement.Ports(s.Pod)
 	}
-	return shell.Effect{
+	return entity.Effect{
 		ID:      s.effectID("claim"),
 		Message: message,
-		Then: func(_ reactor.Result, err error) reactor.Message {
+		Then: entity.OnOutcome(func(err error) reactor.Message {
 			switch code := commands.CodeOf(err); {
 			case err == nil:
 				return granted{about{claim}}
@@ -154,78 +159,62 @@ func (r Rules) claim(s State) shell.Effect {
 				return refused{about{claim}, err.Error()}
 			}
 			return nil
-		},
+		}),
 	}
 }
 
-// patienceSeconds is in the terms of events.SlotClaimed.
-func (r Rules) patienceSeconds(s State) *int64 {
-	switch timeout := s.wishes().HealthyTimeoutSeconds; {
+// timeoutSeconds is how long the pod waits for a silent node: nil for the controller's setting, and 0 for ever.
+func (r Rules) timeoutSeconds(s State) *int64 {
+	switch timeout := s.options().HealthyTimeoutSeconds; {
 	case timeout != nil:
 		return new(max(*timeout, 0))
 	case s.Pod.Spec.RestartPolicy == corev1.RestartPolicyNever:
-		return new(int64(max(neverPatience, r.LostAfter).Seconds()))
+		return new(int64(max(neverTimeout, r.LostAfter).Seconds()))
 	}
 	return nil
 }
 
-// awaitStart leaves a silent node to the healthcheck, since a container may have started there.
-func (s State) awaitStart() []shell.Effect {
-	a := s.Attempt
-	if a.silent() {
-		return nil
-	}
-	return []shell.Effect{{
-		ID:        s.effectID("start-deadline"),
-		NotBefore: a.startDeadline,
-		Allowance: min(protocol.ReconnectAllowance, a.startDeadline.Sub(a.BoundAt)),
-		Then:      shell.OnSuccess(startOverdue{about{a.Claim}}),
-	}}
-}
-
 // nextStep has the count of failures in its ID, so that each recorded failure
 // gets a new child after the backoff.
-func (r Rules) nextStep(s State) shell.Effect {
+func (r Rules) nextStep(s State) entity.Effect {
 	a := s.Attempt
-	result := stepEnded{about: about{a.Claim}, step: a.steps[0], failures: s.failures}
-	effect := shell.Effect{ID: s.effectID(fmt.Sprintf("dispatch/%s/%d", result.step, s.failures))}
-	call, known := dispatch.Call(result.step, r.workload(s), r.wishes(s))
+	result := stepEnded{about: about{a.Claim}, step: a.Steps[0], failures: s.Retries.Failures}
+	effect := entity.Effect{ID: s.effectID(fmt.Sprintf("dispatch/%s/%d", result.step, s.Retries.Failures))}
+	call, known := dispatch.Call(result.step, r.workload(s), r.options(s))
 	if !known {
 		result.err = fault.New(fault.Cell, "this build has no dispatch step %q", result.step)
-		effect.Then = shell.OnSuccess(result)
+		effect.Then = entity.OnSuccess(result)
 		return effect
 	}
 	if a.Failure != nil {
 		effect.NotBefore = a.Failure.RetryAt
 	}
 	effect.Message, effect.Timeout = call.Message, call.Timeout
-	effect.Then = func(_ reactor.Result, err error) reactor.Message {
+	effect.Then = entity.OnOutcome(func(err error) reactor.Message {
 		if fault.ClassOf(err) == fault.Unreachable {
 			return nil // Silence is for the healthcheck to judge.
 		}
 		result.err = err
 		return result
-	}
+	})
 	return effect
 }
 
-func (s State) stop() []shell.Effect {
+func (s State) stop() []entity.Effect {
 	claim, deletion := s.Attempt.Claim, *s.stopping()
 	request := fmt.Sprint(deletion.Deadline().UnixNano())
-	return []shell.Effect{{
-		ID:      s.effectID("stop/" + request),
-		Message: protocol.Stop{Claim: claim, GracePeriodSeconds: deletion.GracePeriodSeconds},
-		Timeout: dispatch.Timeout,
-		Then: func(answer reactor.Result, err error) reactor.Message {
-			if err != nil || answer.(protocol.AgentAnswer).Has {
-				return nil
-			}
-			return stopped{about{claim}, "the pod was deleted while its node did not have it"}
-		},
-	}, {
+	stop := protocol.Stop{Claim: claim, GracePeriodSeconds: deletion.GracePeriodSeconds}
+	effect := entity.Effect{ID: s.effectID("stop/" + request), Timeout: dispatch.Timeout}
+	effect = entity.Asking(effect, stop, func(answer protocol.AgentAnswer, err error) reactor.Message {
+		if err != nil || answer.Has {
+			return nil
+		}
+		return stopped{about{claim}, "the pod was deleted while its node did not have it"}
+	})
+	return []entity.Effect{effect, {
 		// Counted from now, since the stop may only now be sent for the first time.
-		ID:        s.effectID("stop-deadline/" + request),
-		Allowance: deletion.grace() + protocol.ReconnectAllowance,
-		Then:      shell.OnSuccess(stopped{about{claim}, "the pod was deleted, and its node did not confirm the stop in time"}),
+		ID:          s.effectID("stop-deadline/" + request),
+		GracePeriod: deletion.grace() + protocol.ReconnectGracePeriod,
+		Then:        entity.OnSuccess(stopped{about{claim}, "the pod was deleted, and its node did not confirm the stop in time"}),
 	}}
 }

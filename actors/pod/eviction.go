@@ -6,15 +6,15 @@ import (
 	"time"
 
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/placement"
-	"github.com/cellactor/cellactor/internal/protocol"
-	"github.com/cellactor/cellactor/internal/shell"
+	"github.com/cellactor/cellactor/internal/api/protocol"
+	"github.com/cellactor/cellactor/internal/engine/entity"
+	"github.com/cellactor/cellactor/internal/kube/placement"
 )
 
 // How a pod leaves a node that is well, and wants it gone.
 
-func (s State) vacate(c protocol.Vacate, now time.Time) (shell.Decision, error) {
-	decision := shell.Decision{UID: s.UID()}
+func (s State) vacate(c protocol.Vacate, now time.Time) (entity.Decision, error) {
+	decision := entity.Decision{UID: s.UID()}
 	var err error
 	decision.Events, err = s.during(c.Claim, func() events.List {
 		why, later := s.reasonToLeave(c, now)
@@ -22,7 +22,7 @@ func (s State) vacate(c protocol.Vacate, now time.Time) (shell.Decision, error) 
 		case s.stopping() != nil:
 		case why == "":
 			decision.Withhold = later
-		case !s.Attempt.authorized:
+		case !s.Attempt.Authorized:
 			return s.moveOn(reasonEvicted, why, now)
 		default:
 			return events.List{events.EvictionRequested{Message: why, GracePeriodSeconds: *s.Pod.Spec.TerminationGracePeriodSeconds}}
@@ -32,8 +32,8 @@ func (s State) vacate(c protocol.Vacate, now time.Time) (shell.Decision, error) 
 	return decision, err
 }
 
-// reasonToLeave is empty if the pod may stay; later then says that it will not for
-// ever. A drain lets a job finish that could not be run again.
+// reasonToLeave says why the pod must leave its node now, and is empty if it may stay. In that case, later says
+// whether a toleration will run out. A drain that is not forced lets a Never pod finish.
 func (s State) reasonToLeave(c protocol.Vacate, now time.Time) (why string, later bool) {
 	if c.Cordon.Drain && (c.Cordon.Force || !s.mayHaveRunOnce()) {
 		return s.Attempt.node() + " is being drained", false
@@ -55,7 +55,7 @@ func (s State) reasonToLeave(c protocol.Vacate, now time.Time) (why string, late
 	return "", later
 }
 
-// stopping gives the terms on which the containers are being stopped, if they are.
+// stopping gives the deletion or eviction for which the containers are being stopped, or nil.
 func (s State) stopping() *Deletion {
 	if s.Deletion == nil && s.Attempt.Eviction != nil {
 		return &s.Attempt.Eviction.Deletion

@@ -2,8 +2,8 @@ package pod
 
 import (
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/reactor"
-	"github.com/cellactor/cellactor/internal/shell"
+	"github.com/cellactor/cellactor/internal/engine/entity"
+	"github.com/cellactor/cellactor/internal/engine/reactor"
 )
 
 // expired says that a finished pod has been kept for long enough.
@@ -14,16 +14,30 @@ type expired struct {
 
 func (e expired) To() reactor.Address { return e.key }
 
-// mayExpire leaves a daemon's pod to its set, which counts on finding it.
+// mayExpire leaves an owned pod to its owner, which counts on finding it.
 func (s State) mayExpire() bool {
-	return s.Exists() && s.Final != nil && !s.Attempt.Holds() && s.Daemon == nil
+	return s.Exists() && s.Final != nil && !s.Attempt.Holds() && s.Owner == nil
 }
 
-func (r Rules) awaitExpiry(s State) []shell.Effect {
+// Rest implements entity.Resting: a finished pod rests until it expires.
+func (r Rules) Rest(s State) (entity.Rest, bool) {
+	if !s.mayExpire() {
+		return entity.Rest{}, !s.Exists()
+	}
+	rest := entity.Rest{UID: s.UID(), Created: s.Order, Labels: s.Pod.Labels, Phase: string(s.Final.Phase)}
+	if r.KeepFinished > 0 {
+		rest.Until = s.EndedAt.Add(r.KeepFinished)
+	}
+	return rest, true
+}
+
+func (r Rules) awaitExpiry(s State) []entity.Effect {
 	if r.KeepFinished == 0 || !s.mayExpire() {
 		return nil
 	}
-	return []shell.Effect{{ID: s.effectID("expiry"), NotBefore: s.endedAt.Add(r.KeepFinished), Then: shell.OnSuccess(expired{s.key(), s.UID()})}}
+	return []entity.Effect{{
+		ID: s.effectID("expiry"), NotBefore: s.EndedAt.Add(r.KeepFinished), Then: entity.OnSuccess(expired{s.key(), s.UID()}),
+	}}
 }
 
 func (s State) expire(c expired) events.List {

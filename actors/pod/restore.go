@@ -4,7 +4,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/protocol"
+	"github.com/cellactor/cellactor/internal/api/protocol"
 )
 
 const reasonRestored = "Restored"
@@ -15,7 +15,7 @@ func (s State) reconcile(c protocol.Reconcile) events.List {
 	switch a := s.Attempt; {
 	case c.UID != s.UID() || s.Final != nil || a.Holds() && a.Claim != c.Claim:
 		return nil
-	case c.Accounted && a.active():
+	case c.Confirmed && a.active():
 		return s.dispatchedMeanwhile()
 	case s.Pod.Spec.RestartPolicy == corev1.RestartPolicyNever: // Even one that was waiting may have run since.
 		return s.fail(reasonOutcomeUnknown, lost+"; the outcome is unknown, and a pod with restartPolicy Never is not run twice")
@@ -25,10 +25,10 @@ func (s State) reconcile(c protocol.Reconcile) events.List {
 	return nil
 }
 
-// dispatchedMeanwhile records the steps that an agent's having the pod proves.
+// dispatchedMeanwhile records the remaining steps as completed, since the agent could not have the pod otherwise.
 func (s State) dispatchedMeanwhile() (facts events.List) {
-	for i, step := range s.Attempt.steps {
-		facts = append(facts, authorizeBefore(s.Attempt.steps[i+1:], events.StepCompleted{Step: step})...)
+	for i, step := range s.Attempt.Steps {
+		facts = append(facts, authorizeBefore(s.Attempt.Steps[i+1:], events.StepCompleted{Step: step})...)
 	}
 	return facts
 }

@@ -12,22 +12,23 @@ import (
 	"github.com/cellactor/cellactor/actors/pod/dispatch"
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/annotation"
-	"github.com/cellactor/cellactor/internal/podspec"
-	"github.com/cellactor/cellactor/internal/protocol"
-	"github.com/cellactor/cellactor/internal/workload"
+	"github.com/cellactor/cellactor/internal/api/protocol"
+	"github.com/cellactor/cellactor/internal/api/workload"
+	"github.com/cellactor/cellactor/internal/kube/annotation"
+	"github.com/cellactor/cellactor/internal/kube/podspec"
 )
 
 // Rules are the pure functions of a pod.
 type Rules struct {
-	// Preparation lists the steps that a dispatch takes before dispatch.Start.
-	Preparation []string
 	// StartDeadline is how long a pod may hold a cell with no container started.
 	StartDeadline time.Duration
-	// LostAfter is the healthcheck's. A Never pod is no less patient than that.
+	// LostAfter is the healthcheck's. A Never pod's timeout is at least as long.
 	LostAfter time.Duration
 	DNS       workload.DNS
-	// Cloud says that machines are fitted out and tagged for their pods.
+	// MaxProcesses is each pod's limit, and 0 for its node's own.
+	MaxProcesses int64
+	Registries   workload.Registries
+	// Cloud says that machines are set up and tagged for their pods.
 	Cloud bool
 	// DefaultProfile is for a pod that names no instance profile.
 	DefaultProfile string
@@ -36,12 +37,14 @@ type Rules struct {
 }
 
 // State is the fold of one name's commits. It describes the latest pod of that
-// name, and remembers only the UIDs of the earlier ones.
+// name, and remembers only the UIDs of the earlier ones. Its fields are all exported, so that it can be packed.
 type State struct {
 	// Pod is the manifest, and nil if the name has never been used or its history is archived.
 	Pod       *corev1.Pod
 	CreatedAt time.Time
-	// Daemon is set for the pod of a DaemonSet.
+	// Owner is nil for a user's own pod.
+	Owner *Owner
+	// Daemon is what a DaemonSet has recorded in its pod. Other rules go by Owner or SharesNode.
 	Daemon *events.Daemon
 	// Revision rises with each update of the manifest. It goes by the clock, so that it
 	// also rises above those that a restore has lost.
@@ -60,19 +63,21 @@ type State struct {
 	// Expired says that the pod has given up its name unasked, some time after it finished.
 	Expired bool
 
-	order uint64
-	// readySince is kept for a daemon's pod.
-	readySince, endedAt time.Time
-	usedUIDs            []string
-	hasRun              bool
-	// failures counts failed dispatches in a row.
-	failures int
-	// setbacks counts the cells in a row that were given back to wait and retry.
-	setbacks int
-	// shortStays counts the nodes in a row that were lost, or evicted the pod, soon after it got them.
-	shortStays int
-	// interruptions counts the attempts that may have run when their cell was reclaimed.
-	interruptions int
+	// Order is the place of the pod's creation in the log.
+	Order uint64
+	// ReadySince is kept for a daemon's pod. EndedAt is when the pod got its final phase.
+	ReadySince, EndedAt time.Time
+	// UsedUIDs has those of all pods of this name.
+	UsedUIDs []string
+	// HasRun says that a container has started, in any attempt.
+	HasRun  bool
+	Retries Retries
+}
+
+// An Owner is the object that made a pod. It alone changes the pod, and removes it when it has finished.
+type Owner struct {
+	Kind events.Kind
+	Name string
 }
 
 // An Attempt is the life of one claim.
@@ -83,6 +88,8 @@ type Attempt struct {
 	// Status is the agent's last report.
 	Status         corev1.PodStatus
 	StatusRevision uint64
+	// Notes are those that have been recorded, while the attempt lasts.
+	Notes workload.Notes `json:",omitzero"`
 	// Failure is the last failure of the current step.
 	Failure *events.DispatchFailed
 	// Contact is set while the node is not Ready.
@@ -93,12 +100,15 @@ type Attempt struct {
 	// WasLast says that the pod finished while it held this claim.
 	WasLast bool
 
-	steps           []string
-	startDeadline   time.Time
-	authorized      bool
-	started         bool
-	contactRevision uint64
-	unbound         bool
+	// Steps are those of the dispatch that are still to take.
+	Steps         []string
+	StartDeadline time.Time
+	// PullAdvancedAt is when a status last showed the progress of a pull, before any start.
+	PullAdvancedAt time.Time `json:",omitzero"`
+	// Authorized says that the start may have been sent, and HasStarted that a container has started.
+	Authorized, HasStarted bool
+	ContactRevision        uint64
+	Unbound                bool
 }
 
 // A Deletion is under way.
@@ -119,16 +129,16 @@ func (d Deletion) Deadline() time.Time { return d.RequestedAt.Add(d.grace()) }
 func (d Deletion) grace() time.Duration { return time.Duration(d.GracePeriodSeconds) * time.Second }
 
 // Holds reports whether the claim has yet to be released.
-func (a Attempt) Holds() bool { return a.Claim.Attempt > 0 && !a.unbound }
+func (a Attempt) Holds() bool { return a.Claim.Attempt > 0 && !a.Unbound }
 
 // Started reports whether the attempt is under way, and a container has started in it.
-func (a Attempt) Started() bool { return a.active() && a.started }
+func (a Attempt) Started() bool { return a.active() && a.HasStarted }
 
 func (a Attempt) active() bool     { return a.Holds() && a.Ended == nil }
 func (a Attempt) bound() bool      { return !a.BoundAt.IsZero() }
-func (a Attempt) dispatched() bool { return a.bound() && len(a.steps) == 0 }
+func (a Attempt) dispatched() bool { return a.bound() && len(a.Steps) == 0 }
 func (a Attempt) at(step string) bool {
-	return len(a.steps) > 0 && a.steps[0] == step
+	return len(a.Steps) > 0 && a.Steps[0] == step
 }
 
 func (a Attempt) silent() bool {
@@ -153,8 +163,15 @@ func (s State) UID() string {
 // Exists reports whether the name is taken.
 func (s State) Exists() bool { return s.Pod != nil && !s.Deleted && !s.Expired }
 
+// SharesNode reports whether the pod runs beside a node's workload, in a slot that is kept for it there. Such a pod
+// cannot move, has no say in the machine, pays nothing for it, and outlasts the workloads in a down.
+func (s State) SharesNode() bool { return s.Daemon != nil }
+
+// CreatedSeq is the place of the pod's creation in the log.
+func (s State) CreatedSeq() uint64 { return s.Order }
+
 // HasHad reports whether a pod of this name has had a UID.
-func (s State) HasHad(uid string) bool { return slices.Contains(s.usedUIDs, uid) }
+func (s State) HasHad(uid string) bool { return slices.Contains(s.UsedUIDs, uid) }
 
 func (s State) key() events.Key { return events.PodKey(s.Pod.Namespace, s.Pod.Name) }
 
@@ -171,7 +188,7 @@ func (s State) Phase() corev1.PodPhase {
 	switch a := s.Attempt; {
 	case s.Final != nil:
 		return s.Final.Phase
-	case a.Holds() && a.authorized && a.Contact != nil:
+	case a.Holds() && a.Authorized && a.Contact != nil:
 		return corev1.PodUnknown
 	case a.active() && a.Status.Phase == corev1.PodRunning:
 		return corev1.PodRunning
@@ -192,7 +209,7 @@ func (s State) Stage() commands.Stage {
 		return commands.StageWaiting
 	case a.Ended != nil:
 		return commands.StageReleasing
-	case a.started:
+	case a.HasStarted:
 		return commands.StageRunning
 	case a.dispatched():
 		return commands.StageStarting
@@ -203,12 +220,13 @@ func (s State) Stage() commands.Stage {
 // Summary is what the other actors need to know of the pod.
 func (s State) Summary() protocol.PodSummary {
 	summary := protocol.PodSummary{
-		Key: s.key(), Pod: s.Pod, Order: s.order,
+		Key: s.key(), Pod: s.Pod, Order: s.Order,
 		Wants: s.wants(), BackingOff: !s.Attempt.retryAt().IsZero(), Waiting: s.Waiting, Finished: s.Final != nil, Deleting: s.Deletion != nil,
 	}
+	summary.Owned = s.Owner != nil && s.Exists()
 	if s.Daemon != nil && s.Exists() {
 		summary.Daemon = &protocol.DaemonSummary{
-			Daemon: *s.Daemon, CreatedAt: s.CreatedAt, ReadySince: s.readySince, EndedAt: s.endedAt,
+			Daemon: *s.Daemon, CreatedAt: s.CreatedAt, ReadySince: s.ReadySince, EndedAt: s.EndedAt,
 			Deleting: s.Deletion != nil, OutOfTouch: s.Attempt.Contact != nil,
 		}
 	}
@@ -216,27 +234,29 @@ func (s State) Summary() protocol.PodSummary {
 		summary.Claim = a.Claim
 		summary.Refused = a.Ended != nil && a.Ended.Reason == reasonClaimRefused
 		summary.Bound, summary.Dispatched = a.active() && a.bound(), a.active() && a.dispatched()
-		summary.CannotOverlap = s.Final != nil || s.Deletion != nil || a.Ended != nil && !a.authorized
+		summary.CannotOverlap = s.Final != nil || s.Deletion != nil || a.Ended != nil && !a.Authorized
 	}
 	return summary
 }
 
-// maxArchivedUIDs keeps a name's residue well within a commit.
+// maxArchivedUIDs keeps a name's tombstone well within a commit.
 const maxArchivedUIDs = 10_000
 
-// Residue implements shell.Closable.
-func (Rules) Residue(s State) (events.Archived, bool) {
-	return events.Archived{UIDs: s.usedUIDs[max(0, len(s.usedUIDs)-maxArchivedUIDs):]}, !s.Exists()
+// Tombstone implements entity.Closable.
+func (Rules) Tombstone(s State) (events.Archived, bool) {
+	return events.Archived{UIDs: s.UsedUIDs[max(0, len(s.UsedUIDs)-maxArchivedUIDs):]}, !s.Exists()
 }
 
 // Evolve gives the state after an event.
 func (Rules) Evolve(s State, event events.Event, in events.Commit) State {
-	switch s = s.evolve(event, in); {
+	s.Retries = s.Retries.evolve(event, s.Attempt, in.Time)
+	s = s.evolve(event, in)
+	switch {
 	case s.Daemon == nil:
 	case !s.Ready():
-		s.readySince = time.Time{}
-	case s.readySince.IsZero():
-		s.readySince = in.Time
+		s.ReadySince = time.Time{}
+	case s.ReadySince.IsZero():
+		s.ReadySince = in.Time
 	}
 	return s
 }
@@ -250,11 +270,11 @@ func (s State) evolve(event events.Event, in events.Commit) State {
 	switch e := event.(type) {
 	case events.PodCreated:
 		return State{
-			Pod: e.Pod, Daemon: e.Daemon, CreatedAt: in.Time, order: in.Seq,
-			usedUIDs: append(slices.Clip(s.usedUIDs), string(e.Pod.UID)),
+			Pod: e.Pod, Owner: ownerOf(e), Daemon: e.Daemon, CreatedAt: in.Time, Order: in.Seq,
+			UsedUIDs: append(slices.Clip(s.UsedUIDs), string(e.Pod.UID)),
 		}
 	case events.Archived:
-		return State{usedUIDs: e.UIDs}
+		return State{UsedUIDs: e.UIDs}
 	case events.PodUpdated:
 		s.Pod, s.Revision = e.Pod, max(s.Revision+1, int(in.Time.UnixMilli()))
 	case events.PodWaiting:
@@ -262,44 +282,41 @@ func (s State) evolve(event events.Event, in events.Commit) State {
 	case events.NodeChosen:
 		s.Attempt, s.Waiting = Attempt{Claim: e.Claim, OnHost: e.Host}, events.PodWaiting{}
 	case events.Bound:
-		s.Attempt.BoundAt, s.Attempt.steps, s.Attempt.startDeadline = in.Time, e.Steps, e.StartDeadline
-		if s.StartTime.IsZero() {
-			s.StartTime = in.Time
-		}
+		s.Attempt.BoundAt, s.Attempt.Steps, s.Attempt.StartDeadline = in.Time, e.Steps, e.StartDeadline
+		s.StartTime = cmp.Or(s.StartTime, in.Time)
 	case events.StartAuthorized:
-		s.Attempt.authorized = true
+		s.Attempt.Authorized = true
 	case events.StepCompleted:
-		s.Attempt.steps, s.Attempt.Failure = s.Attempt.steps[1:], nil
+		s.Attempt.Steps, s.Attempt.Failure = s.Attempt.Steps[1:], nil
 	case events.DispatchFailed:
-		s.Attempt.Failure, s.failures = &e, e.Failures
+		s.Attempt.Failure = &e
 	case events.StatusReported:
-		s.Attempt.Status, s.Attempt.StatusRevision = e.Status, e.Revision
-		if anyStarted(e.Status) {
-			s.Attempt.started, s.hasRun, s.failures, s.setbacks = true, true, 0, 0
+		if !s.Attempt.HasStarted && pullAdvanced(s.Attempt.Status, e.Status) {
+			s.Attempt.PullAdvancedAt = in.Time
 		}
+		s.Attempt.Status, s.Attempt.StatusRevision = e.Status, e.Revision
+		if podspec.AnyStarted(e.Status) {
+			s.Attempt.HasStarted, s.HasRun = true, true
+		}
+	case events.ImagePulled:
+		s.Attempt.Notes = s.Attempt.Notes.WithPull(e)
+	case events.CheckFailed:
+		s.Attempt.Notes = s.Attempt.Notes.WithFailure(e)
 	case events.ContactLost:
-		s.Attempt.Contact, s.Attempt.contactRevision = &e, e.NodeRevision
+		s.Attempt.Contact, s.Attempt.ContactRevision = &e, e.NodeRevision
 	case events.ContactRestored:
-		s.Attempt.Contact, s.Attempt.contactRevision = nil, e.NodeRevision
+		s.Attempt.Contact, s.Attempt.ContactRevision = nil, e.NodeRevision
 	case events.DeletionRequested:
 		s.Deletion = &Deletion{RequestedAt: in.Time, GracePeriodSeconds: e.GracePeriodSeconds}
 	case events.EvictionRequested:
 		s.Attempt.Eviction = &Eviction{Deletion{RequestedAt: in.Time, GracePeriodSeconds: e.GracePeriodSeconds}, e.Message}
 	case events.PodFinished:
-		s.Final, s.Attempt.WasLast, s.endedAt = &e, s.Attempt.Holds(), in.Time
+		s.Final, s.Attempt.WasLast, s.EndedAt = &e, s.Attempt.Holds(), in.Time
 	case events.AttemptEnded:
-		s.Attempt.Ended, s.Attempt.Status = &e, abandon(s.Attempt.Status, in.Time)
-		if e.Reason == reasonCellLost || e.Reason == reasonEvicted {
-			s.shortStays = s.shortStaysAt(in.Time)
-		}
-		if e.Reason == reasonInterrupted && s.Attempt.authorized {
-			s.interruptions++
-		}
-		if !e.RetryAt.IsZero() {
-			s.failures, s.setbacks = 0, s.setbacks+1
-		}
+		s.Attempt.Ended, s.Attempt.Status = &e, podspec.Abandon(s.Attempt.Status, in.Time)
+		s.Attempt.Notes = workload.Notes{}
 	case events.Unbound:
-		s.Attempt.unbound = true
+		s.Attempt.Unbound = true
 		if s.Final == nil {
 			s.Earlier = carryOver(s.Earlier, s.Attempt.Status)
 		}
@@ -311,17 +328,24 @@ func (s State) evolve(event events.Event, in events.Commit) State {
 	return s
 }
 
-// steps lays out a new dispatch.
-func (r Rules) steps(s State) []string {
-	var fittings []string
-	if r.fitsOut(s) {
-		fittings = dispatch.Fittings(r.wishes(s))
+func ownerOf(created events.PodCreated) *Owner {
+	if created.Daemon == nil {
+		return nil
 	}
-	return slices.Concat(fittings, r.Preparation, []string{dispatch.Start})
+	return &Owner{Kind: events.KindDaemonSet, Name: created.Daemon.Set}
 }
 
-// fitsOut reports whether the attempt's machine was bought for this pod.
-func (r Rules) fitsOut(s State) bool { return r.Cloud && s.Daemon == nil && !s.Attempt.OnHost }
+// steps lays out a new dispatch.
+func (r Rules) steps(s State) []string {
+	var setupSteps []string
+	if r.setsUp(s) {
+		setupSteps = dispatch.SetupSteps(r.options(s))
+	}
+	return slices.Concat(setupSteps, []string{dispatch.Sandbox, dispatch.Start})
+}
+
+// setsUp reports whether the attempt's machine is a cloud's, and is to be set up for this pod.
+func (r Rules) setsUp(s State) bool { return r.Cloud && !s.SharesNode() && !s.Attempt.OnHost }
 
 // node names the attempt's node in a message.
 func (a Attempt) node() string {
@@ -331,13 +355,13 @@ func (a Attempt) node() string {
 	return "cell " + a.Claim.Node
 }
 
-func (s State) wishes() annotation.Settings {
-	wishes, _ := annotation.Parse(s.Pod.Annotations) // Admission has refused bad ones.
-	return wishes
+func (s State) options() annotation.Settings {
+	options, _ := annotation.Parse(s.Pod.Annotations) // Admission has refused bad ones.
+	return options
 }
 
-func (r Rules) wishes(s State) annotation.Settings {
-	wishes := s.wishes()
-	wishes.InstanceProfile = cmp.Or(wishes.InstanceProfile, r.DefaultProfile)
-	return wishes
+func (r Rules) options(s State) annotation.Settings {
+	options := s.options()
+	options.InstanceProfile = cmp.Or(options.InstanceProfile, r.DefaultProfile)
+	return options
 }

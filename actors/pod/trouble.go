@@ -2,15 +2,16 @@ package pod
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/backoff"
-	"github.com/cellactor/cellactor/internal/fault"
-	"github.com/cellactor/cellactor/internal/podspec"
-	"github.com/cellactor/cellactor/internal/protocol"
+	"github.com/cellactor/cellactor/internal/api/fault"
+	"github.com/cellactor/cellactor/internal/api/protocol"
+	"github.com/cellactor/cellactor/internal/kube/podspec"
 )
 
 // Why an attempt ends, or a pod fails.
@@ -28,21 +29,6 @@ const (
 	reasonNotFound       = "NotFound"
 )
 
-// maxFailures is how many failed dispatches in a row a pod gets.
-const maxFailures = 3
-
-// A pod moves at once, unless it has lost or been evicted from more than
-// maxShortStays nodes in a row, each within shortStay.
-const (
-	maxShortStays = 5
-	shortStay     = 10 * time.Minute
-)
-
-var (
-	stepBackoff    = backoff.Policy{First: time.Second, Cap: 30 * time.Second}
-	attemptBackoff = backoff.Policy{First: 10 * time.Second, Cap: 5 * time.Minute}
-)
-
 func (s State) refused(c refused) events.List {
 	if s.Attempt.bound() {
 		return nil
@@ -51,20 +37,23 @@ func (s State) refused(c refused) events.List {
 }
 
 func (s State) dispatchFailed(step string, err error, now time.Time) events.List {
-	failure := events.DispatchFailed{Step: step, Message: err.Error(), Failures: s.failures + 1}
+	failure := events.DispatchFailed{Step: step, Message: err.Error(), Failures: s.Retries.Failures + 1}
+	wait, mayRetry := s.Retries.afterFailure(s.UID())
 	var ending events.List
 	switch class := fault.ClassOf(err); {
+	case class == fault.Permanent && s.wouldBeReplaced():
+		ending = s.giveUp(reasonDispatchFailed, failure.Message, now)
 	case class == fault.Permanent:
 		ending = s.fail(reasonDispatchFailed, failure.Message)
 	case class == fault.Cell && s.mayHaveRunOnce():
 		ending = s.move(reasonCellFault, failure.Message)
-	case failure.Failures >= maxFailures:
+	case !mayRetry:
 		message := fmt.Sprintf("%d dispatches in a row failed, the last with: %s", failure.Failures, failure.Message)
 		ending = s.giveUp(reasonDispatchFailed, message, now)
 	case class == fault.Cell:
 		ending = s.move(reasonCellFault, failure.Message)
 	default:
-		failure.RetryAt = now.Add(stepBackoff.Delay(failure.Failures, s.UID())).UTC()
+		failure.RetryAt = now.Add(wait).UTC()
 	}
 	return append(events.List{failure}, ending...)
 }
@@ -72,11 +61,11 @@ func (s State) dispatchFailed(step string, err error, now time.Time) events.List
 func (s State) nodeReadiness(c protocol.NodeReadiness, now time.Time) events.List {
 	a := s.Attempt
 	switch {
-	case c.Revision <= a.contactRevision:
+	case c.Revision <= a.ContactRevision:
 		return nil
 	case c.Ready:
 		return events.List{events.ContactRestored{NodeRevision: c.Revision}}
-	case !a.authorized: // Nothing runs yet, so there is nothing to wait for.
+	case !a.Authorized: // Nothing runs yet, so there is nothing to wait for.
 		return s.dispatchFailed("", fault.New(fault.Cell, "%s is not ready: %s", a.node(), c.Message), now)
 	}
 	return events.List{events.ContactLost{NodeRevision: c.Revision, Reason: c.Reason, Message: c.Message}}
@@ -87,7 +76,7 @@ func (s State) evict(c protocol.Evict, now time.Time) events.List {
 		return s.interrupt(c.Message)
 	}
 	message := fmt.Sprintf("%s was lost: %s", s.Attempt.node(), c.Message)
-	if !s.Attempt.started && s.stopping() == nil {
+	if !s.Attempt.HasStarted && s.stopping() == nil {
 		return s.dispatchFailed("", fault.New(fault.Cell, "%s", message), now)
 	}
 	return s.moveOn(reasonCellLost, message, now)
@@ -96,34 +85,28 @@ func (s State) evict(c protocol.Evict, now time.Time) events.List {
 // moveOn is move with a back-off: a pod that takes its own machine down, or is
 // evicted wherever it goes, must not buy one after another.
 func (s State) moveOn(reason, message string, now time.Time) events.List {
-	if excess := s.shortStaysAt(now) - maxShortStays; excess > 0 && s.Deletion == nil && !s.mayHaveRunOnce() {
-		return s.retryLater(reason, message, excess, now)
+	if wait := s.Retries.afterLeaving(s.Attempt, now, s.UID()); wait > 0 && s.Deletion == nil && !s.mayHaveRunOnce() {
+		return s.retryLater(reason, message, now.Add(wait))
 	}
 	return s.move(reason, message)
 }
 
-// interrupt is for a cell that the cloud takes back, which is nobody's failure. As
-// after any attempt, the next one waits until the machine is confirmed gone.
+// interrupt handles a cell that the cloud takes back, which does not count as a failure. As always, the next
+// attempt waits until the machine is confirmed gone.
 func (s State) interrupt(cause string) events.List {
 	message := fmt.Sprintf("cell %s was reclaimed: %s", s.Attempt.Claim.Node, cause)
-	switch retries := s.wishes().RetryOnInterruption; {
+	switch retries := s.options().RetryOnInterruption; {
 	case s.Deletion != nil:
 		return s.fail(reasonDeleted, message)
-	case s.mayHaveRunOnce() && s.interruptions >= retries:
-		return s.fail(reasonInterrupted, fmt.Sprintf("%s; the pod has restartPolicy Never, and cellactor/retry-on-interruption allows %d further runs", message, retries))
+	case s.mayHaveRunOnce() && !s.Retries.mayRunAgain(retries):
+		message += fmt.Sprintf("; the pod has restartPolicy Never, and cellactor/retry-on-interruption allows %d further runs", retries)
+		return s.fail(reasonInterrupted, message)
 	}
 	return s.again(events.AttemptEnded{Reason: reasonInterrupted, Message: message})
 }
 
-// shortStaysAt gives the count if the node is left at that moment.
-func (s State) shortStaysAt(left time.Time) int {
-	if s.Attempt.bound() && left.Sub(s.Attempt.BoundAt) >= shortStay {
-		return 0
-	}
-	return s.shortStays + 1
-}
-
-// missing is no fault of the pod's on a host, which may just have been rebooted.
+// missing handles a pod that its agent no longer has. A host may just have been rebooted, so there the pod tries
+// again if it may.
 func (s State) missing(now time.Time) events.List {
 	message := fmt.Sprintf("the agent of %s is healthy and no longer has the pod", s.Attempt.Claim.Node)
 	switch {
@@ -131,28 +114,15 @@ func (s State) missing(now time.Time) events.List {
 		return s.fail(reasonDeleted, message)
 	case s.Attempt.OnHost && s.Pod.Spec.RestartPolicy != corev1.RestartPolicyNever:
 		return s.moveOn(reasonNotFound, message, now)
+	case s.wouldBeReplaced() && s.Attempt.Status.Phase != corev1.PodRunning:
+		return s.tryToStartLater(reasonNotFound, message, now)
 	}
 	return s.fail(reasonNotFound, message)
 }
 
-func (s State) startOverdue(now time.Time) events.List {
-	a := s.Attempt
-	if a.started || a.silent() || s.stopping() != nil {
-		return nil
-	}
-	message := fmt.Sprintf("no container started within %s", a.startDeadline.Sub(a.BoundAt).Round(time.Second))
-	for _, c := range podspec.Statuses(a.Status) {
-		if waiting := c.State.Waiting; waiting != nil && waiting.Message != "" {
-			message += fmt.Sprintf("; %s: %s: %s", c.Name, waiting.Reason, waiting.Message)
-			break
-		}
-	}
-	return s.giveUp(reasonStartDeadline, message, now)
-}
-
 // mayHaveRunOnce reports whether another attempt could run a job twice.
 func (s State) mayHaveRunOnce() bool {
-	return s.Pod.Spec.RestartPolicy == corev1.RestartPolicyNever && s.Attempt.authorized
+	return s.Pod.Spec.RestartPolicy == corev1.RestartPolicyNever && s.Attempt.Authorized
 }
 
 // move ends the attempt, and leaves the pod to make another if it may.
@@ -166,27 +136,40 @@ func (s State) move(reason, message string) events.List {
 	return s.again(events.AttemptEnded{Reason: reason, Message: message})
 }
 
-// again ends the attempt so that another follows. A daemon's pod has only one, and
-// its set makes the next pod.
+// again ends the attempt so that another follows. A pod that shares a node has only one, and
+// its owner makes the next pod.
 func (s State) again(end events.AttemptEnded) events.List {
-	if s.Daemon != nil {
+	if s.SharesNode() {
 		return s.fail(end.Reason, end.Message)
 	}
 	return events.List{end}
 }
 
-// giveUp fails the pod, unless it is a service that has run before: that one
-// outlives the outage, without a cell, and tries again.
+// giveUp fails the pod, unless it is a service that has run before or would be replaced. Such a service gives
+// its cell back, and tries again later.
 func (s State) giveUp(reason, message string, now time.Time) events.List {
-	if s.Pod.Spec.RestartPolicy != corev1.RestartPolicyAlways || !s.hasRun {
-		return s.fail(reason, message)
+	switch {
+	case s.Pod.Spec.RestartPolicy == corev1.RestartPolicyAlways && s.HasRun:
+		return s.retryLater(reason, message, now.Add(s.Retries.afterGivingUp(s.UID())))
+	case s.wouldBeReplaced():
+		return s.tryToStartLater(reason, message, now)
 	}
-	return s.retryLater(reason, message, s.setbacks+1, now)
+	return s.fail(reason, message)
 }
 
-func (s State) retryLater(reason, message string, inARow int, now time.Time) events.List {
-	retryAt := now.Add(attemptBackoff.Delay(inARow, s.UID())).UTC()
-	return s.again(events.AttemptEnded{Reason: reason, Message: message, RetryAt: retryAt})
+// tryToStartLater counts attempts, since an init container that starts resets the other counts.
+func (s State) tryToStartLater(reason, message string, now time.Time) events.List {
+	return s.retryLater(reason, message, now.Add(neverStartedBackoff.Delay(s.Attempt.Claim.Attempt, s.UID())))
+}
+
+// wouldBeReplaced holds for a service from Kubernetes. If it failed, its ReplicaSet would make another at once, which would buy a cell.
+func (s State) wouldBeReplaced() bool {
+	fromKubernetes := slices.ContainsFunc(s.Pod.OwnerReferences, func(o metav1.OwnerReference) bool { return o.Kind == podspec.VirtualNode })
+	return fromKubernetes && s.Pod.Spec.RestartPolicy == corev1.RestartPolicyAlways && s.Deletion == nil
+}
+
+func (s State) retryLater(reason, message string, at time.Time) events.List {
+	return s.again(events.AttemptEnded{Reason: reason, Message: message, RetryAt: at.UTC()})
 }
 
 // fail ends the pod for good, and the attempt with it.

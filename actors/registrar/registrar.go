@@ -16,10 +16,10 @@ import (
 
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/backoff"
-	"github.com/cellactor/cellactor/internal/protocol"
+	"github.com/cellactor/cellactor/internal/api/protocol"
+	"github.com/cellactor/cellactor/internal/engine/backoff"
+	"github.com/cellactor/cellactor/internal/engine/reactor"
 	"github.com/cellactor/cellactor/internal/provider"
-	"github.com/cellactor/cellactor/internal/reactor"
 )
 
 // Config says which hosts to expect.
@@ -74,7 +74,8 @@ func (r *registrar) Receive(request reactor.Request) {
 		request.Reply(nil, fmt.Errorf("the registrar does not take %T", request.Message))
 		return
 	}
-	if name := node.Machine.ID; node.Machine.IsHost() {
+	name := node.Machine.ID
+	if node.Machine.IsHost() {
 		delete(r.discovered, r.hosts[name].Instance)
 		delete(r.hosts, name)
 		if node.Live() {
@@ -88,24 +89,24 @@ func (r *registrar) Receive(request reactor.Request) {
 
 func (r *registrar) insist(command reactor.Message, try int) {
 	name := command.To().Name
-	r.env.Call(reactor.Call{Message: command}, func(_ reactor.Result, err error) {
+	r.env.Call(reactor.Call{Message: command}, reactor.Done(func(err error) {
 		switch {
 		case commands.CodeOf(err) == commands.Conflict:
 			r.env.Log().Error("a static node cannot be registered", "node", name, "error", err)
 		case err != nil:
 			r.env.After(declareBackoff.Delay(try, name), func() { r.insist(command, try+1) })
 		}
-	})
+	}))
 }
 
 func (r *registrar) list() {
-	r.env.Call(reactor.Call{Message: protocol.Discover{}}, func(result reactor.Result, err error) {
+	reactor.Ask(r.env, reactor.Call{}, protocol.Discover{}, func(instances []provider.Instance, err error) {
 		r.env.After(r.ListEvery, r.list)
 		if err != nil {
 			r.env.Log().Warn("the provider's instances could not be listed, so no node is added or removed", "error", err)
 			return
 		}
-		r.review(result.([]provider.Instance))
+		r.review(instances)
 	})
 }
 
@@ -128,7 +129,8 @@ func (r *registrar) review(listing []provider.Instance) {
 	}
 	missed := map[string]bool{}
 	for _, id := range slices.Sorted(maps.Keys(r.discovered)) {
-		if missed[id] = !listed[id]; missed[id] && r.missed[id] {
+		missed[id] = !listed[id]
+		if missed[id] && r.missed[id] {
 			removal := protocol.DeleteNode{Node: r.discovered[id], Instance: id, Message: "two listings lacked its instance, " + id}
 			r.env.Call(reactor.Call{Message: removal}, reactor.NoReply)
 		}

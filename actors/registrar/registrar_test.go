@@ -12,9 +12,9 @@ import (
 
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/protocol"
+	"github.com/cellactor/cellactor/internal/api/protocol"
+	"github.com/cellactor/cellactor/internal/engine/reactor/reactortest"
 	"github.com/cellactor/cellactor/internal/provider"
-	"github.com/cellactor/cellactor/internal/reactor/reactortest"
 )
 
 // A round is one listing, and the commands that it should lead to.
@@ -32,7 +32,9 @@ func TestDiscoveredNodesFollowTheListings(t *testing.T) {
 		return provider.Instance{ID: id, Name: name, Address: address}
 	}
 	added, removal := round{listed: all{box}, want: []string{"declare gpu-a as i-1 at 10.0.0.1"}}, []string{"delete gpu-a as i-1"}
-	known := []protocol.NodeSummary{{Machine: protocol.Host("gpu-a"), Declared: events.NodeDeclared{Source: events.FromDiscovery, Instance: "i-1", Address: "10.0.0.1"}}}
+	known := []protocol.NodeSummary{
+		{Machine: protocol.Host("gpu-a"), Declared: events.NodeDeclared{Source: events.FromDiscovery, Instance: "i-1", Address: "10.0.0.1"}},
+	}
 	static := []protocol.NodeSummary{{Machine: protocol.Host("gpu-a"), Declared: events.NodeDeclared{Source: events.FromConfiguration}}}
 	for name, c := range map[string]struct {
 		atStart []protocol.NodeSummary
@@ -47,15 +49,22 @@ func TestDiscoveredNodesFollowTheListings(t *testing.T) {
 		"a lost removal is sent again":     {nil, []round{added, {}, {lost: true, want: removal}, {want: removal}}},
 		"known after a restart":            {known, []round{{listed: all{box}}}},
 		"gone during a restart":            {known, []round{{}, {want: removal}}},
-		"a new address":                    {known, []round{{listed: all{but("i-1", "gpu-a", "10.0.0.2")}, want: []string{"declare gpu-a as i-1 at 10.0.0.2"}}}},
-		"renamed, and still matching":      {known, []round{{listed: all{but("i-1", "gpu-b", "10.0.0.1")}}}},
-		"renamed out of the pattern":       {known, []round{{listed: all{but("i-1", "web", "")}}, {listed: all{but("i-1", "web", "")}, want: removal}}},
+		"a new address": {
+			known, []round{{listed: all{but("i-1", "gpu-a", "10.0.0.2")}, want: []string{"declare gpu-a as i-1 at 10.0.0.2"}}},
+		},
+		"renamed, and still matching": {known, []round{{listed: all{but("i-1", "gpu-b", "10.0.0.1")}}}},
+		"renamed out of the pattern": {
+			known, []round{{listed: all{but("i-1", "web", "")}}, {listed: all{but("i-1", "web", "")}, want: removal}},
+		},
 		"a static node is never removed":   {static, []round{{}, {}, {}}},
 		"the name of a static node":        {static, []round{{listed: all{box}, want: []string{"declare i-1 as i-1 at 10.0.0.1"}}}},
 		"a host that has joined by itself": {[]protocol.NodeSummary{{Machine: protocol.Host("gpu-a")}}, []round{added}},
 		"names that need care": {nil, []round{{
-			listed: all{but("i-1", "gpu-A", "::1"), but("i-2", "gpu-a", "::2"), but("i-3", "gpu-my box", "::3"), but("i-4", "gpu-"+strings.Repeat("x", 60), "::4")},
-			want:   []string{"declare gpu-a as i-1 at ::1", "declare i-2 as i-2 at ::2", "declare i-3 as i-3 at ::3", "declare i-4 as i-4 at ::4"},
+			listed: all{
+				but("i-1", "gpu-A", "::1"), but("i-2", "gpu-a", "::2"),
+				but("i-3", "gpu-my box", "::3"), but("i-4", "gpu-"+strings.Repeat("x", 60), "::4"),
+			},
+			want: []string{"declare gpu-a as i-1 at ::1", "declare i-2 as i-2 at ::2", "declare i-3 as i-3 at ::3", "declare i-4 as i-4 at ::4"},
 		}}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -116,7 +125,8 @@ func TestAStaticNodeIsDeclaredUntilThatIsSettled(t *testing.T) {
 					t.Fatalf("try %d sends %v", try, sent)
 				}
 				sent[0].Reply(nil, answer)
-				if env.Advance(0); len(env.Take()) > 0 {
+				env.Advance(0)
+				if len(env.Take()) > 0 {
 					t.Fatalf("try %d is followed by no pause", try)
 				}
 				env.Advance(time.Hour)
@@ -141,7 +151,8 @@ func TestWhatTheConfigurationNoLongerHasIsWithdrawn(t *testing.T) {
 		var env reactortest.Env
 		r := New(&env, c.config)
 		for host, source := range map[string]events.Source{
-			"kept": events.FromConfiguration, "dropped": events.FromConfiguration, "found": events.FromDiscovery, "registered": events.FromCommand, "joined": "",
+			"kept": events.FromConfiguration, "dropped": events.FromConfiguration,
+			"found": events.FromDiscovery, "registered": events.FromCommand, "joined": "",
 		} {
 			reactortest.Tell(r, protocol.NodeSummary{Machine: protocol.Host(host), Declared: events.NodeDeclared{Source: source}})
 		}

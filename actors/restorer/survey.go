@@ -11,45 +11,49 @@ import (
 
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/protocol"
-	"github.com/cellactor/cellactor/internal/reactor"
+	"github.com/cellactor/cellactor/internal/api/protocol"
+	"github.com/cellactor/cellactor/internal/engine/reactor"
 )
 
-const accountTimeout = 2 * time.Second
+const reportTimeout = 2 * time.Second
 
 // A survey is the log and the world, as they were seen at about one time.
 type survey struct {
 	beganAt, endedAt time.Time
-	// unclaimed says that it took longer than its asker waited.
-	unclaimed bool
+	// undelivered says that the survey took longer than its asker waited, so the next asker gets it.
+	undelivered bool
 
 	pods     []protocol.PodSummary
 	nodes    []protocol.NodeSummary
 	launches []protocol.LaunchSummary
 
-	// accounts has the latest of each agent that has answered.
-	accounts map[string]protocol.Account
+	// reports has the latest slot report of each agent that has answered.
+	reports map[string]protocol.SlotReport
 	// listed has the provider's machines, unless there is a listErr.
-	listed     map[string]bool
-	listErr    error
-	strangers  []string
-	unenlisted []string
+	listed          map[string]bool
+	listErr         error
+	unknownMachines []string
+	unenlisted      []string
 }
 
 func (r *restorer) take(done func(*survey)) {
-	s := &survey{beganAt: r.env.Now(), accounts: r.accounts, listed: map[string]bool{}, unenlisted: slices.Sorted(maps.Keys(r.unenlisted))}
-	r.env.Call(reactor.Call{Message: protocol.ListMachines{}}, func(result reactor.Result, err error) {
-		machines, _ := result.([]events.Machine)
+	s := &survey{beganAt: r.env.Now(), reports: r.reports, listed: map[string]bool{}, unenlisted: slices.Sorted(maps.Keys(r.unenlisted))}
+	reactor.Ask(r.env, reactor.Call{}, protocol.ListMachines{}, func(machines []events.Machine, err error) {
 		for _, machine := range machines {
-			if s.listed[machine.ID] = true; r.fleet.IsStranger(machine) {
-				s.strangers = append(s.strangers, machine.ID)
+			s.listed[machine.ID] = true
+			if r.registry.IsUnknownMachine(machine) {
+				s.unknownMachines = append(s.unknownMachines, machine.ID)
 			}
 		}
 		s.listErr = err
-		each(r.env, s.read(r.fleet.Summaries()), accountTimeout, func(question reactor.Message, answer reactor.Result, err error) {
-			if err == nil {
-				s.accounts[question.To().Name] = answer.(protocol.Account)
-			}
+		each(s.read(r.registry.Summaries()), func(question protocol.AskSlotReport, answered func()) {
+			call := reactor.Call{Timeout: reportTimeout, Cause: resumeCause}
+			reactor.Ask(r.env, call, question, func(report protocol.SlotReport, err error) {
+				if err == nil {
+					s.reports[question.Node] = report
+				}
+				answered()
+			})
 		}, func() {
 			s.endedAt = r.env.Now()
 			done(s)
@@ -58,7 +62,7 @@ func (r *restorer) take(done func(*survey)) {
 }
 
 // read takes in the log's side, and gives the questions for the agents.
-func (s *survey) read(summaries []protocol.Summary) (questions []reactor.Message) {
+func (s *survey) read(summaries []protocol.Summary) (questions []protocol.AskSlotReport) {
 	for _, summary := range summaries {
 		switch m := summary.(type) {
 		case protocol.PodSummary:
@@ -69,7 +73,8 @@ func (s *survey) read(summaries []protocol.Summary) (questions []reactor.Message
 			s.launches = append(s.launches, m)
 		case protocol.NodeSummary:
 			if m.Ending == nil && !m.Quarantined {
-				s.nodes, questions = append(s.nodes, m), append(questions, protocol.AskAccount{Node: m.Machine.ID})
+				s.nodes = append(s.nodes, m)
+				questions = append(questions, protocol.AskSlotReport{Node: m.Machine.ID})
 			}
 		}
 	}
@@ -77,7 +82,7 @@ func (s *survey) read(summaries []protocol.Summary) (questions []reactor.Message
 }
 
 func (s *survey) heard(node protocol.NodeSummary) bool {
-	_, heard := s.accounts[node.Machine.ID]
+	_, heard := s.reports[node.Machine.ID]
 	return heard
 }
 
@@ -85,15 +90,17 @@ func (s *survey) gone(node protocol.NodeSummary) bool {
 	return !node.Machine.IsHost() && s.listErr == nil && !s.listed[node.Machine.ID]
 }
 
-// awaitsAgents reports whether an agent that has a say has not had it.
+// awaitsAgents reports whether an agent may still connect and change the outcome.
 func (s *survey) awaitsAgents() bool {
-	return len(s.strangers) > 0 || slices.ContainsFunc(s.nodes, func(node protocol.NodeSummary) bool { return !s.heard(node) && !s.gone(node) && !expected(node) })
+	return len(s.unknownMachines) > 0 || slices.ContainsFunc(s.nodes, func(node protocol.NodeSummary) bool {
+		return !s.heard(node) && !s.gone(node) && !expected(node)
+	})
 }
 
 func expected(node protocol.NodeSummary) bool { return node.Machine.IsHost() && node.Ready == "" }
 
-func (s *survey) accountsFor(pod protocol.PodSummary) bool {
-	return pod.Bound && s.accounts[pod.Claim.Node].Has(pod.Claim)
+func (s *survey) confirms(pod protocol.PodSummary) bool {
+	return pod.Bound && s.reports[pod.Claim.Node].Has(pod.Claim)
 }
 
 // settlement gives the commands that bring the log in line.
@@ -102,10 +109,10 @@ func (s *survey) settlement() (messages []reactor.Message) {
 		messages = append(messages, protocol.Abandon{Launch: launch.ID})
 	}
 	for _, node := range s.nodes {
-		messages = append(messages, protocol.Doubt{Node: node.Machine.ID})
+		messages = append(messages, protocol.Resync{Node: node.Machine.ID})
 	}
 	for _, pod := range s.pods {
-		messages = append(messages, protocol.Reconcile{Key: pod.Key, UID: string(pod.Pod.UID), Claim: pod.Claim, Accounted: s.accountsFor(pod)})
+		messages = append(messages, protocol.Reconcile{Key: pod.Key, UID: string(pod.Pod.UID), Claim: pod.Claim, Confirmed: s.confirms(pod)})
 	}
 	return messages
 }
@@ -119,13 +126,15 @@ func (s *survey) differences() (found []commands.Difference) {
 		}
 	}
 	if s.listErr != nil {
-		add(protocol.Provider, "its machines cannot be listed: "+s.listErr.Error(), "any that the log does not know is set aside when it is found")
+		add(protocol.Provider, "its machines cannot be listed: "+s.listErr.Error(),
+			"any that the log does not know is set aside when it is found")
 	}
-	for _, id := range s.strangers {
+	for _, id := range s.unknownMachines {
 		add(events.NodeKey(id), "the log does not know this machine", staysAside)
 	}
 	for _, name := range s.unenlisted {
-		add(events.NodeKey(name), "a host asks to come back, and the log does not know its key", "it stays out, with its pods running; agent --leave stops them, and then it can join with a new token")
+		add(events.NodeKey(name), "a host asks to come back, and the log does not know its key",
+			"it stays out, with its pods running; agent --leave stops them, and then it can join with a new token")
 	}
 	for _, node := range s.nodes {
 		what, onResume := s.ofNode(node)
@@ -142,32 +151,32 @@ func (s *survey) differences() (found []commands.Difference) {
 }
 
 func (s *survey) ofNode(node protocol.NodeSummary) (found, onResume string) {
-	var strays []string
-	account := s.accounts[node.Machine.ID]
-	for _, name := range slices.Sorted(maps.Keys(account)) {
-		claim, holder := account[name].Claim, node.Slot(name).Holder
+	var unknownPods []string
+	report := s.reports[node.Machine.ID]
+	for _, name := range slices.Sorted(maps.Keys(report)) {
+		claim, holder := report[name].Claim, node.Slot(name).Holder
 		if claim != (events.Claim{}) && !protocol.IsDaemonSlot(name) && (holder == nil || *holder != claim) {
-			strays = append(strays, claim.Namespace+"/"+claim.Pod)
+			unknownPods = append(unknownPods, claim.Namespace+"/"+claim.Pod)
 		}
 	}
-	has := "it has a pod that the log does not have there: " + strings.Join(strays, ", ")
+	has := "it has a pod that the log does not have there: " + strings.Join(unknownPods, ", ")
 	switch host := node.Machine.IsHost(); {
 	case s.gone(node) && !s.heard(node):
 		return "the provider no longer has its machine", "it is recorded as terminated"
-	case node.SetAside && len(strays) == 0:
+	case node.SetAside && len(unknownPods) == 0:
 		return "the log does not know this machine", staysAside
 	case node.SetAside:
-		return "the log does not know this machine, which has the pod " + strings.Join(strays, ", "), staysAside
+		return "the log does not know this machine, which has the pod " + strings.Join(unknownPods, ", "), staysAside
 	case !s.heard(node) && expected(node):
 	case !s.heard(node) && host:
 		return "its agent does not answer", "it gets no pod until that does"
 	case !s.heard(node):
 		return "its agent does not answer", "it gets no pod until that does, and is ended if it stays silent"
-	case len(strays) > 0 && host:
+	case len(unknownPods) > 0 && host:
 		return has, "it is cordoned; an uncordon stops that pod"
-	case len(strays) > 0:
+	case len(unknownPods) > 0:
 		return has, staysAside
-	case !host && account[protocol.WorkloadSlot].Floor > 0 && node.Slot(protocol.WorkloadSlot).Holder == nil:
+	case !host && report[protocol.WorkloadSlot].MinEpoch > 0 && node.Slot(protocol.WorkloadSlot).Holder == nil:
 		return "it has had a workload since", "it is ended"
 	}
 	return "", ""
@@ -179,13 +188,13 @@ func (s *survey) ofPod(pod protocol.PodSummary) (found, onResume string) {
 		found = fmt.Sprintf("no agent accounts for it, and the log has it on %s", pod.Claim.Node)
 	}
 	switch {
-	case s.accountsFor(pod):
+	case s.confirms(pod):
 		return "", ""
 	case pod.Pod.Spec.RestartPolicy == corev1.RestartPolicyNever:
 		return found, "it fails as OutcomeUnknown, and is not run again"
 	case pod.Deleting:
 		return found, "its deletion is completed"
-	case pod.Daemon != nil:
+	case pod.SharesNode():
 		return found, "its DaemonSet replaces it"
 	}
 	return found, "it is started again"

@@ -10,11 +10,15 @@ import (
 
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/access"
-	"github.com/cellactor/cellactor/internal/protocol"
-	"github.com/cellactor/cellactor/internal/reactor"
-	"github.com/cellactor/cellactor/internal/shell"
+	"github.com/cellactor/cellactor/internal/api/auth/access"
+	"github.com/cellactor/cellactor/internal/api/kind"
+	"github.com/cellactor/cellactor/internal/api/protocol"
+	"github.com/cellactor/cellactor/internal/engine/entity"
+	"github.com/cellactor/cellactor/internal/engine/reactor"
 )
+
+// Kind describes the entity.
+var Kind = kind.Of[State]{Info: kind.Info{Name: events.KindRoster, Aliases: []string{"users"}}, Rules: Rules{}}
 
 // Rules are the pure functions of the roster.
 type Rules struct{}
@@ -45,34 +49,36 @@ func (s State) find(matches func(events.UserAdded) bool) (events.UserAdded, bool
 }
 
 // Decide gives the events that a command leads to, or a refusal.
-func (Rules) Decide(s State, command reactor.Message, _ time.Time) (shell.Decision, error) {
+func (Rules) Decide(s State, command reactor.Message, _ time.Time) (entity.Decision, error) {
 	switch c := command.(type) {
 	case protocol.AddUser:
 		return s.add(c.User)
 	case protocol.RemoveUser:
 		user, exists := s.named(c.Name)
 		if !exists {
-			return shell.Decision{}, commands.Refuse(commands.NotFound, "user %q not found", c.Name)
+			return entity.Decision{}, commands.Refuse(commands.NotFound, "user %q not found", c.Name)
 		}
-		return shell.Record(events.UserRemoved{Name: c.Name}), access.CheckManages(c.By, user.User)
+		return entity.Record(events.UserRemoved{Name: c.Name}), access.CheckManages(c.By, user.User)
 	}
-	return shell.Decision{}, fmt.Errorf("the roster does not take %T", command)
+	return entity.Decision{}, fmt.Errorf("the roster does not take %T", command)
 }
 
-func (s State) add(user events.User) (shell.Decision, error) {
+func (s State) add(user events.User) (entity.Decision, error) {
 	_, nameTaken := s.named(user.Name)
-	switch _, keyTaken := s.WithKey(user.Key); {
+	_, keyTaken := s.WithKey(user.Key)
+	switch {
 	case nameTaken:
-		return shell.Decision{}, commands.Refuse(commands.AlreadyExists, "user %q already exists; to change one, remove it and add it again", user.Name)
+		return entity.Decision{}, commands.Refuse(commands.AlreadyExists,
+			"user %q already exists; to change one, remove it and add it again", user.Name)
 	case keyTaken:
-		return shell.Decision{}, commands.Refuse(commands.AlreadyExists, "another user has that key")
+		return entity.Decision{}, commands.Refuse(commands.AlreadyExists, "another user has that key")
 	// An account is used again as late as can be, in case its last user has yet to be cut off.
 	case s.opened < access.MaxUsers:
-		return shell.Record(events.UserAdded{User: user, Account: s.opened + 1}), nil
+		return entity.Record(events.UserAdded{User: user, Account: s.opened + 1}), nil
 	case len(s.vacated) > 0:
-		return shell.Record(events.UserAdded{User: user, Account: s.vacated[0]}), nil
+		return entity.Record(events.UserAdded{User: user, Account: s.vacated[0]}), nil
 	}
-	return shell.Decision{}, commands.Refuse(commands.TooLarge, "there are %d users, which is the limit", access.MaxUsers)
+	return entity.Decision{}, commands.Refuse(commands.TooLarge, "there are %d users, which is the limit", access.MaxUsers)
 }
 
 // Evolve gives the state after an event.
@@ -92,4 +98,4 @@ func (Rules) Evolve(s State, event events.Event, _ events.Commit) State {
 }
 
 // Effects lists what the roster owes, which is nothing.
-func (Rules) Effects(State) []shell.Effect { return nil }
+func (Rules) Effects(State) []entity.Effect { return nil }

@@ -5,10 +5,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cellactor/cellactor/actors/rulestest"
+	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/access"
-	"github.com/cellactor/cellactor/internal/protocol"
-	"github.com/cellactor/cellactor/internal/reactor"
+	"github.com/cellactor/cellactor/internal/api/auth/access"
+	"github.com/cellactor/cellactor/internal/api/protocol"
+	"github.com/cellactor/cellactor/internal/engine/reactor"
 )
 
 func TestAnAccountIsUsedAgainOnlyWhenAllOthersHaveBeen(t *testing.T) {
@@ -29,7 +31,8 @@ func TestAnAccountIsUsedAgainOnlyWhenAllOthersHaveBeen(t *testing.T) {
 		}
 	}
 	for i := range access.MaxUsers {
-		if add(fmt.Sprint("user", i+1), i+1); i == 6 || i == 9 {
+		add(fmt.Sprint("user", i+1), i+1)
+		if i == 6 || i == 9 {
 			if _, err := do(protocol.RemoveUser{Name: fmt.Sprint("user", 13-i)}); err != nil {
 				t.Fatal(err)
 			}
@@ -38,4 +41,17 @@ func TestAnAccountIsUsedAgainOnlyWhenAllOthersHaveBeen(t *testing.T) {
 	add("first", 7)
 	add("second", 4)
 	add("third", 0)
+}
+
+func TestRoster(t *testing.T) {
+	add := func(name, key string) protocol.AddUser {
+		return protocol.AddUser{User: events.User{Name: name, Key: key}}
+	}
+	ann := rulestest.History{events.UserAdded{User: events.User{Name: "ann", Key: "first"}, Account: 1}}
+	rulestest.Run(t, Rules{}, events.RosterKey, rulestest.Cases{
+		"a user gets the next account":      {When: add("ann", "first"), Then: ann},
+		"no two users have one name":        {Given: ann, When: add("ann", "second"), Refused: commands.AlreadyExists, Because: "already exists"},
+		"no two users have one key":         {Given: ann, When: add("bo", "first"), Refused: commands.AlreadyExists, Because: "has that key"},
+		"only a user who exists is removed": {Given: ann, When: protocol.RemoveUser{Name: "bo"}, Refused: commands.NotFound},
+	})
 }

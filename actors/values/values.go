@@ -10,9 +10,9 @@ import (
 
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/protocol"
-	"github.com/cellactor/cellactor/internal/reactor"
-	"github.com/cellactor/cellactor/internal/shell"
+	"github.com/cellactor/cellactor/internal/api/protocol"
+	"github.com/cellactor/cellactor/internal/engine/entity"
+	"github.com/cellactor/cellactor/internal/engine/reactor"
 )
 
 // Rules are the pure functions of a Secret or a ConfigMap.
@@ -28,9 +28,16 @@ type State struct {
 	ChangedAt uint64
 
 	key events.Key
-	// Sealed messages before floor are erased or about to be, and those before
-	// erased are known to be.
-	floor, erased uint64
+	// Sealed messages before minSealed must be erased. Those before erased have been.
+	minSealed, erased uint64
+}
+
+// NextSealed is the first sequence that the next values may have.
+func (s State) NextSealed() uint64 {
+	if s.Current != nil {
+		return s.Current.Sealed + 1
+	}
+	return s.minSealed
 }
 
 type erased struct{ protocol.EraseValues }
@@ -38,8 +45,8 @@ type erased struct{ protocol.EraseValues }
 func (e erased) To() reactor.Address { return e.Key }
 
 // Decide gives the events that a command leads to, or a refusal.
-func (Rules) Decide(s State, command reactor.Message, _ time.Time) (shell.Decision, error) {
-	decision := shell.Decision{UID: s.UID}
+func (Rules) Decide(s State, command reactor.Message, _ time.Time) (entity.Decision, error) {
+	decision := entity.Decision{UID: s.UID}
 	switch c := command.(type) {
 	case protocol.ApplyValues:
 		return s.apply(c)
@@ -58,8 +65,8 @@ func (Rules) Decide(s State, command reactor.Message, _ time.Time) (shell.Decisi
 	return decision, nil
 }
 
-func (s State) apply(c protocol.ApplyValues) (shell.Decision, error) {
-	decision, next := shell.Decision{UID: s.UID}, c.Values
+func (s State) apply(c protocol.ApplyValues) (entity.Decision, error) {
+	decision, next := entity.Decision{UID: s.UID}, c.Values
 	switch now := s.Current; {
 	case now == nil:
 		decision.UID = c.UID
@@ -67,11 +74,12 @@ func (s State) apply(c protocol.ApplyValues) (shell.Decision, error) {
 		return decision, commands.RefuseField("type", "is %s, and cannot change; delete the %s first", now.Type, c.Key.Kind)
 	case now.Immutable && (!next.Immutable || now.DataDigest != next.DataDigest):
 		return decision, commands.RefuseField("immutable", "is set, so the data cannot change; delete the %s first", c.Key.Kind)
+	case c.Lost == now.Sealed: // The vault has lost the current values, so even equal ones are recorded.
 	case now.Immutable == next.Immutable && now.DataDigest == next.DataDigest &&
 		now.AnnotationsDigest == next.AnnotationsDigest && maps.Equal(now.Labels, next.Labels):
 		return decision, nil
 	}
-	if next.Sealed == 0 || next.Sealed < s.floor {
+	if next.Sealed == 0 || next.Sealed < s.minSealed {
 		return decision, commands.Refuse(commands.Unavailable, "%s changed while this was on its way; try again", c.Key)
 	}
 	decision.Events = events.List{next}
@@ -88,9 +96,9 @@ func (s State) find(key events.Key, uid string) error {
 	return nil
 }
 
-// Residue implements shell.Closable.
-func (Rules) Residue(s State) (events.Archived, bool) {
-	return events.Archived{Below: s.floor}, s.Current == nil && s.erased >= s.floor
+// Tombstone implements entity.Closable.
+func (Rules) Tombstone(s State) (events.Archived, bool) {
+	return events.Archived{Below: s.minSealed}, s.Current == nil && s.erased >= s.minSealed
 }
 
 // Evolve gives the state after an event.
@@ -103,22 +111,22 @@ func (Rules) Evolve(s State, event events.Event, in events.Commit) State {
 		if s.ChangedAt == 0 {
 			s.erased = e.Sealed // The first values replace none.
 		}
-		s.key, s.Current, s.ChangedAt, s.floor = in.Key(), &e, in.Seq, e.Sealed
+		s.key, s.Current, s.ChangedAt, s.minSealed = in.Key(), &e, in.Seq, e.Sealed
 	case events.ValuesDeleted:
-		s.Current, s.ChangedAt, s.floor = nil, in.Seq, e.Below
+		s.Current, s.ChangedAt, s.minSealed = nil, in.Seq, e.Below
 	case events.ValuesErased:
 		s.erased = e.Below
 	case events.Archived:
-		s.floor, s.erased = e.Below, e.Below
+		s.minSealed, s.erased = e.Below, e.Below
 	}
 	return s
 }
 
 // Effects lists what is owed: the erasure of values that have been replaced.
-func (Rules) Effects(s State) []shell.Effect {
-	if s.erased >= s.floor {
+func (Rules) Effects(s State) []entity.Effect {
+	if s.erased >= s.minSealed {
 		return nil
 	}
-	erase := protocol.EraseValues{Key: s.key, Below: s.floor}
-	return []shell.Effect{{ID: fmt.Sprint("erase/", s.floor), Message: erase, Then: shell.OnSuccess(erased{erase})}}
+	erase := protocol.EraseValues{Key: s.key, Below: s.minSealed}
+	return []entity.Effect{{ID: fmt.Sprint("erase/", s.minSealed), Message: erase, Then: entity.OnSuccess(erased{erase})}}
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
 
-	"github.com/cellactor/cellactor/internal/program"
-	"github.com/cellactor/cellactor/internal/vnode"
+	"github.com/cellactor/cellactor/internal/frontend/virtualkubelet"
+	"github.com/cellactor/cellactor/internal/system/program"
 )
 
 func main() {
@@ -21,10 +21,13 @@ func main() {
 	err := newCommand().ExecuteContext(ctx)
 	interrupted := ctx.Err() != nil
 	stop()
+	code := 0
 	if err != nil && !interrupted {
-		fmt.Fprintln(os.Stderr, "error:", err)
-		os.Exit(1)
+		fmt.Fprintln(program.Stderr(), "error:", err)
+		code = 1
 	}
+	program.FlushLog()
+	os.Exit(code)
 }
 
 func newCommand() *cobra.Command {
@@ -49,7 +52,7 @@ its pods run on while it is stopped.`,
 			}
 			options.Version, options.Log = program.Version(), program.Logger(slog.LevelInfo)
 			klog.SetSlogLogger(options.Log)
-			return vnode.Run(cmd.Context(), options)
+			return virtualkubelet.Run(cmd.Context(), options)
 		},
 	}
 	f.addTo(cmd)

@@ -9,19 +9,18 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
-	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/cellactor/cellactor/internal/cli"
-	"github.com/cellactor/cellactor/internal/host"
-	"github.com/cellactor/cellactor/internal/keeper"
-	"github.com/cellactor/cellactor/internal/keys"
-	"github.com/cellactor/cellactor/internal/program"
-	"github.com/cellactor/cellactor/internal/protocol"
-	"github.com/cellactor/cellactor/internal/provider/ec2/guest"
+	"github.com/cellactor/cellactor/internal/agent/host"
+	"github.com/cellactor/cellactor/internal/agent/shim"
+	"github.com/cellactor/cellactor/internal/api/agentrpc"
+	"github.com/cellactor/cellactor/internal/api/auth/keys"
+	"github.com/cellactor/cellactor/internal/api/protocol"
+	"github.com/cellactor/cellactor/internal/frontend/cli"
+	"github.com/cellactor/cellactor/internal/provider"
 	"github.com/cellactor/cellactor/internal/provider/local"
-	"github.com/cellactor/cellactor/internal/wire"
+	"github.com/cellactor/cellactor/internal/system/program"
 )
 
 const (
@@ -34,11 +33,13 @@ type agentFlags struct {
 	slots                 int
 	leave                 bool
 	// These are for the program's own use.
-	inLocalCell, onEC2, asKeeper bool
+	isShim bool
+	// onCell has a flag for each provider with an agent of its own.
+	onCell map[string]*bool
 }
 
 func newAgent(globals *cli.Globals) *cobra.Command {
-	var f agentFlags
+	f := agentFlags{onCell: map[string]*bool{}}
 	cmd := &cobra.Command{
 		Use:   "agent",
 		Short: "Join this machine to a controller as a host, and run its pods",
@@ -60,16 +61,19 @@ over. If its node is deleted, it removes its pods and exits.`,
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&f.token, "token", "", "a join token, or - to read one from standard input (default $"+tokenVar+")")
-	flags.StringVar(&f.name, "name", "", "the node's name (default the token's node, else the node that is expected at this address, else the host name)")
+	flags.StringVar(&f.name, "name", "",
+		"the node's name (default the token's node, else the node that is expected at this address, else the host name)")
 	flags.IntVar(&f.slots, "slots", 0, "how many workloads may run at a time (default as at the last start, else 1)")
 	flags.StringVar(&f.url, "url", "", "where to reach the controller (default as at the last start, else as the token says)")
 	flags.StringVar(&f.dir, "cell-dir", "", "the directory for the key, the images and the pods (default agent/ in the data directory)")
 	flags.BoolVar(&f.leave, "leave", false, "stop and remove this host's pods, forget its key, and exit")
-	flags.BoolVar(&f.inLocalCell, "local", false, "be the agent of a local cell")
-	flags.BoolVar(&f.onEC2, "ec2", false, "be the agent of an EC2 cell, which powers the machine off when it is abandoned")
-	flags.BoolVar(&f.asKeeper, "keeper", false, "be the process that keeps the containers")
-	for _, name := range []string{"local", "ec2", "keeper"} {
-		cmd.Flag(name).Hidden = true
+	flags.BoolVar(&f.isShim, "keeper", false, "be the shim, which holds the containers")
+	cmd.Flag("keeper").Hidden = true
+	for _, driver := range drivers() {
+		if driver.Agent != nil {
+			f.onCell[driver.Name] = flags.Bool(driver.Name, false, "be the agent of a cell of this provider")
+			cmd.Flag(driver.Name).Hidden = true
+		}
 	}
 	cmd.MarkFlagsMutuallyExclusive("leave", "token")
 	return cmd
@@ -77,24 +81,19 @@ over. If its node is deleted, it removes its pods and exits.`,
 
 func (f agentFlags) run(cmd *cobra.Command, globals *cli.Globals) error {
 	ctx, log := cmd.Context(), program.Logger(slog.LevelInfo)
-	// By then it has joined, and has mostly done with the code for that.
-	defer time.AfterFunc(time.Second, program.Shed).Stop()
-	if f.inLocalCell {
-		return runLocalAgent(ctx, f.dir, log)
-	}
 	dir, err := f.directory(globals)
 	if err != nil {
 		return err
 	}
-	options := keeper.Options{Dir: dir, Build: program.Version(), Args: []string{"agent", "--keeper", "--cell-dir", dir}, Log: log}
-	switch {
-	case f.onEC2 && f.asKeeper:
-		return guest.Keep(ctx, options)
-	case f.onEC2:
-		options.Args = append(options.Args, "--ec2")
-		return guest.Run(ctx, options)
-	case f.asKeeper:
-		return host.Keep(ctx, options)
+	shimArgs := []string{"agent", "--keeper", "--cell-dir", dir}
+	for _, driver := range drivers() {
+		if driver.Agent != nil && *f.onCell[driver.Name] {
+			return driver.Agent(ctx, provider.AgentEnv{Dir: dir, ShimArgs: append(shimArgs, "--"+driver.Name), IsShim: f.isShim, Log: log})
+		}
+	}
+	options := shim.Options{Dir: dir, Build: program.Version(), Args: shimArgs, Log: log}
+	if f.isShim {
+		return host.RunShim(ctx, options)
 	}
 	return f.runOnHost(cmd, options)
 }
@@ -107,7 +106,10 @@ func (f agentFlags) directory(globals *cli.Globals) (string, error) {
 	return data.Agent(), err
 }
 
-func (f agentFlags) runOnHost(cmd *cobra.Command, o keeper.Options) error {
+func (f agentFlags) runOnHost(cmd *cobra.Command, o shim.Options) error {
+	if err := shim.FinishOldPods(cmd.Context(), o); err != nil {
+		return err
+	}
 	options, err := f.hostOptions(cmd, o)
 	switch {
 	case err != nil:
@@ -118,46 +120,48 @@ func (f agentFlags) runOnHost(cmd *cobra.Command, o keeper.Options) error {
 		if err := host.Leave(cmd.Context(), o); err != nil {
 			return err
 		}
-		_, err := fmt.Fprintln(cmd.OutOrStdout(), "this host has removed its pods and forgotten its key; if its node is still listed, run cellactor delete node")
+		_, err := fmt.Fprintln(cmd.OutOrStdout(),
+			"this host has removed its pods and forgotten its key; if its node is still listed, run cellactor delete node")
 		return err
 	}
 	// No token is spent on a machine that can run nothing.
-	if err := errors.Join(checkMachine(o.Log), local.PrepareDir(o.Dir)); err != nil {
+	if err := errors.Join(preflight(local.Checks(), o.Log), local.PrepareDir(o.Dir)); err != nil {
 		return err
 	}
 	return host.Run(cmd.Context(), options)
 }
 
-func (f agentFlags) hostOptions(cmd *cobra.Command, o keeper.Options) (options host.Options, err error) {
+func (f agentFlags) hostOptions(cmd *cobra.Command, o shim.Options) (options host.Options, err error) {
 	options = host.Options{Options: o, Name: f.name, Slots: f.slots}
 	if cmd.Flags().Changed("slots") && (f.slots < 1 || f.slots > protocol.MaxSlots) {
 		return options, fmt.Errorf("--slots must be from 1 to %d", protocol.MaxSlots)
 	}
-	if err := wire.CheckHostName(f.name); err != nil && f.name != "" {
+	if err := agentrpc.CheckHostName(f.name); err != nil && f.name != "" {
 		return options, fmt.Errorf("--name: %w", err)
 	}
 	if f.url != "" {
-		if options.URL, err = wire.ControllerURL(f.url); err != nil {
+		if options.URL, err = agentrpc.ControllerURL(f.url); err != nil {
 			return options, fmt.Errorf("--url: %w", err)
 		}
 	}
-	options.Invitation, err = f.invitation(cmd.InOrStdin())
+	options.JoinToken, err = f.joinToken(cmd.InOrStdin())
 	return options, err
 }
 
-// invitation is nil if no token was given.
-func (f agentFlags) invitation(stdin io.Reader) (*keys.Invitation, error) {
+// joinToken is nil if no token was given.
+func (f agentFlags) joinToken(stdin io.Reader) (*keys.JoinToken, error) {
 	token := cmp.Or(f.token, os.Getenv(tokenVar))
-	// The keeper, and all that it starts, would inherit it.
+	// The shim, and all that it starts, would inherit it.
 	if err := os.Unsetenv(tokenVar); err != nil || token == "" {
 		return nil, err
 	}
 	if token == "-" {
 		line, err := bufio.NewReader(io.LimitReader(stdin, maxTokenBytes)).ReadString('\n')
-		if token = line; err != nil && !errors.Is(err, io.EOF) {
+		token = line
+		if err != nil && !errors.Is(err, io.EOF) {
 			return nil, fmt.Errorf("read the token: %w", err)
 		}
 	}
-	invitation, err := keys.ParseInvitation(token)
-	return &invitation, err
+	joinToken, err := keys.ParseJoinToken(token)
+	return &joinToken, err
 }

@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"github.com/cellactor/cellactor/internal/cli"
-	"github.com/cellactor/cellactor/internal/clusterconfig"
+	"github.com/cellactor/cellactor/internal/control/natsserver/clusterconfig"
+	"github.com/cellactor/cellactor/internal/frontend/cli"
 )
 
 func newClusterConfig(globals *cli.Globals) *cobra.Command {
@@ -29,29 +29,31 @@ gives files that fit the first's, as for a server that is to be replaced.`,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			if storeSize != "" {
 				size, err := resource.ParseQuantity(storeSize)
-				if options.StoreBytes = size.Value(); err != nil || options.StoreBytes < leastStore {
+				options.StoreBytes = size.Value()
+				if err != nil || options.StoreBytes < leastStore {
 					return fmt.Errorf("--store-size is an amount of at least 256Mi, such as 100Gi, not %q", storeSize)
 				}
 			}
-			if options.Dir, err = globals.DataDir(); err != nil {
-				return err
-			}
-			known, err := options.Dir.Cluster()
+			dir, known, err := locateLog(globals, "")
 			if err != nil {
 				return err
 			}
+			options.Dir = dir
 			options.Servers = cmp.Or(options.Servers, known, trialServers)
 			url, err := clusterconfig.Write(options)
 			if err != nil {
 				return err
 			}
-			_, err = fmt.Fprintf(cmd.OutOrStdout(), "wrote %s, all of which is secret\non each server: nats-server -c %s\non each controller: cellactor up --data-dir %s --nats %s\n",
-				options.Out, filepath.Join(cmp.Or(options.InstallDir, filepath.Join(options.Out, "nats-N")), "nats.conf"), filepath.Join(options.Out, "controller"), url)
+			_, err = fmt.Fprintf(cmd.OutOrStdout(),
+				"wrote %s, all of which is secret\non each server: nats-server -c %s\non each controller: cellactor up --data-dir %s --nats %s\n",
+				options.Out, filepath.Join(cmp.Or(options.InstallDir, filepath.Join(options.Out, "nats-N")), "nats.conf"),
+				filepath.Join(options.Out, "controller"), url)
 			return err
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&options.Servers, "servers", "", "each as HOST or HOST:PORT; its routes take the port that is 2000 higher (default the data directory's cluster, else "+trialServers+")")
+	flags.StringVar(&options.Servers, "servers", "",
+		"each as HOST or HOST:PORT; its routes take the port that is 2000 higher (default the data directory's cluster, else "+trialServers+")")
 	flags.StringVarP(&options.Out, "out", "o", "cellactor-cluster", "the directory to write, which must be absent or empty")
 	flags.StringVar(&options.InstallDir, "install-dir", "", "where a server's files will be on its machine (default where they are written)")
 	flags.StringVar(&options.StoreDir, "store-dir", "", "where a server keeps its streams (default store, beside its files)")

@@ -15,15 +15,12 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cellactor/cellactor/client"
-	"github.com/cellactor/cellactor/internal/bus"
-	"github.com/cellactor/cellactor/internal/cli"
-	"github.com/cellactor/cellactor/internal/controller"
-	"github.com/cellactor/cellactor/internal/datadir"
-	"github.com/cellactor/cellactor/internal/program"
+	"github.com/cellactor/cellactor/internal/control/controller"
+	"github.com/cellactor/cellactor/internal/control/natsserver"
+	"github.com/cellactor/cellactor/internal/frontend/cli"
 	"github.com/cellactor/cellactor/internal/provider"
-	"github.com/cellactor/cellactor/internal/provider/ec2"
-	"github.com/cellactor/cellactor/internal/provider/fake"
-	"github.com/cellactor/cellactor/internal/provider/local"
+	"github.com/cellactor/cellactor/internal/system/datadir"
+	"github.com/cellactor/cellactor/internal/system/program"
 )
 
 func newDoctor(globals *cli.Globals) *cobra.Command {
@@ -33,17 +30,19 @@ func newDoctor(globals *cli.Globals) *cobra.Command {
 		Use:   "doctor",
 		Short: "Check what up needs, and say how to get what is missing",
 		Long: `Check what up needs, and say how to get what is missing. It takes up's flags, and
-changes nothing. With --launch, if all is well, it then starts one cell, waits for
-it to join, and ends it. On EC2 that is billed for a minute or two.`,
+leaves nothing behind. For local cells it makes a pod's network and tries it, without
+contacting another machine. With --launch, if all is well, it then starts one cell,
+waits for it to join, and ends it. In a cloud that is billed for a minute or two.`,
 		Example: `  cellactor doctor
   cellactor doctor --config cellactor.yaml --launch`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			settings, invalid := flags.settings()
-			options, err := controllerOptions(globals, settings, flags.address(settings), program.Logger(slog.LevelError))
+			dir, err := globals.DataDir()
 			if err != nil {
 				return err
 			}
+			options := controller.Options{Dir: dir, Listen: flags.address(settings), Config: settings, Log: program.Logger(slog.LevelError)}
 			checks := diagnose(cmd, globals, options, invalid)
 			if launch && !slices.ContainsFunc(checks, func(check provider.Check) bool { return check.Fatal && check.Problem != "" }) {
 				checks = append(checks, tryCell(cmd, options))
@@ -57,27 +56,26 @@ it to join, and ends it. On EC2 that is billed for a minute or two.`,
 }
 
 func diagnose(cmd *cobra.Command, globals *cli.Globals, options controller.Options, invalid error) []provider.Check {
-	dir, name, running := options.Dir, options.Config.Provider, controller.InUse(options.Dir)
+	dir, name, running := options.Dir, options.Config.Provider, options.Dir.InUse()
 	checks := []provider.Check{provider.Required("configuration", invalid)}
 	for _, field := range options.Config.Ineffective() {
 		if invalid == nil {
-			checks = append(checks, provider.Check{Name: "configuration", Problem: fmt.Sprintf("%s has no effect with the provider %s", field, name)})
+			checks = append(checks, provider.Check{
+				Name: "configuration", Problem: fmt.Sprintf("%s has no effect with the provider %s", field, name),
+			})
 		}
 	}
 	if running {
 		checks = append(checks, provider.Check{
-			Name: "data directory", Problem: fmt.Sprintf("%s is %v", dir, controller.ErrInUse),
+			Name: "data directory", Problem: fmt.Sprintf("%s is %v", dir, datadir.ErrInUse),
 			Fix: "to run a second controller, give it another --data-dir and --listen",
 		}, provider.Required("running controller", ping(cmd, globals)))
 	} else {
 		checks = append(checks,
-			provider.Required("data directory", checkWritable(dir)), provider.Required("port", bus.CheckListen(options.Listen, true)))
+			provider.Required("data directory", checkWritable(dir)), provider.Required("port", natsserver.CheckListen(options.Listen, true)))
 	}
-	switch {
-	case name == ec2.Name && invalid == nil:
-		checks = append(checks, options.CheckEC2(cmd.Context(), running)...)
-	case name != ec2.Name && name != fake.Name && name != provider.None:
-		checks = append(checks, local.Checks()...)
+	if invalid == nil {
+		checks = append(checks, options.Doctor(cmd.Context(), running)...)
 	}
 	return checks
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,17 +12,17 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/cellactor/cellactor/commands"
-	"github.com/cellactor/cellactor/internal/backoff"
-	"github.com/cellactor/cellactor/internal/cli"
-	"github.com/cellactor/cellactor/internal/config"
-	"github.com/cellactor/cellactor/internal/controller"
-	"github.com/cellactor/cellactor/internal/datadir"
-	"github.com/cellactor/cellactor/internal/durable"
-	"github.com/cellactor/cellactor/internal/program"
-	"github.com/cellactor/cellactor/internal/provider/fake"
-	"github.com/cellactor/cellactor/internal/reactor"
+	"github.com/cellactor/cellactor/internal/control/config"
+	"github.com/cellactor/cellactor/internal/control/controller"
+	"github.com/cellactor/cellactor/internal/control/provisioning"
+	"github.com/cellactor/cellactor/internal/engine/reactor"
+	"github.com/cellactor/cellactor/internal/frontend/cli"
+	"github.com/cellactor/cellactor/internal/system/datadir"
+	"github.com/cellactor/cellactor/internal/system/durable"
+	"github.com/cellactor/cellactor/internal/system/program"
 )
 
 const (
@@ -36,15 +37,13 @@ func newDown(globals *cli.Globals) *cobra.Command {
 		Short: "Delete every pod, end every cell and stop the controller",
 		Long: `Delete every pod, end every cell and stop the controller. Pods get their grace
 period. The log and the output stay. If no controller is running, down does the
-work itself, so that it also ends the cells that a stopped controller left.`,
+work itself, so that it also ends the cells that a stopped controller left.
+
+A down that is cut short is finished by the next down or up. After that, up serves as usual.`,
 		Example: "  cellactor down",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			dir, err := globals.DataDir()
-			if err != nil {
-				return err
-			}
-			servers, err := dir.Cluster()
+			dir, servers, err := locateLog(globals, "")
 			switch _, statErr := os.Stat(dir.Store()); {
 			case err != nil:
 			case pointsElsewhere(cmd, dir) && os.Getenv(datadir.EnvVar) != "":
@@ -52,14 +51,14 @@ work itself, so that it also ends the cells that a stopped controller left.`,
 			case pointsElsewhere(cmd, dir):
 				cmd.PrintErrf("taking down the controller at %s\n", os.Getenv("NATS_URL"))
 				err = downThrough(cmd, globals)
-			case controller.InUse(dir) || servers != "":
+			case dir.InUse() || servers != "":
 				if err = downThrough(cmd, globals); err == nil {
-					err = poll(cmd.Context(), func() (bool, error) { return !controller.InUse(dir), nil })
+					err = wait.PollUntilContextCancel(cmd.Context(), downPoll, true, func(context.Context) (bool, error) { return !dir.InUse(), nil })
 				}
 			case errors.Is(statErr, fs.ErrNotExist):
 				cmd.PrintErrf("no controller has used %s\n", dir)
 			default:
-				err = downAlone(cmd, globals)
+				err = downAlone(cmd, dir)
 			}
 			if err == nil {
 				_, err = fmt.Fprintln(cmd.OutOrStdout(), "down: no pod or cell is left")
@@ -82,18 +81,12 @@ func downThrough(cmd *cobra.Command, globals *cli.Globals) error {
 	return awaitEmpty(cmd, func() (commands.Remaining, error) { return c.Down(cmd.Context()) })
 }
 
-func downAlone(cmd *cobra.Command, globals *cli.Globals) error {
-	options, err := controllerOptions(globals, config.Default(), "127.0.0.1:0", program.Logger(slog.LevelWarn))
+func downAlone(cmd *cobra.Command, dir datadir.Dir) error {
+	settings, listen, err := provisioning.LastSettings(dir, config.Default(drivers()...))
 	if err != nil {
 		return err
 	}
-	restored, err := options.RestoreSettings()
-	if err != nil {
-		return err
-	}
-	if _, err := os.Stat(options.Dir.Cells()); !restored && errors.Is(err, fs.ErrNotExist) {
-		options.Config.Provider = fake.Name // It has never had local cells, and may not be able to.
-	}
+	options := controller.Options{Dir: dir, Listen: cmp.Or(listen, "127.0.0.1:0"), Config: settings, Log: program.Logger(slog.LevelWarn)}
 	options.OnlyDown = true
 	// The port is only for this moment, and not one for env to hand out.
 	if url, err := os.ReadFile(options.Dir.URL()); err == nil {
@@ -110,7 +103,7 @@ func downAlone(cmd *cobra.Command, globals *cli.Globals) error {
 func drain(cmd *cobra.Command, c *controller.Controller) error {
 	defer c.Stop()
 	origin := reactor.Origin{By: "admin", Cause: "request:" + commands.Down}
-	return awaitEmpty(cmd, func() (commands.Remaining, error) { return c.Down(origin), nil })
+	return awaitEmpty(cmd, func() (commands.Remaining, error) { return c.Down(cmd.Context(), origin) })
 }
 
 func awaitEmpty(cmd *cobra.Command, down func() (commands.Remaining, error)) error {
@@ -120,7 +113,7 @@ func awaitEmpty(cmd *cobra.Command, down func() (commands.Remaining, error)) err
 		told   string
 		toldAt time.Time
 	)
-	return poll(cmd.Context(), func() (bool, error) {
+	return wait.PollUntilContextCancel(cmd.Context(), downPoll, true, func(context.Context) (bool, error) {
 		remaining, err := down()
 		if trouble := remaining.Trouble; trouble != "" && trouble != told && time.Since(toldAt) >= troublePause {
 			told, toldAt = trouble, time.Now()
@@ -132,26 +125,18 @@ func awaitEmpty(cmd *cobra.Command, down func() (commands.Remaining, error)) err
 			progress.Set("waiting for %s to reconnect", cli.Count(len(remaining.Unreached), "host"))
 		}
 		if err == nil && remaining.None() && remaining.Quarantined > 0 {
-			err = fmt.Errorf("all is down but for %s, left alone with any cell; use the build that wrote the log", cli.Count(remaining.Quarantined, "quarantined object"))
+			err = fmt.Errorf("all is down but for %s, left alone with any cell; use the build that wrote the log",
+				cli.Count(remaining.Quarantined, "quarantined object"))
 		}
 		if err == nil && remaining.None() && len(remaining.Unreached) > 0 {
-			err = fmt.Errorf("all is down, but pods may still run on the hosts that could not be reached: %s; they are stopped when those next reach a controller, or by cellactor agent --leave",
+			err = fmt.Errorf("all is down, but pods may still run on the hosts that could not be reached: %s; "+
+				"they are stopped when those next reach a controller, or by cellactor agent --leave",
 				strings.Join(remaining.Unreached, ", "))
 		}
 		if err == nil && remaining.None() && len(remaining.SetAside) > 0 {
-			err = fmt.Errorf("all is down but for the cells that were set aside after a restore: %s; to end them, run up and delete node", strings.Join(remaining.SetAside, ", "))
+			err = fmt.Errorf("all is down but for the cells that were set aside, since they may have pods that the log does not know of: %s; "+
+				"to end them, run up and delete node", strings.Join(remaining.SetAside, ", "))
 		}
 		return remaining.None(), err
 	})
-}
-
-func poll(ctx context.Context, done func() (bool, error)) error {
-	for {
-		if finished, err := done(); finished || err != nil {
-			return err
-		}
-		if !backoff.Sleep(ctx, downPoll) {
-			return ctx.Err()
-		}
-	}
 }

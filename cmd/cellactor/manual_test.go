@@ -12,9 +12,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/cellactor/cellactor/internal/cli"
-	"github.com/cellactor/cellactor/internal/config"
-	"github.com/cellactor/cellactor/internal/testbed/manual"
+	"github.com/cellactor/cellactor/internal/control/config"
+	"github.com/cellactor/cellactor/internal/dev/testbed/manual"
+	"github.com/cellactor/cellactor/internal/frontend/cli"
 )
 
 func newRoot() *cobra.Command { return cli.NewRoot(&cli.Globals{}, "test", ownCommands...) }
@@ -137,7 +137,7 @@ func TestTheManualsYAMLIsAccepted(t *testing.T) {
 				apply.SetOut(io.Discard)
 				err = apply.ExecuteContext(t.Context())
 			default:
-				_, err = config.Parse(config.Default(), []byte(block.Text))
+				_, err = config.Parse(config.Default(drivers()...), []byte(block.Text))
 			}
 			if err != nil {
 				t.Errorf("%v in:\n%s", err, block.Text)

@@ -9,10 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/cellactor/cellactor/internal/backup"
-	"github.com/cellactor/cellactor/internal/cli"
-	"github.com/cellactor/cellactor/internal/controller"
-	"github.com/cellactor/cellactor/internal/program"
+	"github.com/cellactor/cellactor/internal/control/maintenance"
+	"github.com/cellactor/cellactor/internal/frontend/cli"
+	"github.com/cellactor/cellactor/internal/history/backup"
+	"github.com/cellactor/cellactor/internal/system/program"
 )
 
 func newRestore(globals *cli.Globals) *cobra.Command {
@@ -46,9 +46,8 @@ The world may have moved on since the backup, so the next up is paused until res
 }
 
 func restore(cmd *cobra.Command, globals *cli.Globals, key *backup.Key, servers, path string) error {
-	dir, dirErr := globals.DataDir()
-	servers, err := serversOf(globals, servers)
-	if err = cmp.Or(dirErr, err); err != nil {
+	dir, servers, err := locateLog(globals, servers)
+	if err != nil {
 		return err
 	}
 	in := cmd.InOrStdin()
@@ -71,17 +70,20 @@ func restore(cmd *cobra.Command, globals *cli.Globals, key *backup.Key, servers,
 	progress.Set("restoring")
 	var last uint64
 	var notes []string
-	if log := program.Logger(slog.LevelError); servers == "" {
-		last, err = controller.Restore(cmd.Context(), dir, from, log)
+	log := program.Logger(slog.LevelError)
+	if servers == "" {
+		last, err = maintenance.Restore(cmd.Context(), dir, from, log)
 	} else {
-		last, notes, err = controller.RestoreIntoCluster(cmd.Context(), dir, servers, from, log)
+		last, notes, err = maintenance.RestoreIntoCluster(cmd.Context(), dir, servers, from, log)
 	}
-	if progress.Clear(); err != nil {
+	progress.Clear()
+	if err != nil {
 		return err
 	}
 	for _, note := range notes {
 		cmd.PrintErrln("Warning:", note)
 	}
-	_, err = fmt.Fprintf(cmd.OutOrStdout(), "restored the log up to commit %d, as of %s, into %s\nrun up, which starts paused, and then resume\n", last, from.TakenAt.Format(time.RFC3339), cmp.Or(servers, string(dir)))
+	_, err = fmt.Fprintf(cmd.OutOrStdout(), "restored the log up to commit %d, as of %s, into %s\n"+
+		"run up, which starts paused, and then resume\n", last, from.TakenAt.Format(time.RFC3339), cmp.Or(servers, string(dir)))
 	return err
 }

@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/cellactor/cellactor/internal/cli"
-	"github.com/cellactor/cellactor/internal/config"
-	"github.com/cellactor/cellactor/internal/controller"
+	"github.com/cellactor/cellactor/internal/control/config"
+	"github.com/cellactor/cellactor/internal/control/controller"
+	"github.com/cellactor/cellactor/internal/frontend/cli"
 	"github.com/cellactor/cellactor/internal/provider"
 )
 
@@ -38,11 +38,13 @@ func tryCell(cmd *cobra.Command, options controller.Options) provider.Check {
 	defer cancel()
 	cmd.SetContext(ctx)
 	if left := drain(cmd, c); left != nil {
-		return provider.Required(name, errors.Join(err, fmt.Errorf("the cell may still run; end it with cellactor down --data-dir %s: %w", options.Dir, left)))
+		return provider.Required(name,
+			errors.Join(err, fmt.Errorf("the cell may still run; end it with cellactor down --data-dir %s: %w", options.Dir, left)))
 	}
 	check := provider.Required(name, errors.Join(err, os.RemoveAll(string(options.Dir))))
-	if check.Found = fmt.Sprintf("%s (%s) joined after %s, and has been ended", machine.ID, machine.InstanceType, took); err != nil && machine.Zone != "" {
-		check.Fix = "a cell must reach ec2.controllerURL, the port after it, and Amazon Linux's repository; see aws ec2 get-console-output --instance-id " + machine.ID
+	check.Found = fmt.Sprintf("%s (%s) joined after %s, and has been ended", machine.ID, machine.InstanceType, took)
+	if advice := options.Config.Driver().JoinAdvice; err != nil && machine.ID != "" && advice != nil {
+		check.Fix = advice(machine)
 	}
 	return check
 }

@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"runtime"
 
-	"github.com/cellactor/cellactor/internal/dist/bareimage"
+	"github.com/cellactor/cellactor/internal/dev/dist/bareimage"
 )
 
 // buildImage compiles ./hello, and writes it to archive as "docker save" would.

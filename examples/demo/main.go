@@ -21,7 +21,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/cellactor/cellactor/commands"
-	"github.com/cellactor/cellactor/internal/datadir"
+	"github.com/cellactor/cellactor/internal/system/datadir"
 )
 
 const timeout = 2 * time.Minute
@@ -79,7 +79,7 @@ func (d demo) up(ctx context.Context) (conn *nats.Conn, down func() error, err e
 	var messages bytes.Buffer
 	controller := d.command(context.WithoutCancel(ctx), "up", "--listen", address)
 	controller.Stdout, controller.Stderr = &messages, &messages
-	// Ctrl-C must not reach it: it is needed to end the cells.
+	// Ctrl-C must not reach the controller, which is needed to end the cells.
 	controller.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	if err := controller.Start(); err != nil {
 		return nil, nil, err

@@ -9,11 +9,11 @@ import (
 	"time"
 
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/backoff"
-	"github.com/cellactor/cellactor/internal/fault"
-	"github.com/cellactor/cellactor/internal/protocol"
-	"github.com/cellactor/cellactor/internal/reactor"
-	"github.com/cellactor/cellactor/internal/workload"
+	"github.com/cellactor/cellactor/internal/api/fault"
+	"github.com/cellactor/cellactor/internal/api/protocol"
+	"github.com/cellactor/cellactor/internal/api/workload"
+	"github.com/cellactor/cellactor/internal/engine/backoff"
+	"github.com/cellactor/cellactor/internal/engine/reactor"
 )
 
 // maxQueue bounds the orders that wait for one slot.
@@ -38,60 +38,81 @@ type agent struct {
 	Config
 
 	ledger Ledger
-	// broken is set if the ledger could not be opened. Nothing is obeyed then.
+	// broken is set while the ledger cannot be opened. Nothing is obeyed then, and each
+	// slot's last status waits in held, since its revision needs the ledger.
 	broken error
+	held   map[string]StatusChanged
 	// orders are carried out one at a time for each slot, so that a stop cannot
 	// overtake the start that it is meant to stop. Each slot's first is under way.
 	orders map[string][]reactor.Request
 	outbox outbox
-	// errands counts the heartbeats and pulls that are under way.
-	errands int
+	// pending counts the heartbeats and pulls that are under way.
+	pending int
 }
 
 // New makes the agent of a cell.
 func New(env reactor.Env, config Config) reactor.Reactor {
-	a := &agent{env: env, Config: config, orders: map[string][]reactor.Request{}}
+	a := &agent{env: env, Config: config, orders: map[string][]reactor.Request{}, held: map[string]StatusChanged{}}
 	a.outbox = newOutbox(env, a.dozeIfIdle)
 	return a
 }
 
 func (a *agent) Start() {
+	a.openLedger()
+	if !a.Dozes || a.ledger.Incarnation == 1 || a.env.Crashes() > 0 {
+		a.pending++
+		a.beat(0)
+	}
+}
+
+func (a *agent) openLedger() {
 	ledger, err := a.Disk.Load()
 	if err == nil {
 		ledger.Incarnation++
 		err = a.Disk.Save(ledger)
 	}
 	a.ledger, a.broken = ledger, err
-	a.outbox.revision = uint64(ledger.Incarnation) << incarnationShift
-	if !a.Dozes || ledger.Incarnation == 1 || a.env.Crashes() > 0 {
-		a.errands++
-		a.beat(0)
+	if err != nil {
+		return
 	}
+	a.outbox.revision = uint64(ledger.Incarnation) << incarnationShift
+	for _, slot := range slices.Sorted(maps.Keys(a.held)) {
+		a.report(a.held[slot])
+	}
+	clear(a.held)
+}
+
+func (a *agent) report(change StatusChanged) {
+	if a.broken != nil {
+		a.held[change.Claim.Slot] = change
+		return
+	}
+	a.outbox.add(change, a.noticeFor(change.Claim.Slot))
 }
 
 func (a *agent) dozeIfIdle() {
-	if a.Dozes && a.errands+len(a.orders)+len(a.outbox.reports) == 0 {
+	if a.Dozes && a.pending+len(a.orders)+len(a.outbox.reports) == 0 {
 		a.env.Retire()
 	}
 }
 
-func (a *agent) endErrand() {
-	a.errands--
+func (a *agent) endPending() {
+	a.pending--
 	a.dozeIfIdle()
 }
 
 func (a *agent) Receive(request reactor.Request) {
 	switch m := request.Message.(type) {
 	case StatusChanged:
-		a.outbox.add(m, a.noticeFor(m.Claim.Slot))
-	case protocol.AskAccount:
+		a.report(m)
+	case protocol.AskSlotReport:
 		a.outbox.repeat()
-		request.Reply(a.account(), a.broken)
+		request.Reply(a.slotReport(), a.broken)
 	case protocol.Pull:
-		a.errands++
-		a.env.Call(reactor.Call{Message: pullAll(m.Images), Timeout: pullTimeout}, func(_ reactor.Result, err error) {
+		a.pending++
+		a.env.Call(reactor.Call{Message: pullAll(m), Timeout: pullTimeout}, func(_ reactor.Result, err error) {
 			request.Reply(protocol.AgentAnswer{}, err)
-			a.endErrand()
+			a.endPending()
 		})
 	default:
 		slot := slotOf(m)
@@ -99,7 +120,8 @@ func (a *agent) Receive(request reactor.Request) {
 			request.Reply(nil, fault.New(fault.Unreachable, "the agent is busy"))
 			return
 		}
-		if a.orders[slot] = append(a.orders[slot], request); len(a.orders[slot]) == 1 {
+		a.orders[slot] = append(a.orders[slot], request)
+		if len(a.orders[slot]) == 1 {
 			a.obeyFirst(slot)
 		}
 	}
@@ -127,7 +149,8 @@ func (a *agent) obeyFirst(slot string) {
 	request := a.orders[slot][0]
 	a.obey(request.Message, func(claim events.Claim, err error) {
 		request.Reply(protocol.AgentAnswer{Has: a.has(claim)}, err)
-		if a.orders[slot] = slices.Delete(a.orders[slot], 0, 1); len(a.orders[slot]) > 0 {
+		a.orders[slot] = slices.Delete(a.orders[slot], 0, 1)
+		if len(a.orders[slot]) > 0 {
 			a.obeyFirst(slot)
 		} else {
 			delete(a.orders, slot)
@@ -156,7 +179,7 @@ func (a *agent) obey(order reactor.Message, done func(events.Claim, error)) {
 	case protocol.Scrub:
 		a.scrub(m.Claim, func(err error) { done(m.Claim, err) })
 	case Notice:
-		done(events.Claim{}, a.heed(m))
+		done(events.Claim{}, a.stopForNotice(m))
 	case protocol.Inspect:
 		done(m.Claim, nil)
 	default:
@@ -169,17 +192,20 @@ func (a *agent) has(claim events.Claim) bool {
 	return slot.Started && slot.Claim == claim && a.Runtime.Has(claim)
 }
 
-func (a *agent) account() protocol.Account {
-	account := protocol.Account{}
+func (a *agent) slotReport() protocol.SlotReport {
+	report := protocol.SlotReport{}
 	for name, slot := range a.ledger.Slots {
-		account[name] = protocol.SlotAccount{Floor: slot.Floor, Claim: slot.Claim, Has: a.has(slot.Claim)}
+		report[name] = protocol.ReportedSlot{MinEpoch: slot.MinEpoch, Claim: slot.Claim, Has: a.has(slot.Claim)}
 	}
-	return account
+	return report
 }
 
 // beat comes again soon after a failure, so that a new cell or a restarted
 // controller is not kept waiting for a whole interval.
 func (a *agent) beat(failures int) {
+	if a.broken != nil {
+		a.openLedger() // A full disk may have room again.
+	}
 	beat := protocol.Heartbeat{Node: a.Node, Info: a.Info, Notice: a.ledger.Notice}
 	if a.broken != nil {
 		beat.Problem = a.broken.Error()
@@ -195,11 +221,12 @@ func (a *agent) beat(failures int) {
 	next := a.env.Now().Add(a.Heartbeat)
 	a.env.Call(reactor.Call{Message: beat, Timeout: a.Heartbeat}, func(_ reactor.Result, err error) {
 		if err == nil && a.Dozes {
-			a.endErrand()
+			a.endPending()
 			return
 		}
 		wait := next.Sub(a.env.Now())
-		if failures++; err == nil {
+		failures++
+		if err == nil {
 			failures = 0
 		} else {
 			wait = min(wait, backoff.Quick.Delay(failures, a.Node))

@@ -13,11 +13,11 @@ import (
 	"github.com/cellactor/cellactor/actors"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/agent"
-	"github.com/cellactor/cellactor/internal/fault"
-	"github.com/cellactor/cellactor/internal/protocol"
-	"github.com/cellactor/cellactor/internal/reactor"
-	"github.com/cellactor/cellactor/internal/testbed"
-	"github.com/cellactor/cellactor/internal/workload"
+	"github.com/cellactor/cellactor/internal/api/fault"
+	"github.com/cellactor/cellactor/internal/api/protocol"
+	"github.com/cellactor/cellactor/internal/api/workload"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
+	"github.com/cellactor/cellactor/internal/engine/reactor"
 )
 
 const daemonSlot = "daemon/default/logs"
@@ -85,7 +85,7 @@ func start(slot string) protocol.Start {
 
 func (r *rig) order(message reactor.Message) {
 	r.Helper()
-	ctx, cancel := context.WithTimeout(r.Context(), testbed.Patience/2)
+	ctx, cancel := context.WithTimeout(r.Context(), testbed.Timeout/2)
 	defer cancel()
 	_, err := r.system.Ask(ctx, message, reactor.Origin{})()
 	testbed.Must(r.T, err)
@@ -108,7 +108,7 @@ func TestOneSlotHoldsUpNoOther(t *testing.T) {
 	case <-r.reports:
 	case <-overtook:
 		t.Error("an order overtook one for the same slot")
-	case <-time.After(testbed.Patience / 2):
+	case <-time.After(testbed.Timeout / 2):
 		t.Error("the report is held up")
 	}
 }
@@ -123,20 +123,21 @@ func TestANoticeSparesDaemonPods(t *testing.T) {
 		t.Errorf("it stopped %v", r.stopped)
 	}
 	for slot, want := range map[string]string{protocol.WorkloadSlot: "going", daemonSlot: ""} {
-		if r.report(slot); (<-r.reports).Notice != want {
+		r.report(slot)
+		if (<-r.reports).Notice != want {
 			t.Errorf("the report on %s lacks the notice %q", slot, want)
 		}
 	}
 }
 
 func TestANeverPodStartsOnlyWhereItWasPrepared(t *testing.T) {
-	original, twin, job := newRig(t), newRig(t), start(protocol.WorkloadSlot)
+	original, clone, job := newRig(t), newRig(t), start(protocol.WorkloadSlot)
 	job.Pod.Spec.RestartPolicy = corev1.RestartPolicyNever
 	for range 2 {
 		original.order(protocol.Prepare(job))
 		original.order(job)
 	}
-	if _, err := twin.system.Ask(t.Context(), job, reactor.Origin{})(); err == nil || fault.ClassOf(err) != fault.Cell {
+	if _, err := clone.system.Ask(t.Context(), job, reactor.Origin{})(); err == nil || fault.ClassOf(err) != fault.Cell {
 		t.Errorf("the copy answers the repeated start with %v", err)
 	}
 }

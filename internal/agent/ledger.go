@@ -8,9 +8,10 @@ import (
 	"maps"
 	"os"
 	"sync"
+	"syscall"
 
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/durable"
+	"github.com/cellactor/cellactor/internal/system/durable"
 )
 
 // ledgerFormat is the version of the ledger on disk.
@@ -33,8 +34,8 @@ type Ledger struct {
 
 // A Slot is the agent's side of a node's slot.
 type Slot struct {
-	// Floor is the lowest epoch that is still obeyed.
-	Floor uint64 `json:"floor"`
+	// MinEpoch is the lowest epoch that is still obeyed.
+	MinEpoch uint64 `json:"floor"`
 	// Prepared is the claim of a pod that no other agent with this key may start.
 	Prepared events.Claim `json:"prepared,omitzero"`
 	// Claim is the one that Started and Stopped are about, until the scrub.
@@ -58,7 +59,7 @@ func (l Ledger) with(name string, slot Slot) Ledger {
 // AfterReport gives the ledger of an agent that has started a pod, and sent a report of that revision.
 func (l Ledger) AfterReport(claim events.Claim, revision uint64) Ledger {
 	l.Incarnation = max(l.Incarnation, uint32(revision>>incarnationShift))
-	return l.with(claim.Slot, Slot{Floor: claim.Epoch, Claim: claim, Started: true})
+	return l.with(claim.Slot, Slot{MinEpoch: claim.Epoch, Claim: claim, Started: true})
 }
 
 // A Disk keeps a ledger. Load gives the zero Ledger if none was ever saved.
@@ -74,12 +75,9 @@ type File string
 // Load implements Disk.
 func (f File) Load() (Ledger, error) {
 	var ledger Ledger
-	data, err := os.ReadFile(string(f))
+	err := durable.ReadJSON(string(f), &ledger)
 	if errors.Is(err, fs.ErrNotExist) {
 		return ledger, nil
-	}
-	if err == nil {
-		err = json.Unmarshal(data, &ledger)
 	}
 	if err != nil {
 		return Ledger{}, fmt.Errorf("read the ledger %s: %w", f, err)
@@ -97,8 +95,26 @@ func (f File) Save(ledger Ledger) error {
 	if err != nil {
 		return err
 	}
-	return durable.WriteFile(string(f), data)
+	err = durable.WriteFile(string(f), data)
+	if isFull(err) && os.Remove(f.reserve()) == nil {
+		err = durable.WriteFile(string(f), data)
+	}
+	if info, statErr := os.Stat(f.reserve()); err == nil && (statErr != nil || info.Size() < reserveBytes) {
+		_ = os.WriteFile(f.reserve(), make([]byte, reserveBytes), 0o600) // the next save tries again
+	}
+	// The name of the temporary file would make each failure a new problem for the controller to commit.
+	if isFull(err) {
+		return fmt.Errorf("write the ledger %s: %w", f, syscall.ENOSPC)
+	}
+	return err
 }
+
+// reserve is a file that makes way for the ledger on a full disk, so that pods can still be removed.
+func (f File) reserve() string { return string(f) + ".reserve" }
+
+const reserveBytes = 128 << 10
+
+func isFull(err error) bool { return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) }
 
 // Memory is a Disk for cells that are themselves only in memory.
 type Memory struct {

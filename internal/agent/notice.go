@@ -5,12 +5,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cellactor/cellactor/internal/protocol"
-	"github.com/cellactor/cellactor/internal/reactor"
+	"github.com/cellactor/cellactor/internal/api/protocol"
+	"github.com/cellactor/cellactor/internal/engine/reactor"
 )
 
-// handover is kept back from a notice, for the last output and the last report.
-const handover = 20 * time.Second
+// handoverTime is kept back from a notice, for the last output and the last report.
+const handoverTime = 20 * time.Second
 
 // A Notice says that the cloud is taking the machine back. Whoever sends it
 // repeats it, every few seconds, until the end.
@@ -33,8 +33,8 @@ func (a *agent) noticeFor(slot string) string {
 	return a.ledger.Notice
 }
 
-// heed stops the workloads without asking the controller, which may be away.
-func (a *agent) heed(notice Notice) error {
+// stopForNotice stops the workloads without asking the controller, which may be away.
+func (a *agent) stopForNotice(notice Notice) error {
 	if a.ledger.Notice == "" {
 		next := a.ledger
 		next.Notice = notice.Message
@@ -42,7 +42,7 @@ func (a *agent) heed(notice Notice) error {
 			return err
 		}
 	}
-	left := max(notice.Deadline.Sub(a.env.Now())-handover, 0)
+	left := max(notice.Deadline.Sub(a.env.Now())-handoverTime, 0)
 	for _, name := range slices.Sorted(maps.Keys(a.ledger.Slots)) {
 		if slot := a.ledger.Slots[name]; slot.Started && a.noticeFor(name) != "" {
 			a.Runtime.Stop(slot.Claim, time.Duration(min(float64(slot.GraceSeconds), left.Seconds())*float64(time.Second)))

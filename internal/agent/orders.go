@@ -8,10 +8,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/fault"
-	"github.com/cellactor/cellactor/internal/protocol"
-	"github.com/cellactor/cellactor/internal/reactor"
-	"github.com/cellactor/cellactor/internal/workload"
+	"github.com/cellactor/cellactor/internal/api/fault"
+	"github.com/cellactor/cellactor/internal/api/protocol"
+	"github.com/cellactor/cellactor/internal/api/workload"
+	"github.com/cellactor/cellactor/internal/engine/reactor"
 )
 
 const (
@@ -19,12 +19,11 @@ const (
 	pullTimeout    = 30 * time.Minute
 )
 
-// admit gives the slot as a dispatch under the claim leaves it, or refuses a
-// dispatch that has been overtaken.
+// admit refuses a dispatch that a stop, a scrub or a notice has overtaken. Otherwise it gives the slot to record.
 func (a *agent) admit(claim events.Claim) (Slot, error) {
 	slot := a.ledger.Slots[claim.Slot]
 	switch {
-	case claim.Epoch < slot.Floor:
+	case claim.Epoch < slot.MinEpoch:
 		return slot, fault.New(fault.Cell, "epoch %d of the slot has been scrubbed", claim.Epoch)
 	case slot.Claim != claim && slot.Claim != events.Claim{}:
 		return slot, fault.New(fault.Cell, "the slot still holds the pod %s", slot.Claim.Pod)
@@ -33,7 +32,7 @@ func (a *agent) admit(claim events.Claim) (Slot, error) {
 	case a.noticeFor(claim.Slot) != "" && !slot.Started:
 		return slot, fault.New(fault.Reclaimed, "%s", a.ledger.Notice)
 	}
-	slot.Floor = claim.Epoch
+	slot.MinEpoch = claim.Epoch
 	return slot, nil
 }
 
@@ -56,8 +55,8 @@ func (a *agent) startsWherePrepared(w workload.Workload) bool {
 	return a.MayBeCopied && w.Pod.Spec.RestartPolicy == corev1.RestartPolicyNever
 }
 
-// start is on disk before it happens, and happens once: after a crash in
-// between, the pod is reported missing rather than run again.
+// start records the start before it calls the runtime. After a crash between the two,
+// the pod is reported missing rather than run again.
 func (a *agent) start(w workload.Workload, done func(error)) {
 	slot, err := a.admit(w.Claim)
 	if err == nil && !slot.Started && a.startsWherePrepared(w) && slot.Prepared != w.Claim {
@@ -67,7 +66,7 @@ func (a *agent) start(w workload.Workload, done func(error)) {
 		done(err)
 		return
 	}
-	started := Slot{Floor: slot.Floor, Claim: w.Claim, Started: true, GraceSeconds: *w.Pod.Spec.TerminationGracePeriodSeconds}
+	started := Slot{MinEpoch: slot.MinEpoch, Claim: w.Claim, Started: true, GraceSeconds: *w.Pod.Spec.TerminationGracePeriodSeconds}
 	if err := a.record(w.Claim.Slot, started); err != nil {
 		done(err)
 		return
@@ -93,17 +92,17 @@ func (a *agent) stop(order protocol.Stop) error {
 		a.Runtime.Stop(claim, time.Duration(order.GracePeriodSeconds)*time.Second)
 		return nil
 	}
-	return a.record(claim.Slot, Slot{Floor: slot.Floor, Claim: claim, Stopped: true})
+	return a.record(claim.Slot, Slot{MinEpoch: slot.MinEpoch, Claim: claim, Stopped: true})
 }
 
 func (a *agent) scrub(claim events.Claim, done func(error)) {
 	// A repeat of the last scrub is obeyed, since that may have been cut short.
-	if slot := a.ledger.Slots[claim.Slot]; claim.Epoch >= slot.Floor {
-		if err := a.record(claim.Slot, Slot{Floor: claim.Epoch + 1}); err != nil {
+	if slot := a.ledger.Slots[claim.Slot]; claim.Epoch >= slot.MinEpoch {
+		if err := a.record(claim.Slot, Slot{MinEpoch: claim.Epoch + 1}); err != nil {
 			done(err)
 			return
 		}
-	} else if claim.Epoch+1 < slot.Floor {
+	} else if claim.Epoch+1 < slot.MinEpoch {
 		done(nil)
 		return
 	}
@@ -144,11 +143,11 @@ func ServeRuntime(ctx context.Context, runtime workload.Runtime, message reactor
 }
 
 // pullAll goes on past an image that fails, and reports the failures.
-func pullAll(images []string) runtimeCall {
+func pullAll(pull protocol.Pull) runtimeCall {
 	return func(ctx context.Context, runtime workload.Runtime) error {
 		var failures []error
-		for _, image := range images {
-			failures = append(failures, runtime.Pull(ctx, image))
+		for _, image := range pull.Images {
+			failures = append(failures, runtime.Pull(ctx, image, pull.Registries))
 		}
 		return errors.Join(failures...)
 	}

@@ -5,12 +5,11 @@ import (
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/backoff"
-	"github.com/cellactor/cellactor/internal/protocol"
-	"github.com/cellactor/cellactor/internal/reactor"
+	"github.com/cellactor/cellactor/internal/api/protocol"
+	"github.com/cellactor/cellactor/internal/api/workload"
+	"github.com/cellactor/cellactor/internal/engine/backoff"
+	"github.com/cellactor/cellactor/internal/engine/reactor"
 )
 
 const reportTimeout = 5 * time.Second
@@ -18,7 +17,7 @@ const reportTimeout = 5 * time.Second
 // StatusChanged brings a runtime's news to its agent.
 type StatusChanged struct {
 	Claim  events.Claim
-	Status corev1.PodStatus
+	Status workload.Status
 }
 
 // To implements reactor.Message.
@@ -36,27 +35,32 @@ type outbox struct {
 	reports map[string][]protocol.Report
 	// last has each slot's last report that was committed.
 	last map[string]protocol.Report
-	// floors are the epochs below which a report is worth only one try.
-	floors map[string]uint64
+	// minEpochs has each slot's minimum epoch. A report from an earlier epoch is sent only once.
+	minEpochs map[string]uint64
 }
 
 func newOutbox(env reactor.Env, emptied func()) outbox {
-	return outbox{env: env, emptied: emptied, reports: map[string][]protocol.Report{}, last: map[string]protocol.Report{}, floors: map[string]uint64{}}
+	return outbox{
+		env: env, emptied: emptied,
+		reports: map[string][]protocol.Report{}, last: map[string]protocol.Report{}, minEpochs: map[string]uint64{},
+	}
 }
 
 func (o *outbox) add(change StatusChanged, notice string) {
 	slot := change.Claim.Slot
 	idle := len(o.reports[slot]) == 0
 	o.revision++
+	status := change.Status
+	report := protocol.Report{Claim: change.Claim, Revision: o.revision, Status: status.PodStatus, Notes: status.Notes, Notice: notice}
 	o.reports[slot] = append(slices.DeleteFunc(o.reports[slot], func(old protocol.Report) bool {
 		return old.Claim == change.Claim && old.Status.Phase == change.Status.Phase
-	}), protocol.Report{Claim: change.Claim, Revision: o.revision, Status: change.Status, Notice: notice})
+	}), report)
 	if idle {
 		o.send(slot, 1)
 	}
 }
 
-// repeat is for a controller whose log has gone back to a backup.
+// repeat sends each slot's last report again, for a controller whose log was restored from a backup.
 func (o *outbox) repeat() {
 	for _, slot := range slices.Sorted(maps.Keys(o.last)) {
 		if len(o.reports[slot]) == 0 {
@@ -68,7 +72,7 @@ func (o *outbox) repeat() {
 
 // giveUp keeps a report that a restored log will never take from holding up the slot's next pod.
 func (o *outbox) giveUp(scrubbed events.Claim) {
-	o.floors[scrubbed.Slot] = scrubbed.Epoch + 1
+	o.minEpochs[scrubbed.Slot] = scrubbed.Epoch + 1
 	delete(o.last, scrubbed.Slot)
 }
 
@@ -76,7 +80,7 @@ func (o *outbox) send(slot string, try int) {
 	report := o.reports[slot][0]
 	o.env.Call(reactor.Call{Message: report, Timeout: reportTimeout}, func(_ reactor.Result, err error) {
 		switch {
-		case report.Claim.Epoch < o.floors[slot]:
+		case report.Claim.Epoch < o.minEpochs[slot]:
 		case err != nil:
 			o.env.After(backoff.Quick.Delay(try, report.Claim.Node), func() { o.send(slot, try+1) })
 			return

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/placement"
+	"github.com/cellactor/cellactor/internal/kube/placement"
 )
 
 // A Catalog chooses among a provider's instance types.
@@ -20,6 +20,8 @@ type Catalog struct {
 	ChoosesType bool
 	Cloud       bool
 	DefaultSize Size
+	// SharesMachine is as in Traits.
+	SharesMachine bool
 	// Provider and Account are those of its machines, and Labels and Taints what
 	// the configuration gives them.
 	Provider, Account string
@@ -40,7 +42,10 @@ func CatalogOf(ctx context.Context, p Provider) (Catalog, error) {
 		return Catalog{}, fmt.Errorf("the provider %s has no instance type", p.Traits().Name)
 	}
 	types = slices.SortedStableFunc(slices.Values(types), func(a, b InstanceType) int { return cmp.Compare(a.highPrice(), b.highPrice()) })
-	return Catalog{Provider: traits.Name, Account: traits.Account, Types: types, ChoosesType: traits.ChoosesType, Cloud: traits.Cloud, DefaultSize: traits.DefaultSize}, nil
+	return Catalog{
+		Provider: traits.Name, Account: traits.Account, Types: types,
+		ChoosesType: traits.ChoosesType, Cloud: traits.Cloud, DefaultSize: traits.DefaultSize, SharesMachine: traits.SharesMachine,
+	}, nil
 }
 
 // Type finds an instance type by its name.
@@ -49,6 +54,21 @@ func (c Catalog) Type(name string) (InstanceType, bool) {
 		return c.Types[at], true
 	}
 	return InstanceType{}, false
+}
+
+// SharedMachine gives the capacity of the machine that all cells share, if they do.
+func (c Catalog) SharedMachine() (capacity placement.Footprint, shared bool) {
+	if !c.SharesMachine || len(c.Types) == 0 {
+		return capacity, false
+	}
+	largest := c.Types[len(c.Types)-1]
+	return placement.Footprint{MilliCPU: largest.MilliCPU, MemoryBytes: largest.MemoryBytes}, true
+}
+
+// Overhead is what the daemon pods of a new cell of that shape would take.
+func (c Catalog) Overhead(shape events.Shape) placement.Footprint {
+	t, _ := c.Type(shape.InstanceType)
+	return placement.Overhead(c.Daemons, c.nodeOf(shape, t))
 }
 
 // nodeOf is what a cell of that shape would be.
@@ -85,13 +105,8 @@ func (t InstanceType) highPrice() float64 {
 
 // Capacity gives the amounts as a node states them.
 func (t InstanceType) Capacity() corev1.ResourceList {
-	return corev1.ResourceList{corev1.ResourceCPU: *t.cpu(), corev1.ResourceMemory: *t.memory()}
-}
-
-func (t InstanceType) cpu() *resource.Quantity {
-	return resource.NewMilliQuantity(t.MilliCPU, resource.DecimalSI)
-}
-
-func (t InstanceType) memory() *resource.Quantity {
-	return resource.NewQuantity(t.MemoryBytes, resource.BinarySI)
+	return corev1.ResourceList{
+		corev1.ResourceCPU:    *resource.NewMilliQuantity(t.MilliCPU, resource.DecimalSI),
+		corev1.ResourceMemory: *resource.NewQuantity(t.MemoryBytes, resource.BinarySI),
+	}
 }

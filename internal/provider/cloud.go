@@ -2,42 +2,51 @@ package provider
 
 import (
 	"context"
+	"net/netip"
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/authn"
 	corev1 "k8s.io/api/core/v1"
 
-	"net/netip"
-
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/annotation"
+	"github.com/cellactor/cellactor/internal/api/workload"
+	"github.com/cellactor/cellactor/internal/kube/annotation"
 )
 
-// A Fitting is a change to a machine that a pod needs before it starts. Its name
+// A SetupStep is a change to a machine that a pod needs before it starts. Its name
 // is that of the dispatch step.
-type Fitting string
+type SetupStep string
 
-// The fittings, in the order in which they are made.
+// The setup steps, in the order in which they are made.
 const (
-	Credits        Fitting = "credits"
-	SecurityGroups Fitting = "security-groups"
-	Profile        Fitting = "instance-profile"
-	Routes         Fitting = "routes"
+	Credits        SetupStep = "credits"
+	SecurityGroups SetupStep = "security-groups"
+	Profile        SetupStep = "instance-profile"
+	Routes         SetupStep = "routes"
 )
 
-// Fittings lists them all.
-var Fittings = []Fitting{Credits, SecurityGroups, Profile, Routes}
+// SetupSteps lists them all.
+var SetupSteps = []SetupStep{Credits, SecurityGroups, Profile, Routes}
 
 // A Cloud is a Provider that sells its machines.
 type Cloud interface {
 	Fitter
 	// Permit refuses what the configuration does not let a pod have.
-	Permit(wishes annotation.Settings) error
+	Permit(options annotation.Settings) error
 	// Login gives the cloud's own current login for a registry, if that is one of its.
 	Login(ctx context.Context, host string) (login authn.Basic, found bool, err error)
 	// Trouble says what holds up a machine's Fit or its end, and is zero if nothing does.
 	Trouble(machineID string) Trouble
 }
+
+// An ImageReader looks at a pod's images before a machine is bought for it.
+type ImageReader interface {
+	// Architecture gives the one architecture that all of the images have, or "" if either will do or it cannot be told.
+	Architecture(ctx context.Context, pod *corev1.Pod, secrets Secrets) string
+}
+
+// Secrets gives the values of a Secret.
+type Secrets func(context.Context, events.Key) workload.Values
 
 // A Trouble is a run of failed tries that count against nobody, so no commit has them.
 type Trouble struct {
@@ -52,7 +61,7 @@ type Trouble struct {
 type Fitter interface {
 	// Fit returns nil once the change is in effect. The caller counts an error
 	// against the pod unless it is fault.Unreachable, which throttling must be.
-	Fit(ctx context.Context, machineID string, fitting Fitting, wishes annotation.Settings) error
+	Fit(ctx context.Context, machineID string, setupStep SetupStep, options annotation.Settings) error
 	// Tag names the pod on its machine. The caller repeats it after any error,
 	// so one that cannot pass is only logged.
 	Tag(ctx context.Context, machineID string, pod *corev1.Pod) error

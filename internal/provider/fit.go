@@ -10,8 +10,8 @@ import (
 
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/annotation"
-	"github.com/cellactor/cellactor/internal/placement"
+	"github.com/cellactor/cellactor/internal/kube/annotation"
+	"github.com/cellactor/cellactor/internal/kube/placement"
 )
 
 // In each market a pod falls back through at most maxChoices types, none of them
@@ -97,7 +97,8 @@ func (c Catalog) fitEither(need Need, types []InstanceType) (fit Fit, why string
 // that a pod with no requests gets.
 func (c Catalog) Warm(instanceType string) (Choice, error) {
 	need := Need{Constraints: placement.Of(&corev1.PodSpec{Tolerations: []corev1.Toleration{{Operator: corev1.TolerationOpExists}}})}
-	if need.pattern = instanceType; instanceType == "" {
+	need.pattern = instanceType
+	if instanceType == "" {
 		need.footprint = placement.Footprint{MilliCPU: c.DefaultSize.MilliCPU, MemoryBytes: c.DefaultSize.MemoryBytes}
 	} else if _, known := c.Type(instanceType); !known {
 		return Choice{}, fmt.Errorf("there is no instance type %q; leave it out for the default", instanceType)
@@ -135,7 +136,8 @@ func (c Catalog) candidates(need Need) ([]InstanceType, error) {
 		if need.Constraints.Mentions(corev1.LabelArchStable) {
 			field = "spec.nodeSelector"
 		}
-		return nil, commands.RefuseField(field, "the pod needs the architecture %s, and no instance type that it may have here is of that", need.Architecture)
+		return nil, commands.RefuseField(field, "the pod needs the architecture %s, and no instance type that it may have here is of that",
+			need.Architecture)
 	}
 	fitting := keep(running, need.fitsIn)
 	if len(fitting) == 0 {
@@ -182,7 +184,8 @@ func (c Catalog) choices(need Need, types []InstanceType, market events.Market) 
 			break
 		}
 		choice, against := c.narrow(next.Choice, need, *next.t)
-		if why = cmp.Or(why, against); len(choice.Places) > 0 {
+		why = cmp.Or(why, against)
+		if len(choice.Places) > 0 {
 			choice.rank = rank(*next.t, choice.Places)
 			best = append(best, choice)
 		}
@@ -215,7 +218,8 @@ func (c Catalog) places(kind events.Shape, t InstanceType) []Place {
 	}
 	var places []Place
 	for _, offer := range t.Offers {
-		if shape := kind; offer.Market == kind.Market {
+		shape := kind
+		if offer.Market == kind.Market {
 			shape.Zone, shape.Subnet = offer.Zone, offer.Subnet
 			places = append(places, Place{shape, offer.HourlyPrice, cmp.Or(offer.HourlyPrice, t.highPrice())})
 		}

@@ -10,9 +10,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/annotation"
-	"github.com/cellactor/cellactor/internal/placement"
-	"github.com/cellactor/cellactor/internal/podspec"
+	"github.com/cellactor/cellactor/internal/kube/annotation"
+	"github.com/cellactor/cellactor/internal/kube/placement"
+	"github.com/cellactor/cellactor/internal/kube/podspec"
 )
 
 const gib = 1 << 30
@@ -28,10 +28,11 @@ type Need struct {
 	Constraints  placement.Constraints
 
 	footprint placement.Footprint
-	wishes
+	options
 }
 
-type wishes struct {
+// options are what the pod's annotations ask for.
+type options struct {
 	volumeGiB              int64
 	pattern                string
 	launchType             annotation.LaunchType
@@ -40,13 +41,15 @@ type wishes struct {
 
 // Key is the same for needs that are.
 func (n Need) Key() string {
-	return fmt.Sprint(n.Architecture, n.footprint, n.wishes, n.Constraints.Key)
+	return fmt.Sprint(n.Architecture, n.footprint, n.options, n.Constraints.Key)
 }
 
 // NeedOf reads an admitted pod.
 func (c Catalog) NeedOf(pod *corev1.Pod) Need {
 	asked, _ := annotation.Parse(pod.Annotations) // Admission has refused bad ones.
-	need := Need{Architecture: pod.Spec.NodeSelector[corev1.LabelArchStable], Constraints: placement.Of(&pod.Spec), footprint: placement.FootprintOf(pod)}
+	need := Need{
+		Architecture: pod.Spec.NodeSelector[corev1.LabelArchStable], Constraints: placement.Of(&pod.Spec), footprint: placement.FootprintOf(pod),
+	}
 	if c.ChoosesType {
 		need.pattern = asked.InstanceType
 	}
@@ -109,7 +112,8 @@ func (n Need) surcharge(t InstanceType) float64 {
 }
 
 func (c Catalog) diskGiB(n Need, t InstanceType, daemons placement.Footprint) int64 {
-	switch scratch := (n.footprint.StorageBytes + daemons.StorageBytes + gib - 1) / gib; {
+	scratch := (n.footprint.StorageBytes + daemons.StorageBytes + gib - 1) / gib
+	switch {
 	case !c.Cloud:
 		return 0
 	case n.volumeGiB > 0:

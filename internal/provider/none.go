@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/fault"
+	"github.com/cellactor/cellactor/internal/api/fault"
 )
 
 // None is the name of NoCells.
@@ -12,6 +12,11 @@ const None = "none"
 
 // NoCells is the Provider of a controller that runs pods on hosts alone.
 type NoCells struct{}
+
+// NoneDriver opens NoCells.
+func NoneDriver() Driver {
+	return Driver{Name: None, Help: "for hosts alone", Open: func(context.Context, Env) (Provider, error) { return NoCells{}, nil }}
+}
 
 var errNoCells = fault.New(fault.Permanent, "the provider %s has no cells", None)
 
@@ -26,7 +31,7 @@ func (NoCells) List(context.Context) ([]events.Machine, error) { return nil, nil
 // Probe implements Provider.
 func (NoCells) Probe(context.Context, string) (Fate, error) { return Fate{}, nil }
 
-// Terminate implements Provider. It is asked only about the fake cells of an
+// Terminate implements Provider. It is asked only about the ephemeral cells of an
 // earlier controller, which have gone with it.
 func (NoCells) Terminate(context.Context, string) error { return nil }
 

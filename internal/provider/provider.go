@@ -3,6 +3,7 @@ package provider
 
 import (
 	"context"
+	"time"
 
 	"github.com/cellactor/cellactor/events"
 )
@@ -42,12 +43,6 @@ type Fate struct {
 	Why string
 	// PeakMemory is the most bytes that its pods have had at a time, if the provider can see that.
 	PeakMemory int64
-}
-
-// A LogReader is a Provider that can read an agent's log from outside, until Terminate.
-type LogReader interface {
-	// AgentLog gives its end, or "". The caller then uses what the agent has sent.
-	AgentLog(machineID string) string
 }
 
 // An InstanceType is a size of machine. The amounts are what a pod can have.
@@ -92,8 +87,14 @@ type Traits struct {
 	// Cloud says that machines are bought, and that the provider is a Cloud.
 	Cloud       bool
 	DefaultSize Size
+	// SharesMachine says that all cells are parts of one machine, which is as large as the largest type.
+	SharesMachine bool
 	// Account is what its machines have as theirs.
 	Account string
+	// Settle is how long a cloud may deny that a new machine exists.
+	Settle time.Duration
+	// DefaultProfile is the cloud's instance profile for the pods that name none.
+	DefaultProfile string
 
 	NoGPUs         string
 	NoMemoryLimits string
@@ -111,5 +112,5 @@ type Traits struct {
 	Refused map[Privilege]string
 }
 
-// KeeperHasOwnMounts is the NoMountsToHost of a machine whose agent can be restarted.
-const KeeperHasOwnMounts = "the containers' keeper has mounts of its own, and none of them reaches the machine"
+// ShimHasOwnMounts is the NoMountsToHost of a machine whose agent can be restarted.
+const ShimHasOwnMounts = "the containers' shim has mounts of its own, and none of them reaches the machine"

@@ -6,14 +6,14 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cellactor/cellactor/internal/annotation"
-	"github.com/cellactor/cellactor/internal/protocol"
+	"github.com/cellactor/cellactor/internal/api/protocol"
+	"github.com/cellactor/cellactor/internal/api/workload"
+	"github.com/cellactor/cellactor/internal/engine/reactor"
+	"github.com/cellactor/cellactor/internal/kube/annotation"
 	"github.com/cellactor/cellactor/internal/provider"
-	"github.com/cellactor/cellactor/internal/reactor"
-	"github.com/cellactor/cellactor/internal/workload"
 )
 
-// The names of the steps, as the log has them. A provider.Fitting is one too.
+// The names of the steps, as the log has them. A provider.SetupStep is one too.
 const (
 	// Sandbox makes the pod's namespaces and volumes. It also shows that the
 	// cell works, while even a Never pod can still move to another.
@@ -29,18 +29,18 @@ const Timeout = 10 * time.Second
 // cloudTimeout leaves room to queue for a cloud's rate limits.
 const cloudTimeout = time.Minute
 
-// Fittings names the steps that a cloud takes for a pod, before all others.
-func Fittings(wishes annotation.Settings) []string {
-	wanted := map[provider.Fitting]bool{
+// SetupSteps names the steps that a cloud takes for a pod, before all others.
+func SetupSteps(options annotation.Settings) []string {
+	wanted := map[provider.SetupStep]bool{
 		provider.Credits:        true,
-		provider.SecurityGroups: len(wishes.SecurityGroups) > 0,
-		provider.Profile:        wishes.InstanceProfile != "",
-		provider.Routes:         len(wishes.CloudRoutes) > 0,
+		provider.SecurityGroups: len(options.SecurityGroups) > 0,
+		provider.Profile:        options.InstanceProfile != "",
+		provider.Routes:         len(options.CloudRoutes) > 0,
 	}
 	var steps []string
-	for _, fitting := range provider.Fittings {
-		if wanted[fitting] {
-			steps = append(steps, string(fitting))
+	for _, setupStep := range provider.SetupSteps {
+		if wanted[setupStep] {
+			steps = append(steps, string(setupStep))
 		}
 	}
 	return steps
@@ -48,14 +48,14 @@ func Fittings(wishes annotation.Settings) []string {
 
 // Call gives the call that carries out a step, and is safe to repeat. It reports
 // false for a step that this build does not have.
-func Call(step string, w workload.Workload, wishes annotation.Settings) (reactor.Call, bool) {
-	switch fitting := provider.Fitting(step); {
+func Call(step string, w workload.Workload, options annotation.Settings) (reactor.Call, bool) {
+	switch setupStep := provider.SetupStep(step); {
 	case step == Sandbox:
 		return reactor.Call{Message: protocol.Prepare{Workload: w}, Timeout: Timeout}, true
 	case step == Start:
 		return reactor.Call{Message: protocol.Start{Workload: w}, Timeout: Timeout}, true
-	case slices.Contains(provider.Fittings, fitting):
-		return reactor.Call{Message: protocol.FitMachine{ID: w.Claim.Node, Fitting: fitting, Wishes: wishes}, Timeout: cloudTimeout}, true
+	case slices.Contains(provider.SetupSteps, setupStep):
+		return reactor.Call{Message: protocol.FitMachine{ID: w.Claim.Node, SetupStep: setupStep, Options: options}, Timeout: cloudTimeout}, true
 	}
 	return reactor.Call{}, false
 }

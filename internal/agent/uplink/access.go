@@ -7,11 +7,11 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/cellactor/cellactor/internal/protocol"
-	"github.com/cellactor/cellactor/internal/reactor"
-	"github.com/cellactor/cellactor/internal/session"
-	"github.com/cellactor/cellactor/internal/wire"
-	"github.com/cellactor/cellactor/internal/workload"
+	"github.com/cellactor/cellactor/internal/api/agentrpc"
+	"github.com/cellactor/cellactor/internal/api/protocol"
+	"github.com/cellactor/cellactor/internal/api/session"
+	"github.com/cellactor/cellactor/internal/api/workload"
+	"github.com/cellactor/cellactor/internal/engine/reactor"
 )
 
 const (
@@ -25,12 +25,12 @@ var errNoAccess = errors.New("the cell is fake, and runs no container")
 // onMessage keeps users' sessions out of the agent's mailbox: they may block,
 // and may carry secrets.
 func (u *Uplink) onMessage(c *cell, msg *nats.Msg) {
-	if wire.IsSessionIO(msg.Subject) {
+	if agentrpc.IsSessionIO(msg.Subject) {
 		go func() { _ = msg.Respond(c.serveSession(msg.Data).Encode()) }() // The user repeats what gets no answer.
 		return
 	}
-	reply := wire.Replier(msg)
-	message, err := wire.Decode(msg)
+	reply := agentrpc.Replier(msg)
+	message, err := agentrpc.Decode(msg)
 	if err == nil && message.To() != protocol.Agent(c.config.Node) {
 		err = errors.New("the message is for " + message.To().String())
 	}
@@ -41,19 +41,19 @@ func (u *Uplink) onMessage(c *cell, msg *nats.Msg) {
 	access, hasAccess := c.config.Runtime.(workload.Access)
 	toAgent := func() { u.system.Send(reactor.Request{Message: message, Reply: reply}) }
 	switch m := message.(type) {
-	case wire.OpenSession:
+	case agentrpc.OpenSession:
 		if !hasAccess {
 			reply(nil, errNoAccess)
 			return
 		}
-		reply(nil, c.hub.Open(m.Session, m.Claim, m.Spec))
-	case wire.Measure:
+		reply(nil, c.sessions.Open(m.Session, m.Claim, m.Spec))
+	case agentrpc.Measure:
 		if !hasAccess {
 			reply(nil, errNoAccess)
 			return
 		}
 		go within(usageTimeout, func(ctx context.Context) { reply(access.Usage(ctx, m.Claim)) })
-	case wire.MeasureNode:
+	case agentrpc.MeasureNode:
 		meter, hasMeter := c.config.Runtime.(workload.Meter)
 		if !hasMeter {
 			reply(nil, errNoAccess)
@@ -69,7 +69,7 @@ func (u *Uplink) onMessage(c *cell, msg *nats.Msg) {
 			return
 		}
 		go within(lingerFor, func(ctx context.Context) {
-			c.hub.Linger(ctx, m.Claim)
+			c.sessions.Linger(ctx, m.Claim)
 			toAgent()
 		})
 	default:
@@ -79,13 +79,13 @@ func (u *Uplink) onMessage(c *cell, msg *nats.Msg) {
 
 func (c *cell) serveSession(body []byte) session.Response {
 	request, err := session.DecodeRequest(body)
-	if c.hub == nil {
+	if c.sessions == nil {
 		err = errNoAccess
 	}
 	if err != nil {
 		return session.Response{{Kind: session.Failure, Data: []byte(err.Error())}}
 	}
-	return c.hub.Serve(request)
+	return c.sessions.Serve(request)
 }
 
 func within(timeout time.Duration, do func(context.Context)) {

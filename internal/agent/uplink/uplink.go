@@ -6,40 +6,43 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"maps"
+	"path/filepath"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/actors"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/agent"
-	"github.com/cellactor/cellactor/internal/agent/hub"
-	"github.com/cellactor/cellactor/internal/backoff"
-	"github.com/cellactor/cellactor/internal/fault"
-	"github.com/cellactor/cellactor/internal/output"
-	"github.com/cellactor/cellactor/internal/protocol"
-	"github.com/cellactor/cellactor/internal/reactor"
-	"github.com/cellactor/cellactor/internal/roam"
-	"github.com/cellactor/cellactor/internal/wire"
-	"github.com/cellactor/cellactor/internal/workload"
+	"github.com/cellactor/cellactor/internal/agent/sessions"
+	"github.com/cellactor/cellactor/internal/api/agentrpc"
+	"github.com/cellactor/cellactor/internal/api/fault"
+	"github.com/cellactor/cellactor/internal/api/output"
+	"github.com/cellactor/cellactor/internal/api/protocol"
+	"github.com/cellactor/cellactor/internal/api/workload"
+	"github.com/cellactor/cellactor/internal/engine/backoff"
+	"github.com/cellactor/cellactor/internal/engine/reactor"
+	"github.com/cellactor/cellactor/internal/system/failover"
+	"github.com/cellactor/cellactor/internal/system/program"
 )
 
 const (
 	outputTimeout = 10 * time.Second
-	// roamAfter outlasts a takeover, after which all agents would otherwise log in at once.
-	roamAfter = 5 * time.Second
+	// failOverAfter outlasts a takeover, after which all agents would otherwise log in at once.
+	failOverAfter = 5 * time.Second
 )
 
 // An Uplink connects agents to the controller. It is the workload.Observer of
 // their runtimes.
 type Uplink struct {
-	conn    *nats.Conn
-	system  *actors.System
-	witness witness
-	watch   roam.Watch
+	conn   *nats.Conn
+	system *actors.System
+	sent   sentDiagnostics
+	watch  failover.Watch
 
 	mu    sync.Mutex
 	cells map[string]*cell
@@ -50,37 +53,76 @@ type Uplink struct {
 
 type cell struct {
 	config agent.Config
-	// hub is nil for a fake cell.
-	hub *hub.Hub
+	// sessions is nil for a fake cell.
+	sessions *sessions.Sessions
 	// statuses has each pod's last, for a real cell's agent that is restarted.
 	statuses []agent.StatusChanged
 	heard    time.Time
 }
 
 // New makes an uplink with no agents. The connection's inbox prefix must be one
-// that the controller answers: wire.Inbox or wire.SharedInbox.
+// that the controller answers: agentrpc.Inbox or agentrpc.SharedInbox.
 func New(conn *nats.Conn, log *slog.Logger) *Uplink {
-	u := &Uplink{conn: conn, watch: roam.Watch{Conn: conn, After: roamAfter}, cells: map[string]*cell{}}
+	u := &Uplink{conn: conn, watch: failover.Watch{Conn: conn, After: failOverAfter}, cells: map[string]*cell{}}
 	u.connected, u.disconnect = context.WithCancel(context.Background())
 	conn.SetDisconnectErrHandler(u.onDisconnect)
 	u.system = actors.New(actors.Config{Kinds: []events.Kind{protocol.KindAgent}, New: u.newAgent, Outside: u.carry, Log: log})
 	return u
 }
 
-// Add starts a real cell's agent. It listens before it sends its first heartbeat.
-func (u *Uplink) Add(config agent.Config) error {
-	if err := u.listen(config.Node); err != nil {
-		return err
-	}
-	u.enter(config)
-	u.system.Spawn(protocol.Agent(config.Node))
-	return nil
+// A Node is what differs between the agents of hosts and of each provider's cells.
+type Node struct {
+	// Dir holds KeyFile and LedgerFile.
+	Dir        string
+	Controller Remote
+	// Agent needs its Heartbeat, and in its Info the capacity and any address. Start fills in the rest.
+	Agent agent.Config
+	// Runtime gives what runs the containers, and reports on them to the observer.
+	Runtime     func(workload.Observer) (workload.Runtime, error)
+	Diagnostics Diagnostics
+	Log         *slog.Logger
 }
 
-// listen takes a wildcard for the node too.
-func (u *Uplink) listen(node string) error {
-	_, err := u.conn.Subscribe(wire.Subject(node, wire.ToAgent, "*"), func(msg *nats.Msg) {
-		if c := u.cell(wire.NodeOf(msg.Subject)); c != nil {
+// The files that an agent keeps in its directory.
+const (
+	KeyFile    = "agent.nk"
+	LedgerFile = "ledger.json"
+)
+
+// Start assembles a node's agent, which runs until Close. It does not wait for the controller.
+func Start(node Node) (*Uplink, error) {
+	conn, err := Dial(filepath.Join(node.Dir, KeyFile), node.Controller, node.Log)
+	if err != nil {
+		return nil, err
+	}
+	u := New(conn, node.Log)
+	u.sent.Diagnostics = node.Diagnostics
+	config := node.Agent
+	config.Node, config.Disk = node.Controller.Node, agent.File(filepath.Join(node.Dir, LedgerFile))
+	config.Info.Architecture, config.Info.AgentVersion = runtime.GOARCH, program.Version()
+	config.Runtime, err = node.Runtime(u)
+	if err == nil {
+		err = u.Listen(config.Node)
+	}
+	if err != nil {
+		u.Close()
+		return nil, err
+	}
+	u.Add(config)
+	node.Log.Info("the agent is running", "node", config.Node)
+	return u, nil
+}
+
+// Add starts an agent, which sends its first heartbeat at once. Listen must come first.
+func (u *Uplink) Add(config agent.Config) {
+	u.Adopt(config)
+	u.system.Spawn(protocol.Agent(config.Node))
+}
+
+// Listen subscribes to the controller's messages for a node, or with "*" for all.
+func (u *Uplink) Listen(node string) error {
+	_, err := u.conn.Subscribe(agentrpc.Subject(node, agentrpc.ToAgent, "*"), func(msg *nats.Msg) {
+		if c := u.cell(agentrpc.NodeOf(msg.Subject)); c != nil {
 			u.onMessage(c, msg)
 		}
 	})
@@ -90,10 +132,11 @@ func (u *Uplink) listen(node string) error {
 	return nil
 }
 
-func (u *Uplink) enter(config agent.Config) {
+// Adopt is Add for an agent that starts only when a message comes for it.
+func (u *Uplink) Adopt(config agent.Config) {
 	c := &cell{config: config}
 	if access, has := config.Runtime.(workload.Access); has {
-		c.hub = hub.New(access)
+		c.sessions = sessions.New(access)
 	}
 	u.mu.Lock()
 	defer u.mu.Unlock()
@@ -138,8 +181,18 @@ func (u *Uplink) noteHeard(node string) {
 	}
 }
 
-// Stop stops every agent, and leaves the connection open.
-func (u *Uplink) Stop() { u.system.Stop() }
+// Nodes names those that have an agent here.
+func (u *Uplink) Nodes() []string {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	return slices.Collect(maps.Keys(u.cells))
+}
+
+// Close stops every agent, and closes the connection.
+func (u *Uplink) Close() {
+	u.system.Stop()
+	u.conn.Close()
+}
 
 func (u *Uplink) newAgent(address reactor.Address, env reactor.Env) reactor.Reactor {
 	u.mu.Lock()
@@ -169,7 +222,7 @@ func (u *Uplink) carry(ctx context.Context, request reactor.Request) (reactor.Re
 			if beat, isBeat := request.Message.(protocol.Heartbeat); isBeat {
 				return u.beat(ctx, beat)
 			}
-			_, err := wire.Request(ctx, u.conn, node, wire.FromAgent, request.Message)
+			_, err := agentrpc.Request(ctx, u.conn, node, agentrpc.FromAgent, request.Message)
 			return err
 		})
 	}
@@ -181,7 +234,7 @@ func (u *Uplink) carry(ctx context.Context, request reactor.Request) (reactor.Re
 }
 
 // Status implements workload.Observer.
-func (u *Uplink) Status(claim events.Claim, status corev1.PodStatus) {
+func (u *Uplink) Status(claim events.Claim, status workload.Status) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	if c := u.cells[claim.Node]; c != nil {
@@ -196,7 +249,7 @@ func (u *Uplink) Status(claim events.Claim, status corev1.PodStatus) {
 // Output implements workload.Observer.
 func (u *Uplink) Output(ctx context.Context, claim events.Claim, chunk output.Chunk) error {
 	return u.insist(ctx, claim.Node, outputTimeout, func(ctx context.Context) error {
-		_, err := wire.Request(ctx, u.conn, claim.Node, wire.FromAgent, wire.Output{Claim: claim, Chunk: chunk})
+		_, err := agentrpc.Request(ctx, u.conn, claim.Node, agentrpc.FromAgent, agentrpc.Output{Claim: claim, Chunk: chunk})
 		return err
 	})
 }
@@ -204,11 +257,11 @@ func (u *Uplink) Output(ctx context.Context, claim events.Claim, chunk output.Ch
 // Values implements workload.Observer. It goes past the actors, whose mailboxes
 // must never hold a secret.
 func (u *Uplink) Values(ctx context.Context, claim events.Claim, key events.Key, known uint64) (workload.Values, error) {
-	request := wire.Fetch{Claim: claim, Kind: key.Kind, Name: key.Name, Known: known}
+	request := agentrpc.Fetch{Claim: claim, Kind: key.Kind, Name: key.Name, Known: known}
 	for {
 		var values workload.Values
-		err := u.insist(ctx, claim.Node, 2*wire.FetchHeldFor, func(ctx context.Context) (err error) {
-			values, err = wire.RequestValues(ctx, u.conn, request)
+		err := u.insist(ctx, claim.Node, 2*agentrpc.FetchHeldFor, func(ctx context.Context) (err error) {
+			values, err = agentrpc.RequestValues(ctx, u.conn, request)
 			return err
 		})
 		if err != nil || values.Revision != known {
@@ -222,7 +275,8 @@ func (u *Uplink) insist(ctx context.Context, node string, timeout time.Duration,
 	for try := 1; ; try++ {
 		once, cancel := context.WithTimeout(ctx, timeout)
 		err := u.whileConnected(once, request)
-		if cancel(); err == nil {
+		cancel()
+		if err == nil {
 			return nil
 		}
 		if !backoff.Sleep(ctx, backoff.Quick.Delay(try, node)) {

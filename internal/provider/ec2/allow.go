@@ -8,7 +8,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
 
 	"github.com/cellactor/cellactor/commands"
-	"github.com/cellactor/cellactor/internal/annotation"
+	"github.com/cellactor/cellactor/internal/kube/annotation"
 )
 
 // maxGroups is the most that AWS raises its quota for one interface to.
@@ -16,19 +16,19 @@ const maxGroups = 16
 
 // Permit implements provider.Cloud. Without it any pod's author could take any
 // role, open any port and draw any traffic.
-func (p *Provider) Permit(wishes annotation.Settings) error {
-	if profile := wishes.InstanceProfile; profile != "" {
+func (p *Provider) Permit(options annotation.Settings) error {
+	if profile := options.InstanceProfile; profile != "" {
 		same := func(allowed string) bool { return p.profileName(allowed) == p.profileName(profile) }
 		if !same(p.InstanceProfile) && !slices.ContainsFunc(p.Allow.InstanceProfiles, same) {
 			return forbid("instance-profile", profile, "instanceProfiles")
 		}
 	}
-	for _, group := range wishes.SecurityGroups {
+	for _, group := range options.SecurityGroups {
 		if !slices.Contains(p.SecurityGroups, group) && !slices.Contains(p.Allow.SecurityGroups, group) {
 			return forbid("security-groups", group, "securityGroups")
 		}
 	}
-	count := len(union(p.SecurityGroups, wishes.SecurityGroups))
+	count := len(union(p.SecurityGroups, options.SecurityGroups))
 	if len(p.SecurityGroups) == 0 {
 		count++ // The VPC's default one.
 	}
@@ -36,7 +36,7 @@ func (p *Provider) Permit(wishes annotation.Settings) error {
 		return commands.RefuseField("metadata.annotations[cellactor/security-groups]",
 			"with those of every cell that makes %d groups, and EC2 takes no more than %d", count, maxGroups)
 	}
-	for _, route := range wishes.CloudRoutes {
+	for _, route := range options.CloudRoutes {
 		covers := func(text string) bool {
 			allowed, err := netip.ParsePrefix(text)
 			return err == nil && allowed.Bits() <= route.Bits() && allowed.Contains(route.Addr())

@@ -18,8 +18,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ssm"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 
-	"github.com/cellactor/cellactor/internal/backoff"
-	"github.com/cellactor/cellactor/internal/fault"
+	"github.com/cellactor/cellactor/internal/api/fault"
+	"github.com/cellactor/cellactor/internal/engine/backoff"
 )
 
 // api has the SDK's clients. Every request waits for its own action's bucket, so
@@ -44,7 +44,7 @@ func newAPI(sdk aws.Config, pullRole string) api {
 			o.Retryables = []retry.IsErrorRetryable{retry.RetryableErrorCode{Codes: retry.DefaultThrottleErrorCodes}}
 		})
 	}
-	sdk.APIOptions = append(slices.Clip(sdk.APIOptions), (&pacer{}).install)
+	sdk.APIOptions = append(slices.Clip(sdk.APIOptions), (&pacer{turnstiles: map[string]*turnstile{}}).install)
 	a := api{
 		ec2: ec2.NewFromConfig(sdk), ssm: ssm.NewFromConfig(sdk), sts: sts.NewFromConfig(sdk),
 		iam: iam.NewFromConfig(sdk), quotas: servicequotas.NewFromConfig(sdk),

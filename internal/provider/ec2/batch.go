@@ -21,11 +21,11 @@ type batcher[T any] struct {
 	call func(ctx context.Context, ids []string) (map[string]answer[T], error)
 
 	mu      sync.Mutex
-	queue   []question[T]
+	queue   []lookup[T]
 	running bool
 }
 
-type question[T any] struct {
+type lookup[T any] struct {
 	ctx    context.Context
 	id     string
 	answer chan answer[T]
@@ -37,9 +37,10 @@ type answer[T any] struct {
 }
 
 func (b *batcher[T]) ask(ctx context.Context, id string) (T, error) {
-	q := question[T]{ctx, id, make(chan answer[T], 1)}
+	q := lookup[T]{ctx, id, make(chan answer[T], 1)}
 	b.mu.Lock()
-	if b.queue = append(b.queue, q); !b.running {
+	b.queue = append(b.queue, q)
+	if !b.running {
 		b.running = true
 		go b.drain()
 	}
@@ -69,10 +70,10 @@ func (b *batcher[T]) drain() {
 	}
 }
 
-func (b *batcher[T]) take() []question[T] {
+func (b *batcher[T]) take() []lookup[T] {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.queue = slices.DeleteFunc(b.queue, func(q question[T]) bool { return q.ctx.Err() != nil })
+	b.queue = slices.DeleteFunc(b.queue, func(q lookup[T]) bool { return q.ctx.Err() != nil })
 	batch := slices.Clone(b.queue[:min(len(b.queue), b.limit)])
 	b.queue, b.running = slices.Delete(b.queue, 0, len(batch)), len(batch) > 0
 	return batch

@@ -11,16 +11,17 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/manifest"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
+	"github.com/cellactor/cellactor/internal/kube/manifest"
 	"github.com/cellactor/cellactor/internal/provider"
 	"github.com/cellactor/cellactor/internal/provider/ec2"
 	"github.com/cellactor/cellactor/internal/provider/ec2/ec2test"
-	"github.com/cellactor/cellactor/internal/testbed"
 )
 
 func podOf(t testing.TB, annotations, spec string) *corev1.Pod {
 	t.Helper()
-	pods, err := manifest.Pods(fmt.Appendf(nil, "{apiVersion: v1, kind: Pod, metadata: {name: p, annotations: {%s}}, spec: {%s}}", annotations, spec))
+	pods, err := manifest.Pods(fmt.Appendf(nil, "{apiVersion: v1, kind: Pod, metadata: {name: p, annotations: {%s}}, spec: {%s}}",
+		annotations, spec))
 	testbed.Must(t, err)
 	_, err = manifest.Admit(pods[0].Pod, provider.Traits{Cloud: true, ChoosesType: true})
 	testbed.Must(t, err)
@@ -71,10 +72,13 @@ func TestAPodGetsTheCheapestTypeThatFits(t *testing.T) {
 		{"bare metal only by name", "", asking("cpu: 100"), "no instance type fits the pod's requests of 100 CPU"},
 		{"a baseline that is too low", "cellactor/instance-type: t3.small", asking("cpu: 1"), "only 400m CPU without cellactor/sustained-cpu"},
 		{"no such type", "cellactor/instance-type: z9.tiny", asking(""), `no instance type matches "z9.tiny"`},
-		{"two architectures", "cellactor/instance-type: c6i.*", "nodeSelector: {kubernetes.io/arch: arm64}, " + asking(""), "spec.nodeSelector: "},
+		{
+			"two architectures", "cellactor/instance-type: c6i.*", "nodeSelector: {kubernetes.io/arch: arm64}, " + asking(""), "spec.nodeSelector: ",
+		},
 		{"too large a disk", "", asking("ephemeral-storage: 64Ti"), "the largest has 65536"},
 	} {
-		if got := firstChoice(catalog, podOf(t, c.annotations, c.spec)); got != c.want && (!strings.Contains(got, ": ") || !strings.Contains(got, c.want)) {
+		if got := firstChoice(catalog, podOf(t, c.annotations, c.spec)); got != c.want &&
+			(!strings.Contains(got, ": ") || !strings.Contains(got, c.want)) {
 			t.Errorf("%s: got %s, want %s", c.why, got, c.want)
 		}
 	}

@@ -55,7 +55,8 @@ func (p *Provider) checkSubnets(ctx context.Context, maxCells int) provider.Chec
 		room += int(subnet.FreeAddresses) / 2
 		if problem := wayOut(subnet, tablesOf(tables, []string{subnet.ID})); problem != "" {
 			check.Problem = subnet.ID + " " + problem
-			check.Fix = "cells fetch runc from Amazon Linux's repository, and images from their registries; give it a NAT gateway, public addresses or endpoints"
+			check.Fix = "cells fetch runc from Amazon Linux's repository, and images from their registries; " +
+				"give it a NAT gateway, public addresses or endpoints"
 			return check
 		}
 	}
@@ -64,7 +65,8 @@ func (p *Provider) checkSubnets(ctx context.Context, maxCells int) provider.Chec
 		check.Found += "; with no NAT gateway, a private-ip-only pod needs VPC endpoints"
 	}
 	if room < maxCells {
-		check.Problem, check.Fatal = fmt.Sprintf("they have addresses for %d cells, at two each, and limits.maxCells is %d", room, maxCells), room == 0
+		check.Problem = fmt.Sprintf("they have addresses for %d cells, at two each, and limits.maxCells is %d", room, maxCells)
+		check.Fatal = room == 0
 	}
 	return check
 }
@@ -149,7 +151,8 @@ func (p *Provider) checkQuotas(ctx context.Context, maxCells int) provider.Check
 		vCPUs := int(aws.ToFloat64(result.Quota.Value))
 		found = append(found, fmt.Sprintf("%d %s", vCPUs, quota.of))
 		if i == 0 && vCPUs < leastVCPUs*maxCells {
-			check.Problem = fmt.Sprintf("%d on-demand vCPUs are enough for %d small cells, and limits.maxCells is %d", vCPUs, vCPUs/leastVCPUs, maxCells)
+			check.Problem = fmt.Sprintf("%d on-demand vCPUs are enough for %d small cells, and limits.maxCells is %d",
+				vCPUs, vCPUs/leastVCPUs, maxCells)
 			check.Fix, check.Fatal = "further pods will wait; raise "+quota.code+" in Service Quotas", vCPUs < leastVCPUs
 		}
 	}

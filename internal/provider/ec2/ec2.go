@@ -15,7 +15,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 	"golang.org/x/time/rate"
 
-	"github.com/cellactor/cellactor/internal/config"
+	"github.com/cellactor/cellactor/internal/api/workload"
 	"github.com/cellactor/cellactor/internal/provider"
 	"github.com/cellactor/cellactor/internal/provider/ec2/identity"
 )
@@ -30,12 +30,13 @@ const defaultRegion = "us-east-1"
 
 // Options configure a Provider.
 type Options struct {
-	config.EC2
+	Config
 	// ClusterID tags the instances, and no others are touched.
 	ClusterID string
 	// CacheFile, if set, keeps the types and prices from one start to the next.
-	CacheFile string
-	Agents    Agents
+	CacheFile  string
+	Agents     Agents
+	Registries workload.Registries
 	// CA is the PEM by which cells verify the controller.
 	CA                    []byte
 	Heartbeat, JoinWithin time.Duration
@@ -54,6 +55,9 @@ type Provider struct {
 	survey   atomic.Pointer[survey]
 	roster   roster
 	logins   logins
+	// stopServing is nil unless the controller serves the agents.
+	stopServing func()
+	inspections inspections
 
 	// instanceBucket follows EC2's limit on instances launched.
 	instanceBucket  *rate.Limiter
@@ -80,7 +84,8 @@ func Open(ctx context.Context, options Options) (*Provider, error) {
 		return p, p.Refresh(ctx)
 	}
 	// Whoever has just granted the permission for prices restarts to get them.
-	if p.survey.Store(cached); cached.lacksPrices() {
+	p.survey.Store(cached)
+	if cached.lacksPrices() {
 		if err := p.Refresh(ctx); err != nil {
 			p.Log.Warn("the instance types and prices could not be refreshed, so the cached ones stand", "error", err)
 		}
@@ -100,6 +105,7 @@ func connect(ctx context.Context, options Options) (*Provider, error) {
 	p.standardCredits = batcher[struct{}]{limit: maxBatch, call: p.setStandardCredits}
 	p.associations = batcher[bool]{limit: maxFilterValues, call: p.describeAssociations}
 	p.warnings.Interval = warnEvery
+	p.inspections = newInspections(options.Registries)
 
 	who, err := p.api.sts.GetCallerIdentity(ctx, &sts.GetCallerIdentityInput{})
 	if err != nil {
@@ -113,7 +119,8 @@ func sdkConfig(ctx context.Context, options Options) (aws.Config, error) {
 	if options.SDK != nil {
 		return options.SDK.Copy(), nil
 	}
-	sdk, err := sdkconfig.LoadDefaultConfig(ctx, sdkconfig.WithRegion(options.Region), sdkconfig.WithEC2IMDSRegion(), sdkconfig.WithDefaultRegion(defaultRegion))
+	sdk, err := sdkconfig.LoadDefaultConfig(ctx, sdkconfig.WithRegion(options.Region),
+		sdkconfig.WithEC2IMDSRegion(), sdkconfig.WithDefaultRegion(defaultRegion))
 	if err != nil { // The SDK takes a machine with no metadata service for an error. Any other comes again.
 		return sdkconfig.LoadDefaultConfig(ctx, sdkconfig.WithRegion(options.Region), sdkconfig.WithDefaultRegion(defaultRegion))
 	}
@@ -124,9 +131,11 @@ func sdkConfig(ctx context.Context, options Options) (aws.Config, error) {
 func (p *Provider) Traits() provider.Traits {
 	size := p.DefaultSize
 	return provider.Traits{
-		Name: Name, ChoosesType: true, Cloud: true, Account: p.account(),
-		DefaultSize:    provider.Size{MilliCPU: size.CPU.MilliValue(), MemoryBytes: size.Memory.Value(), DiskGiB: (size.Disk.Value() + gib - 1) / gib},
-		NoMountsToHost: "the containers' keeper has mounts of its own, and none of them reaches the instance",
+		Name: Name, ChoosesType: true, Cloud: true, Account: p.account(), Settle: Settle, DefaultProfile: p.InstanceProfile,
+		DefaultSize: provider.Size{
+			MilliCPU: size.CPU.MilliValue(), MemoryBytes: size.Memory.Value(), DiskGiB: (size.Disk.Value() + gib - 1) / gib,
+		},
+		NoMountsToHost: "the containers' shim has mounts of its own, and none of them reaches the instance",
 	}
 }
 

@@ -19,7 +19,8 @@ import (
 // ecrHost must match the whole host, or a token would go to whoever owns a
 // lookalike. The region's form keeps out S3's bucket names, which end alike.
 var ecrHost = regexp.MustCompile(`^\d{12}\.dkr(?:` +
-	`\.ecr(?:-fips)?\.` + regionForm + `\.(?:amazonaws\.com|amazonaws\.com\.cn|amazonaws\.eu|c2s\.ic\.gov|sc2s\.sgov\.gov|cloud\.adc-e\.uk|csp\.hci\.ic\.gov)|` +
+	`\.ecr(?:-fips)?\.` + regionForm + `\.(?:amazonaws\.com|amazonaws\.com\.cn|amazonaws\.eu|` +
+	`c2s\.ic\.gov|sc2s\.sgov\.gov|cloud\.adc-e\.uk|csp\.hci\.ic\.gov)|` +
 	`-ecr(?:-fips)?\.` + regionForm + `\.(?:on\.aws|on\.amazonwebservices\.com\.cn))$`)
 
 const regionForm = `([a-z]{2,4}(?:-[a-z]+)+-\d{1,2})`

@@ -5,9 +5,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cellactor/cellactor/internal/fault"
+	"github.com/cellactor/cellactor/internal/api/fault"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
 	"github.com/cellactor/cellactor/internal/provider/ec2/ec2test"
-	"github.com/cellactor/cellactor/internal/testbed"
 )
 
 func TestATokenGoesOnlyToECR(t *testing.T) {
@@ -20,11 +20,13 @@ func TestATokenGoesOnlyToECR(t *testing.T) {
 		"123456789012.dkr-ecr.ap-south-1.on.aws":                  "ap-south-1",
 		"123456789012.dkr.ecr.eu-west-1.example-notamazonaws.com": "", "123456789012.dkr.ecr.eu-west-1.amazonaws.com.example.com": "",
 		"evil.123456789012.dkr.ecr.eu-west-1.amazonaws.com": "", "123456789012.dkr.ecr.s3.amazonaws.com": "",
-		"123456789012.dkr.ecr.s3-us-west-2.amazonaws.com": "", "123456789012.dkr.ecr.eu-west-1.amazonaws.com:8443": "", "public.ecr.aws": "", "docker.io": "",
+		"123456789012.dkr.ecr.s3-us-west-2.amazonaws.com": "", "123456789012.dkr.ecr.eu-west-1.amazonaws.com:8443": "",
+		"public.ecr.aws": "", "docker.io": "",
 	} {
 		_, found, err := p.Login(t.Context(), host)
 		testbed.Must(t, err)
-		if equal(t, host, found, region != ""); found {
+		equal(t, host, found, region != "")
+		if found {
 			calls := a.Calls("ecr:GetAuthorizationToken")
 			equal(t, "the region of "+host, calls[len(calls)-1].Region, region)
 		}
@@ -53,6 +55,6 @@ func TestEveryPullGetsACurrentTokenOfThePullRole(t *testing.T) {
 		pull() // The last token outlasts a failed renewal.
 		time.Sleep(4 * time.Hour)
 		_, _, err := p.Login(a.Context(), ec2test.ECRHost)
-		wantError(a, err, fault.Passing, "no ECR token for us-east-1")
+		wantError(a, err, fault.Transient, "no ECR token for us-east-1")
 	})
 }

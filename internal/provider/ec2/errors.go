@@ -11,7 +11,7 @@ import (
 	"github.com/aws/smithy-go"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
-	"github.com/cellactor/cellactor/internal/fault"
+	"github.com/cellactor/cellactor/internal/api/fault"
 )
 
 const codeNoSuchInstance = "InvalidInstanceID.NotFound"
@@ -26,8 +26,10 @@ var (
 	}
 	// senderCodes are about the controller's credentials, clock or link, whatever it asks for.
 	senderCodes = []string{
-		"AuthFailure", "ExpiredToken", "ExpiredTokenException", "InvalidClientTokenId", "UnrecognizedClientException", "MissingAuthenticationToken",
-		"RequestExpired", "SignatureDoesNotMatch", "InvalidSignatureException", "IncompleteSignature", "RequestTimeout", "RequestTimeoutException",
+		"AuthFailure", "ExpiredToken", "ExpiredTokenException", "InvalidClientTokenId",
+		"UnrecognizedClientException", "MissingAuthenticationToken",
+		"RequestExpired", "SignatureDoesNotMatch", "InvalidSignatureException", "IncompleteSignature",
+		"RequestTimeout", "RequestTimeoutException",
 	}
 )
 
@@ -115,7 +117,7 @@ func stepError(err error) error {
 	}
 	// An agent can be ready before EC2 says that its instance runs.
 	if isRefusal(err) && codeOf(err) != "IncorrectInstanceState" {
-		return fault.New(fault.Passing, "%v", plain(err))
+		return fault.New(fault.Transient, "%v", plain(err))
 	}
 	return fault.New(fault.Unreachable, "%v", plain(err))
 }

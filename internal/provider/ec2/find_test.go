@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/cellactor/cellactor/internal/dev/testbed"
 	"github.com/cellactor/cellactor/internal/provider/ec2/ec2test"
-	"github.com/cellactor/cellactor/internal/testbed"
 )
 
 func TestFindGivesTheInstancesThatAreNoCells(t *testing.T) {
@@ -28,7 +28,8 @@ func TestFindGivesTheInstancesThatAreNoCells(t *testing.T) {
 		equal(a, "the name and the address", got.Name+" "+got.Address, "GPU box "+box.Address.String())
 		equal(a, "the capacity", fmt.Sprint(got.Capacity.Cpu(), got.Capacity.Memory(), got.Capacity.Name("nvidia.com/gpu", "")), "4 16Gi 1")
 		equal(a, "the labels", fmt.Sprint(got.Labels), fmt.Sprintf(
-			"map[node.kubernetes.io/instance-type:g4dn.xlarge topology.kubernetes.io/region:%s topology.kubernetes.io/zone:%s]", ec2test.Region, ec2test.ZoneB))
+			"map[node.kubernetes.io/instance-type:g4dn.xlarge topology.kubernetes.io/region:%s topology.kubernetes.io/zone:%s]",
+			ec2test.Region, ec2test.ZoneB))
 
 		a.FailSecondPage("ec2:DescribeInstances", 100)
 		if found, err := p.Find(a.briefly()); err == nil || len(found) > 0 {

@@ -13,11 +13,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cellactor/cellactor/commands"
-	"github.com/cellactor/cellactor/internal/annotation"
-	"github.com/cellactor/cellactor/internal/fault"
+	"github.com/cellactor/cellactor/internal/api/fault"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
+	"github.com/cellactor/cellactor/internal/kube/annotation"
 	"github.com/cellactor/cellactor/internal/provider"
 	"github.com/cellactor/cellactor/internal/provider/ec2/ec2test"
-	"github.com/cellactor/cellactor/internal/testbed"
 )
 
 var everything = annotation.Settings{
@@ -28,13 +28,15 @@ var everything = annotation.Settings{
 func TestFittingsSurviveLostRepliesAndRepeats(t *testing.T) {
 	inAccount(t, func(a *account) {
 		machine := a.launch(a.open(), small, 1)[0]
-		for _, action := range []string{"ModifyInstanceCreditSpecification", "ModifyInstanceAttribute", "AssociateIamInstanceProfile", "CreateRoute", "DeleteRoute"} {
+		for _, action := range []string{
+			"ModifyInstanceCreditSpecification", "ModifyInstanceAttribute", "AssociateIamInstanceProfile", "CreateRoute", "DeleteRoute",
+		} {
 			a.LoseReplies("ec2:"+action, 1)
 		}
-		for _, fitting := range provider.Fittings {
-			wantError(a, a.open().Fit(a.Context(), machine.ID, fitting, everything), fault.Unreachable, "")
+		for _, setupStep := range provider.SetupSteps {
+			wantError(a, a.open().Fit(a.Context(), machine.ID, setupStep, everything), fault.Unreachable, "")
 			for range 2 {
-				testbed.Must(a, a.open().Fit(a.Context(), machine.ID, fitting, everything))
+				testbed.Must(a, a.open().Fit(a.Context(), machine.ID, setupStep, everything))
 			}
 		}
 		i := a.Instance(machine.ID)
@@ -57,7 +59,7 @@ func TestSomebodyElsesRouteIsNeitherTakenNorRemoved(t *testing.T) {
 		p := a.open()
 		a.PlantRoute(ec2test.RouteTableA, "10.200.2.0/24")
 		machine := a.launch(p, small, 1)[0]
-		wantError(a, p.Fit(a.Context(), machine.ID, provider.Routes, everything), fault.Passing, "RouteAlreadyExists")
+		wantError(a, p.Fit(a.Context(), machine.ID, provider.Routes, everything), fault.Transient, "RouteAlreadyExists")
 		equal(a, "the routes of the partly done step", len(a.Routes()), 2)
 		testbed.Must(a, p.Terminate(a.Context(), machine.ID))
 		testbed.Must(a, p.RemoveRoutes(a.Context(), machine, everything.CloudRoutes))
@@ -97,8 +99,8 @@ func TestWhatIsNotThePodsFaultIsNotCountedAgainstIt(t *testing.T) {
 				cause(a)
 				p := a.open()
 				id := a.launch(p, small, 1)[0].ID
-				for _, fitting := range []provider.Fitting{provider.Credits, provider.Profile} {
-					wantError(a, p.Fit(a.briefly(), id, fitting, everything), fault.Unreachable, "")
+				for _, setupStep := range []provider.SetupStep{provider.Credits, provider.Profile} {
+					wantError(a, p.Fit(a.briefly(), id, setupStep, everything), fault.Unreachable, "")
 				}
 			})
 		})
@@ -109,11 +111,12 @@ func TestARepeatedFittingChangesNothingAgain(t *testing.T) {
 	inAccount(t, func(a *account) {
 		id := a.launch(a.open(), small, 1)[0].ID
 		for range 2 {
-			for _, fitting := range provider.Fittings {
-				testbed.Must(a, a.open().Fit(a.Context(), id, fitting, everything))
+			for _, setupStep := range provider.SetupSteps {
+				testbed.Must(a, a.open().Fit(a.Context(), id, setupStep, everything))
 			}
 		}
-		equal(a, "the changes", len(a.Calls("ec2:ModifyInstanceAttribute", "ec2:ModifyInstanceMetadataOptions", "ec2:AssociateIamInstanceProfile")), 4)
+		equal(a, "the changes", len(a.Calls("ec2:ModifyInstanceAttribute", "ec2:ModifyInstanceMetadataOptions",
+			"ec2:AssociateIamInstanceProfile")), 4)
 	})
 }
 
@@ -128,7 +131,8 @@ func TestAnUncountedErrorIsShownAndWarnedOf(t *testing.T) {
 			due := p.Trouble(id).NextTry
 			wantError(a, p.Fit(a.briefly(), id, provider.Credits, everything), fault.Unreachable, "Unavailable")
 			trouble := p.Trouble(id)
-			if trouble.Tries != try || !strings.Contains(trouble.Error, "Unavailable") || !trouble.NextTry.After(time.Now()) || try > 1 && !time.Now().Equal(due) {
+			if trouble.Tries != try || !strings.Contains(trouble.Error, "Unavailable") ||
+				!trouble.NextTry.After(time.Now()) || try > 1 && !time.Now().Equal(due) {
 				a.Errorf("try %d was due at %s, and at %s left %+v", try, due, time.Now(), trouble)
 			}
 		}
@@ -147,7 +151,7 @@ func TestATagIsNotGivenUpForWhatWillPass(t *testing.T) {
 		wantError(a, p.Tag(a.Context(), id, &corev1.Pod{}), fault.Unreachable, "does not show")
 		a.Reveal()
 		a.Cloud.Fail("ec2:CreateTags", 1, "RequestExpired")
-		wantError(a, p.Tag(a.Context(), id, &corev1.Pod{}), fault.Passing, "RequestExpired")
+		wantError(a, p.Tag(a.Context(), id, &corev1.Pod{}), fault.Transient, "RequestExpired")
 	})
 }
 
@@ -174,7 +178,8 @@ func TestANewProfileIsWaitedForAndAMissingOneIsNot(t *testing.T) {
 		machines := a.launch(p, small, 2)
 		a.Cloud.Fail("ec2:AssociateIamInstanceProfile", 6, "InvalidParameterValue")
 		testbed.Must(a, p.Fit(a.briefly(), machines[0].ID, provider.Profile, everything))
-		wantError(a, p.Fit(a.briefly(), machines[1].ID, provider.Profile, annotation.Settings{InstanceProfile: "missing"}), fault.Passing, "InvalidParameterValue")
+		wantError(a, p.Fit(a.briefly(), machines[1].ID, provider.Profile, annotation.Settings{InstanceProfile: "missing"}),
+			fault.Transient, "InvalidParameterValue")
 	})
 }
 
@@ -189,14 +194,15 @@ func TestOnlyWhatIsOnTheAllowListsIsPermitted(t *testing.T) {
 		"instance-profile=arn:aws:iam::999999999999:instance-profile/reader":            false,
 		"security-groups=" + ec2test.WebGroup:                                           true,
 		"security-groups=" + ec2test.WebGroup + "," + ec2test.DatabaseGroup:             false,
-		"cloud-route=10.200.0.0/16 10.200.9.9/32":                                       true, "cloud-route=10.200.0.0/15": false, "cloud-route=10.200.0.0/24 0.0.0.0/0": false,
+		"cloud-route=10.200.0.0/16 10.200.9.9/32":                                       true,
+		"cloud-route=10.200.0.0/15":                                                     false, "cloud-route=10.200.0.0/24 0.0.0.0/0": false,
 	} {
 		key, value, _ := strings.Cut(wish, "=")
-		wishes, errs := annotation.Parse(map[string]string{"cellactor/" + key: value})
+		options, errs := annotation.Parse(map[string]string{"cellactor/" + key: value})
 		testbed.Must(t, errs.ToAggregate())
-		equal(t, wish+" is forbidden", commands.CodeOf(p.Permit(wishes)) == commands.Forbidden, !allowed)
+		equal(t, wish+" is forbidden", commands.CodeOf(p.Permit(options)) == commands.Forbidden, !allowed)
 		if !allowed {
-			wantError(t, p.Fit(t.Context(), id, provider.Credits, wishes), fault.Permanent, "ec2.allow.")
+			wantError(t, p.Fit(t.Context(), id, provider.Credits, options), fault.Permanent, "ec2.allow.")
 		}
 	}
 }

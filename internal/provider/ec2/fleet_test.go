@@ -14,26 +14,23 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/cellactor/cellactor/actors"
-	"github.com/cellactor/cellactor/actors/daemonset"
 	"github.com/cellactor/cellactor/actors/dispenser"
 	"github.com/cellactor/cellactor/actors/healthcheck"
 	"github.com/cellactor/cellactor/actors/launch"
 	"github.com/cellactor/cellactor/actors/node"
 	"github.com/cellactor/cellactor/actors/pod"
-	"github.com/cellactor/cellactor/actors/roster"
-	"github.com/cellactor/cellactor/actors/values"
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/eventlog"
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/fleet"
-	"github.com/cellactor/cellactor/internal/protocol"
+	"github.com/cellactor/cellactor/internal/api/protocol"
+	"github.com/cellactor/cellactor/internal/control/readmodel"
+	"github.com/cellactor/cellactor/internal/control/registry"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
+	"github.com/cellactor/cellactor/internal/engine/entity"
+	"github.com/cellactor/cellactor/internal/engine/reactor"
 	"github.com/cellactor/cellactor/internal/provider"
 	"github.com/cellactor/cellactor/internal/provider/ec2"
 	"github.com/cellactor/cellactor/internal/provider/ec2/ec2test"
-	"github.com/cellactor/cellactor/internal/reactor"
-	"github.com/cellactor/cellactor/internal/shell"
-	"github.com/cellactor/cellactor/internal/testbed"
-	"github.com/cellactor/cellactor/internal/view"
 )
 
 // A cluster is the controller's real actors, over a log in memory and the real
@@ -42,7 +39,7 @@ type cluster struct {
 	*account
 	provider *ec2.Provider
 	system   *actors.System
-	store    view.Store
+	store    readmodel.Store
 }
 
 const (
@@ -51,38 +48,29 @@ const (
 	latency = 300 * time.Millisecond
 )
 
-func (c *cluster) Pod(fold *shell.Fold[pod.State])   { c.store.Pods.Put(fold) }
-func (c *cluster) Node(fold *shell.Fold[node.State]) { c.store.Nodes.Put(fold) }
-func (*cluster) Launch(*shell.Fold[launch.State])    {}
-func (*cluster) Values(*shell.Fold[values.State])    {}
-func (*cluster) Forget(events.Key)                   {}
-func (*cluster) Roster(*shell.Fold[roster.State])    {}
-
-func (*cluster) DaemonSet(*shell.Fold[daemonset.State]) {}
-
 func inCluster(t *testing.T, test func(*cluster)) { inClusterListing(t, 10*time.Second, test) }
 
 func inClusterListing(t *testing.T, every time.Duration, test func(*cluster)) {
 	inAccount(t, func(a *account) {
 		a.SetQuota(ec2test.StandardQuota, 10_000)
 		a.LimitRates(true)
-		c, p, log := &cluster{account: a}, a.open(), &eventlog.Memory{}
+		c, p, log := &cluster{account: a, store: readmodel.NewStore()}, a.open(), &eventlog.Memory{}
 		a.Before(func(ec2test.Call) { time.Sleep(latency) })
 		catalog := a.catalog(p)
-		f := fleet.New(fleet.Config{
+		f := registry.New(registry.Config{
 			Pod:       pod.Rules{StartDeadline: 10 * time.Minute, Cloud: true},
 			Node:      node.Rules{BootDeadline: 5 * time.Minute},
 			Launch:    launch.Rules{Deadline: 5 * time.Minute, Settle: ec2.Settle},
 			Dispenser: dispenser.Config{Catalog: func() provider.Catalog { return catalog }, MaxCells: 2000},
 			Health:    healthcheck.Config{Heartbeat: 10 * time.Second, UnknownAfter: 30 * time.Second, LostAfter: time.Minute},
 			ListEvery: every, KeepClosed: 1000,
-		}, c, a.options.Log)
+		}, c.store, a.options.Log)
 		c.provider = p
-		c.system = actors.New(actors.Config{Kinds: fleet.Kinds, New: f.New, Log: a.options.Log,
+		c.system = actors.New(actors.Config{Kinds: registry.Kinds, New: f.New, Log: a.options.Log,
 			Outside: func(ctx context.Context, request reactor.Request) (reactor.Result, error) {
 				switch request.Message.To() {
-				case shell.LogAddress:
-					return shell.ServeLog(ctx, log, request.Message)
+				case entity.LogAddress:
+					return entity.ServeLog(ctx, log, request.Message)
 				case protocol.Provider:
 					return protocol.ServeProvider(ctx, p, request.Message)
 				case protocol.Registries:
@@ -137,7 +125,7 @@ func (c *cluster) createFrom(first, count int, annotations string) {
 }
 
 func (c *cluster) podsAt(stage commands.Stage) int {
-	return len(c.store.Pods.Select(func(fold shell.Fold[pod.State]) bool { return fold.State.Stage() == stage }))
+	return len(c.store.Pods.Select(func(fold entity.Fold[pod.State]) bool { return fold.State.Stage() == stage }))
 }
 
 func (c *cluster) await(what string, holds func() bool) {
@@ -190,7 +178,8 @@ func TestAThousandAlikePodsAreLaunchedWithinThirtySimulatedSeconds(t *testing.T)
 			}
 		}
 		for _, action := range []string{
-			"CreateTags", "ModifyInstanceAttribute", "ModifyInstanceMetadataOptions", "AssociateIamInstanceProfile", "DescribeIamInstanceProfileAssociations",
+			"CreateTags", "ModifyInstanceAttribute", "ModifyInstanceMetadataOptions",
+			"AssociateIamInstanceProfile", "DescribeIamInstanceProfileAssociations",
 		} {
 			if calls := len(c.Calls("ec2:" + action)); calls > pods+pods/20 {
 				c.Errorf("%d calls of %s, where one for each pod would do", calls, action)
@@ -237,7 +226,8 @@ func TestFallbackGoesAcrossZonesThenTypesThenToOnDemand(t *testing.T) {
 		var tried []string
 		for _, call := range c.Calls("ec2:RunInstances") {
 			subnet := call.Parameters.Get("NetworkInterface.1.SubnetId")
-			tried = append(tried, call.Parameters.Get("InstanceMarketOptions.MarketType")+":"+call.Parameters.Get("InstanceType")+":"+subnet[len(subnet)-1:])
+			tried = append(tried,
+				call.Parameters.Get("InstanceMarketOptions.MarketType")+":"+call.Parameters.Get("InstanceType")+":"+subnet[len(subnet)-1:])
 		}
 		equal(c, "the tries", strings.Join(tried, " "),
 			"spot:t3a.small:a spot:t3a.small:b spot:t3a.small:c spot:t3.small:a spot:t3.small:b spot:t3.small:c :t3a.small:a")

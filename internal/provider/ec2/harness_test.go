@@ -16,12 +16,11 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/config"
-	"github.com/cellactor/cellactor/internal/fault"
+	"github.com/cellactor/cellactor/internal/api/fault"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
 	"github.com/cellactor/cellactor/internal/provider"
 	"github.com/cellactor/cellactor/internal/provider/ec2"
 	"github.com/cellactor/cellactor/internal/provider/ec2/ec2test"
-	"github.com/cellactor/cellactor/internal/testbed"
 )
 
 // An account is the stand-in, reached by the real SDK with no socket, so that the
@@ -42,15 +41,16 @@ func inAccount(t *testing.T, test func(*account)) {
 
 func newAccount(t *testing.T) *account {
 	cloud, dir := ec2test.New(), t.TempDir()
-	settings := config.Default().EC2
+	settings := ec2.DefaultConfig()
 	settings.Subnets = []string{ec2test.SubnetA, ec2test.SubnetB, ec2test.SubnetC}
 	settings.ControllerURL, settings.IdentityCertificate = "tls://10.90.255.10:4222", filepath.Join(dir, "identity.pem")
-	settings.Allow = config.EC2Allow{
-		InstanceProfiles: []string{ec2test.ReaderProfile, "missing"}, SecurityGroups: []string{ec2test.WebGroup}, Routes: []string{"10.200.0.0/16"},
+	settings.Allow = ec2.Allow{
+		InstanceProfiles: []string{ec2test.ReaderProfile, "missing"}, SecurityGroups: []string{ec2test.WebGroup},
+		Routes: []string{"10.200.0.0/16"},
 	}
 	testbed.Must(t, os.WriteFile(settings.IdentityCertificate, cloud.IdentityCertificate(), 0o600))
 	return &account{t, cloud, ec2.Options{
-		EC2: settings, ClusterID: "cluster", Agents: ec2.StubAgents("amd64", "arm64"), CA: cloud.IdentityCertificate(),
+		Config: settings, ClusterID: "cluster", Agents: ec2.StubAgents("amd64", "arm64"), CA: cloud.IdentityCertificate(),
 		Heartbeat: 3 * time.Second, JoinWithin: 5 * time.Minute, Log: slog.New(slog.DiscardHandler),
 		SDK: &aws.Config{
 			Region: ec2test.Region, BaseEndpoint: new(ec2test.InProcessURL), HTTPClient: cloud.Client(),

@@ -43,7 +43,9 @@ func (s *survey) imageFor(t instanceType) (image, bool) {
 // surveyImages uses no stock image beside a configured one, which may be the only
 // kind that the account's owner trusts.
 func (p *Provider) surveyImages(ctx context.Context, s *survey) error {
-	wanted := []image{{ID: p.Image, Architecture: "amd64"}, {ID: p.ARM64Image, Architecture: "arm64"}, {ID: p.GPUImage, Architecture: "amd64", GPU: true}}
+	wanted := []image{
+		{ID: p.Image, Architecture: "amd64"}, {ID: p.ARM64Image, Architecture: "arm64"}, {ID: p.GPUImage, Architecture: "amd64", GPU: true},
+	}
 	if p.Image == "" && p.ARM64Image == "" {
 		stock, err := p.stockImages(ctx, s)
 		if err != nil {
@@ -84,7 +86,8 @@ func (p *Provider) stockImages(ctx context.Context, s *survey) ([]image, error) 
 			case !found.GPU || !isRefusal(err):
 				return nil, fmt.Errorf("find Amazon Linux 2023, or set ec2.image: %w", plain(err))
 			case p.GPUImage == "":
-				s.Gaps = append(s.Gaps, fmt.Sprintf("there is no stock %s image with GPU drivers, so no such cell is bought; ec2.gpuImage names one: %v", architecture, plain(err)))
+				s.Gaps = append(s.Gaps, fmt.Sprintf("there is no stock %s image with GPU drivers, so no such cell is bought; "+
+					"ec2.gpuImage names one: %v", architecture, plain(err)))
 			}
 		}
 	}

@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/fault"
+	"github.com/cellactor/cellactor/internal/api/fault"
 	"github.com/cellactor/cellactor/internal/provider"
 )
 

@@ -11,13 +11,13 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/fault"
+	"github.com/cellactor/cellactor/internal/api/fault"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
 	"github.com/cellactor/cellactor/internal/provider"
 	"github.com/cellactor/cellactor/internal/provider/ec2"
 	"github.com/cellactor/cellactor/internal/provider/ec2/ec2test"
 	"github.com/cellactor/cellactor/internal/provider/ec2/identity"
 	"github.com/cellactor/cellactor/internal/provider/providertest"
-	"github.com/cellactor/cellactor/internal/testbed"
 )
 
 func TestContract(t *testing.T) {
@@ -37,14 +37,17 @@ func TestContract(t *testing.T) {
 
 func TestAnInstanceIsLaunchedSoThatItCannotOutliveItsUse(t *testing.T) {
 	inAccount(t, func(a *account) {
-		shape := events.Shape{InstanceType: "t3.small", Market: events.Spot, Zone: ec2test.ZoneB, Subnet: ec2test.SubnetB, DiskGiB: 33, PrivateOnly: true}
+		shape := events.Shape{
+			InstanceType: "t3.small", Market: events.Spot, Zone: ec2test.ZoneB, Subnet: ec2test.SubnetB, DiskGiB: 33, PrivateOnly: true,
+		}
 		machine := a.launch(a.open(), shape, 1)[0]
 		i := a.Instance(machine.ID)
 		equal(a, "the token", i.ClientToken, machine.Launch)
 		equal(a, "what a shutdown does", i.ShutdownBehavior, "terminate")
 		equal(a, "the volume", i.Volume, ec2test.Volume{ID: i.Volume.ID, Type: "gp3", GiB: 33, Encrypted: true, DeleteOnTermination: true})
 		equal(a, "the metadata service", i.Metadata, ec2test.MetadataOptions{Tokens: "required", Endpoint: "enabled", HopLimit: 1})
-		equal(a, "the place", fmt.Sprintln(i.Market, i.Subnet, i.PublicAddress, len(i.SecondaryAddresses)), fmt.Sprintln("spot", shape.Subnet, false, 1))
+		equal(a, "the place", fmt.Sprintln(i.Market, i.Subnet, i.PublicAddress, len(i.SecondaryAddresses)),
+			fmt.Sprintln("spot", shape.Subnet, false, 1))
 		for _, tags := range []map[string]string{i.Tags, i.VolumeTags, i.InterfaceTags} {
 			equal(a, "the cluster's tag", tags["cellactor/cluster"], "cluster")
 		}
@@ -82,7 +85,7 @@ func TestARepeatThatHasChangedFindsWhatTheFirstTryBought(t *testing.T) {
 		a.options.Heartbeat *= 2 // The user data is no longer the same.
 		p := a.open()
 		_, err = p.Launch(a.Context(), "id", small, 2)
-		wantError(a, err, fault.Passing, "does not list them")
+		wantError(a, err, fault.Transient, "does not list them")
 		time.Sleep(time.Minute)
 		machines, err := p.Launch(a.Context(), "id", small, 2)
 		testbed.Must(a, err)
@@ -149,7 +152,7 @@ func TestARefusedTerminationEndsWithItsInstance(t *testing.T) {
 
 		a.Deny("ec2:TerminateInstances")
 		for range 2 {
-			wantError(a, p.Terminate(a.briefly(), denied), fault.Passing, "UnauthorizedOperation")
+			wantError(a, p.Terminate(a.briefly(), denied), fault.Transient, "UnauthorizedOperation")
 			time.Sleep(2 * ec2.Settle)
 		}
 		equal(a, "the tries in trouble", p.Trouble(denied).Tries, 2)

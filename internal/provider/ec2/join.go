@@ -24,9 +24,11 @@ func (p *Provider) trustRegion() (err error) {
 	return nil
 }
 
-// Identify gives the machine whose identity document a token holds. A document can
-// be replayed, so the caller must let only one key join with it. EC2 is asked only
-// about a machine that recorded does not have.
+// IsIdentity implements provider.Identifier.
+func (*Provider) IsIdentity(token string) bool { return identity.IsToken(token) }
+
+// Identify implements provider.Identifier. An identity document can be replayed, so the caller must let only
+// one key join with it. EC2 is asked only about a machine that the log does not have.
 func (p *Provider) Identify(ctx context.Context, token string, recorded func(id string) events.Machine) (events.Machine, error) {
 	document, err := p.verifier.Verify(token)
 	if err != nil {

@@ -11,7 +11,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/fault"
+	"github.com/cellactor/cellactor/internal/api/fault"
 )
 
 // Launch implements provider.Provider. The launch's ID is the client token, and
@@ -84,11 +84,13 @@ func (p *Provider) launchRequest(id string, shape events.Shape) (*ec2.RunInstanc
 		NetworkInterfaces: []types.InstanceNetworkInterfaceSpecification{nic},
 		// The file system grows to the volume's size as the instance first boots.
 		BlockDeviceMappings: []types.BlockDeviceMapping{{DeviceName: &image.RootDevice, Ebs: &types.EbsBlockDevice{
-			VolumeSize: new(int32(max(shape.DiskGiB, image.GiB))), VolumeType: types.VolumeTypeGp3, Encrypted: new(true), DeleteOnTermination: new(true),
+			VolumeSize: new(int32(max(shape.DiskGiB, image.GiB))), VolumeType: types.VolumeTypeGp3,
+			Encrypted: new(true), DeleteOnTermination: new(true),
 		}}},
 		// One hop keeps the pod out until it is given a profile.
 		MetadataOptions: &types.InstanceMetadataOptionsRequest{
-			HttpEndpoint: types.InstanceMetadataEndpointStateEnabled, HttpTokens: types.HttpTokensStateRequired, HttpPutResponseHopLimit: new(int32(1)),
+			HttpEndpoint: types.InstanceMetadataEndpointStateEnabled, HttpTokens: types.HttpTokensStateRequired,
+			HttpPutResponseHopLimit: new(int32(1)),
 		},
 		InstanceInitiatedShutdownBehavior: types.ShutdownBehaviorTerminate,
 		TagSpecifications:                 p.launchTags(id, shape),
@@ -98,9 +100,12 @@ func (p *Provider) launchRequest(id string, shape events.Shape) (*ec2.RunInstanc
 	}
 	switch shape.Market {
 	case events.Spot:
-		request.InstanceMarketOptions = &types.InstanceMarketOptionsRequest{MarketType: types.MarketTypeSpot, SpotOptions: &types.SpotMarketOptions{
-			SpotInstanceType: types.SpotInstanceTypeOneTime, InstanceInterruptionBehavior: types.InstanceInterruptionBehaviorTerminate,
-		}}
+		request.InstanceMarketOptions = &types.InstanceMarketOptionsRequest{
+			MarketType: types.MarketTypeSpot,
+			SpotOptions: &types.SpotMarketOptions{
+				SpotInstanceType: types.SpotInstanceTypeOneTime, InstanceInterruptionBehavior: types.InstanceInterruptionBehaviorTerminate,
+			},
+		}
 	case events.Dedicated:
 		request.Placement = &types.Placement{Tenancy: types.TenancyDedicated}
 	}

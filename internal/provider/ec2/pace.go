@@ -38,16 +38,16 @@ var instances = bucket{1000, 2}
 // A limiter does not refund a reservation that has others behind it, so a crowd
 // that gave up and came back would book it ever further ahead.
 type turnstile struct {
-	front    chan struct{}
-	limiter  *rate.Limiter
-	patience time.Duration
+	front   chan struct{}
+	limiter *rate.Limiter
+	timeout time.Duration
 }
 
 func newTurnstile(action string) *turnstile {
-	limit, patience := bucket{50, 5}, maxQueueing
+	limit, timeout := bucket{50, 5}, maxQueueing
 	switch {
 	case action == "RunInstances":
-		limit, patience = bucket{5, 2}, maxLaunchQueueing
+		limit, timeout = bucket{5, 2}, maxLaunchQueueing
 	case action == "TerminateInstances":
 		limit = bucket{100, 5}
 	case action == "CreateTags":
@@ -55,11 +55,11 @@ func newTurnstile(action string) *turnstile {
 	case strings.HasPrefix(action, "Describe"):
 		limit = bucket{100, 20}
 	}
-	return &turnstile{make(chan struct{}, 1), limit.limiter(), patience}
+	return &turnstile{make(chan struct{}, 1), limit.limiter(), timeout}
 }
 
 func (t *turnstile) pass(ctx context.Context) bool {
-	ctx, cancel := context.WithTimeout(ctx, t.patience)
+	ctx, cancel := context.WithTimeout(ctx, t.timeout)
 	defer cancel()
 	select {
 	case t.front <- struct{}{}:
@@ -81,7 +81,9 @@ func (p *pacer) install(stack *middleware.Stack) error {
 	return stack.Finalize.Insert(middleware.FinalizeMiddlewareFunc("Pace", p.pace), "Retry", middleware.After)
 }
 
-func (p *pacer) pace(ctx context.Context, in middleware.FinalizeInput, next middleware.FinalizeHandler) (middleware.FinalizeOutput, middleware.Metadata, error) {
+func (p *pacer) pace(
+	ctx context.Context, in middleware.FinalizeInput, next middleware.FinalizeHandler,
+) (middleware.FinalizeOutput, middleware.Metadata, error) {
 	if !p.turnstileOf(middleware.GetOperationName(ctx)).pass(ctx) {
 		return middleware.FinalizeOutput{}, middleware.Metadata{}, errQueueTooLong
 	}
@@ -93,9 +95,6 @@ func (p *pacer) pace(ctx context.Context, in middleware.FinalizeInput, next midd
 func (p *pacer) turnstileOf(action string) *turnstile {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.turnstiles == nil {
-		p.turnstiles = map[string]*turnstile{}
-	}
 	if p.turnstiles[action] == nil {
 		p.turnstiles[action] = newTurnstile(action)
 	}

@@ -25,7 +25,8 @@ func (p *Provider) checkPermissions(ctx context.Context) provider.Check {
 	}
 	_, err := p.List(ctx)
 	if err == nil && p.usesProfiles() {
-		_, err = p.api.ec2.DescribeIamInstanceProfileAssociations(ctx, &ec2.DescribeIamInstanceProfileAssociationsInput{MaxResults: new(int32(5))})
+		_, err = p.api.ec2.DescribeIamInstanceProfileAssociations(ctx,
+			&ec2.DescribeIamInstanceProfileAssociationsInput{MaxResults: new(int32(5))})
 	}
 	if err != nil {
 		return provider.Check{Name: name, Problem: plain(err).Error(), Fix: fix, Fatal: true}
@@ -33,7 +34,9 @@ func (p *Provider) checkPermissions(ctx context.Context) provider.Check {
 	denied, err := p.denied(ctx, byResource)
 	switch {
 	case err != nil:
-		return provider.Check{Name: name, Problem: fmt.Sprintf("those to change and terminate instances could not be checked: %v", plain(err)), Fix: fix}
+		return provider.Check{
+			Name: name, Problem: fmt.Sprintf("those to change and terminate instances could not be checked: %v", plain(err)), Fix: fix,
+		}
 	case len(denied) > 0:
 		return provider.Check{Name: name, Problem: "IAM would deny " + strings.Join(denied, ", "), Fix: fix, Fatal: true}
 	}
@@ -62,8 +65,13 @@ func (p *Provider) denied(ctx context.Context, byResource map[string][]string) (
 		return nil, err
 	}
 	var entries []iamtypes.ContextEntry
-	for key, value := range map[string]string{"aws:ResourceTag/" + tagCluster: p.ClusterID, "ec2:ResourceTag/" + tagCluster: p.ClusterID, "aws:RequestedRegion": p.Region} {
-		entries = append(entries, iamtypes.ContextEntry{ContextKeyName: &key, ContextKeyType: iamtypes.ContextKeyTypeEnumString, ContextKeyValues: []string{value}})
+	conditions := map[string]string{
+		"aws:ResourceTag/" + tagCluster: p.ClusterID, "ec2:ResourceTag/" + tagCluster: p.ClusterID, "aws:RequestedRegion": p.Region,
+	}
+	for key, value := range conditions {
+		entries = append(entries, iamtypes.ContextEntry{
+			ContextKeyName: &key, ContextKeyType: iamtypes.ContextKeyTypeEnumString, ContextKeyValues: []string{value},
+		})
 	}
 	for _, resource := range slices.Sorted(maps.Keys(byResource)) {
 		result, err := p.api.iam.SimulatePrincipalPolicy(ctx, &iam.SimulatePrincipalPolicyInput{

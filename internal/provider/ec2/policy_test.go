@@ -15,10 +15,10 @@ import (
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/cellactor/cellactor/internal/dev/testbed"
 	"github.com/cellactor/cellactor/internal/provider"
 	"github.com/cellactor/cellactor/internal/provider/ec2"
 	"github.com/cellactor/cellactor/internal/provider/ec2/ec2test"
-	"github.com/cellactor/cellactor/internal/testbed"
 )
 
 // implied are the permissions that are no call of ours, with who needs them.
@@ -61,11 +61,12 @@ func (a *account) useEverything() {
 	equal(a, "the instances that the doctor bought", len(a.Instances()), 0)
 	p := a.open()
 	machine := a.launch(p, small, 1)[0]
-	for _, fitting := range provider.Fittings {
-		testbed.Must(a, p.Fit(a.Context(), machine.ID, fitting, everything))
+	for _, setupStep := range provider.SetupSteps {
+		testbed.Must(a, p.Fit(a.Context(), machine.ID, setupStep, everything))
 	}
 	testbed.Must(a, errors.Join(
-		p.Tag(a.Context(), machine.ID, &corev1.Pod{}), p.Terminate(a.Context(), machine.ID), p.RemoveRoutes(a.Context(), machine, everything.CloudRoutes)))
+		p.Tag(a.Context(), machine.ID, &corev1.Pod{}), p.Terminate(a.Context(), machine.ID),
+		p.RemoveRoutes(a.Context(), machine, everything.CloudRoutes)))
 }
 
 func filesLike(t *testing.T, pattern string) (contents [][]byte) {
@@ -106,7 +107,9 @@ func actionsInPolicies(t *testing.T) (actions []string) {
 
 func TestTheDoctorNamesWhatIsWrong(t *testing.T) {
 	for want, spoil := range map[string]func(*account){
-		"credentials: no working AWS credentials":                   func(a *account) { a.Cloud.Fail("sts:GetCallerIdentity", 1, "InvalidClientTokenId") },
+		"credentials: no working AWS credentials": func(a *account) {
+			a.Cloud.Fail("sts:GetCallerIdentity", 1, "InvalidClientTokenId")
+		},
 		"subnets, images and types: ec2.subnets":                    func(a *account) { a.options.Subnets = []string{"subnet-1"} },
 		"security groups: DescribeSecurityGroups":                   func(a *account) { a.options.Allow.SecurityGroups = []string{"sg-1"} },
 		"images: us-east-1 has no image ami-0123456789abcdef0":      func(a *account) { a.options.Image = "ami-0123456789abcdef0" },

@@ -57,17 +57,20 @@ func (p *Provider) surveyPrices(ctx context.Context, s *survey) error {
 	var failures []error
 	for market, tenancy := range map[events.Market]string{events.OnDemand: "Shared", events.Dedicated: "Dedicated"} {
 		prices, err := p.listPrices(ctx, tenancy)
-		if failures = append(failures, err); len(prices) > 0 {
+		failures = append(failures, err)
+		if len(prices) > 0 {
 			s.Prices[priceList(market, "")] = prices
 		}
 	}
 	if len(s.Prices[priceList(events.OnDemand, "")]) == 0 {
-		s.Gaps = append(s.Gaps, fmt.Sprintf("there are no on-demand prices, so pods get the smallest type that fits: %v", cmp.Or(failures[0], failures[1], errNoPrices)))
+		s.Gaps = append(s.Gaps, fmt.Sprintf("there are no on-demand prices, so pods get the smallest type that fits: %v",
+			cmp.Or(failures[0], failures[1], errNoPrices)))
 	}
 	spot, err := p.spotPrices(ctx)
 	maps.Copy(s.Prices, spot)
 	if len(s.Prices[priceList(events.Spot, s.Subnets[0].Zone)]) == 0 {
-		s.Gaps = append(s.Gaps, fmt.Sprintf("there are no spot prices, so spot pods get the smallest type that fits: %v", cmp.Or(err, errNoPrices)))
+		s.Gaps = append(s.Gaps, fmt.Sprintf("there are no spot prices, so spot pods get the smallest type that fits: %v",
+			cmp.Or(err, errNoPrices)))
 	}
 	return nil
 }
@@ -91,11 +94,13 @@ type product struct {
 func (p *Provider) listPrices(ctx context.Context, tenancy string) (map[string]float64, error) {
 	request := &pricing.GetProductsInput{ServiceCode: new("AmazonEC2"), MaxResults: new(int32(100))}
 	for field, value := range map[string]string{
-		"regionCode": p.Region, "tenancy": tenancy, "operatingSystem": "Linux", "preInstalledSw": "NA", "capacitystatus": "Used", "marketoption": "OnDemand",
+		"regionCode": p.Region, "tenancy": tenancy, "operatingSystem": "Linux", "preInstalledSw": "NA",
+		"capacitystatus": "Used", "marketoption": "OnDemand",
 	} {
 		request.Filters = append(request.Filters, pricingtypes.Filter{Type: pricingtypes.FilterTypeTermMatch, Field: &field, Value: &value})
 	}
-	entries, err := all(ctx, pricing.NewGetProductsPaginator(p.api.pricing, request), func(page *pricing.GetProductsOutput) []string { return page.PriceList })
+	entries, err := all(ctx, pricing.NewGetProductsPaginator(p.api.pricing, request),
+		func(page *pricing.GetProductsOutput) []string { return page.PriceList })
 	prices := map[string]float64{}
 	for _, text := range entries {
 		var entry product

@@ -23,7 +23,8 @@ func (p *Provider) fitProfile(ctx context.Context, instance *types.Instance, pro
 	id := aws.ToString(instance.InstanceId)
 	if aws.ToInt32(metadataOf(instance).HttpPutResponseHopLimit) != podHops {
 		_, err := p.api.ec2.ModifyInstanceMetadataOptions(ctx, &ec2.ModifyInstanceMetadataOptionsInput{
-			InstanceId: &id, HttpTokens: types.HttpTokensStateRequired, HttpEndpoint: types.InstanceMetadataEndpointStateEnabled, HttpPutResponseHopLimit: new(int32(podHops)),
+			InstanceId: &id, HttpTokens: types.HttpTokensStateRequired, HttpEndpoint: types.InstanceMetadataEndpointStateEnabled,
+			HttpPutResponseHopLimit: new(int32(podHops)),
 		})
 		if err != nil {
 			return err
@@ -54,7 +55,8 @@ func (p *Provider) associate(ctx context.Context, id, profile string) error {
 	}
 	var firstDenied time.Time
 	return await(ctx, "EC2 knows the instance profile "+profile, func() (bool, error) {
-		_, err := p.api.ec2.AssociateIamInstanceProfile(ctx, &ec2.AssociateIamInstanceProfileInput{InstanceId: &id, IamInstanceProfile: specification})
+		_, err := p.api.ec2.AssociateIamInstanceProfile(ctx,
+			&ec2.AssociateIamInstanceProfileInput{InstanceId: &id, IamInstanceProfile: specification})
 		switch codeOf(err) {
 		case "IncorrectState": // There is an association, which the instance did not show yet.
 			return true, nil

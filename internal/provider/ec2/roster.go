@@ -1,6 +1,7 @@
 package ec2
 
 import (
+	"cmp"
 	"sync"
 	"time"
 
@@ -28,7 +29,8 @@ func (r *roster) with(id string, change func(*entry)) entry {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	e := r.entries[id]
-	if change(&e); e == (entry{}) {
+	change(&e)
+	if e == (entry{}) {
 		delete(r.entries, id)
 		return e
 	}
@@ -58,10 +60,6 @@ func (r *roster) forget(id string)  { r.with(id, func(e *entry) { *e = entry{} }
 // absent notes a reading without the instance, and reports whether that has gone
 // on for longer than a new one can hide.
 func (r *roster) absent(id string) bool {
-	e := r.with(id, func(e *entry) {
-		if e.absentSince.IsZero() {
-			e.absentSince = time.Now()
-		}
-	})
+	e := r.with(id, func(e *entry) { e.absentSince = cmp.Or(e.absentSince, time.Now()) })
 	return time.Since(e.absentSince) > Settle
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/fault"
+	"github.com/cellactor/cellactor/internal/api/fault"
 )
 
 // fitRoutes makes the routes hold for every subnet that cells are in.
@@ -40,7 +40,8 @@ func (p *Provider) addRoute(ctx context.Context, table types.RouteTable, destina
 	if pointsAt(table, destination, machine) {
 		return nil
 	}
-	at := slices.IndexFunc(table.Routes, func(route types.Route) bool { return aws.ToString(route.DestinationCidrBlock) == destination.String() })
+	at := slices.IndexFunc(table.Routes,
+		func(route types.Route) bool { return aws.ToString(route.DestinationCidrBlock) == destination.String() })
 	if at >= 0 {
 		if err := p.checkHandover(ctx, table.Routes[at]); err != nil {
 			return err
@@ -61,7 +62,8 @@ func (p *Provider) addRoute(ctx context.Context, table types.RouteTable, destina
 func (p *Provider) checkHandover(ctx context.Context, route types.Route) error {
 	destination := aws.ToString(route.DestinationCidrBlock)
 	if route.State == types.RouteStateBlackhole && route.NetworkInterfaceId != nil {
-		return fault.New(fault.Unreachable, "waiting until the route of %s to %s, which is gone, is removed", destination, *route.NetworkInterfaceId)
+		return fault.New(fault.Unreachable, "waiting until the route of %s to %s, which is gone, is removed",
+			destination, *route.NetworkInterfaceId)
 	}
 	if route.InstanceId == nil {
 		return nil
@@ -113,7 +115,8 @@ func (p *Provider) routeTables(ctx context.Context, filters ...types.Filter) ([]
 // pointsAt goes by the interface, which a route still names when its instance is gone.
 func pointsAt(table types.RouteTable, destination netip.Prefix, machine events.Machine) bool {
 	return slices.ContainsFunc(table.Routes, func(route types.Route) bool {
-		return aws.ToString(route.DestinationCidrBlock) == destination.String() && route.NetworkInterfaceId != nil && *route.NetworkInterfaceId == machine.Interface
+		return aws.ToString(route.DestinationCidrBlock) == destination.String() && route.NetworkInterfaceId != nil &&
+			*route.NetworkInterfaceId == machine.Interface
 	})
 }
 

@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
-	"os"
 	"slices"
 	"time"
 
@@ -15,7 +13,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"github.com/cellactor/cellactor/commands"
-	"github.com/cellactor/cellactor/internal/durable"
+	"github.com/cellactor/cellactor/internal/system/durable"
 )
 
 // RefreshEvery keeps up with spot prices and new images.
@@ -64,11 +62,7 @@ func (p *Provider) Refresh(ctx context.Context) error {
 	if p.CacheFile == "" {
 		return nil
 	}
-	text, err := json.Marshal(s)
-	if err == nil {
-		err = durable.WriteFile(p.CacheFile, text)
-	}
-	if err != nil {
+	if err := durable.WriteJSON(p.CacheFile, s); err != nil {
 		p.Log.Warn("the instance types and prices could not be cached", "error", err)
 	}
 	return nil
@@ -76,13 +70,14 @@ func (p *Provider) Refresh(ctx context.Context) error {
 
 func (p *Provider) surveyKey() string {
 	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendln(nil,
-		surveyFormat, p.account(), p.Subnets, []string{p.Image, p.ARM64Image, p.GPUImage}, p.agentFor("amd64") != nil, p.agentFor("arm64") != nil)))
+		surveyFormat, p.account(), p.Subnets, []string{p.Image, p.ARM64Image, p.GPUImage},
+		p.agentFor("amd64") != nil, p.agentFor("arm64") != nil)))
 }
 
 // cachedSurvey is nil unless there is one for this very configuration.
 func (p *Provider) cachedSurvey() *survey {
 	var s survey
-	if text, err := os.ReadFile(p.CacheFile); err != nil || json.Unmarshal(text, &s) != nil || s.Of != p.surveyKey() || len(s.Subnets) == 0 {
+	if durable.ReadJSON(p.CacheFile, &s) != nil || s.Of != p.surveyKey() || len(s.Subnets) == 0 {
 		return nil
 	}
 	return &s
@@ -99,10 +94,13 @@ func (p *Provider) surveySubnets(ctx context.Context, s *survey) error {
 			return commands.RefuseField("ec2.subnets", "%s has no subnet %s", p.Region, id)
 		}
 		found := result.Subnets[at]
-		if s.VPC = cmp.Or(s.VPC, aws.ToString(found.VpcId)); s.VPC != aws.ToString(found.VpcId) {
+		s.VPC = cmp.Or(s.VPC, aws.ToString(found.VpcId))
+		if s.VPC != aws.ToString(found.VpcId) {
 			return commands.RefuseField("ec2.subnets", "must be in one VPC, and %s is not in %s", id, s.VPC)
 		}
-		s.Subnets = append(s.Subnets, subnet{id, aws.ToString(found.AvailabilityZone), aws.ToInt32(found.AvailableIpAddressCount), aws.ToBool(found.MapPublicIpOnLaunch)})
+		s.Subnets = append(s.Subnets, subnet{
+			id, aws.ToString(found.AvailabilityZone), aws.ToInt32(found.AvailableIpAddressCount), aws.ToBool(found.MapPublicIpOnLaunch),
+		})
 	}
 	return nil
 }

@@ -73,7 +73,8 @@ func podTags(pod *corev1.Pod) map[string]string {
 		}
 	}
 	tags[tagName] = fmt.Sprintf("%.*s", maxTagValue, pod.Namespace+"/"+pod.Name)
-	tags[tagPrefix+"namespace"], tags[tagPrefix+"pod"], tags[tagPrefix+"uid"] = pod.Namespace, pod.Name, fmt.Sprintf("%.*s", maxTagValue, pod.UID)
+	tags[tagPrefix+"namespace"], tags[tagPrefix+"pod"] = pod.Namespace, pod.Name
+	tags[tagPrefix+"uid"] = fmt.Sprintf("%.*s", maxTagValue, pod.UID)
 	return tags
 }
 

@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/cellactor/cellactor/internal/backoff"
-	"github.com/cellactor/cellactor/internal/fault"
+	"github.com/cellactor/cellactor/internal/api/fault"
+	"github.com/cellactor/cellactor/internal/engine/backoff"
 	"github.com/cellactor/cellactor/internal/provider"
 )
 

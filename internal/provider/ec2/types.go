@@ -20,7 +20,7 @@ const (
 )
 
 // What a pod cannot have of an instance: the share of its memory that the kernel
-// never sees, and what the system, the agent and the keeper use.
+// never sees, and what the system, the agent and the shim use.
 const (
 	hiddenMemory     = 0.075
 	overheadBytes    = 256 * mib
@@ -99,7 +99,8 @@ func readType(info types.InstanceTypeInfo) instanceType {
 			t.GPUs += int64(aws.ToInt32(gpu.Count))
 		}
 	}
-	t.Odd = aws.ToBool(info.BareMetal) || !aws.ToBool(info.CurrentGeneration) || t.MemoryMiB < leastMemoryMiB || info.GpuInfo != nil && t.GPUs == 0 ||
+	t.Odd = aws.ToBool(info.BareMetal) || !aws.ToBool(info.CurrentGeneration) ||
+		t.MemoryMiB < leastMemoryMiB || info.GpuInfo != nil && t.GPUs == 0 ||
 		info.FpgaInfo != nil || info.InferenceAcceleratorInfo != nil || info.NeuronInfo != nil || info.MediaAcceleratorInfo != nil
 	return t
 }
@@ -132,7 +133,8 @@ func (s *survey) offers(t instanceType) (offers []provider.Offer) {
 	for _, market := range []events.Market{events.OnDemand, events.Spot, events.Dedicated} {
 		for _, subnet := range s.Subnets {
 			price := s.price(t.Name, market, subnet.Zone)
-			if slices.Contains(t.Zones, subnet.Zone) && (market != events.Spot || t.Spot) && (price > 0 || len(s.Prices[priceList(market, subnet.Zone)]) == 0) {
+			if slices.Contains(t.Zones, subnet.Zone) && (market != events.Spot || t.Spot) &&
+				(price > 0 || len(s.Prices[priceList(market, subnet.Zone)]) == 0) {
 				offers = append(offers, provider.Offer{Market: market, Zone: subnet.Zone, Subnet: subnet.ID, HourlyPrice: price})
 			}
 		}

@@ -12,17 +12,34 @@ import (
 	"sync"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
+	"github.com/nats-io/nats.go"
 
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/agent"
-	"github.com/cellactor/cellactor/internal/fault"
+	"github.com/cellactor/cellactor/internal/api/agentrpc"
+	"github.com/cellactor/cellactor/internal/api/fault"
+	"github.com/cellactor/cellactor/internal/api/workload"
 	"github.com/cellactor/cellactor/internal/provider"
-	"github.com/cellactor/cellactor/internal/workload"
 )
 
 // Name labels the cells wherever they show.
 const Name = "fake"
+
+// Driver needs no configuration.
+func Driver() provider.Driver {
+	warn := func(provider.Env) []provider.Check {
+		return []provider.Check{{Name: "cells", Problem: "the cells are fake: they run no containers"}}
+	}
+	return provider.Driver{Name: Name, Help: "runs no containers", Ephemeral: true, Open: open, Preflight: warn}
+}
+
+func open(_ context.Context, env provider.Env) (provider.Provider, error) {
+	conn, err := env.Connect(nats.Name("fake cells"), nats.CustomInboxPrefix(agentrpc.SharedInbox))
+	if err != nil {
+		return nil, fmt.Errorf("connect the fake cells: %w", err)
+	}
+	return New(NewShared(conn, env.Heartbeat, env.Log), env.Heartbeat), nil
+}
 
 var types = []provider.InstanceType{
 	{Name: "fake.small", Architecture: runtime.GOARCH, MilliCPU: 2000, MemoryBytes: 2 << 30},
@@ -38,13 +55,13 @@ var infos = func() map[string]events.NodeInfo {
 	return byType
 }()
 
-// An Uplink runs the cells' agents, as uplink.Shared does.
+// An Uplink runs the cells' agents, as Shared does.
 type Uplink interface {
 	workload.Observer
 	Add(agent.Config) error
 	Adopt(agent.Config) error
 	Remove(node string)
-	Stop()
+	Close()
 }
 
 // A Provider implements provider.Provider.
@@ -97,19 +114,13 @@ func (p *Provider) build(machine events.Machine) (agent.Config, error) {
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	p.cells[machine.ID] = cell{machine, ctx, stop}
-	return agent.Config{Node: machine.ID, Heartbeat: p.heartbeat, Runtime: NewRuntime(ctx, p.uplink), Disk: &agent.Memory{}, Info: info}, nil
+	return agent.Config{
+		Node: machine.ID, Heartbeat: p.heartbeat, Runtime: NewRuntime(ctx, p.uplink), Disk: &agent.Memory{}, Info: info, Dozes: true,
+	}, nil
 }
 
-// A Tenant is a pod that a cell was sent, with the last report that the log has of it.
-type Tenant struct {
-	Claim    events.Claim
-	Pod      *corev1.Pod
-	Status   corev1.PodStatus
-	Revision uint64
-}
-
-// Revive brings back a cell of an earlier process.
-func (p *Provider) Revive(machine events.Machine, tenants []Tenant) error {
+// Revive implements provider.Reviver.
+func (p *Provider) Revive(machine events.Machine, pods []provider.DispatchedPod) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	config, err := p.build(machine)
@@ -117,13 +128,13 @@ func (p *Provider) Revive(machine events.Machine, tenants []Tenant) error {
 		return err
 	}
 	ledger := agent.Ledger{Incarnation: 1}
-	for _, t := range tenants {
+	for _, t := range pods {
 		ledger = ledger.AfterReport(t.Claim, t.Revision)
 	}
 	if err := errors.Join(config.Disk.Save(ledger), p.uplink.Adopt(config)); err != nil {
 		return err
 	}
-	for _, t := range tenants {
+	for _, t := range pods {
 		config.Runtime.(*pretendRuntime).resume(t)
 	}
 	return nil
@@ -178,9 +189,9 @@ func (*Provider) Traits() provider.Traits {
 	return provider.Traits{Name: Name, ChoosesType: true, NoGPUs: "fake cells have no GPU"}
 }
 
-// Close ends every cell.
+// Close implements provider.Closer, and ends every cell.
 func (p *Provider) Close() {
-	p.uplink.Stop()
+	p.uplink.Close()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, c := range p.cells {

@@ -9,17 +9,16 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/cellactor/cellactor/internal/agent"
-	"github.com/cellactor/cellactor/internal/agent/uplink"
-	"github.com/cellactor/cellactor/internal/bus/bustest"
+	"github.com/cellactor/cellactor/internal/api/agentrpc"
+	"github.com/cellactor/cellactor/internal/control/natsserver/natstest"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
 	"github.com/cellactor/cellactor/internal/provider"
 	"github.com/cellactor/cellactor/internal/provider/fake"
 	"github.com/cellactor/cellactor/internal/provider/providertest"
-	"github.com/cellactor/cellactor/internal/testbed"
-	"github.com/cellactor/cellactor/internal/wire"
 )
 
 type countingUplink struct {
-	*uplink.Shared
+	*fake.Shared
 	mu    sync.Mutex
 	boots map[string]int
 }
@@ -33,11 +32,10 @@ func (u *countingUplink) Add(config agent.Config) error {
 
 func TestContract(t *testing.T) {
 	providertest.Run(t, func(t *testing.T) providertest.World {
-		conn, err := bustest.Start(t, t.TempDir()).Connect(nats.CustomInboxPrefix(wire.SharedInbox))
+		conn, err := natstest.Start(t, t.TempDir()).Connect(nats.CustomInboxPrefix(agentrpc.SharedInbox))
 		testbed.Must(t, err)
-		link := &countingUplink{Shared: uplink.NewShared(conn, time.Hour, slog.New(slog.DiscardHandler)), boots: map[string]int{}}
-		t.Cleanup(conn.Close)
-		t.Cleanup(link.Stop)
+		link := &countingUplink{Shared: fake.NewShared(conn, time.Hour, slog.New(slog.DiscardHandler)), boots: map[string]int{}}
+		t.Cleanup(link.Close)
 		// Fake cells live in their provider, so a cluster keeps the one that it has.
 		clusters := map[string]*fake.Provider{}
 		return providertest.World{

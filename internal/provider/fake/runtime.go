@@ -12,8 +12,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/output"
-	"github.com/cellactor/cellactor/internal/workload"
+	"github.com/cellactor/cellactor/internal/api/output"
+	"github.com/cellactor/cellactor/internal/api/workload"
+	"github.com/cellactor/cellactor/internal/provider"
 )
 
 // pretendRuntime runs nothing. A container whose command is "exit N" or
@@ -32,10 +33,10 @@ func NewRuntime(life context.Context, observer workload.Observer) workload.Runti
 	return &pretendRuntime{life: life, observer: observer}
 }
 
-func (*pretendRuntime) Prepare(context.Context, workload.Workload) error { return nil }
-func (*pretendRuntime) Pull(context.Context, string) error               { return nil }
-func (*pretendRuntime) Update(workload.Workload)                         {}
-func (*pretendRuntime) Check() error                                     { return nil }
+func (*pretendRuntime) Prepare(context.Context, workload.Workload) error        { return nil }
+func (*pretendRuntime) Pull(context.Context, string, workload.Registries) error { return nil }
+func (*pretendRuntime) Update(workload.Workload)                                {}
+func (*pretendRuntime) Check() error                                            { return nil }
 
 func (r *pretendRuntime) Start(_ context.Context, w workload.Workload) error {
 	if p := newPod(w); r.add(p) {
@@ -45,7 +46,7 @@ func (r *pretendRuntime) Start(_ context.Context, w workload.Workload) error {
 }
 
 // resume has nothing to say of a pod that has been reported, and that only runs on.
-func (r *pretendRuntime) resume(t Tenant) {
+func (r *pretendRuntime) resume(t provider.DispatchedPod) {
 	p := newPod(workload.Workload{Claim: t.Claim, Pod: t.Pod})
 	for _, c := range t.Status.ContainerStatuses {
 		if c.State.Running != nil {
@@ -107,7 +108,7 @@ func (r *pretendRuntime) settle(p *pretendPod) {
 
 func (r *pretendRuntime) reportIfStopped(p *pretendPod) {
 	if p.settled && p.stopped {
-		go r.observer.Status(p.claim, p.status(true))
+		go r.observer.Status(p.claim, workload.Status{PodStatus: p.status(true)})
 	}
 }
 
@@ -134,7 +135,7 @@ func scriptOf(c corev1.Container) []string {
 }
 
 func (r *pretendRuntime) run(p *pretendPod) {
-	r.observer.Status(p.claim, p.status(false))
+	r.observer.Status(p.claim, workload.Status{PodStatus: p.status(false)})
 	for _, c := range p.containers {
 		switch words := scriptOf(c); {
 		case len(words) == 0:
@@ -152,7 +153,8 @@ func (r *pretendRuntime) run(p *pretendPod) {
 	}
 	if len(p.exits) > 0 {
 		status := p.status(false)
-		if r.observer.Status(p.claim, status); status.Phase != corev1.PodRunning {
+		r.observer.Status(p.claim, workload.Status{PodStatus: status})
+		if status.Phase != corev1.PodRunning {
 			return
 		}
 	}
@@ -171,7 +173,9 @@ type pretendPod struct {
 }
 
 func newPod(w workload.Workload) *pretendPod {
-	return &pretendPod{claim: w.Claim, containers: w.Pod.Spec.Containers, policy: w.Pod.Spec.RestartPolicy, restarts: w.Restarts, startedAt: metav1.Now()}
+	return &pretendPod{
+		claim: w.Claim, containers: w.Pod.Spec.Containers, policy: w.Pod.Spec.RestartPolicy, restarts: w.Restarts, startedAt: metav1.Now(),
+	}
 }
 
 func (p *pretendPod) run() output.Run { return output.Run{Attempt: p.claim.Attempt} }
@@ -199,13 +203,16 @@ func (p *pretendPod) status(stopped bool) corev1.PodStatus {
 }
 
 func (p *pretendPod) container(spec corev1.Container, stopped bool) corev1.ContainerStatus {
-	c := corev1.ContainerStatus{Name: spec.Name, Image: spec.Image, ContainerID: p.run().ContainerID(), RestartCount: p.restarts[spec.Name]}
+	id := p.run().ContainerID(p.claim.UID, spec.Name)
+	c := corev1.ContainerStatus{Name: spec.Name, Image: spec.Image, ContainerID: id, RestartCount: p.restarts[spec.Name]}
 	code, exited := p.exits[spec.Name]
 	if !exited && !stopped {
 		c.Ready, c.State.Running = true, &corev1.ContainerStateRunning{StartedAt: p.startedAt}
 		return c
 	}
-	ended := &corev1.ContainerStateTerminated{ExitCode: code, Reason: "Completed", StartedAt: p.startedAt, FinishedAt: metav1.Now(), ContainerID: c.ContainerID}
+	ended := &corev1.ContainerStateTerminated{
+		ExitCode: code, Reason: "Completed", StartedAt: p.startedAt, FinishedAt: metav1.Now(), ContainerID: c.ContainerID,
+	}
 	if code != 0 {
 		ended.Reason = "Error"
 	}

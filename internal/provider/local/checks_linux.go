@@ -14,10 +14,11 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/cellactor/cellactor/internal/cell/cgroup"
-	"github.com/cellactor/cellactor/internal/cell/network"
-	"github.com/cellactor/cellactor/internal/cell/runc"
+	"github.com/cellactor/cellactor/internal/agent/podruntime/cgroup"
+	"github.com/cellactor/cellactor/internal/agent/podruntime/network"
+	"github.com/cellactor/cellactor/internal/agent/podruntime/runc"
 	"github.com/cellactor/cellactor/internal/provider"
+	"github.com/cellactor/cellactor/internal/system/durable"
 )
 
 // Checks looks at what local cells need, for this user. It changes nothing.
@@ -85,13 +86,23 @@ func checkNamespaces(root bool) provider.Check {
 	name, fix := "namespaces", "give this root CAP_SYS_ADMIN; in a container, that means a privileged one"
 	if !root {
 		start = func() error { return new(userNamespace).start(probe) }
-		name, fix = "user namespaces", "run as root, or allow them with sysctl: user.max_user_namespaces above 0, and where they exist, "+
-			"kernel.apparmor_restrict_unprivileged_userns=0 and kernel.unprivileged_userns_clone=1"
+		name, fix = "user namespaces", userNamespaceFix(durable.ReadLine("/proc/sys/kernel/apparmor_restrict_unprivileged_userns"))
 	}
 	if err := start(); !errors.Is(err, fs.ErrNotExist) {
 		return fatal(name, fmt.Errorf("this user cannot make namespaces and mount in them: %w", errors.Unwrap(err)), fix)
 	}
 	return provider.Check{Name: name}
+}
+
+// userNamespaceFix takes the value of the sysctl by which Ubuntu leaves user namespaces to programs that have a profile.
+func userNamespaceFix(restricted string) string {
+	program, err := os.Executable()
+	if err != nil || restricted != "1" {
+		return "run as root, or allow them with sysctl: user.max_user_namespaces above 0, and if it exists, kernel.unprivileged_userns_clone=1"
+	}
+	return fmt.Sprintf("AppArmor restricts them (kernel.apparmor_restrict_unprivileged_userns); run as root, or allow them for this program: "+
+		"`echo 'abi <abi/4.0>, profile cellactor %q flags=(unconfined) { userns, }' | sudo tee /etc/apparmor.d/cellactor && "+
+		"sudo apparmor_parser -r /etc/apparmor.d/cellactor`", program)
 }
 
 func checkOverlay() provider.Check {
@@ -130,12 +141,21 @@ func checkCgroups(root bool) provider.Check {
 	if !group.CPU {
 		missing = append(missing, "CPU")
 	}
-	var err error
+	var problems []string
 	if len(missing) > 0 {
-		err = fmt.Errorf("this user has no cgroup for %s, so pods with such limits are refused", strings.Join(missing, " or "))
+		problems = append(problems, fmt.Sprintf("this user has no cgroup for %s, so pods with such limits are refused",
+			strings.Join(missing, " or ")))
+	}
+	if root && !group.Pids {
+		problems = append(problems, "there is no pids cgroup, so nothing limits a pod's processes")
+	}
+	var err error
+	if len(problems) > 0 {
+		err = errors.New(strings.Join(problems, "; "))
 	}
 	if root {
-		return warning("cgroups", err, "mount /sys/fs/cgroup writable, with the memory and cpu controllers, and run outside the top group of a container")
+		return warning("cgroups", err,
+			"mount /sys/fs/cgroup writable, with the memory, cpu and pids controllers, and run outside the top group of a container")
 	}
 	return warning("cgroups", err, "run as root, or with cgroup v2 under `systemd-run --user --scope cellactor up`")
 }
@@ -154,19 +174,25 @@ func checkUserModeNetwork() provider.Check {
 	if err != nil {
 		err = fmt.Errorf("%w, so pods have only loopback", err)
 	}
-	return warning("pod network", err, "install passt or slirp4netns, and let this user open /dev/net/tun")
+	return warning(networkCheck, err, "install passt or slirp4netns, and let this user open /dev/net/tun")
 }
+
+const (
+	firewallCheck = "firewall"
+	forwardingFix = "accept pods' links in the firewall, as with " +
+		"`iptables -I FORWARD -i cellactor+ -j ACCEPT; iptables -I FORWARD -o cellactor+ -j ACCEPT`"
+)
 
 func checkFirewall() provider.Check {
 	chains, err := network.DroppingChains()
 	if err != nil {
-		return fatal("firewall", fmt.Errorf("nftables cannot be used: %w", err), "load it with `modprobe nf_tables`, and give this root CAP_NET_ADMIN")
+		return fatal(firewallCheck, fmt.Errorf("nftables cannot be used: %w", err),
+			"load it with `modprobe nf_tables`, and give this root CAP_NET_ADMIN")
 	}
 	if len(chains) > 0 {
 		err = fmt.Errorf("the chain %s drops forwarded traffic, so pods may reach only this machine", strings.Join(chains, " and the chain "))
 	}
-	return warning("firewall", err,
-		"accept pods' links there, as with `iptables -I FORWARD -i cellactor+ -j ACCEPT; iptables -I FORWARD -o cellactor+ -j ACCEPT`")
+	return warning(firewallCheck, err, forwardingFix)
 }
 
 func checkAddresses() provider.Check {
@@ -174,7 +200,8 @@ func checkAddresses() provider.Check {
 	for _, address := range addresses {
 		// The host's ends of pods' links have addresses without a network.
 		if prefix, bad := netip.ParsePrefix(address.String()); bad == nil && !prefix.IsSingleIP() && prefix.Overlaps(network.Subnet) {
-			err = fmt.Errorf("this machine's network %s overlaps %s, where pods get their addresses, so a pod may hide one of its hosts", prefix, network.Subnet)
+			err = fmt.Errorf("this machine's network %s overlaps %s, where pods get their addresses, so a pod may hide one of its hosts",
+				prefix, network.Subnet)
 		}
 	}
 	return warning("pod addresses", err, "run without root, where pods have no addresses on this machine")

@@ -1,6 +1,7 @@
 package local
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -9,14 +10,21 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/cellactor/cellactor/internal/cell"
-	"github.com/cellactor/cellactor/internal/logtail"
+	"github.com/cellactor/cellactor/internal/agent/podruntime"
+	"github.com/cellactor/cellactor/internal/agent/podruntime/image"
+	"github.com/cellactor/cellactor/internal/agent/podruntime/network"
+	"github.com/cellactor/cellactor/internal/api/output/logtail"
 )
 
 // What the provider may start its command for.
 const (
 	roleAgent   = "agent"
 	roleSweeper = "sweeper"
+	// roleImageSweeper is given the image cache in place of a cell's directory.
+	roleImageSweeper = "image sweeper"
+	// The trials are given an empty directory.
+	roleRoutedTrial   = "routed trial"
+	roleUserModeTrial = "user-mode trial"
 )
 
 // roleVar carries the role across the exec that gains the namespace's powers.
@@ -32,8 +40,8 @@ func Enter(cellDir string) (Inside, error) {
 	if err != nil {
 		return Inside{}, err
 	}
-	if role == roleSweeper {
-		if err := removePods(cellDir); err != nil {
+	if role != roleAgent {
+		if err := doChore(role, cellDir); err != nil {
 			return Inside{}, err
 		}
 		os.Exit(0)
@@ -47,19 +55,40 @@ func Enter(cellDir string) (Inside, error) {
 		return Inside{}, errors.New("this agent is not on the cell's record")
 	}
 	unix.Umask(0o022)
-	// The host's unmounts still reach the cell, which so pins no disk of the
-	// host's, and none of the cell's mounts reaches the host.
-	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""); err != nil {
-		return Inside{}, fmt.Errorf("keep the cell's mounts to itself: %w", err)
-	}
-	if err := unix.Mount("proc", "/proc", "proc", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, ""); err != nil {
-		return Inside{}, fmt.Errorf("mount the cell's /proc: %w", err)
+	if err := separateMounts(); err != nil {
+		return Inside{}, err
 	}
 	go logtail.Bound(filepath.Join(cellDir, logFile))
 	return Inside{
 		HostPID: r.Agent.PID,
-		Runtime: cell.Options{Dir: filepath.Join(cellDir, podsDir), Images: r.Images, Name: r.Owner, Cgroup: r.Cgroup, Network: r.Network},
+		Runtime: podruntime.Options{
+			Dir: filepath.Join(cellDir, podsDir), Images: r.Images, Name: r.Owner, Cgroup: r.Cgroup, Parent: r.Parent, Network: r.Network,
+		},
 	}, nil
+}
+
+func separateMounts() error {
+	// The host's unmounts still reach the cell, which so pins no disk of the
+	// host's, and none of the cell's mounts reaches the host.
+	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""); err != nil {
+		return fmt.Errorf("keep the cell's mounts to itself: %w", err)
+	}
+	if err := unix.Mount("proc", "/proc", "proc", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, ""); err != nil {
+		return fmt.Errorf("mount the cell's /proc: %w", err)
+	}
+	return nil
+}
+
+func doChore(role, dir string) error {
+	switch role {
+	case roleImageSweeper:
+		return image.Sweep(context.Background(), dir)
+	case roleRoutedTrial:
+		return tryNetwork(network.Routed, dir)
+	case roleUserModeTrial:
+		return tryNetwork(network.UserMode, dir)
+	}
+	return removePods(dir)
 }
 
 func awaitRole() (string, error) {

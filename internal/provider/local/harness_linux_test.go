@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -16,10 +17,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/cell"
-	"github.com/cellactor/cellactor/internal/output"
-	"github.com/cellactor/cellactor/internal/testbed"
-	"github.com/cellactor/cellactor/internal/workload"
+	"github.com/cellactor/cellactor/internal/agent/podruntime"
+	"github.com/cellactor/cellactor/internal/api/output"
+	"github.com/cellactor/cellactor/internal/api/workload"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
+	"github.com/cellactor/cellactor/internal/kube/kubelet"
+	"github.com/cellactor/cellactor/internal/kube/podspec"
 )
 
 // The test binary also stands in for the agent and for the controller.
@@ -27,6 +30,9 @@ func TestMain(m *testing.M) {
 	var err error
 	switch args := slices.Concat(os.Args[1:], []string{""}); args[0] {
 	case "agent":
+		err = actAsAgent(args[2])
+	case "dying-trial":
+		go dieOnceLinked()
 		err = actAsAgent(args[2])
 	case "controller":
 		err = actAsController(site(args[1]), args[2], args[3])
@@ -76,7 +82,9 @@ func (s site) setPod(t *testing.T, containers ...corev1.Container) {
 func (s site) setSpec(t *testing.T, spec corev1.PodSpec) {
 	t.Helper()
 	spec.RestartPolicy, spec.Hostname = corev1.RestartPolicyNever, "pod"
-	spec.Volumes = append(spec.Volumes, corev1.Volume{Name: "work", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}})
+	spec.Volumes = append(spec.Volumes, corev1.Volume{
+		Name: "work", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}},
+	})
 	text, err := json.Marshal(spec)
 	testbed.Must(t, err)
 	testbed.Must(t, os.WriteFile(s.path("pod.json"), text, 0o644))
@@ -113,7 +121,11 @@ func (s site) agentPID(t *testing.T, id string) (pid int) {
 // A journal is an Observer that writes lines to a file.
 type journal struct{ *os.File }
 
-func (j journal) Status(_ events.Claim, status corev1.PodStatus) {
+func (j journal) Status(_ events.Claim, status workload.Status) {
+	if c := podspec.Condition(status.PodStatus, kubelet.LoopbackOnly); c.Status == corev1.ConditionTrue {
+		// The lines of the pod's output must stay together, so this has a file of its own.
+		_ = os.WriteFile(filepath.Join(filepath.Dir(j.Name()), "loopback-only"), []byte(c.Message), 0o644) // A test waits for it.
+	}
 	for _, c := range status.ContainerStatuses {
 		if waiting := c.State.Waiting; waiting != nil {
 			fmt.Fprintf(j, "%s waits: %s: %s\n", c.Name, waiting.Reason, waiting.Message)
@@ -149,11 +161,14 @@ func actAsAgent(dir string) error {
 	fmt.Fprintln(file, "boot", inside.HostPID)
 	if spec, err := os.ReadFile(filepath.Join(dir, "../../pod.json")); err == nil {
 		w := workload.Workload{Claim: events.Claim{Pod: "pod"}, Pod: &corev1.Pod{}}
+		if limit, err := os.ReadFile(filepath.Join(dir, "../../max-processes")); err == nil {
+			w.MaxProcesses, _ = strconv.ParseInt(string(limit), 10, 64)
+		}
 		if err := json.Unmarshal(spec, &w.Pod.Spec); err != nil {
 			return err
 		}
 		inside.Runtime.Observer = journal{file}
-		runtime, err := cell.New(inside.Runtime)
+		runtime, err := podruntime.New(inside.Runtime)
 		if err != nil {
 			return err
 		}
@@ -161,7 +176,7 @@ func actAsAgent(dir string) error {
 			return err
 		}
 	}
-	time.Sleep(5 * testbed.Patience) // it does not outlive a test that crashed for long
+	time.Sleep(5 * testbed.Timeout) // it does not outlive a test that crashed for long
 	return nil
 }
 
@@ -180,7 +195,7 @@ func actAsController(s site, verb, id string) error {
 	case "terminate":
 		return p.Terminate(context.Background(), id)
 	default:
-		fmt.Printf("%+v\n%+v\n", Checks(), p.Traits())
+		fmt.Printf("%+v\n%+v\n", Diagnose(context.Background(), p.options.Command), p.Traits())
 		return nil
 	}
 }

@@ -17,8 +17,8 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/cell/network"
-	"github.com/cellactor/cellactor/internal/fault"
+	"github.com/cellactor/cellactor/internal/agent/podruntime/network"
+	"github.com/cellactor/cellactor/internal/api/fault"
 )
 
 var machineID = regexp.MustCompile(`^cell-[0-9a-f]{8}-[0-9]{1,9}$`)
@@ -35,7 +35,9 @@ func (p *Provider) Launch(ctx context.Context, id string, shape events.Shape, co
 	var machines []events.Machine
 	for i := range count {
 		// The end of a UUID is random in every version.
-		machine := events.Machine{ID: fmt.Sprintf("cell-%x-%d", token[12:], i), Launch: id, Provider: Name, Shape: events.Shape{InstanceType: Name}}
+		machine := events.Machine{
+			ID: fmt.Sprintf("cell-%x-%d", token[12:], i), Launch: id, Provider: Name, Shape: events.Shape{InstanceType: Name},
+		}
 		switch err := p.launch(ctx, machine); {
 		case errors.Is(err, errNoAgent) && i > 0:
 			return machines, nil
@@ -103,7 +105,7 @@ func (p *Provider) newRecord(machine events.Machine) record {
 		Cluster: p.options.ClusterID, Machine: machine, Images: p.options.Images,
 		Owner: fmt.Sprintf("cellactor-%x-%s", place[:4], machine.ID), Network: network.Routed,
 	}
-	r.Cgroup = p.cgroup.Child(r.Owner)
+	r.Parent, r.Cgroup = p.parent, p.parent.Group.Child(r.Owner)
 	if p.user != nil {
 		r.Network = network.UserMode
 	}
@@ -147,7 +149,7 @@ func (p *Provider) reap(agent *exec.Cmd, id string) {
 }
 
 // sweep removes the files that only the cell's user namespace has power over.
-func (p *Provider) sweep(ctx context.Context, dir string) error {
+func (p *Provider) sweep(ctx context.Context, dir, role string) error {
 	var said bytes.Buffer
 	sweeper := p.command(ctx, dir)
 	sweeper.Stderr = &said
@@ -155,9 +157,9 @@ func (p *Provider) sweep(ctx context.Context, dir string) error {
 	if err != nil {
 		return err
 	}
-	_, err = gate.WriteString(roleSweeper)
+	_, err = gate.WriteString(role)
 	if err := errors.Join(err, gate.Close(), sweeper.Wait()); err != nil {
-		return fmt.Errorf("remove the pod's files: %w: %s", err, bytes.TrimSpace(said.Bytes()))
+		return fmt.Errorf("remove files in %s: %w: %s", dir, err, bytes.TrimSpace(said.Bytes()))
 	}
 	return nil
 }

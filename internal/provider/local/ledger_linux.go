@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/cellactor/cellactor/internal/cell/filelock"
+	"github.com/cellactor/cellactor/internal/agent/podruntime/filelock"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"log/slog"
 
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/cell"
+	"github.com/cellactor/cellactor/internal/agent/podruntime"
 	"github.com/cellactor/cellactor/internal/provider"
 )
 
@@ -36,7 +36,7 @@ type Inside struct {
 	// HostPID is the agent's process ID as the controller sees it.
 	HostPID int
 	// Runtime lacks only its Observer and Log.
-	Runtime cell.Options
+	Runtime podruntime.Options
 }
 
 var _ provider.Provider = (*Provider)(nil)

@@ -3,6 +3,7 @@
 package local
 
 import (
+	"context"
 	"errors"
 
 	"github.com/cellactor/cellactor/internal/provider"
@@ -22,11 +23,17 @@ type Provider struct{ provider.Provider }
 // New fails.
 func New(Options) (*Provider, error) { return nil, errNeedsLinux }
 
+// SweepImages fails.
+func SweepImages(context.Context, string, []string) error { return errNeedsLinux }
+
 // Enter fails.
 func Enter(string) (Inside, error) { return Inside{}, errNeedsLinux }
 
 // Checks says how to get Linux.
 func Checks() []provider.Check { return []provider.Check{needsLinux} }
+
+// Diagnose is Checks.
+func Diagnose(context.Context, []string) []provider.Check { return Checks() }
 
 // PrepareDir fails.
 func PrepareDir(string) error { return errNeedsLinux }

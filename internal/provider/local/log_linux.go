@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"path/filepath"
 
-	"github.com/cellactor/cellactor/internal/logtail"
+	"github.com/cellactor/cellactor/internal/api/output/logtail"
 )
 
 const (

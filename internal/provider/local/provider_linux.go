@@ -12,12 +12,11 @@ import (
 	"runtime"
 	"sync"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/cell/cgroup"
-	"github.com/cellactor/cellactor/internal/cell/network"
-	"github.com/cellactor/cellactor/internal/cell/runc"
+	"github.com/cellactor/cellactor/internal/agent/podruntime/cgroup"
+	"github.com/cellactor/cellactor/internal/agent/podruntime/network"
+	"github.com/cellactor/cellactor/internal/agent/podruntime/runc"
+	"github.com/cellactor/cellactor/internal/agent/podruntime/tree"
 	"github.com/cellactor/cellactor/internal/provider"
 )
 
@@ -26,7 +25,7 @@ import (
 type Provider struct {
 	options Options
 	ledger  *ledger
-	cgroup  cgroup.Group
+	parent  cgroup.Parent
 	// user is nil for root, whose cells need no user namespace.
 	user *userNamespace
 	// noSeccomp is nil if runc has seccomp.
@@ -50,15 +49,20 @@ func New(o Options) (*Provider, error) {
 			return nil, err
 		}
 	}
+	above, err := filepath.EvalSymlinks(filepath.Dir(o.Images))
+	if err != nil {
+		return nil, err
+	}
+	o.Images = filepath.Join(above, filepath.Base(o.Images))
 	ledger, err := openLedger(o.Dir)
 	if err != nil {
 		return nil, err
 	}
-	p := &Provider{options: o, ledger: ledger, cgroup: cgroup.Find(), noSeccomp: runc.CheckSeccomp()}
+	p := &Provider{options: o, ledger: ledger, parent: cgroup.FindParent(), noSeccomp: runc.CheckSeccomp()}
 	if os.Geteuid() != 0 {
 		p.user, _ = findUserNamespace() // Checks says why there are no subordinate IDs
 	}
-	return p, nil
+	return p, p.checkPlace()
 }
 
 // List implements provider.Provider.
@@ -120,14 +124,17 @@ func (p *Provider) Terminate(ctx context.Context, id string) error {
 	r, err := readRecord(dir)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return errors.Join(p.ledger.bury(id, ""), os.RemoveAll(dir))
+		return errors.Join(p.ledger.bury(id, ""), tree.Remove(dir))
 	case err != nil:
 		return err
 	case r.Cluster != p.options.ClusterID:
 		return nil // of this cluster, there is no such cell
 	}
 	if err := p.ledger.bury(id, r.Machine.Launch); err != nil {
-		return err
+		// On a full disk, it takes the pod's files to make room for the tombstone.
+		if errors.Join(p.clear(ctx, dir, r), p.ledger.bury(id, r.Machine.Launch)) != nil {
+			return err
+		}
 	}
 	if err := p.dismantle(ctx, dir, r); err != nil {
 		return fmt.Errorf("terminate %s: %w", id, err)
@@ -136,8 +143,8 @@ func (p *Provider) Terminate(ctx context.Context, id string) error {
 	return nil
 }
 
-// dismantle removes the record last, so that a repeat finds whatever is left.
-func (p *Provider) dismantle(ctx context.Context, dir string, r record) error {
+// clear ends the cell's processes, and removes all but the agent's own files.
+func (p *Provider) clear(ctx context.Context, dir string, r record) error {
 	if r.Agent != nil {
 		if err := r.Agent.kill(ctx); err != nil {
 			return err
@@ -151,11 +158,17 @@ func (p *Provider) dismantle(ctx context.Context, dir string, r record) error {
 	if err := r.Cgroup.Remove(); err != nil {
 		return err
 	}
+	r.Parent.Release()
 	err := removePods(dir)
 	if errors.Is(err, fs.ErrPermission) && p.user != nil {
-		err = p.sweep(ctx, dir)
+		err = p.sweep(ctx, dir, roleSweeper)
 	}
-	if err != nil {
+	return err
+}
+
+// dismantle removes the record last, so that a repeat finds whatever is left.
+func (p *Provider) dismantle(ctx context.Context, dir string, r record) error {
+	if err := p.clear(ctx, dir, r); err != nil {
 		return err
 	}
 	entries, err := os.ReadDir(dir)
@@ -172,12 +185,9 @@ func (p *Provider) dismantle(ctx context.Context, dir string, r record) error {
 
 // InstanceTypes implements provider.Provider.
 func (p *Provider) InstanceTypes(context.Context) ([]provider.InstanceType, error) {
-	var system unix.Sysinfo_t
-	if err := unix.Sysinfo(&system); err != nil {
-		return nil, os.NewSyscallError("sysinfo", err)
-	}
-	memory := int64(system.Totalram) * int64(system.Unit)
-	return []provider.InstanceType{{Name: Name, Architecture: runtime.GOARCH, MilliCPU: int64(runtime.NumCPU()) * 1000, MemoryBytes: memory}}, nil
+	return []provider.InstanceType{
+		{Name: Name, Architecture: runtime.GOARCH, MilliCPU: int64(runtime.NumCPU()) * 1000, MemoryBytes: p.parent.MemoryBytes},
+	}, nil
 }
 
 func (p *Provider) cellDir(id string) string { return filepath.Join(p.options.Dir, id) }

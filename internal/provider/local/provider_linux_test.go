@@ -16,10 +16,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/fault"
+	"github.com/cellactor/cellactor/internal/api/fault"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
 	"github.com/cellactor/cellactor/internal/provider"
 	"github.com/cellactor/cellactor/internal/provider/providertest"
-	"github.com/cellactor/cellactor/internal/testbed"
 )
 
 func newSite(t *testing.T) (site, *Provider) {
@@ -186,7 +186,8 @@ func TestAnAgentThatCannotStartClosesTheLaunchAndLeavesNothing(t *testing.T) {
 	options := s.options("cluster")
 	options.Command = []string{s.path("removed-program")}
 	p := s.open(t, options)
-	if machines, err := p.Launch(t.Context(), uuid.NewString(), events.Shape{}, 2); len(machines) > 0 || fault.ClassOf(err) != fault.NoCapacity {
+	if machines, err := p.Launch(t.Context(), uuid.NewString(), events.Shape{}, 2); len(machines) > 0 ||
+		fault.ClassOf(err) != fault.NoCapacity {
 		t.Errorf("Launch = %v, %v; want an error that closes the launch", machines, err)
 	}
 	if machines, err := p.List(t.Context()); len(machines) > 0 || err != nil {

@@ -8,8 +8,9 @@ import (
 	"path/filepath"
 
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/cell/cgroup"
-	"github.com/cellactor/cellactor/internal/cell/network"
+	"github.com/cellactor/cellactor/internal/agent/podruntime/cgroup"
+	"github.com/cellactor/cellactor/internal/agent/podruntime/network"
+	"github.com/cellactor/cellactor/internal/agent/podruntime/tree"
 )
 
 const (
@@ -27,6 +28,8 @@ type record struct {
 	Owner   string       `json:"owner"`
 	Network network.Mode `json:"network"`
 	Cgroup  cgroup.Group `json:"cgroup"`
+	// Parent is measured by the controller, since a cell's namespaces hide some limits.
+	Parent cgroup.Parent `json:"parent,omitzero"`
 	// Agent is nil until one has been started.
 	Agent *process `json:"agent,omitempty"`
 }
@@ -55,4 +58,4 @@ func (r record) write(dir string) error {
 	return os.Rename(file.Name(), filepath.Join(dir, recordFile))
 }
 
-func removePods(dir string) error { return os.RemoveAll(filepath.Join(dir, podsDir)) }
+func removePods(dir string) error { return tree.Remove(filepath.Join(dir, podsDir)) }

@@ -14,7 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/cellactor/cellactor/internal/testbed"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
 )
 
 const plainUID = 60123
@@ -127,19 +127,25 @@ func TestRootlessWithOneID(t *testing.T) {
 func TestRootlessWithSubordinateIDs(t *testing.T) {
 	u := newPlainUser(t, "other:100000:65536\nplain:300000:1000\n60123:500000:64536\n", "newuidmap", "newgidmap")
 	u.runPod([]corev1.Container{{Name: "app", Image: pushOwned(t, testbed.NewRegistry(t), "app"), VolumeMounts: workMounts, Args: []string{
-		"id", "cat /home/app/own", "write /home/app/own more", "write /work/a", "write /dev/stdout reopened", "sleep 1h",
-	}}}, "1500 1600 [1600 1700]\nprivate\nreopened\n")
+		"id", "cat /home/app/own", "write /home/app/own more", "write /work/a", "write /dev/stdout reopened",
+		"cat /proc/sys/net/ipv4/ping_group_range", "sleep 1h",
+	}}}, "1500 1600 [1600 1700]\nprivate\nreopened\n0\t65536\n")
 	u.wantSaid(u.controller("check", ""), "{Name:subordinate IDs Found: Problem: Fix:")
+}
+
+func TestRootlessWithoutACgroupAPodStillHasALimitOnItsProcesses(t *testing.T) {
+	u := newPlainUser(t, "")
+	testbed.Must(t, os.WriteFile(u.path("max-processes"), []byte("80"), 0o644))
+	u.runPod([]corev1.Container{{Name: "main", Image: testbed.NewRegistry(t).PushProbe(t), Args: []string{
+		"spawn 10", "try spawn 80", "sleep 1h",
+	}}}, "spawned\nfailed\n")
 }
 
 func TestRootlessNetwork(t *testing.T) {
 	for _, carrier := range []string{"pasta", "slirp4netns"} {
 		t.Run(carrier, func(t *testing.T) {
 			u := newPlainUser(t, "", carrier)
-			// As on most machines, any user of this one may make a tap device.
-			mountForTest(t, "tmpfs", "/dev/net", "tmpfs", 0)
-			const tun = "/dev/net/tun"
-			testbed.Must(t, errors.Join(unix.Mknod(tun, unix.S_IFCHR, int(unix.Mkdev(10, 200))), os.Chmod(tun, 0o666)))
+			offerTun(t)
 			testbed.NewOutside(t)
 			testbed.ServeDNS(t, "127.0.0.1")
 			testbed.Cover(t, "/etc/resolv.conf", "nameserver 127.0.0.1\n")

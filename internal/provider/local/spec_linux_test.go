@@ -13,9 +13,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
-	"github.com/cellactor/cellactor/internal/cell/runc"
+	"github.com/cellactor/cellactor/internal/agent/podruntime/runc"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
 	"github.com/cellactor/cellactor/internal/provider"
-	"github.com/cellactor/cellactor/internal/testbed"
 )
 
 // launch runs a pod, whose spec may name the probe's image as IMAGE, until its journal has the parts.
@@ -42,7 +42,8 @@ func answerAt(address string) string {
 
 func TestARootlessHostPortEndsWithItsAgent(t *testing.T) {
 	u := newPlainUser(t, "")
-	id := u.launch(`containers: [{name: main, image: "IMAGE", ports: [{containerPort: 80, hostPort: 8080}], args: ["serve :80 hi", print up, sleep 1h]}]`, "up\n")
+	id := u.launch(`containers: [{name: main, image: "IMAGE", ports: [{containerPort: 80, hostPort: 8080}], `+
+		`args: ["serve :80 hi", print up, sleep 1h]}]`, "up\n")
 	if got := answerAt("127.0.0.1:8080"); got != "hi\n" {
 		t.Errorf("the host port answers %q", got)
 	}
@@ -77,7 +78,8 @@ func TestARootlessPodThatIsLockedDown(t *testing.T) {
 	}
 	u := newPlainUser(t, "plain:300000:65536\n", "newuidmap", "newgidmap")
 	u.launch(`{shareProcessNamespace: true,
-		securityContext: {runAsUser: 7, fsGroup: 9, seccompProfile: {type: RuntimeDefault}, sysctls: [{name: net.ipv4.tcp_fin_timeout, value: "11"}]},
+		securityContext: {runAsUser: 7, fsGroup: 9, seccompProfile: {type: RuntimeDefault},
+			sysctls: [{name: net.ipv4.tcp_fin_timeout, value: "11"}]},
 		volumes: [{name: about, downwardAPI: {defaultMode: 256, items: [{path: account, fieldRef: {fieldPath: spec.serviceAccountName}}]}}],
 		containers: [{name: main, image: "IMAGE", securityContext: {readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}},
 			volumeMounts: [{name: about, mountPath: /about}, {name: work, mountPath: /about/work, subPath: a/b}],

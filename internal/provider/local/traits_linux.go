@@ -2,13 +2,12 @@ package local
 
 import (
 	"fmt"
-	"os"
 	"strconv"
-	"strings"
 
 	"github.com/moby/sys/user"
 
 	"github.com/cellactor/cellactor/internal/provider"
+	"github.com/cellactor/cellactor/internal/system/durable"
 )
 
 // Traits implements provider.Provider. What it refuses cannot be had even if the
@@ -17,23 +16,24 @@ func (p *Provider) Traits() provider.Traits {
 	const noCgroup = "this user has no %s cgroup to give to local cells (`cellactor doctor` says how to get one)"
 	traits := provider.Traits{
 		Name:           Name,
-		NoGPUs:         "local cells are given no GPU; the ec2 provider buys them",
+		SharesMachine:  true,
+		NoGPUs:         "local cells are given no GPU; a cloud provider can buy them",
 		NoMountsToHost: "a local cell has mounts of its own, and none of them reaches the host",
 		Refused: map[provider.Privilege]string{
-			provider.HostPID: "a local cell has a process namespace of its own, so its pod cannot see the host's processes",
+			provider.HostPID: "a local cell has a process namespace of its own, which hides the host's processes; run the pod on a host",
 		},
 	}
-	if !p.cgroup.Memory {
+	if !p.parent.Group.Memory {
 		traits.NoMemoryLimits = fmt.Sprintf(noCgroup, "memory")
 	}
-	if !p.cgroup.CPU {
+	if !p.parent.Group.CPU {
 		traits.NoCPULimits = fmt.Sprintf(noCgroup, "CPU")
 	}
 	if p.noSeccomp != nil {
 		traits.NoSeccomp = p.noSeccomp.Error()
 	}
 	if p.user != nil {
-		traits.Refused[provider.Privileged] = "without root, a local cell has no power over the machine to give"
+		traits.Refused[provider.Privileged] = "without root, a local cell has no power over the machine to give; run the controller as root"
 		traits.NoHigherIDs = "without root, users and groups come from your subordinate IDs (see `cellactor doctor`)"
 		traits.MaxUID, traits.MaxGID = count(p.user.uids), count(p.user.gids)
 		traits.NoLowerPorts = "without root, the sysctl net.ipv4.ip_unprivileged_port_start keeps a cell from lower ports"
@@ -51,8 +51,7 @@ func count(ranges []user.SubID) (ids int64) {
 
 func leastUnprivilegedPort() int32 {
 	const usual = 1024
-	text, _ := os.ReadFile("/proc/sys/net/ipv4/ip_unprivileged_port_start")
-	port, err := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 32)
+	port, err := strconv.ParseInt(durable.ReadLine("/proc/sys/net/ipv4/ip_unprivileged_port_start"), 10, 32)
 	if err != nil {
 		return usual
 	}

@@ -11,12 +11,12 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/fault"
+	"github.com/cellactor/cellactor/internal/api/fault"
 	"github.com/cellactor/cellactor/internal/provider"
 )
 
-// patience allows for listings that are stale and machines that are slow to end.
-const patience = time.Minute
+// timeout allows for listings that are stale and machines that are slow to end.
+const timeout = time.Minute
 
 // A World is a place with no machines yet, which lasts for one test.
 type World struct {
@@ -171,9 +171,9 @@ func absenceIsNotDeath(s *suite) {
 func leavesOtherClustersAlone(s *suite) {
 	machines := s.launch(s.provider, uuid.NewString(), 1)
 	s.awaitListed(s.provider, machines...)
-	stranger := s.open(uuid.NewString())
-	s.awaitListed(stranger)
-	_ = stranger.Terminate(s.Context(), machines[0].ID) // it may refuse, or find nothing
+	otherCluster := s.open(uuid.NewString())
+	s.awaitListed(otherCluster)
+	_ = otherCluster.Terminate(s.Context(), machines[0].ID) // it may refuse, or find nothing
 	if s.gone(s.provider, machines[0].ID) {
 		s.Error("another cluster's provider ended the machine")
 	}
@@ -255,7 +255,7 @@ func (s *suite) awaitListed(p provider.Provider, want ...events.Machine) {
 
 func (s *suite) await(what string, holds func() bool) {
 	s.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(timeout); !holds(); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			s.Fatalf("gave up waiting until %s", what)
 		}

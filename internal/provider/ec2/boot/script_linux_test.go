@@ -97,7 +97,8 @@ func TestTheScriptMakesACell(t *testing.T) {
 		!strings.HasSuffix(calls, "systemctl daemon-reload\nsystemctl enable --now cellactor.service\n") {
 		t.Errorf("the calls were:\n%s", calls)
 	}
-	if info, err := os.Stat(m.path("usr/local/bin/cellactor")); err != nil || info.Mode() != 0o755 || m.read("usr/local/bin/cellactor") != agentText {
+	if info, err := os.Stat(m.path("usr/local/bin/cellactor")); err != nil || info.Mode() != 0o755 ||
+		m.read("usr/local/bin/cellactor") != agentText {
 		t.Errorf("the agent is %v, %v", info, err)
 	}
 	s, err := ReadSettings(m.path("var/lib/cellactor"))

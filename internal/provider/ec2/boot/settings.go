@@ -1,7 +1,6 @@
 package boot
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/url"
@@ -10,6 +9,8 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/cellactor/cellactor/internal/system/durable"
 )
 
 // The files that the user data leaves in the cell's directory.
@@ -30,10 +31,7 @@ type Settings struct {
 // ReadSettings reads what the user data wrote.
 func ReadSettings(cellDir string) (Settings, error) {
 	var s Settings
-	text, err := os.ReadFile(filepath.Join(cellDir, settingsFile))
-	if err == nil {
-		err = json.Unmarshal(text, &s)
-	}
+	err := durable.ReadJSON(filepath.Join(cellDir, settingsFile), &s)
 	if err == nil {
 		s.CA, err = os.ReadFile(filepath.Join(cellDir, caFile))
 	}

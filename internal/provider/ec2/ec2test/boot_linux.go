@@ -8,7 +8,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/cellactor/cellactor/internal/testbed"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
 )
 
 // A Fleet is the machines of a cloud whose instances boot.

@@ -13,9 +13,9 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/vishvananda/netlink"
 
-	"github.com/cellactor/cellactor/internal/cell/cgroup"
+	"github.com/cellactor/cellactor/internal/agent/podruntime/cgroup"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
 	"github.com/cellactor/cellactor/internal/provider/ec2/ec2test"
-	"github.com/cellactor/cellactor/internal/testbed"
 )
 
 func TestMain(m *testing.M) { os.Exit(testbed.IsolateProcesses(m)) }
@@ -80,7 +80,10 @@ func (v vpc) cgroupsOf(id string) (dirs []string) {
 func TestAnInstanceIsAMachineOfItsOwn(t *testing.T) {
 	inVPC(t, func(v vpc) {
 		v.cloud.AddInstanceEnv("EXTRA=given")
-		files := []string{"/etc/ec2test", "/usr/local/bin/ec2test", "/var/lib/ec2test", "/var/log/ec2test", "/run/ec2test-file", filepath.Join(t.TempDir(), "file")}
+		files := []string{
+			"/etc/ec2test", "/usr/local/bin/ec2test", "/var/lib/ec2test", "/var/log/ec2test",
+			"/run/ec2test-file", filepath.Join(t.TempDir(), "file"),
+		}
 		id := v.boot("touch "+strings.Join(files, " ")+"; dnf install -y runc", inSubnet(ec2test.SubnetB))
 		for _, file := range files {
 			if _, err := os.Stat(file); err == nil {
@@ -180,7 +183,8 @@ func TestTheRouterDeliversAsAVPCDoes(t *testing.T) {
 		shared := testbed.ServePeers(t, "127.0.0.1")
 		v.fleet.ShareLoopback("127.0.0.1:" + shared)
 		// With arp_ignore, eth0 does not answer for addresses on other links.
-		id := v.boot("echo 1 >/proc/sys/net/ipv4/conf/all/arp_ignore; ip address add 10.90.0.5/32 dev lo; ip address add 172.20.0.1/32 dev lo", withSecondaryAddress)
+		id := v.boot("echo 1 >/proc/sys/net/ipv4/conf/all/arp_ignore; ip address add 10.90.0.5/32 dev lo; ip address add 172.20.0.1/32 dev lo",
+			withSecondaryAddress)
 		neighbour, farther := v.boot(""), v.boot("", inSubnet(ec2test.SubnetC))
 		// Nothing listens, so a refusal is an answer.
 		answers := func(from, address string) bool {
@@ -212,7 +216,8 @@ func TestECRDemandsACurrentToken(t *testing.T) {
 		images.Push(t, "app:1", testbed.Image(t, v1.Config{}))
 		registry, id := v.cloud.ServeECR(t, images), v.boot("")
 		pull := func(host, login string) string {
-			return v.exec(id, fmt.Sprintf(`curl -s -o /dev/null -w '%%{http_connect} %%{http_code}' --cacert "$SSL_CERT_FILE" -u %s https://%s/v2/app/manifests/1 || true`, login, host))
+			return v.exec(id, fmt.Sprintf(`curl -s -o /dev/null -w '%%{http_connect} %%{http_code}' `+
+				`--cacert "$SSL_CERT_FILE" -u %s https://%s/v2/app/manifests/1 || true`, login, host))
 		}
 		user, password := v.registryLogin()
 		equal(t, "a token", pull(ec2test.ECRHost, user+":"+password), "200 200")

@@ -78,10 +78,12 @@ func (c *Cloud) room(model *instance, least, most int) (int, error) {
 		if model.Market == Spot {
 			return 0, refuse("MaxSpotInstanceCountExceeded", "Max spot instance count exceeded")
 		}
-		return 0, refuse("VcpuLimitExceeded", "You have requested more vCPU capacity than your current vCPU limit of %d allows for the instance bucket that the specified instance type belongs to.", c.quotas[quota])
+		return 0, refuse("VcpuLimitExceeded", "You have requested more vCPU capacity than your current vCPU limit of %d allows for the "+
+			"instance bucket that the specified instance type belongs to.", c.quotas[quota])
 	}
 	if most = min(most, c.freeAddresses(model.subnet)/(1+model.secondaries)); most < least {
-		return 0, refuse("InsufficientFreeAddressesInSubnet", "There are not enough free addresses in subnet '%s' to satisfy the requested number of instances.", model.Subnet)
+		return 0, refuse("InsufficientFreeAddressesInSubnet",
+			"There are not enough free addresses in subnet '%s' to satisfy the requested number of instances.", model.Subnet)
 	}
 	for _, s := range c.shortages {
 		if s.holds(model.Instance) {
@@ -89,7 +91,8 @@ func (c *Cloud) room(model *instance, least, most int) (int, error) {
 		}
 	}
 	if most < least {
-		return 0, refuse("InsufficientInstanceCapacity", "We currently do not have sufficient %s capacity in the Availability Zone you requested (%s).", model.Type, model.Zone)
+		return 0, refuse("InsufficientInstanceCapacity",
+			"We currently do not have sufficient %s capacity in the Availability Zone you requested (%s).", model.Type, model.Zone)
 	}
 	return most, nil
 }

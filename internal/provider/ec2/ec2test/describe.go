@@ -154,7 +154,8 @@ func (i *instance) xml() instanceXML {
 	if i.State != Pending {
 		x.Disks = []diskXML{{RootDevice, i.Volume.ID, i.Volume.DeleteOnTermination}}
 	}
-	if octets := i.Address.As4(); i.PublicAddress && i.State == Running {
+	octets := i.Address.As4()
+	if i.PublicAddress && i.State == Running {
 		x.PublicAddress = fmt.Sprintf("198.18.%d.%d", octets[2], octets[3])
 	}
 	return x

@@ -5,7 +5,7 @@ import (
 	"net"
 	"testing"
 
-	"github.com/cellactor/cellactor/internal/testbed"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
 )
 
 // RouterAddress is where booted instances reach the test. It is in the VPC and

@@ -79,8 +79,14 @@ type image struct {
 var images = []image{
 	{ImageAMD64, "al2023-ami-x86_64", amd64, 8, "/aws/service/ami-amazon-linux-latest/al2023-ami-kernel-default-x86_64"},
 	{ImageARM64, "al2023-ami-arm64", arm64, 8, "/aws/service/ami-amazon-linux-latest/al2023-ami-kernel-default-arm64"},
-	{GPUImageAMD64, "deep-learning-base-x86_64", amd64, 30, "/aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-amazon-linux-2023/latest/ami-id"},
-	{GPUImageARM64, "deep-learning-base-arm64", arm64, 30, "/aws/service/deeplearning/ami/arm64/base-oss-nvidia-driver-gpu-amazon-linux-2023/latest/ami-id"},
+	{
+		GPUImageAMD64, "deep-learning-base-x86_64", amd64, 30,
+		"/aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-amazon-linux-2023/latest/ami-id",
+	},
+	{
+		GPUImageARM64, "deep-learning-base-arm64", arm64, 30,
+		"/aws/service/deeplearning/ami/arm64/base-oss-nvidia-driver-gpu-amazon-linux-2023/latest/ami-id",
+	},
 }
 
 func find[T any](items []T, wanted func(T) bool) (found T, ok bool) {

@@ -96,7 +96,8 @@ func (c *Cloud) authorize(r request, action string) error {
 		return nil
 	}
 	codes := map[protocol]string{ec2Query: "UnauthorizedOperation", awsQuery: "AccessDenied", awsJSON: "AccessDeniedException"}
-	return refuse(codes[protocols[r.service]], "User: %s is not authorized to perform: %s because no identity-based policy allows the %[2]s action", r.Identity, action)
+	return refuse(codes[protocols[r.service]],
+		"User: %s is not authorized to perform: %s because no identity-based policy allows the %[2]s action", r.Identity, action)
 }
 
 // UntilRevealed is a time for HideNew that never runs out.

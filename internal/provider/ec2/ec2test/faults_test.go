@@ -89,7 +89,9 @@ func TestCallsAreRefusedHookedAndRecorded(t *testing.T) {
 		for _, call := range a.cloud.Calls() {
 			calls = append(calls, call.Action+" "+call.Error)
 		}
-		equal(a, "the calls", calls, []string{"ec2:RunInstances ", "ec2:RunInstances Unavailable", "ec2:RunInstances UnauthorizedOperation", "ec2:DescribeHosts InvalidAction"})
+		equal(a, "the calls", calls, []string{
+			"ec2:RunInstances ", "ec2:RunInstances Unavailable", "ec2:RunInstances UnauthorizedOperation", "ec2:DescribeHosts InvalidAction",
+		})
 		equal(a, "what the hooks saw", seen, []int{0, 1})
 	})
 }

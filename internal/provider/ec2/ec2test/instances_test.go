@@ -160,12 +160,16 @@ func TestAnInstanceIsModified(t *testing.T) {
 				InstanceId: &id, IamInstanceProfile: &types.IamInstanceProfileSpecification{Name: &name},
 			}))
 		}
-		equal(a, "profiles", []string{associate("admin"), associate("writer"), associate("reader")}, []string{"InvalidParameterValue", "", "IncorrectState"})
-		associations := must(a.ec2.DescribeIamInstanceProfileAssociations(ctx, &ec2.DescribeIamInstanceProfileAssociationsInput{Filters: filter("instance-id", id)}))(a)
-		equal(a, "the association", *associations.IamInstanceProfileAssociations[0].IamInstanceProfile.Arn, *a.describe(id).IamInstanceProfile.Arn)
+		equal(a, "profiles", []string{associate("admin"), associate("writer"), associate("reader")},
+			[]string{"InvalidParameterValue", "", "IncorrectState"})
+		associations := must(a.ec2.DescribeIamInstanceProfileAssociations(ctx,
+			&ec2.DescribeIamInstanceProfileAssociationsInput{Filters: filter("instance-id", id)}))(a)
+		equal(a, "the association", *associations.IamInstanceProfileAssociations[0].IamInstanceProfile.Arn,
+			*a.describe(id).IamInstanceProfile.Arn)
 
 		a.stopChecking(id)
-		must(a.ec2.ModifyInstanceMetadataOptions(ctx, &ec2.ModifyInstanceMetadataOptionsInput{InstanceId: &id, HttpPutResponseHopLimit: aws.Int32(3)}))(a)
+		must(a.ec2.ModifyInstanceMetadataOptions(ctx,
+			&ec2.ModifyInstanceMetadataOptionsInput{InstanceId: &id, HttpPutResponseHopLimit: aws.Int32(3)}))(a)
 		must(a.ec2.CreateTags(ctx, &ec2.CreateTagsInput{Resources: []string{id}, Tags: []types.Tag{{Key: new("k"), Value: new("v")}}}))(a)
 		i := a.cloud.Instance(id)
 		equal(a, "the instance", append(i.Groups, i.Credits, i.Profile, i.Tags["k"]), []string{ec2test.WebGroup, "standard", "writer", "v"})
@@ -179,7 +183,8 @@ func TestARouteOutlivesItsInstanceAsABlackhole(t *testing.T) {
 		const destination = "172.20.0.0/24"
 		id := a.launch()
 		described := func() []string {
-			tables := must(a.ec2.DescribeRouteTables(a.Context(), &ec2.DescribeRouteTablesInput{Filters: filter("vpc-id", ec2test.VPC)}))(a).RouteTables
+			tables := must(a.ec2.DescribeRouteTables(a.Context(),
+				&ec2.DescribeRouteTablesInput{Filters: filter("vpc-id", ec2test.VPC)}))(a).RouteTables
 			equal(a, "the main table", *tables[0].Associations[0].Main, true)
 			route := tables[1].Routes[2]
 			return []string{string(route.State), *route.NetworkInterfaceId, aws.ToString(route.InstanceId)}

@@ -61,7 +61,8 @@ func (c *Cloud) runInstances(r request) (reply, error) {
 func (l *launch) repeat(r request) (reply, error) {
 	switch {
 	case l.parameters != r.Parameters.Encode():
-		return nil, refuse("IdempotentParameterMismatch", "Arguments on this idempotent request are inconsistent with arguments used in previous request(s).")
+		return nil, refuse("IdempotentParameterMismatch",
+			"Arguments on this idempotent request are inconsistent with arguments used in previous request(s).")
 	case !slices.ContainsFunc(l.instances, func(i *instance) bool { return i.State != Terminated }):
 		return nil, refuse("IdempotentInstanceTerminated", "The client token you have provided is associated with a terminated instance.")
 	}

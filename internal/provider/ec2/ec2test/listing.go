@@ -74,7 +74,8 @@ func (l listing[T]) filters(r request) (tests []func(T) bool, err error) {
 	total := 0
 	for _, filter := range r.members("Filter") {
 		name, wanted := r.get(filter+".Name"), r.list(filter+".Value")
-		if total += len(wanted); total > maxFilterValues {
+		total += len(wanted)
+		if total > maxFilterValues {
 			return nil, refuse("FilterLimitExceeded", "The maximum number of filter values specified on a single call is %d", maxFilterValues)
 		}
 		field := l.field(name)

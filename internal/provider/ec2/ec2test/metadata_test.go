@@ -39,8 +39,10 @@ func TestTheMetadataServiceAnswersTheSDK(t *testing.T) {
 	a.cloud.Metadata(id).ServeHTTP(tokenless, httptest.NewRequest(http.MethodGet, "/latest/meta-data/mac", nil))
 	equal(t, "IMDSv1", tokenless.Code, http.StatusUnauthorized)
 
-	signed := string(must(io.ReadAll(must(client.GetDynamicData(ctx, &imds.GetDynamicDataInput{Path: "instance-identity/rsa2048"}))(t).Content))(t))
+	signed := string(must(io.ReadAll(must(client.GetDynamicData(ctx,
+		&imds.GetDynamicDataInput{Path: "instance-identity/rsa2048"}))(t).Content))(t))
 	equal(t, "the certificates within", len(must(pkcs7.Parse(must(base64.StdEncoding.DecodeString(signed))(t)))(t).Certificates), 0)
 	verifier := must(identity.NewVerifier(ec2test.Region, a.cloud.IdentityCertificate()))(t)
-	equal(t, "the identity", must(verifier.Verify(identity.Token(signed)))(t), identity.Document{Account: ec2test.Account, Region: ec2test.Region, InstanceID: id})
+	equal(t, "the identity", must(verifier.Verify(identity.Token(signed)))(t),
+		identity.Document{Account: ec2test.Account, Region: ec2test.Region, InstanceID: id})
 }

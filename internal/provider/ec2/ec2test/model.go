@@ -50,7 +50,8 @@ func (i *instance) readDisk(r request) error {
 		return err
 	}
 	if image.architecture != i.kind.Architecture {
-		return refuse("InvalidParameterValue", "The architecture '%s' of the specified instance type does not match the architecture '%s' of the specified AMI.", i.kind.Architecture, image.architecture)
+		return refuse("InvalidParameterValue", "The architecture '%s' of the specified instance type does not match the architecture '%s' of "+
+			"the specified AMI.", i.kind.Architecture, image.architecture)
 	}
 	// A mapping of another device is another volume, and leaves the root as it is.
 	root, _ := find(r.members("BlockDeviceMapping"), func(m string) bool { return r.get(m+".DeviceName") == RootDevice })
@@ -59,7 +60,8 @@ func (i *instance) readDisk(r request) error {
 		Encrypted: r.flag(root+".Ebs.Encrypted", false), DeleteOnTermination: r.flag(root+".Ebs.DeleteOnTermination", true),
 	}
 	if i.Volume.GiB < image.rootGiB {
-		return refuse("InvalidBlockDeviceMapping", "Volume of size %dGB is smaller than snapshot, expect size >= %dGB", i.Volume.GiB, image.rootGiB)
+		return refuse("InvalidBlockDeviceMapping", "Volume of size %dGB is smaller than snapshot, expect size >= %dGB",
+			i.Volume.GiB, image.rootGiB)
 	}
 	return nil
 }
@@ -69,7 +71,8 @@ func (i *instance) readNetwork(r request) (err error) {
 	if r.has("NetworkInterface") {
 		prefix = "NetworkInterface.1."
 		if r.has("SubnetId") || r.has("SecurityGroupId") {
-			return refuse("InvalidParameterCombination", "Network interfaces and an instance-level subnet ID or security groups may not be specified on the same request")
+			return refuse("InvalidParameterCombination",
+				"Network interfaces and an instance-level subnet ID or security groups may not be specified on the same request")
 		}
 		if r.get(prefix+"DeviceIndex") != "0" {
 			return refuse("InvalidParameterValue", "Each network interface requires a device index, and the first must be 0.")
@@ -91,7 +94,8 @@ func (i *instance) readNetwork(r request) (err error) {
 	case i.secondaries < 0 || i.secondaries >= i.kind.addressesPerInterface:
 		return refuse("PrivateIpAddressLimitExceeded", "Number of private addresses will exceed limit.")
 	case !i.kind.offeredIn(i.Zone):
-		return refuse("Unsupported", "Your requested instance type (%s) is not supported in your requested Availability Zone (%s).", i.Type, i.Zone)
+		return refuse("Unsupported", "Your requested instance type (%s) is not supported in your requested Availability Zone (%s).",
+			i.Type, i.Zone)
 	}
 	return checkAttachable(i.Groups)
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
-	"github.com/cellactor/cellactor/internal/cell/thread"
+	"github.com/cellactor/cellactor/internal/agent/podruntime/thread"
 )
 
 var loopback = &netlink.Device{LinkAttrs: netlink.LinkAttrs{Name: "lo", Index: 1}}

@@ -59,7 +59,8 @@ func (p product) matches(field, wanted string) bool {
 }
 
 const priceListEntry = `{"product":{"productFamily":%[1]q,"attributes":%[2]s,"sku":"%[3]s"},"serviceCode":"AmazonEC2",` +
-	`"terms":{"OnDemand":{"%[3]s.JRTCKXETXF":{"priceDimensions":{"%[3]s.JRTCKXETXF.6YS6EN2CT7":{"unit":"Hrs","beginRange":"0","endRange":"Inf",` +
+	`"terms":{"OnDemand":{"%[3]s.JRTCKXETXF":{"priceDimensions":{` +
+	`"%[3]s.JRTCKXETXF.6YS6EN2CT7":{"unit":"Hrs","beginRange":"0","endRange":"Inf",` +
 	`"appliesTo":[],"rateCode":"%[3]s.JRTCKXETXF.6YS6EN2CT7","pricePerUnit":{"USD":"%.10[4]f"}}},"sku":"%[3]s",` +
 	`"effectiveDate":"2000-01-01T00:00:00Z","offerTermCode":"JRTCKXETXF","termAttributes":{}}}},` +
 	`"version":"20000101000000","publicationDate":"2000-01-01T00:00:00Z"}`

@@ -28,7 +28,8 @@ func readProfile(r request) (string, error) {
 			return known, nil
 		}
 	}
-	return "", refuse("InvalidParameterValue", "Value (%s) for parameter iamInstanceProfile is invalid. Invalid IAM Instance Profile", name+arn)
+	return "", refuse("InvalidParameterValue", "Value (%s) for parameter iamInstanceProfile is invalid. Invalid IAM Instance Profile",
+		name+arn)
 }
 
 func (c *Cloud) associateProfile(r request) (reply, error) {

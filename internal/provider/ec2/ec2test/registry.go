@@ -14,7 +14,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/cellactor/cellactor/internal/testbed"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
 )
 
 // An ECR is ECRHost, behind a proxy that leads nowhere else.
@@ -44,7 +44,10 @@ func (c *Cloud) ServeECR(t testing.TB, images *testbed.Registry) *ECR {
 	go func() { _ = proxy.Serve(listener) }() // it ends by being closed
 	t.Cleanup(func() { proxy.Close() })
 
-	e.Env = []string{"HTTPS_PROXY=http://" + listener.Addr().String(), "NO_PROXY=127.0.0.1,localhost," + RouterAddress + "," + VPCRange, "SSL_CERT_FILE=" + roots}
+	e.Env = []string{
+		"HTTPS_PROXY=http://" + listener.Addr().String(), "NO_PROXY=127.0.0.1,localhost," + RouterAddress + "," + VPCRange,
+		"SSL_CERT_FILE=" + roots,
+	}
 	c.AddInstanceEnv(e.Env...)
 	return e
 }
@@ -66,7 +69,8 @@ func (e *ECR) guard(c *Cloud, images *testbed.Registry) http.HandlerFunc {
 		identity, valid := c.ECRToken(user, password)
 		switch {
 		case identity != "" && user == registryUser && !valid:
-			http.Error(w, `{"errors":[{"code":"DENIED","message":"Your authorization token has expired. Reauthenticate and try again."}]}`, http.StatusForbidden)
+			http.Error(w, `{"errors":[{"code":"DENIED","message":"Your authorization token has expired. Reauthenticate and try again."}]}`,
+				http.StatusForbidden)
 			return
 		case !valid:
 			w.Header().Set("WWW-Authenticate", `Basic realm="https://`+ECRHost+`/",service="ecr.amazonaws.com"`)

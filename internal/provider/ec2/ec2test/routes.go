@@ -163,7 +163,9 @@ func (c *Cloud) describeTable(id, subnet string) tableXML {
 	}}
 	for _, route := range convert(c.routes, c.current) {
 		if route.Table == id {
-			x := routeXML{Destination: route.Destination, Interface: route.InterfaceID, Instance: route.InstanceID, State: "active", Origin: "CreateRoute"}
+			x := routeXML{
+				Destination: route.Destination, Interface: route.InterfaceID, Instance: route.InstanceID, State: "active", Origin: "CreateRoute",
+			}
 			if route.Blackhole {
 				x.State = "blackhole"
 			}

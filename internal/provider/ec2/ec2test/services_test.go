@@ -18,24 +18,27 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ssm"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 
+	"github.com/cellactor/cellactor/internal/dev/testbed"
 	"github.com/cellactor/cellactor/internal/provider/ec2/ec2test"
-	"github.com/cellactor/cellactor/internal/testbed"
 )
 
 func TestTheNetworkAndImagesAreDescribed(t *testing.T) {
 	inBubble(t, func(a *account) {
 		ctx := a.Context()
 		subnet := must(a.ec2.DescribeSubnets(ctx, &ec2.DescribeSubnetsInput{SubnetIds: []string{ec2test.SubnetB}}))(a).Subnets[0]
-		equal(a, "the subnet", []string{*subnet.AvailabilityZone, *subnet.VpcId, *subnet.CidrBlock}, []string{ec2test.ZoneB, ec2test.VPC, "10.90.16.0/20"})
+		equal(a, "the subnet", []string{*subnet.AvailabilityZone, *subnet.VpcId, *subnet.CidrBlock},
+			[]string{ec2test.ZoneB, ec2test.VPC, "10.90.16.0/20"})
 		equal(a, "its free addresses", *subnet.AvailableIpAddressCount, 4091)
-		groups := must(a.ec2.DescribeSecurityGroups(ctx, &ec2.DescribeSecurityGroupsInput{Filters: filter("group-name", "default")}))(a).SecurityGroups
+		groups := must(a.ec2.DescribeSecurityGroups(ctx,
+			&ec2.DescribeSecurityGroupsInput{Filters: filter("group-name", "default")}))(a).SecurityGroups
 		equal(a, "the default group", *groups[0].GroupId, ec2test.DefaultGroup)
 
 		parameters := ssm.NewFromConfig(a.config)
 		const gpu = "/aws/service/deeplearning/ami/arm64/base-oss-nvidia-driver-gpu-amazon-linux-2023/latest/ami-id"
 		id := must(parameters.GetParameter(ctx, &ssm.GetParameterInput{Name: new(gpu)}))(a).Parameter.Value
 		image := must(a.ec2.DescribeImages(ctx, &ec2.DescribeImagesInput{ImageIds: []string{*id}}))(a).Images[0]
-		equal(a, "the image", []string{string(image.Architecture), string(image.State), *image.RootDeviceName}, []string{"arm64", "available", "/dev/xvda"})
+		equal(a, "the image", []string{string(image.Architecture), string(image.State), *image.RootDeviceName},
+			[]string{"arm64", "available", "/dev/xvda"})
 		equal(a, "its size", *image.BlockDeviceMappings[0].Ebs.VolumeSize, 30)
 		equal(a, "another parameter", code(parameters.GetParameter(ctx, &ssm.GetParameterInput{Name: new("/x")})), "ParameterNotFound")
 	})
@@ -53,7 +56,9 @@ func TestTypesAreDescribed(t *testing.T) {
 		}
 		equal(a, "the types", len(all), len(ec2test.InstanceTypes))
 		big := all["g4dn.12xlarge"]
-		equal(a, "the size", []int32{*big.VCpuInfo.DefaultVCpus, int32(*big.MemoryInfo.SizeInMiB), *big.GpuInfo.Gpus[0].Count}, []int32{48, 196608, 4})
+		equal(a, "the size", []int32{
+			*big.VCpuInfo.DefaultVCpus, int32(*big.MemoryInfo.SizeInMiB), *big.GpuInfo.Gpus[0].Count,
+		}, []int32{48, 196608, 4})
 		small := all["t4g.small"]
 		equal(a, "a plain burstable type", small.GpuInfo == nil && small.NeuronInfo == nil && *small.BurstablePerformanceSupported, true)
 
@@ -101,7 +106,8 @@ func TestPermissionsAndQuotasAreReported(t *testing.T) {
 	inBubble(t, func(a *account) {
 		ctx, roles := a.Context(), iam.NewFromConfig(a.config)
 		a.cloud.SetQuota(ec2test.GPUQuota, 8)
-		quota := must(servicequotas.NewFromConfig(a.config).GetServiceQuota(ctx, &servicequotas.GetServiceQuotaInput{ServiceCode: new("ec2"), QuotaCode: new(ec2test.GPUQuota)}))(a)
+		quota := must(servicequotas.NewFromConfig(a.config).GetServiceQuota(ctx,
+			&servicequotas.GetServiceQuotaInput{ServiceCode: new("ec2"), QuotaCode: new(ec2test.GPUQuota)}))(a)
 		equal(a, "the quota", *quota.Quota.Value, 8)
 		equal(a, "the caller", *must(sts.NewFromConfig(a.config).GetCallerIdentity(ctx, nil))(a).Arn, ec2test.CallerARN)
 

@@ -15,8 +15,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/cellactor/cellactor/internal/cell/cgroup"
-	"github.com/cellactor/cellactor/internal/testbed"
+	"github.com/cellactor/cellactor/internal/agent/podruntime/cgroup"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
 )
 
 // A system is the processes of one boot.
@@ -44,14 +44,18 @@ func (s *system) run(network *link, first bool, up func()) (err error) {
 	}
 	defer ready.Close()
 
-	args := []string{"bash", "-c", initScript, "init", "ip-" + strings.ReplaceAll(network.primary.String(), ".", "-"), strconv.FormatBool(first)}
+	args := []string{
+		"bash", "-c", initScript, "init", "ip-" + strings.ReplaceAll(network.primary.String(), ".", "-"), strconv.FormatBool(first),
+	}
 	if s.group.Unified {
 		// There, an agent takes the highest group in sight.
 		args = append([]string{"unshare", "--cgroup"}, args...)
 	}
 	command := s.command(s.console, args...)
 	command.Dir, command.ExtraFiles = s.disk, []*os.File{readyEnd}
-	command.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWPID | syscall.CLONE_NEWUTS | syscall.CLONE_NEWIPC, Unshareflags: syscall.CLONE_NEWNS, Setsid: true}
+	command.SysProcAttr = &syscall.SysProcAttr{
+		Cloneflags: syscall.CLONE_NEWPID | syscall.CLONE_NEWUTS | syscall.CLONE_NEWIPC, Unshareflags: syscall.CLONE_NEWNS, Setsid: true,
+	}
 	err = network.inside(func() error { return startIn(s.group, command) })
 	readyEnd.Close()
 	if err != nil {
@@ -142,7 +146,7 @@ func makeGroup(group cgroup.Group) error {
 
 // removeGroup allows for a group that is busy a moment after its last process.
 func removeGroup(group cgroup.Group) error {
-	for deadline := time.Now().Add(testbed.Patience); ; time.Sleep(5 * time.Millisecond) {
+	for deadline := time.Now().Add(testbed.Timeout); ; time.Sleep(5 * time.Millisecond) {
 		if err := group.Remove(); !errors.Is(err, syscall.EBUSY) || time.Now().After(deadline) {
 			return err
 		}

@@ -30,7 +30,8 @@ func addTags(r request, list string, targets ...map[string]string) error {
 	}
 	for _, target := range targets {
 		merged := maps.Clone(target)
-		if maps.Copy(merged, tags); len(merged) > maxTags {
+		maps.Copy(merged, tags)
+		if len(merged) > maxTags {
 			return refuse("TagLimitExceeded", "The maximum number of Tags for a resource has been reached.")
 		}
 	}

@@ -119,7 +119,8 @@ func (c *Cloud) describeSpotPriceHistory(r request) (reply, error) {
 		for _, s := range Subnets {
 			if t.offeredIn(s.Zone) {
 				price := func(factor float64) string { return strconv.FormatFloat(factor*t.SpotPrice(s.Zone), 'f', 6, 64) }
-				all = append(all, spotPriceXML{t.Name, "Linux/UNIX", s.Zone, price(1), changed}, spotPriceXML{t.Name, "Windows", s.Zone, price(2), changed})
+				all = append(all, spotPriceXML{t.Name, "Linux/UNIX", s.Zone, price(1), changed},
+					spotPriceXML{t.Name, "Windows", s.Zone, price(2), changed})
 			}
 		}
 	}

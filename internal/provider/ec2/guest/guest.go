@@ -5,29 +5,29 @@ import (
 	"context"
 	"log/slog"
 	"path/filepath"
-	"runtime"
 	"runtime/debug"
 	"sync"
 	"time"
 
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/agent"
+	"github.com/cellactor/cellactor/internal/agent/podruntime"
+	"github.com/cellactor/cellactor/internal/agent/podruntime/gpu"
+	"github.com/cellactor/cellactor/internal/agent/podruntime/network"
+	"github.com/cellactor/cellactor/internal/agent/shim"
 	"github.com/cellactor/cellactor/internal/agent/uplink"
-	"github.com/cellactor/cellactor/internal/cell"
-	"github.com/cellactor/cellactor/internal/cell/gpu"
-	"github.com/cellactor/cellactor/internal/cell/network"
-	"github.com/cellactor/cellactor/internal/keeper"
-	"github.com/cellactor/cellactor/internal/logtail"
+	"github.com/cellactor/cellactor/internal/api/output/logtail"
+	"github.com/cellactor/cellactor/internal/api/workload"
 	"github.com/cellactor/cellactor/internal/provider/ec2/boot"
 )
 
-// loginPatience is how long an absent controller holds up a pull.
-const loginPatience = 10 * time.Second
+// loginTimeout is how long an absent controller holds up a pull.
+const loginTimeout = 10 * time.Second
 
 // Run is the agent, in the directory that the user data has prepared. It may power
 // the machine off, and otherwise leaves the pod running however it ends. o.Args
-// must lead to Keep.
-func Run(ctx context.Context, o keeper.Options) error {
+// must lead to RunShim.
+func Run(ctx context.Context, o shim.Options) error {
 	settings, err := boot.ReadSettings(o.Dir)
 	if err != nil {
 		return err
@@ -46,41 +46,37 @@ func Run(ctx context.Context, o keeper.Options) error {
 		return err
 	}
 	describeGPUs(ctx, o.Log)
-	info, err := nodeInfo(self, o)
+	capacity, err := podruntime.CapacityWithGPUs(o.Dir, gpu.SpecDirs)
 	if err != nil {
 		return err
 	}
-	containers, err := keeper.Open(ctx, o)
+	containers, err := shim.Open(ctx, o)
 	if err != nil {
 		return err
 	}
 	defer containers.Close()
-	remote := uplink.Remote{URL: settings.ControllerURL, CA: settings.CA, Node: self.id, Token: self.token}
-	conn, err := uplink.DialRemote(filepath.Join(o.Dir, "agent.nk"), remote, o.Log)
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	link := uplink.New(conn, o.Log)
-	defer link.Stop()
-	link.SendSigns(uplink.Signs{PeakMemory: containers.PeakMemory, Log: func() string { return logtail.Of(logPath) }})
-	err = link.Add(agent.Config{
-		Node: self.id, Info: info, Heartbeat: settings.Heartbeat.Duration,
-		Runtime: containers, Disk: agent.File(filepath.Join(o.Dir, "ledger.json")),
+	info := events.NodeInfo{Address: self.site.Host.String(), Capacity: capacity}
+	link, err := uplink.Start(uplink.Node{
+		Dir:         o.Dir,
+		Controller:  uplink.Remote{URL: settings.ControllerURL, CA: settings.CA, Node: self.id, Token: self.token},
+		Agent:       agent.Config{Heartbeat: settings.Heartbeat.Duration, Info: info},
+		Runtime:     func(workload.Observer) (workload.Runtime, error) { return containers, nil },
+		Diagnostics: uplink.Diagnostics{PeakMemory: containers.PeakMemory, Log: func() string { return logtail.Of(logPath) }},
+		Log:         o.Log,
 	})
 	if err != nil {
 		return err
 	}
+	defer link.Close()
 	dog.signs.Store(&signs{heard: func() time.Time { return link.Heard(self.id) }, busy: containers.Busy})
 	background.Go(func() { watchSpot(ctx, service.get, self.id, link.Notify) })
-	o.Log.Info("the agent is running", "node", self.id)
 	return containers.Serve(ctx, link)
 }
 
-// shareLog has the agent's lines, and its crash, go to the keeper's log too. That one
+// shareLog has the agent's lines, and its crash, go to the shim's log too. That one
 // file then tells what happened on the cell, across restarts of either.
-func shareLog(o *keeper.Options) (path string) {
-	file, err := keeper.OpenLog(o.Dir)
+func shareLog(o *shim.Options) (path string) {
+	file, err := shim.OpenLog(o.Dir)
 	if err == nil {
 		o.Log, path = slog.New(slog.NewMultiHandler(o.Log.Handler(), slog.NewJSONHandler(file, nil))), file.Name()
 		err = debug.SetCrashOutput(file, debug.CrashOptions{})
@@ -91,19 +87,14 @@ func shareLog(o *keeper.Options) (path string) {
 	return path
 }
 
-// Keep is the keeper that Run starts.
-func Keep(ctx context.Context, o keeper.Options) error {
+// RunShim is the shim that Run starts.
+func RunShim(ctx context.Context, o shim.Options) error {
 	self, err := newMetadata().describe(ctx)
 	if err != nil {
 		return err
 	}
-	return keeper.Main(ctx, o, cell.Options{
+	return shim.Main(ctx, o, podruntime.Options{
 		Network: network.Direct, Site: self.site, DeviceSpecs: gpu.SpecDirs,
-		CloudLogins: &cell.CloudLogins{Node: self.id, Patience: loginPatience},
+		CloudLogins: &podruntime.CloudLogins{Node: self.id, Timeout: loginTimeout},
 	})
-}
-
-func nodeInfo(self instance, o keeper.Options) (events.NodeInfo, error) {
-	capacity, err := cell.CapacityWithGPUs(o.Dir, gpu.SpecDirs)
-	return events.NodeInfo{Address: self.site.Host.String(), Architecture: runtime.GOARCH, AgentVersion: o.Build, Capacity: capacity}, err
 }

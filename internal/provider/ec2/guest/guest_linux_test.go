@@ -25,11 +25,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/keeper"
-	"github.com/cellactor/cellactor/internal/protocol"
-	"github.com/cellactor/cellactor/internal/testbed"
-	"github.com/cellactor/cellactor/internal/wire"
-	"github.com/cellactor/cellactor/internal/workload"
+	"github.com/cellactor/cellactor/internal/agent/shim"
+	"github.com/cellactor/cellactor/internal/api/agentrpc"
+	"github.com/cellactor/cellactor/internal/api/protocol"
+	"github.com/cellactor/cellactor/internal/api/workload"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
 )
 
 const (
@@ -45,7 +45,7 @@ func TestMain(m *testing.M) {
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()
-	if err := Keep(ctx, keeper.Options{Dir: os.Args[2], Log: slog.Default()}); err != nil {
+	if err := RunShim(ctx, shim.Options{Dir: os.Args[2], Log: slog.Default()}); err != nil {
 		panic(err)
 	}
 }
@@ -63,7 +63,7 @@ type rig struct {
 	token  string
 	beat   protocol.Heartbeat
 	report protocol.Report
-	logins []wire.Fetch
+	logins []agentrpc.Fetch
 }
 
 func newRig(t *testing.T, joinWithin, aloneFor time.Duration) *rig {
@@ -80,7 +80,8 @@ func newRig(t *testing.T, joinWithin, aloneFor time.Duration) *rig {
 	t.Cleanup(service.Close)
 	t.Setenv("AWS_EC2_METADATA_SERVICE_ENDPOINT", service.URL)
 	t.Setenv("AWS_EC2_METADATA_DISABLED", "false")
-	r.write("ec2.json", fmt.Sprintf(`{"controllerURL": "tls://%s", "heartbeat": "200ms", "joinWithin": "%s", "aloneFor": "%s"}`, r.startController(), joinWithin, aloneFor))
+	r.write("ec2.json", fmt.Sprintf(`{"controllerURL": "tls://%s", "heartbeat": "200ms", "joinWithin": "%s", "aloneFor": "%s"}`,
+		r.startController(), joinWithin, aloneFor))
 	t.Cleanup(r.stopKeeper)
 	return r
 }
@@ -134,7 +135,7 @@ func (r *rig) startController() (address string) {
 	r.conn, err = nats.Connect("nats://" + bus.Addr().String())
 	testbed.Must(r, err)
 	r.Cleanup(r.conn.Close)
-	_, err = r.conn.Subscribe(wire.Subject(node, wire.FromAgent, "*"), r.serveAgent)
+	_, err = r.conn.Subscribe(agentrpc.Subject(node, agentrpc.FromAgent, "*"), r.serveAgent)
 	testbed.Must(r, errors.Join(err, r.conn.Flush()))
 	return bus.Addr().String()
 }
@@ -151,27 +152,28 @@ func (r *rig) Check(client server.ClientAuthentication) bool {
 
 func (r *rig) serveAgent(msg *nats.Msg) {
 	if r.refusing.Load() {
-		wire.Replier(msg)(nil, errors.New("no such node"))
+		agentrpc.Replier(msg)(nil, errors.New("no such node"))
 		return
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	switch message, _ := wire.Decode(msg); m := message.(type) {
+	switch message, _ := agentrpc.Decode(msg); m := message.(type) {
 	case protocol.Heartbeat:
 		r.beat = m
 	case protocol.Report:
 		r.report = m
-	case wire.Fetch:
+	case agentrpc.Fetch:
 		r.logins = append(r.logins, m)
 	}
-	wire.Replier(msg)(workload.Values{Revision: 1}, nil)
+	agentrpc.Replier(msg)(workload.Values{Revision: 1}, nil)
 }
 
 func (r *rig) startAgent() (stop func()) {
 	ctx, cancel := context.WithCancel(r.Context())
 	var agent sync.WaitGroup
 	agent.Go(func() {
-		if err := Run(ctx, keeper.Options{Dir: r.dir, Args: []string{"keeper", r.dir}, Log: slog.New(slog.DiscardHandler)}); err != nil && ctx.Err() == nil {
+		if err := Run(ctx, shim.Options{Dir: r.dir, Args: []string{"keeper", r.dir}, Log: slog.New(slog.DiscardHandler)}); err != nil &&
+			ctx.Err() == nil {
 			r.Error(err)
 		}
 	})
@@ -211,13 +213,16 @@ func (r *rig) runPod(deadlineSeconds int64) time.Time {
 	registry := testbed.NewRegistry(r)
 	registry.PushBusybox(r)
 	r.await("it joins", func() bool { return r.beat.Node == node })
-	w := workload.Workload{Claim: claim, StartTime: time.Now(), Pod: &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "web"}, Spec: corev1.PodSpec{
-		ActiveDeadlineSeconds: &deadlineSeconds, TerminationGracePeriodSeconds: new(int64(0)), RestartPolicy: corev1.RestartPolicyAlways,
-		Containers: []corev1.Container{{Name: "main", Image: registry.Host + "/busybox:1", Command: []string{"sh", "-c", "while echo up; do sleep 0.1; done"}}},
-	}}}
-	ctx, cancel := context.WithTimeout(r.Context(), testbed.Patience)
+	w := workload.Workload{Claim: claim, StartTime: time.Now(),
+		Pod: &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "web"}, Spec: corev1.PodSpec{
+			ActiveDeadlineSeconds: &deadlineSeconds, TerminationGracePeriodSeconds: new(int64(0)), RestartPolicy: corev1.RestartPolicyAlways,
+			Containers: []corev1.Container{
+				{Name: "main", Image: registry.Host + "/busybox:1", Command: []string{"sh", "-c", "while echo up; do sleep 0.1; done"}},
+			},
+		}}}
+	ctx, cancel := context.WithTimeout(r.Context(), testbed.Timeout)
 	defer cancel()
-	_, err := wire.Request(ctx, r.conn, node, wire.ToAgent, protocol.Start{Workload: w})
+	_, err := agentrpc.Request(ctx, r.conn, node, agentrpc.ToAgent, protocol.Start{Workload: w})
 	testbed.Must(r, err)
 	r.await("the pod runs", func() bool { return r.report.Status.Phase == corev1.PodRunning })
 	return w.StartTime
@@ -230,7 +235,8 @@ func TestAnInstanceJoinsRunsAPodAndHeedsANotice(t *testing.T) {
 	r.await("the shutdown is put off", func() bool { return r.read("calls") == "-c\n-P +70\n" })
 	r.mu.Lock()
 	info := r.beat.Info
-	if info.Address != testbed.HostAddress || info.AgentPID != 0 || info.Architecture == "" || len(info.Capacity) < 3 || r.token != "ec2:c2lnbmVk" {
+	if info.Address != testbed.HostAddress || info.AgentPID != 0 || info.Architecture == "" ||
+		len(info.Capacity) < 3 || r.token != "ec2:c2lnbmVk" {
 		t.Errorf("it joined with %q as %+v", r.token, info)
 	}
 	if r.report.Status.PodIP != podAddress || len(r.logins) != 1 || r.logins[0].Kind != workload.KindRegistry {

@@ -13,7 +13,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/aws-sdk-go-v2/feature/ec2/imds"
 
-	"github.com/cellactor/cellactor/internal/cell/network"
+	"github.com/cellactor/cellactor/internal/agent/podruntime/network"
 	"github.com/cellactor/cellactor/internal/provider/ec2/identity"
 )
 
@@ -79,7 +79,8 @@ func (m metadata) site(ctx context.Context) (site network.Site, err error) {
 		return site, err
 	}
 	// The primary address comes first.
-	if site.Host, site.Networks = addresses[0], networks; len(addresses) > 1 {
+	site.Host, site.Networks = addresses[0], networks
+	if len(addresses) > 1 {
 		site.Pod = addresses[1]
 	}
 	return site, nil

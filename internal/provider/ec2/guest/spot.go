@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/cellactor/cellactor/internal/agent"
+	"github.com/cellactor/cellactor/internal/engine/backoff"
 )
 
 const (
@@ -22,7 +23,7 @@ func watchSpot(ctx context.Context, get func(ctx context.Context, path string) (
 		return
 	}
 	var notice *agent.Notice
-	for ticks := time.Tick(spotPoll); ; {
+	for going := true; going; going = backoff.Sleep(ctx, spotPoll) {
 		// Until there is a notice, the answer is 404.
 		if notice == nil {
 			if text, err := get(ctx, "spot/instance-action"); err == nil {
@@ -31,11 +32,6 @@ func watchSpot(ctx context.Context, get func(ctx context.Context, path string) (
 		}
 		if notice != nil {
 			notify(*notice)
-		}
-		select {
-		case <-ticks:
-		case <-ctx.Done():
-			return
 		}
 	}
 }
@@ -51,6 +47,7 @@ func parseNotice(node, text string) agent.Notice {
 	}
 	return agent.Notice{
 		Node: node, Deadline: said.Time,
-		Message: fmt.Sprintf("EC2 is taking the spot instance back: it will %s it at %s", cmp.Or(said.Action, "terminate"), said.Time.UTC().Format(time.RFC3339)),
+		Message: fmt.Sprintf("EC2 is taking the spot instance back: it will %s it at %s",
+			cmp.Or(said.Action, "terminate"), said.Time.UTC().Format(time.RFC3339)),
 	}
 }

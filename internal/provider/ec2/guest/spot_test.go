@@ -38,7 +38,8 @@ func TestANoticeIsRepeatedFromWhenItAppears(t *testing.T) {
 				defer cancel()
 				notices := 0
 				watchSpot(ctx, get, "i-1", func(n agent.Notice) {
-					if notices++; n.Node != "i-1" || n.Message == "" || n.Deadline.Sub(began) != test.deadline {
+					notices++
+					if n.Node != "i-1" || n.Message == "" || n.Deadline.Sub(began) != test.deadline {
 						t.Errorf("got %+v", n)
 					}
 				})

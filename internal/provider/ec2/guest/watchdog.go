@@ -2,17 +2,16 @@ package guest
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
 	"os/exec"
 	"sync/atomic"
 	"time"
 
-	"github.com/cellactor/cellactor/internal/durable"
+	"github.com/cellactor/cellactor/internal/engine/backoff"
 	"github.com/cellactor/cellactor/internal/provider/ec2/boot"
+	"github.com/cellactor/cellactor/internal/system/durable"
 )
 
 const (
@@ -59,7 +58,7 @@ func newWatchdog(file string, settings boot.Settings, log *slog.Logger) *watchdo
 		heard: func() time.Time { return time.Time{} },
 		busy:  func() (bool, error) { return false, errors.New("the agent has yet to start") },
 	})
-	if text, err := os.ReadFile(file); err == nil && json.Unmarshal(text, &w.saved) == nil {
+	if durable.ReadJSON(file, &w.saved) == nil {
 		w.record = w.saved
 	} else {
 		w.record.Began = time.Now()
@@ -68,18 +67,13 @@ func newWatchdog(file string, settings boot.Settings, log *slog.Logger) *watchdo
 }
 
 func (w *watchdog) run(ctx context.Context) {
-	for ticks := time.Tick(lookEvery); ; {
+	for going := true; going; going = backoff.Sleep(ctx, lookEvery) {
 		done, err := w.look(ctx)
 		if done || ctx.Err() != nil {
 			return
 		}
 		if err != nil {
 			w.log.Error("the watchdog failed, and will try again", "error", err)
-		}
-		select {
-		case <-ticks:
-		case <-ctx.Done():
-			return
 		}
 	}
 }
@@ -117,11 +111,9 @@ func (w *watchdog) save() {
 	if !w.saved.Began.IsZero() && w.record.Heard.Sub(w.saved.Heard) <= w.aloneFor/60 {
 		return
 	}
-	text, err := json.Marshal(w.record)
-	if err == nil {
-		err = durable.WriteFile(w.file, text)
-	}
-	if w.saved = w.record; err != nil {
+	err := durable.WriteJSON(w.file, w.record)
+	w.saved = w.record
+	if err != nil {
 		w.log.Warn("the watchdog cannot write its record", "error", err)
 	}
 }

@@ -48,7 +48,8 @@ func (l life) live(t *testing.T) (after time.Duration, scheduled bool) {
 	})
 	defer schedule.Stop()
 	shutdown := func(_ context.Context, args ...string) error {
-		if l.failures--; l.failures >= 0 {
+		l.failures--
+		if l.failures >= 0 {
 			return errors.New("no bus")
 		}
 		switch args[0] {
@@ -67,7 +68,9 @@ func (l life) live(t *testing.T) (after time.Duration, scheduled bool) {
 	}
 	for ctx.Err() == nil && time.Since(booted) < l.agentUntil {
 		started := time.Now()
-		w := newWatchdog(file, boot.Settings{JoinWithin: metav1.Duration{Duration: joinWithin}, AloneFor: metav1.Duration{Duration: aloneFor}}, slog.New(slog.DiscardHandler))
+		w := newWatchdog(file, boot.Settings{
+			JoinWithin: metav1.Duration{Duration: joinWithin}, AloneFor: metav1.Duration{Duration: aloneFor},
+		}, slog.New(slog.DiscardHandler))
 		w.shutdown = shutdown
 		w.signs.Store(&signs{
 			heard: func() time.Time {

@@ -47,7 +47,8 @@ type Verifier struct {
 func NewVerifier(region string, certificatePEM []byte) (*Verifier, error) {
 	if len(certificatePEM) == 0 {
 		if certificatePEM = published(region); certificatePEM == nil {
-			return nil, fmt.Errorf("this build has no certificate for the instances of region %q: configure the region's RSA-2048 certificate, from AWS's EC2 user guide", region)
+			return nil, fmt.Errorf("this build has no certificate for the instances of region %q: "+
+				"configure the region's RSA-2048 certificate, from AWS's EC2 user guide", region)
 		}
 	}
 	certificate, err := parseCertificate(certificatePEM)

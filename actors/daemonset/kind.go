@@ -1,0 +1,103 @@
+package daemonset
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/api/auth/access"
+	"github.com/cellactor/cellactor/internal/api/kind"
+	"github.com/cellactor/cellactor/internal/api/protocol"
+	"github.com/cellactor/cellactor/internal/engine/entity"
+	"github.com/cellactor/cellactor/internal/engine/reactor"
+	"github.com/cellactor/cellactor/internal/kube/manifest"
+)
+
+var typeMeta = metav1.TypeMeta{APIVersion: "apps/v1", Kind: "DaemonSet"}
+
+// Kind describes DaemonSets.
+var Kind = kind.Of[State]{
+	Info: kind.Info{
+		Name:     events.KindDaemonSet,
+		Aliases:  []string{"daemonsets", "ds", "daemonset.apps", "daemonsets.apps"},
+		Watchers: []reactor.Address{protocol.Dispenser, protocol.Daemons},
+		Resource: &resource,
+	},
+	Rules:     Rules{},
+	Summarize: summarize,
+	Show: func(fold entity.Fold[State]) metav1.Object {
+		if !fold.State.Exists() {
+			return nil
+		}
+		return new(Object(fold))
+	},
+	Labels: func(s State) (map[string]string, bool) {
+		if !s.Exists() {
+			return nil, false
+		}
+		return s.Set.Labels, true
+	},
+}
+
+var resource = kind.Resource{
+	Type: typeMeta,
+	New:  func() metav1.Object { return &appsv1.DaemonSet{} },
+	Read: access.Need{Role: events.Viewer},
+	// A daemon pod runs beside everybody's pods.
+	Write:      access.Need{Role: events.Operator, Everywhere: true},
+	ApplyOrder: 1,
+	Decode:     func(object manifest.Object) (metav1.Object, []string, error) { return object.DaemonSet() },
+	Admit: func(object metav1.Object, sites manifest.Sites) ([]string, error) {
+		return sites.AdmitDaemonSet(object.(*appsv1.DaemonSet))
+	},
+	Apply: func(object metav1.Object, uid string) reactor.Message {
+		return protocol.ApplyDaemonSet{DaemonSet: object.(*appsv1.DaemonSet), UID: uid}
+	},
+	Delete:      func(key events.Key, uid string) reactor.Message { return protocol.DeleteDaemonSet{Key: key, UID: uid} },
+	Columns:     []string{"DESIRED", "CURRENT", "READY", "UP-TO-DATE", "AVAILABLE", "NODE SELECTOR"},
+	WideColumns: []string{"CONTAINERS", "IMAGES", "SELECTOR"},
+	Row:         row,
+}
+
+func summarize(fold entity.Fold[State]) protocol.Summary {
+	if fold.State.Set == nil {
+		return nil
+	}
+	summary := fold.State.Summary()
+	summary.Quarantined = fold.Quarantine != ""
+	return summary
+}
+
+// Object gives a set that has been applied. The result shares memory with the state, and must not be changed.
+func Object(fold entity.Fold[State]) appsv1.DaemonSet {
+	s := fold.State
+	object := *s.Set
+	object.TypeMeta = typeMeta
+	object.ResourceVersion = strconv.FormatUint(fold.Seq, 10)
+	object.CreationTimestamp = metav1.NewTime(s.CreatedAt)
+	object.Status = s.Status
+	if s.deleting() {
+		object.DeletionTimestamp = new(metav1.NewTime(s.DeletingAt))
+	}
+	return object
+}
+
+func row(object metav1.Object) []string {
+	set := object.(*appsv1.DaemonSet)
+	var names, images []string
+	for _, container := range set.Spec.Template.Spec.Containers {
+		names = append(names, container.Name)
+		images = append(images, container.Image)
+	}
+	s := set.Status
+	return []string{
+		fmt.Sprint(s.DesiredNumberScheduled), fmt.Sprint(s.CurrentNumberScheduled), fmt.Sprint(s.NumberReady),
+		fmt.Sprint(s.UpdatedNumberScheduled), fmt.Sprint(s.NumberAvailable), labels.FormatLabels(set.Spec.Template.Spec.NodeSelector),
+		strings.Join(names, ","), strings.Join(images, ","), metav1.FormatLabelSelector(set.Spec.Selector),
+	}
+}

@@ -1,0 +1,93 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/api/output"
+	"github.com/cellactor/cellactor/internal/api/session"
+	"github.com/cellactor/cellactor/internal/kube/podspec"
+)
+
+// Attach joins a running container's own process from now on, and gives its exit code. It carries every byte, so a
+// slow writer holds the container up. If ctx ends first, the container runs on.
+//
+// When Stdin ends, Attach returns 0 and leaves the container's input open. With stdinOnce and no terminal,
+// it closes that input instead, and goes on until the container ends.
+func (c *Client) Attach(ctx context.Context, pod commands.Get, container string, streams Streams) (int, error) {
+	s, err := c.openProcess(ctx, pod, session.Spec{Kind: events.SessionAttach, Container: container}, streams)
+	if err != nil {
+		return 0, err
+	}
+	defer s.close()
+	var a attachment
+	streams.Stdout, streams.Stderr = a.counting(streams.Stdout), a.counting(streams.Stderr)
+	code, err := s.stream(ctx, 0, streams, func(frame session.Frame) (err error) {
+		if frame.Kind == session.Joined {
+			a.reached, err = output.ParsePlace(string(frame.Data))
+		}
+		return err
+	})
+	if err == nil || a.writeErr != nil || a.reached == (output.Place{}) || ctx.Err() != nil {
+		return code, err
+	}
+	// A cell is ended soon after its pod, and does not wait for a slow reader.
+	now, findErr := c.Pod(ctx, s.pod)
+	if findErr != nil {
+		return 0, err
+	}
+	ended := endOfRun(statusOf(now, container), a.reached.Run)
+	if ended == nil || ended.Reason == podspec.ReasonUnknown {
+		return 0, err
+	}
+	return int(ended.ExitCode), c.readOutput(ctx, s.pod, OutputOptions{Container: container, from: a.reached}, streams.write)
+}
+
+// An attachment knows how much of a run's output has reached the user.
+type attachment struct {
+	reached  output.Place
+	writeErr error
+}
+
+type writerFunc func([]byte) (int, error)
+
+func (f writerFunc) Write(data []byte) (int, error) { return f(data) }
+
+func (a *attachment) counting(w io.Writer) writerFunc {
+	return func(data []byte) (n int, err error) {
+		n, a.writeErr = cmp.Or(w, io.Discard).Write(data)
+		if a.reached != (output.Place{}) {
+			a.reached.Offset += int64(n)
+		}
+		return n, a.writeErr
+	}
+}
+
+// write fails at a gap, since nothing else would tell the user that the output is not whole.
+func (s Streams) write(piece Output) (err error) {
+	switch {
+	case piece.Gap() != "":
+		err = errors.New(piece.Gap())
+	case piece.Stderr:
+		_, err = s.Stderr.Write(piece.Data)
+	default:
+		_, err = s.Stdout.Write(piece.Data)
+	}
+	return err
+}
+
+// endOfRun gives nil unless the status shows how the run ended.
+func endOfRun(status corev1.ContainerStatus, run output.Run) *corev1.ContainerStateTerminated {
+	for _, ended := range []*corev1.ContainerStateTerminated{status.State.Terminated, status.LastTerminationState.Terminated} {
+		if ended != nil && run.Has(ended.ContainerID) {
+			return ended
+		}
+	}
+	return nil
+}

@@ -1,0 +1,59 @@
+package podruntime
+
+import (
+	"context"
+	"net"
+	"os"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/sys/unix"
+
+	"github.com/cellactor/cellactor/internal/agent/podruntime/thread"
+)
+
+// dial connects from inside the pod's network, so it needs no route to the pod
+// and reaches only what the pod can. A name is looked up as the cell would.
+func (p *pod) dial(ctx context.Context, network, address string) (conn net.Conn, err error) {
+	host, port, err := net.SplitHostPort(address)
+	if err != nil {
+		return nil, err
+	}
+	ips, err := net.DefaultResolver.LookupHost(ctx, host)
+	if err != nil {
+		return nil, err
+	}
+	err = thread.Disposable(func() error {
+		if err := p.enterNetwork(); err != nil {
+			return err
+		}
+		// Given one address, a dialer makes its socket on the calling thread.
+		for _, ip := range ips {
+			if conn, err = new(net.Dialer).DialContext(ctx, network, net.JoinHostPort(ip, port)); err == nil {
+				break
+			}
+		}
+		return err
+	})
+	return conn, err
+}
+
+// enterNetwork moves the thread into the pod's network namespace, if it has one.
+func (p *pod) enterNetwork() error {
+	// A sandbox that is being removed gives up the descriptors that name its namespaces.
+	p.building.RLock()
+	defer p.building.RUnlock()
+	if p.dismantled {
+		return net.ErrClosed
+	}
+	for _, namespace := range p.sandbox.Namespaces() {
+		if namespace.Type == specs.NetworkNamespace {
+			file, err := os.Open(namespace.Path)
+			if err != nil {
+				return err
+			}
+			defer file.Close()
+			return os.NewSyscallError("setns", unix.Setns(int(file.Fd()), unix.CLONE_NEWNET))
+		}
+	}
+	return nil
+}

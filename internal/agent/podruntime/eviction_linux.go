@@ -1,0 +1,94 @@
+package podruntime
+
+import (
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/cellactor/cellactor/internal/agent/podruntime/tree"
+	"github.com/cellactor/cellactor/internal/kube/podspec"
+)
+
+// storageLimit is the sum of the containers' limits on ephemeral storage.
+func (p *pod) storageLimit() resource.Quantity {
+	return podspec.Limit(p.Pod, corev1.ResourceEphemeralStorage)
+}
+
+// watchDiskUsage evicts a pod that exceeds its limits. Like a kubelet it polls,
+// because the kernel does not report a directory's growth.
+func (p *pod) watchDiskUsage() {
+	for sleep(p.alive, p.runtime.options.FirstBackOff, nil) {
+		if message := p.overuse(); message != "" {
+			p.evict(message)
+		}
+	}
+}
+
+func (p *pod) overuse() string {
+	podLimit := p.storageLimit()
+	if message := p.dependencies.box.Overuse(); message != "" || podLimit.IsZero() {
+		return message
+	}
+	total := p.dependencies.box.EmptyDirUsage().Bytes
+	for _, r := range p.runs() {
+		used := tree.Measure(r.bundle.root.Changes).Plus(tree.Measure(r.bundle.volumesDir())).Plus(r.unlinkedUsage()).Bytes
+		if limit := r.spec.Resources.Limits.StorageEphemeral(); !limit.IsZero() && used > limit.Value() {
+			return fmt.Sprintf("Container %s exceeded its local ephemeral storage limit %q.", r.name, limit)
+		}
+		total += used
+	}
+	if total > podLimit.Value() {
+		return fmt.Sprintf("Pod ephemeral local storage usage exceeds the total limit of containers %s.", &podLimit)
+	}
+	return ""
+}
+
+func (p *pod) evict(message string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.started && p.alive.Err() == nil {
+		p.evicted = message
+		p.grace.start(0)
+		p.advance()
+	}
+}
+
+// killToFreeDisk does not wait for a grace period, even one that has begun. A pod
+// whose outcome is settled keeps it.
+func (p *pod) killToFreeDisk(message string) {
+	p.mu.Lock()
+	if !p.expired && !p.view().Done() && !podspec.IsFinal(p.status.Phase) {
+		p.evicted = message
+		p.grace.start(0)
+	}
+	p.mu.Unlock()
+	p.stop(0)
+}
+
+// freeDisk removes the files of a pod that has stopped, ahead of the controller's word,
+// and lets go of its images. A container that cannot be killed holds it up only for a while.
+func (p *pod) freeDisk() {
+	p.freeing.Do(func() {
+		freed := make(chan struct{})
+		go func() {
+			defer close(freed)
+			p.supervisors.Wait()
+			p.releaseImages()
+			p.mu.Lock()
+			box := p.sandbox
+			p.mu.Unlock()
+			if box == nil {
+				return
+			}
+			if err := box.ClearEmptyDirs(); err != nil {
+				p.log.Warn("cannot remove the pod's files", "error", err)
+			}
+		}()
+		select {
+		case <-freed:
+		case <-time.After(rankingTimeout):
+		}
+	})
+}

@@ -1,0 +1,125 @@
+package image
+
+import (
+	"archive/tar"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/distribution/reference"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+)
+
+const ociIndex = "index.json"
+
+// An ociArchive is a tar file of an OCI image layout.
+type ociArchive struct {
+	file io.ReaderAt
+	size int64
+}
+
+func (a ociArchive) open(name string) (io.ReadCloser, error) {
+	members := tar.NewReader(io.NewSectionReader(a.file, 0, a.size))
+	for {
+		header, err := members.Next()
+		switch {
+		case errors.Is(err, io.EOF):
+			return nil, fmt.Errorf("the archive lacks %s", name)
+		case err != nil:
+			return nil, fmt.Errorf("look for %s in the archive: %w", name, err)
+		case header.Typeflag == tar.TypeReg && path.Clean(header.Name) == name:
+			return io.NopCloser(members), nil
+		}
+	}
+}
+
+func (a ociArchive) has(name string) bool {
+	_, err := a.open(name)
+	return err == nil
+}
+
+func (a ociArchive) read(name string) ([]byte, error) {
+	member, err := a.open(name)
+	if err != nil {
+		return nil, err
+	}
+	return readDocument(member)
+}
+
+func ociPath(digest v1.Hash) string { return path.Join("blobs", digest.Algorithm, digest.Hex) }
+
+// document implements documents.
+func (a ociArchive) document(ctx context.Context, _ documentKind, digest v1.Hash) ([]byte, error) {
+	text, err := a.read(ociPath(digest))
+	if err != nil {
+		return nil, err
+	}
+	return text, verifyDocument(ctx, text, digest)
+}
+
+// nameOf gives "" for an entry with no name, or with only a tag, which is all that some tools write.
+func nameOf(entry v1.Descriptor) string {
+	name := cmp.Or(entry.Annotations["io.containerd.image.name"], entry.Annotations["org.opencontainers.image.ref.name"])
+	if !strings.ContainsAny(name, ":/") {
+		return ""
+	}
+	return name
+}
+
+// loadOCI passes over the entries without a name, such as signatures.
+func (s store) loadOCI(ctx context.Context, archive ociArchive) (names []string, err error) {
+	text, err := archive.read(ociIndex)
+	if err != nil {
+		return nil, err
+	}
+	index, err := parseManifest(text)
+	if err != nil {
+		return nil, err
+	}
+	// One name may have an entry for each platform.
+	byName := map[string][]v1.Descriptor{}
+	for _, entry := range index.Manifests {
+		if name := nameOf(entry); name != "" {
+			byName[name] = append(byName[name], entry)
+		}
+	}
+	if len(byName) == 0 {
+		return nil, errors.New("the OCI archive has no name for its image: write it with one, as in oci-archive:app.tar:NAME:TAG")
+	}
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		named, err := parseName(name)
+		if err != nil {
+			return names, err
+		}
+		if err := s.loadOCIImage(ctx, archive, named, manifest{Manifests: byName[name]}); err != nil {
+			return names, fmt.Errorf("load %s: %w", name, err)
+		}
+		names = append(names, reference.FamiliarString(named))
+	}
+	return names, nil
+}
+
+func (s store) loadOCIImage(ctx context.Context, archive ociArchive, named reference.Named, index manifest) error {
+	chosen, config, err := choose(ctx, archive.document, index, thisMachine())
+	if err != nil {
+		return err
+	}
+	r, err := newRecord(chosen.Config.Digest.String(), config, len(chosen.Layers))
+	if err != nil {
+		return err
+	}
+	r.Loaded = true
+	for i, blob := range chosen.Layers {
+		r.Layers[i].Blob = blob.Digest
+		if err := s.putBlob(ctx, blob.Digest, func() (io.ReadCloser, error) { return archive.open(ociPath(blob.Digest)) }); err != nil {
+			return fmt.Errorf("layer %d: %w", i+1, err)
+		}
+	}
+	return s.putName(ctx, named.String(), r)
+}

@@ -1,0 +1,128 @@
+package network
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/netip"
+	"os"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+
+	"github.com/cellactor/cellactor/internal/agent/podruntime/idmap"
+	"github.com/cellactor/cellactor/internal/agent/podruntime/thread"
+)
+
+const podInterface = "eth0"
+
+var (
+	gateway   = Subnet.Addr().Next()
+	linkLocal = netip.MustParsePrefix("169.254.0.0/16")
+	loopback  = netip.MustParsePrefix("127.0.0.0/8")
+)
+
+// Options say what to connect, and how.
+type Options struct {
+	Mode Mode
+	// Site is set on a machine that is ours alone, and Direct needs it.
+	Site Site
+	// Routes are for Direct: further networks that are delivered to the machine,
+	// and that the pod may send from.
+	Routes []netip.Prefix
+	// Namespace is the path of a new network namespace.
+	Namespace string
+	// Owner marks what is made on the host, for Release.
+	Owner string
+	// Dir is for scratch files.
+	Dir string
+	Log *slog.Logger
+}
+
+// An Attachment is a pod's connection.
+type Attachment struct {
+	Address netip.Addr
+	// LoopbackOnly says why the pod reaches nothing but itself, if so.
+	LoopbackOnly error
+
+	mode        Mode
+	namespace   string
+	disconnect  func(context.Context) error
+	stopRepairs func()
+	relay       *relay
+	published   map[Port]io.Closer
+}
+
+// Attach connects a namespace. If it fails, it leaves nothing behind.
+func Attach(ctx context.Context, o Options) (*Attachment, error) {
+	if err := thread.InNetwork(o.Namespace, o.Mode.prepareNamespace); err != nil {
+		return nil, err
+	}
+	a := &Attachment{mode: o.Mode, namespace: o.Namespace, published: map[Port]io.Closer{}}
+	var err error
+	a.disconnect = func(ctx context.Context) error { return Release(ctx, o.Owner) }
+	switch o.Mode {
+	case Routed:
+		a.Address, err = route(ctx, o)
+	case Direct:
+		a.Address, err = o.Site.Pod, place(ctx, o)
+	default:
+		a.carry(ctx, o)
+	}
+	if err != nil {
+		return nil, errors.Join(err, a.Detach(context.WithoutCancel(ctx)))
+	}
+	if o.Mode == Routed || o.Mode == Direct {
+		a.stopRepairs = keepFirewall(o)
+	}
+	return a, nil
+}
+
+// Detach undoes Attach. It is safe to repeat.
+func (a *Attachment) Detach(ctx context.Context) error {
+	if a.stopRepairs != nil {
+		a.stopRepairs()
+	}
+	if a.relay != nil {
+		a.relay.close()
+	}
+	for _, port := range a.published {
+		port.Close()
+	}
+	return a.disconnect(ctx)
+}
+
+func (m Mode) prepareNamespace() error {
+	if err := netlink.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Name: "lo"}}); err != nil {
+		return fmt.Errorf("bring the pod's loopback up: %w", err)
+	}
+	// This fails a connection at once, where the block outside the pod might let it time out.
+	if m != Direct {
+		if err := netlink.RouteAdd(&netlink.Route{Dst: ipNet(linkLocal), Type: unix.RTN_UNREACHABLE}); err != nil {
+			return fmt.Errorf("block link-local addresses: %w", err)
+		}
+	}
+	return setDefaultSysctls()
+}
+
+// setDefaultSysctls lets any user listen on any port and ping, as under containerd.
+func setDefaultSysctls() error {
+	ids, err := idmap.Current()
+	if err != nil {
+		return err
+	}
+	first, last := ids.GroupSpan()
+	return errors.Join(
+		os.WriteFile("/proc/sys/net/ipv4/ip_unprivileged_port_start", []byte("0"), 0),
+		os.WriteFile("/proc/sys/net/ipv4/ping_group_range", fmt.Appendf(nil, "%d %d", first, last), 0),
+	)
+}
+
+func ipNet(prefix netip.Prefix) *net.IPNet {
+	return &net.IPNet{IP: prefix.Addr().AsSlice(), Mask: net.CIDRMask(prefix.Bits(), 32)}
+}
+
+func only(address netip.Addr) *net.IPNet { return ipNet(netip.PrefixFrom(address, 32)) }

@@ -1,0 +1,72 @@
+package network
+
+import (
+	"encoding/binary"
+	"fmt"
+	"net/netip"
+
+	"github.com/vishvananda/netlink"
+	"github.com/vishvananda/netlink/nl"
+	"golang.org/x/net/bpf"
+	"golang.org/x/sys/unix"
+)
+
+// Where an Ethernet frame holds its type, and its IPv4 header.
+const (
+	typeOffset = 12
+	ipOffset   = 14
+)
+
+// filterLink drops what a pod must not send, as it arrives at the host's end of its link.
+// The filter belongs to the link, so no change to the host's firewall lifts it.
+func filterLink(link netlink.Link, pod netip.Addr) error {
+	index := link.Attrs().Index
+	ingress := &netlink.Ingress{QdiscAttrs: netlink.QdiscAttrs{LinkIndex: index, Parent: netlink.HANDLE_INGRESS}}
+	if err := netlink.QdiscAdd(ingress); err != nil {
+		return fmt.Errorf("filter the pod's link, which needs the kernel module sch_ingress: %w", err)
+	}
+	program, err := bpf.Assemble(filterProgram(pod))
+	if err != nil {
+		return err
+	}
+	code, err := binary.Append(nil, binary.NativeEndian, program)
+	if err != nil {
+		return err
+	}
+	// The netlink package can attach only eBPF, which takes more privileges than classic BPF.
+	request := nl.NewNetlinkRequest(unix.RTM_NEWTFILTER, unix.NLM_F_CREATE|unix.NLM_F_EXCL|unix.NLM_F_ACK)
+	request.AddData(&nl.TcMsg{Ifindex: int32(index), Parent: netlink.MakeHandle(0xffff, 0),
+		Info: netlink.MakeHandle(1, nl.Swap16(unix.ETH_P_ALL))})
+	request.AddData(nl.NewRtAttr(nl.TCA_KIND, nl.ZeroTerminated("bpf")))
+	options := nl.NewRtAttr(nl.TCA_OPTIONS, nil)
+	options.AddRtAttr(nl.TCA_BPF_OPS_LEN, nl.Uint16Attr(uint16(len(program))))
+	options.AddRtAttr(nl.TCA_BPF_OPS, code)
+	options.AddRtAttr(nl.TCA_BPF_FLAGS, nl.Uint32Attr(nl.TCA_BPF_FLAG_ACT_DIRECT))
+	request.AddData(options)
+	if _, err := request.Execute(unix.NETLINK_ROUTE, 0); err != nil {
+		return fmt.Errorf("filter the pod's link, which needs the kernel module cls_bpf: %w", err)
+	}
+	return nil
+}
+
+// filterProgram passes ARP, and IPv4 from the pod's own address to any but a
+// link-local or loopback one. The kernel itself drops a frame that is too short for these.
+func filterProgram(pod netip.Addr) []bpf.Instruction {
+	pass, drop := bpf.RetConstant{Val: uint32(netlink.TC_ACT_OK)}, bpf.RetConstant{Val: uint32(netlink.TC_ACT_SHOT)}
+	number := func(address netip.Addr) uint32 { return binary.BigEndian.Uint32(address.AsSlice()) }
+	program := []bpf.Instruction{
+		bpf.LoadAbsolute{Off: typeOffset, Size: 2},
+		bpf.JumpIf{Cond: bpf.JumpEqual, Val: unix.ETH_P_ARP, SkipFalse: 1}, pass,
+		bpf.JumpIf{Cond: bpf.JumpEqual, Val: unix.ETH_P_IP, SkipTrue: 1}, drop,
+		bpf.LoadAbsolute{Off: ipOffset + sourceOffset, Size: 4},
+		bpf.JumpIf{Cond: bpf.JumpEqual, Val: number(pod), SkipTrue: 1}, drop,
+	}
+	for _, blocked := range []netip.Prefix{linkLocal, loopback} {
+		program = append(program,
+			bpf.LoadAbsolute{Off: ipOffset + destinationOffset, Size: 4},
+			bpf.ALUOpConstant{Op: bpf.ALUOpAnd, Val: ^uint32(0) << (32 - blocked.Bits())},
+			bpf.JumpIf{Cond: bpf.JumpEqual, Val: number(blocked.Addr()), SkipFalse: 1}, drop,
+		)
+	}
+	return append(program, pass)
+}

@@ -1,0 +1,55 @@
+// Package podruntime runs pods in containers, as a kubelet does.
+package podruntime
+
+import (
+	"log/slog"
+	"time"
+
+	"github.com/cellactor/cellactor/internal/agent/podruntime/cgroup"
+	"github.com/cellactor/cellactor/internal/agent/podruntime/network"
+	"github.com/cellactor/cellactor/internal/api/workload"
+)
+
+// Options configure a Runtime.
+type Options struct {
+	// Dir holds the pods' files, and is the runtime's alone.
+	Dir string
+	// Images is the image cache, which other runtimes may share.
+	Images string
+	// Name is unique on the machine, and marks what is made outside Dir.
+	Name string
+	// Cgroup is where the pods' control groups go. The runtime makes it if need
+	// be, and leaves it to its owner to remove.
+	Cgroup cgroup.Group
+	// Parent holds Cgroup, and those of the machine's other runtimes.
+	Parent  cgroup.Parent
+	Network network.Mode
+	// Site is for network.Direct, which only a workload gets. Daemon pods are then Routed.
+	Site network.Site
+	// DeviceSpecs are the directories of the CDI specs that name the machine's GPUs.
+	DeviceSpecs []string
+	// CloudLogins, if set, asks Observer for a login before each pull that no
+	// pull secret covers.
+	CloudLogins *CloudLogins
+
+	Observer workload.Observer
+	Log      *slog.Logger
+
+	// FirstBackOff is the first wait before another restart or pull. Zero means
+	// the kubelet's 10 s.
+	FirstBackOff time.Duration
+}
+
+// CloudLogins say how to ask for the logins that the cell's provider has.
+type CloudLogins struct {
+	// Node asks for the images that are pulled ahead of any pod.
+	Node string
+	// Timeout bounds the wait for an answer, after which a pull goes on without.
+	Timeout time.Duration
+}
+
+var (
+	_ workload.Runtime = (*Runtime)(nil)
+	_ workload.Access  = (*Runtime)(nil)
+	_ workload.Meter   = (*Runtime)(nil)
+)

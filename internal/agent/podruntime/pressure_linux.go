@@ -1,0 +1,176 @@
+package podruntime
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/cellactor/cellactor/internal/agent/podruntime/image"
+	"github.com/cellactor/cellactor/internal/agent/podruntime/ranking"
+	"github.com/cellactor/cellactor/internal/system/disk"
+)
+
+const (
+	// The guard looks again before pods that write this much each second could reach the disk's threshold.
+	fastestBytes  = 4 << 30
+	fastestInodes = 1 << 20
+	shortestPause = 10 * time.Millisecond
+	pressedPause  = 50 * time.Millisecond
+	longestPause  = time.Second
+	// rankingTimeout bounds the wait for other runtimes to measure their pods, or for an eviction.
+	rankingTimeout = 10 * time.Second
+	// inodeBytes is what a file counts for when inodes are short.
+	inodeBytes = 4 << 10
+	// A pod is evicted only if it has this share of the floor, or has grown so much under pressure.
+	floorShare  = 16
+	growthBytes = 1 << 20
+)
+
+// A diskGuard keeps a runtime's pods above the disk's threshold. It needs neither the
+// controller nor room on the disk.
+type diskGuard struct {
+	*Runtime
+	ranking *ranking.Ranking
+	episode
+}
+
+// An episode is a stretch of pressure.
+type episode struct {
+	began, tidied, measured time.Time
+	// space is as it was when the pods were last measured.
+	space disk.Space
+	// first has each pod's size when it was first measured.
+	first map[*pod]int64
+	// undecided says that a pod is to be evicted unless another runtime has a larger one.
+	undecided bool
+}
+
+// guardDisk starts a guard, for a runtime that is getting its first pod.
+func (r *Runtime) guardDisk() (stop context.CancelFunc, err error) {
+	place, err := ranking.Join(r.options.Dir)
+	if err != nil {
+		return nil, fmt.Errorf("watch the disk: %w", err)
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	go func() {
+		defer place.Leave()
+		g := diskGuard{Runtime: r, ranking: place}
+		for sleep(ctx, g.look(ctx), nil) {
+		}
+	}()
+	return stop, nil
+}
+
+// look relieves the disk if it is under pressure, and gives the pause before the next look.
+func (g *diskGuard) look(ctx context.Context) time.Duration {
+	space, pressed := g.pressed()
+	if !pressed {
+		g.episode = episode{}
+		g.ranking.Reset()
+		return pauseFor(space)
+	}
+	if g.began.IsZero() {
+		g.began, g.first = time.Now(), map[*pod]int64{}
+	}
+	if time.Since(g.tidied) >= longestPause {
+		g.removeUnused(ctx)
+		g.tidied = time.Now()
+		return 0
+	}
+	shrunk := space.Free < g.space.Free-growthBytes || space.FreeInodes < g.space.FreeInodes-growthBytes/inodeBytes
+	if shrunk || g.undecided || time.Since(g.measured) >= longestPause {
+		g.evictIfLargest(ctx, space)
+	}
+	if g.undecided {
+		return shortestPause
+	}
+	return pressedPause
+}
+
+func (g *diskGuard) pressed() (disk.Space, bool) {
+	space, err := disk.Stat(g.options.Dir) // Check reports the error
+	return space, err == nil && space.Size > 0 && space.Crowded()
+}
+
+func pauseFor(space disk.Space) time.Duration {
+	if space.Size == 0 {
+		return longestPause
+	}
+	seconds := min(float64(space.RoomForNew())/fastestBytes, longestPause.Seconds())
+	if space.Inodes > 0 {
+		seconds = min(seconds, float64(space.FreeInodes)/fastestInodes)
+	}
+	return max(time.Duration(seconds*float64(time.Second)), shortestPause)
+}
+
+// removeUnused frees what no running pod needs: the files of finished pods, and images.
+func (g *diskGuard) removeUnused(ctx context.Context) {
+	for _, p := range g.allPods() {
+		if p.hasStarted() && !p.isBusy() {
+			p.freeDisk()
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, rankingTimeout)
+	defer cancel()
+	if err := image.Relieve(ctx, g.options.Images); err != nil && g.tidied.IsZero() {
+		g.options.Log.Warn("cannot remove unused images", "error", err)
+	}
+}
+
+func (g *diskGuard) evictIfLargest(ctx context.Context, space disk.Space) {
+	largest, size := g.largestWriter(space)
+	g.space, g.measured = space, time.Now()
+	g.ranking.Score(size)
+	// Nobody can be larger than a pod with most of what is on the disk.
+	surely := space.RoomForNew() < 0 && size > (space.Size-space.Free)/2
+	wait := !surely && time.Since(g.began) < rankingTimeout && g.ranking.Incomplete()
+	g.undecided = largest != nil && (wait || g.ranking.Outranked())
+	if largest == nil || g.undecided {
+		return
+	}
+	// Another runtime may just have made room.
+	space, pressed := g.pressed()
+	if !pressed {
+		return
+	}
+	g.ranking.Evicting()
+	message := evictionMessage(space, size)
+	largest.killToFreeDisk(message)
+	largest.log.Warn("evicted the pod", "reason", message)
+	largest.freeDisk()
+	// Some file systems take a moment to show the room.
+	for until := time.Now().Add(longestPause); pressed && time.Now().Before(until) && sleep(ctx, shortestPause, nil); {
+		_, pressed = g.pressed()
+	}
+	g.tidied, g.measured = time.Time{}, time.Time{}
+}
+
+// largestWriter passes over the pods that have no real part in the pressure.
+func (g *diskGuard) largestWriter(space disk.Space) (largest *pod, size int64) {
+	for _, p := range g.allPods() {
+		if !p.isBusy() {
+			continue
+		}
+		usage := p.diskUsage()
+		own := usage.Bytes
+		if space.ShortOfInodes() {
+			own = usage.Inodes * inodeBytes
+		}
+		if _, known := g.first[p]; !known {
+			g.first[p] = own
+		}
+		if own > size && (own >= space.Floor()/floorShare || own-g.first[p] >= growthBytes) {
+			largest, size = p, own
+		}
+	}
+	return largest, size
+}
+
+func evictionMessage(space disk.Space, size int64) string {
+	if space.ShortOfInodes() {
+		return fmt.Sprintf("The node was low on resource: inodes. Available: %d. The pod was using %d, more than any other.", space.FreeInodes,
+			size/inodeBytes)
+	}
+	return fmt.Sprintf("The node was low on resource: ephemeral-storage. Threshold quantity: %dMi, available: %dMi. "+
+		"The pod was using %dMi, more than any other.", space.Threshold()>>20, space.Free>>20, size>>20)
+}

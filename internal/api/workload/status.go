@@ -1,0 +1,50 @@
+package workload
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/cellactor/cellactor/events"
+)
+
+// A Status is all that a runtime has to say of a pod. A later one makes up for any that were lost.
+type Status struct {
+	corev1.PodStatus
+	Notes
+}
+
+// Notes hold the latest pull of each container, and the latest failure of each check. Their methods never change a slice in place.
+type Notes struct {
+	Pulls    []events.ImagePulled `json:"pulls,omitempty"`
+	Failures []events.CheckFailed `json:"failures,omitempty"`
+}
+
+// WithPull replaces the container's last pull.
+func (n Notes) WithPull(pull events.ImagePulled) Notes {
+	earlier := func(old events.ImagePulled) bool { return old.Container == pull.Container }
+	n.Pulls = append(slices.DeleteFunc(slices.Clone(n.Pulls), earlier), pull)
+	return n
+}
+
+// WithFailure replaces the check's last failure.
+func (n Notes) WithFailure(failure events.CheckFailed) Notes {
+	n.Failures = append(slices.DeleteFunc(slices.Clone(n.Failures), failure.SameCheck), failure)
+	return n
+}
+
+// Since gives what is news to someone who has the known notes.
+func (n Notes) Since(known Notes) (news Notes) {
+	for _, pull := range n.Pulls {
+		if !slices.Contains(known.Pulls, pull) {
+			news = news.WithPull(pull)
+		}
+	}
+	for _, failure := range n.Failures {
+		covers := func(old events.CheckFailed) bool { return old.SameCheck(failure) && old.Count >= failure.Count }
+		if !slices.ContainsFunc(known.Failures, covers) {
+			news = news.WithFailure(failure)
+		}
+	}
+	return news
+}

@@ -1,5 +1,0 @@
-package bus
-
-func SyncsAlways(b *Bus) bool { return b.servers.(embedded).server.JetStreamConfig().SyncAlways }
-
-const MaxConsumers = maxConsumers

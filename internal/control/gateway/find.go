@@ -1,0 +1,42 @@
+package gateway
+
+import (
+	"context"
+
+	"github.com/cellactor/cellactor/actors/node"
+	"github.com/cellactor/cellactor/actors/pod"
+	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/engine/entity"
+)
+
+// findPod reads the log for a pod that has left memory, or whose name a later pod has taken.
+func (u *Users) findPod(ctx context.Context, query commands.Get) (entity.Fold[pod.State], error) {
+	key, err := keyOf(events.KindPod, query.Namespace, query.Name)
+	fold := u.Store.Pods.Get(key)
+	isOther := func(s pod.State) bool { return query.UID != "" && query.UID != s.UID() }
+	if err == nil && (fold.Seq == 0 || isOther(fold.State) && fold.State.HasHad(query.UID)) {
+		fold, err = entity.Recall(ctx, u.Events, pod.Rules{}, key, func(s pod.State) bool { return s.Expired && query.UID == s.UID() })
+		err = unavailable(err)
+	}
+	if s := fold.State; err == nil && (s.Pod == nil || isOther(s) || query.UID == "" && s.Deleted) {
+		err = commands.Refuse(commands.NotFound, "pod %q not found", query.Name)
+	}
+	return fold, err
+}
+
+func (u *Users) findNode(ctx context.Context, query commands.Get) (entity.Fold[node.State], error) {
+	key := events.NodeKey(query.Name)
+	fold, err := u.Store.Nodes.Get(key), checkName(query.Name)
+	if query.Namespace != "" || query.UID != "" {
+		err = commands.Refuse(commands.Invalid, "a node has no namespace and no uid")
+	}
+	if err == nil && fold.Seq == 0 {
+		fold, err = entity.Recall(ctx, u.Events, node.Rules{}, key, nil)
+		err = unavailable(err)
+	}
+	if err == nil && (!fold.State.Exists() || fold.Archived()) {
+		err = commands.Refuse(commands.NotFound, "node %q not found", query.Name)
+	}
+	return fold, err
+}

@@ -1,0 +1,76 @@
+package registry
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/api/protocol"
+	"github.com/cellactor/cellactor/internal/engine/reactor"
+)
+
+// concerns reports whether a watcher has any use for a summary. before is nil unless the previous summary was live.
+func concerns(watcher reactor.Address, before, summary protocol.Summary) bool {
+	switch now := summary.(type) {
+	case protocol.PodSummary:
+		was, _ := before.(protocol.PodSummary)
+		switch watcher {
+		case protocol.Daemons:
+			return now.Daemon != nil || was.Daemon != nil
+		case protocol.Healthcheck:
+			return now.Dispatched || was.Dispatched || now.CannotOverlap || was.CannotOverlap
+		}
+	case protocol.DeletionSummary:
+		return before != nil || now.Live()
+	case protocol.NodeSummary:
+		switch watcher {
+		case protocol.Registrar:
+			return now.Machine.IsHost()
+		case protocol.Inventory:
+			return before == nil || !now.Live()
+		}
+	}
+	return true
+}
+
+// brief tells a new in-memory actor how things stand.
+func (r *Registry) brief(address reactor.Address, watcher reactor.Reactor) reactor.Reactor {
+	for _, summary := range r.summariesWhere(func(key events.Key, summary protocol.Summary) bool {
+		return slices.Contains(r.store.Tables[key.Kind].About().Watchers, address) && concerns(address, nil, summary)
+	}) {
+		watcher.Receive(reactor.Request{Message: summary, Reply: reactor.NoReply})
+	}
+	return watcher
+}
+
+// Summaries gives the summary of each live entity, in order of key.
+func (r *Registry) Summaries() []protocol.Summary {
+	return r.summariesWhere(func(events.Key, protocol.Summary) bool { return true })
+}
+
+func (r *Registry) summariesWhere(wanted func(events.Key, protocol.Summary) bool) (summaries []protocol.Summary) {
+	r.mu.Lock()
+	live := maps.Clone(r.summaries)
+	r.mu.Unlock()
+	for _, key := range sortedKeys(live) {
+		if wanted(key, live[key]) {
+			summaries = append(summaries, live[key])
+		}
+	}
+	return summaries
+}
+
+func (r *Registry) remember(key events.Key, summary protocol.Summary) (before protocol.Summary) {
+	if deletion, is := summary.(protocol.DeletionSummary); is {
+		r.deletionGate.update(deletion)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	before = r.summaries[key]
+	if summary.Live() {
+		r.summaries[key] = summary
+	} else {
+		delete(r.summaries, key)
+	}
+	return before
+}

@@ -1,0 +1,204 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/cellactor/cellactor/client"
+	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/kube/manifest"
+)
+
+// commandTimeout outlasts the default grace period, since a create may wait for a terminating pod to free its name.
+const commandTimeout = time.Minute
+
+// A dryRun is the value of --dry-run.
+type dryRun string
+
+const (
+	dryRunNone   dryRun = "none"
+	dryRunClient dryRun = "client"
+	dryRunServer dryRun = "server"
+)
+
+func (d *dryRun) addFlag(cmd *cobra.Command) {
+	*d = dryRunNone
+	cmd.Flags().Var(d, "dry-run", `check and change nothing; "client" needs no controller`)
+	cmd.Flags().Lookup("dry-run").NoOptDefVal = string(dryRunServer)
+}
+
+func (d *dryRun) String() string { return string(*d) }
+func (d *dryRun) Type() string   { return "string" }
+
+func (d *dryRun) Set(text string) error {
+	*d = dryRun(text)
+	if !slices.Contains([]dryRun{dryRunNone, dryRunClient, dryRunServer}, *d) {
+		return errors.New("must be none, client or server")
+	}
+	return nil
+}
+
+func (d *dryRun) suffix(reply commands.Reply) string {
+	switch {
+	case *d == dryRunNone:
+		return ""
+	case reply.Cell != nil:
+		return " (dry run): " + printable(reply.Cell.String())
+	}
+	return " (dry run)"
+}
+
+func newApply(globals *Globals) *cobra.Command {
+	var paths []string
+	var namespace string
+	var dry dryRun
+	cmd := &cobra.Command{
+		Use:   "apply -f FILE|DIR|-",
+		Short: "Create pods, daemon sets, secrets and config maps from manifests, or update them",
+		Long: `Create each object, or update it if it exists. Of a pod, only what Kubernetes lets
+change can. All the objects are checked first; if one is refused, none is sent.
+Secrets and config maps go first, then daemon sets, then pods.`,
+		Example: `  cellactor apply -f pod.yaml
+  cellactor apply -f jobs/ --dry-run
+  kubectl get pod web -o yaml | cellactor apply -f -`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(paths) == 0 || len(args) > 0 {
+				return usageError(cmd, "put -f before each manifest")
+			}
+			inputs, err := readInputs(cmd, paths, namespace)
+			if err != nil {
+				return err
+			}
+			return apply(cmd, globals, inputs, dry)
+		},
+	}
+	addFilenameFlag(cmd, &paths)
+	addNamespaceFlag(cmd, &namespace)
+	dry.addFlag(cmd)
+	return cmd
+}
+
+// A sender carries out, or only tries, the creation or update of one object.
+type sender func(input) (verb string, reply commands.Reply, err error)
+
+func apply(cmd *cobra.Command, globals *Globals, inputs []input, dry dryRun) error {
+	slices.SortStableFunc(inputs, func(a, b input) int { return cmp.Compare(a.kind.Resource.ApplyOrder, b.kind.Resource.ApplyOrder) })
+	progress := NewProgress(cmd.ErrOrStderr())
+	announce := func(in input, verb string, reply commands.Reply) {
+		progress.Clear()
+		name := cmp.Or(reply.Name, in.object.GetName(), in.object.GetGenerateName())
+		for _, warning := range slices.Concat(in.warnings, reply.Warnings) {
+			warn(cmd.ErrOrStderr(), "%s/%s: %s", in.kind.Name, name, warning)
+		}
+		fmt.Fprintf(cmd.OutOrStdout(), "%s/%s %s%s\n", in.kind.Name, name, verb, dry.suffix(reply))
+	}
+	pass := func(doing string, send sender, done func(input, string, commands.Reply)) error {
+		var failures []error
+		for i, in := range inputs {
+			progress.Set("%s %s/%s (%d of %d)", doing, in.kind.Name, in.object.GetName(), i+1, len(inputs))
+			verb, reply, err := send(in)
+			if err == nil {
+				done(in, verb, reply)
+				continue
+			}
+			failures = append(failures, in.blame(err))
+			if code := commands.CodeOf(err); code == "" || code == commands.Unavailable {
+				break // The rest would fare no better.
+			}
+		}
+		progress.Clear()
+		return cmp.Or(cmd.Context().Err(), report(cmd.ErrOrStderr(), failures))
+	}
+	quiet := func(input, string, commands.Reply) {}
+
+	if dry == dryRunClient {
+		return pass("checking", localCheck(), announce)
+	}
+	if err := pass("checking", localCheck(), quiet); err != nil {
+		return err
+	}
+	c, err := globals.Connect(cmd.Context())
+	if err != nil {
+		return err
+	}
+	trial := createOrUpdate(cmd.Context(), c, client.WriteOptions{DryRun: true})
+	if dry == dryRunServer {
+		return pass("checking", trial, announce)
+	}
+	if len(inputs) > 1 {
+		if err := pass("checking", trial, quiet); err != nil {
+			return err
+		}
+	}
+	return pass("applying", createOrUpdate(cmd.Context(), c, client.WriteOptions{}), announce)
+}
+
+func localCheck() sender {
+	seen := map[events.Key]bool{}
+	return func(in input) (string, commands.Reply, error) {
+		key := events.Key{Kind: in.kind.Name, Namespace: in.object.GetNamespace(), Name: in.object.GetName()}
+		if seen[key] && key.Name != "" {
+			return "", commands.Reply{}, commands.RefuseField("metadata.name", "an earlier manifest has the same name")
+		}
+		seen[key] = true
+		var warnings []string
+		var err error
+		switch pod, isPod := in.object.(*corev1.Pod); {
+		case isPod:
+			warnings, err = manifest.Check(pod)
+		case in.kind.Resource.Admit != nil:
+			warnings, err = admitCopy(in)
+		}
+		return "created", commands.Reply{Warnings: warnings}, err
+	}
+}
+
+// admitCopy checks a copy of the object, so that the original is sent without defaults.
+func admitCopy(in input) ([]string, error) {
+	copied := in.kind.Resource.New()
+	text, err := json.Marshal(in.object)
+	if err := cmp.Or(err, json.Unmarshal(text, copied)); err != nil {
+		return nil, err
+	}
+	return in.kind.Resource.Admit(copied, manifest.Sites{})
+}
+
+func createOrUpdate(ctx context.Context, c *client.Client, options client.WriteOptions) sender {
+	return func(in input) (_ string, reply commands.Reply, err error) {
+		ctx, cancel := context.WithTimeout(ctx, commandTimeout)
+		defer cancel()
+		if pod, isPod := in.object.(*corev1.Pod); isPod {
+			reply, err = applyPod(ctx, c, pod, options)
+		} else {
+			reply, err = objectsOf(c, in.kind.Name).Apply(ctx, in.object, options)
+		}
+		switch {
+		case reply.Created:
+			return "created", reply, err
+		case reply.Unchanged:
+			return "unchanged", reply, err
+		}
+		return "configured", reply, err
+	}
+}
+
+func applyPod(ctx context.Context, c *client.Client, pod *corev1.Pod, options client.WriteOptions) (commands.Reply, error) {
+	reply, err := c.CreatePod(ctx, pod, options)
+	if commands.CodeOf(err) == commands.AlreadyExists && pod.Name != "" {
+		if reply, err = c.UpdatePod(ctx, pod, options); commands.CodeOf(err) != commands.NotFound {
+			return reply, err
+		}
+		reply, err = c.CreatePod(ctx, pod, options) // It was deleted in between.
+	}
+	reply.Created = err == nil
+	return reply, err
+}

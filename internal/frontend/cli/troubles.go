@@ -1,0 +1,47 @@
+package cli
+
+import (
+	"io"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/internal/kube/podspec"
+)
+
+// troubles warns of what holds pods up, once for each pod and cause. A script
+// has no progress line, and must not hang without a word.
+type troubles struct {
+	out      io.Writer
+	progress *Progress
+	warned   map[trouble]bool
+}
+
+type trouble struct{ uid, cause string }
+
+var troubleWords = []string{"Err", "Invalid", "BackOff", "Fail", "Quarantined"}
+
+func newTroubles(out io.Writer, progress *Progress) troubles {
+	return troubles{out: out, progress: progress, warned: map[trouble]bool{}}
+}
+
+func (t troubles) note(state commands.PodState) {
+	now := trouble{uid: state.UID, cause: state.Reason}
+	if now.cause == "ImagePullBackOff" {
+		now.cause = "ErrImagePull" // The two take turns.
+	}
+	if t.warned[now] || !slices.ContainsFunc(troubleWords, func(word string) bool { return strings.Contains(now.cause, word) }) {
+		return
+	}
+	t.warned[now] = true
+	t.progress.Clear()
+	warn(t.out, "%s", joinDetails("pod/"+state.Name, state.Reason, state.Message))
+}
+
+func warnIfEndless(w io.Writer, pod *corev1.Pod) {
+	if pod.Spec.RestartPolicy == corev1.RestartPolicyAlways && !podspec.IsFinal(pod.Status.Phase) && pod.DeletionTimestamp == nil {
+		warn(w, "pod/%s has restartPolicy Always, so it never finishes by itself; a job needs Never or OnFailure", pod.Name)
+	}
+}

@@ -1,0 +1,204 @@
+package audit_test
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/api/protocol"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
+	"github.com/cellactor/cellactor/internal/history/audit"
+)
+
+func (d *draft) bill(t *testing.T, query audit.CostQuery) audit.Bill {
+	t.Helper()
+	if query.By == nil {
+		query.By = audit.ByPod
+	}
+	bill, err := audit.Cost(t.Context(), d, query)
+	testbed.Must(t, err)
+	return bill
+}
+
+// summary gives each row as payer:seconds:dollars, with a ? if a part has no price.
+func summary(bill audit.Bill) string {
+	var rows []string
+	for _, row := range bill.Rows {
+		name := string(row.Use)
+		if row.Use == audit.UsePod {
+			name = strings.Trim(row.Namespace+"/"+row.Pod+row.Label, "/")
+		}
+		rows = append(rows, fmt.Sprintf("%s:%d:%g%s", name, row.Millis/1000, row.Dollars, strings.Repeat("?", int(min(row.UnpricedMillis, 1)))))
+	}
+	return strings.Join(rows, " ")
+}
+
+func atSecond(n int) audit.Moment { return audit.Moment{Time: second(n)} }
+
+// everyUse ends at second 500.
+func everyUse() *draft {
+	d, cold, warm, daemon := &draft{}, events.PodKey("ci", "cold"), events.PodKey("ml", "warm"), events.PodKey("ops", "daemon")
+	// A cell is bought for cold: 20 s of boot, 1 s idle, and 69 s from the claim on.
+	d.create(0, cold, "1", map[string]string{"team": "a"})
+	d.register(10, "bought", perSecond)
+	d.ready(30, "bought")
+	d.claim(31, cold, 1, "bought", protocol.WorkloadSlot)
+	d.terminate(100, "bought", protocol.EndUsed)
+	d.remove(100, cold)
+	// A warm cell at twice the price waits 100 s, with a daemon pod, and is still open.
+	d.register(100, "pooled", 2*perSecond)
+	d.ready(120, "pooled")
+	d.create(120, daemon, "2", nil)
+	d.claim(120, daemon, 1, "pooled", "daemon/ops/log")
+	d.create(199, warm, "3", nil)
+	d.claim(200, warm, 1, "pooled", protocol.WorkloadSlot)
+
+	d.register(200, "dud", perSecond)
+	d.terminate(205, "dud", protocol.EndBootTimeout)
+	d.register(210, "stray", 0)
+	d.terminate(217, "stray", protocol.EndOrphaned)
+	d.write(220, events.NodeKey("bought"), events.NodeEnding{Reason: protocol.EndOrphaned})
+	d.write(223, events.NodeKey("bought"), events.NodeTerminated{})
+	d.register(300, "aside", perSecond)
+	d.write(300, events.NodeKey("aside"), events.NodeSetAside{})
+	d.terminate(340, "aside", protocol.EndDeleted)
+	d.write(400, events.NodeKey("host"), events.NodeRegistered{Machine: events.Machine{ID: "host", Provider: events.HostProvider}})
+	d.create(400, webKey, "4", nil)
+	d.claim(500, webKey, 1, "host", protocol.WorkloadSlot)
+	return d
+}
+
+func TestCostsWorkedByHand(t *testing.T) {
+	const others = " idle:101:201 never-ready:5:5 orphaned:10:0? set-aside:40:40"
+	for want, query := range map[string]audit.CostQuery{
+		"ml/warm:300:600 ci/cold:89:89" + others: {},
+		"ml:800:1600 ci:89:89" + others:          {By: audit.ByNamespace, Now: second(1000)},
+		":300:600 a:89:89" + others:              {By: audit.ByLabel("team")},
+		"ml/warm:300:600":                        {Namespace: "ml"},
+		"ci/cold:89:89":                          {Selector: labels.SelectorFromSet(labels.Set{"team": "a"})},
+		"ci/cold:5:5":                            {Since: atSecond(20), Until: atSecond(25)},
+		"ci/cold:10:10 idle:10:20":               {Since: atSecond(90), Until: atSecond(110)},
+		"ci/cold:20:20":                          {Since: audit.Moment{Seq: 2}, Until: audit.Moment{Seq: 3}},
+		"":                                       {Since: atSecond(600)},
+	} {
+		wantText(t, summary(everyUse().bill(t, query)), want)
+	}
+}
+
+func TestACostRefusesAPartOfAHistory(t *testing.T) {
+	d := everyUse()
+	_, err := audit.Cost(t.Context(), d, audit.CostQuery{By: audit.ByPod, Until: audit.Moment{Seq: 999}})
+	wantText(t, err, fmt.Sprintf("the history ends with commit %d, before commit 999", len(d.records)))
+	d.records = slices.Delete(d.records, 1, 2)
+	_, err = audit.Cost(t.Context(), d, audit.CostQuery{By: audit.ByPod, Gapless: true})
+	wantText(t, err, "commit 3 stands where commit 2 should, and a cost takes the whole history, in order")
+}
+
+func TestATotalHoldsCenturies(t *testing.T) {
+	const year = 365 * 24 * 3600
+	var d draft
+	for n := range 1000 {
+		d.register(0, fmt.Sprint("cell-", n), 1)
+	}
+	wantText(t, summary(d.bill(t, audit.CostQuery{Now: second(year)})), "idle:31536000000:8.76e+06")
+}
+
+// randomHistory interleaves cells that meet every fate, and adds up their lifetimes by itself.
+func randomHistory(dice *rand.Rand) (d *draft, pods []events.Key, whole audit.Usage, now int) {
+	d = &draft{}
+	var lives [][]func()
+	var open []func()
+	for n := range 1 + dice.IntN(12) {
+		cell, pod, hourly := fmt.Sprint("cell-", n), events.PodKey(fmt.Sprint("ns-", n%3), fmt.Sprint("pod-", n)), float64(dice.IntN(4))*0.37
+		began, ended := 0, false
+		count := func() {
+			millis := int64(now-began) * 1000
+			if !ended && hourly == 0 {
+				whole = whole.Plus(audit.Usage{Millis: millis, UnpricedMillis: millis})
+			} else if !ended {
+				whole = whole.Plus(audit.Usage{Millis: millis, Dollars: hourly * float64(now-began) / 3600})
+			}
+			ended = true
+		}
+		life, reason := []func(){func() { began = now; d.register(now, cell, hourly) }}, protocol.EndSurplus
+		switch fate := dice.IntN(8); fate {
+		case 0:
+			reason = protocol.EndBootTimeout
+		case 1:
+			reason = protocol.EndOrphaned
+		case 2:
+			life = append(life, func() { d.ready(now, cell) })
+		case 3:
+			life = append(life, func() { d.write(now, events.NodeKey(cell), events.NodeSetAside{}) })
+		default:
+			life, pods = append(life, func() { d.ready(now, cell) }), append(pods, pod)
+			life = slices.Insert(life, dice.IntN(3), func() { d.create(now, pod, cell, nil) })
+			life = append(life, func() { d.claim(now, pod, 1, cell, protocol.WorkloadSlot) })
+		}
+		if dice.IntN(4) > 0 {
+			life = append(life, func() { count(); d.terminate(now, cell, reason) })
+		}
+		lives, open = append(lives, life), append(open, count)
+	}
+	for len(lives) > 0 {
+		i := dice.IntN(len(lives))
+		now += dice.IntN(20)
+		lives[i][0]()
+		if len(lives[i]) == 1 {
+			lives = slices.Delete(lives, i, i+1)
+		} else {
+			lives[i] = lives[i][1:]
+		}
+	}
+	for _, count := range open {
+		count()
+	}
+	return d, pods, whole, now
+}
+
+func sameUsage(a, b audit.Usage) bool {
+	return a.Millis == b.Millis && a.UnpricedMillis == b.UnpricedMillis && math.Abs(a.Dollars-b.Dollars) < 1e-9
+}
+
+func byPayer(bills ...audit.Bill) map[audit.Payer]audit.Usage {
+	rows := map[audit.Payer]audit.Usage{}
+	for _, bill := range bills {
+		for _, row := range bill.Rows {
+			rows[row.Payer] = rows[row.Payer].Plus(row.Usage)
+		}
+	}
+	return rows
+}
+
+func TestRowsWindowsAndStoriesAddUp(t *testing.T) {
+	for seed := range uint64(300) {
+		dice := rand.New(rand.NewPCG(seed, 0))
+		d, pods, whole, now := randomHistory(dice)
+		for _, by := range []audit.Grouping{audit.ByPod, audit.ByNamespace, audit.ByLabel("team")} {
+			if total := d.bill(t, audit.CostQuery{By: by}).Total; !sameUsage(total, whole) {
+				t.Fatalf("seed %d: the rows add up to %v, and the lifetimes to %v", seed, total, whole)
+			}
+		}
+		rows := byPayer(d.bill(t, audit.CostQuery{}))
+		for _, cut := range []audit.Moment{atSecond(dice.IntN(now + 1)), {Seq: 1 + dice.Uint64N(uint64(len(d.records)))}} {
+			halves := byPayer(d.bill(t, audit.CostQuery{Until: cut}), d.bill(t, audit.CostQuery{Since: cut}))
+			if !maps.EqualFunc(halves, rows, sameUsage) {
+				t.Fatalf("seed %d: the windows around %v add up to %v, not %v", seed, cut, halves, rows)
+			}
+		}
+		for _, pod := range pods {
+			story, _, err := audit.ReadStory(t.Context(), d, pod, "", second(now))
+			testbed.Must(t, err)
+			if cost, _ := story.Cost(); !sameUsage(cost, rows[audit.ByPod(story.Fold.State.Pod)]) {
+				t.Fatalf("seed %d: the story of %s has %v, and the bill %v", seed, pod, cost, rows)
+			}
+		}
+	}
+}

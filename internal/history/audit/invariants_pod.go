@@ -1,0 +1,111 @@
+package audit
+
+import (
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/kube/annotation"
+)
+
+// A podModel lasts from a pod's creation to its deletion or expiry.
+type podModel struct {
+	uid, daemonSet string
+	// runsLeft counts the starts that a Never pod may still be allowed, and is negative for any other.
+	runsLeft int
+	// claim belongs to the latest attempt, as do the flags after it.
+	claim                          events.Claim
+	held, bound, authorized, ended bool
+	// interrupted says that the last attempt that may have run was reclaimed.
+	interrupted       bool
+	finished, leaving bool
+}
+
+func (p *podModel) active() bool { return p.held && !p.ended }
+
+func (p *podModel) spot() [3]string { return [3]string{p.claim.Namespace, p.daemonSet, p.claim.Node} }
+
+func (inv *invariants) checkPod(v *verdict, commit events.Commit, event events.Event) {
+	p := inv.pods[commit.Key()]
+	if created, is := event.(events.PodCreated); is {
+		v.require(p == nil, "the name is taken")
+		v.require(string(created.Pod.UID) == commit.UID && created.Pod.Name == commit.Name, "the manifest is another pod's")
+		inv.pods[commit.Key()] = newPodModel(created)
+		return
+	}
+	v.require(p != nil && p.uid == commit.UID, "no such pod exists")
+	if *v != "" {
+		return
+	}
+	switch event.(type) {
+	case events.PodFinished:
+		v.require(!p.finished, "the pod has finished before")
+		p.finished = true
+	case events.DeletionRequested:
+		p.leaving = true
+	case events.PodDeleted:
+		v.require(p.leaving && p.finished, "nobody has asked for that, or the pod has not finished")
+		v.require(!p.held, "the pod still holds its claim")
+		delete(inv.pods, commit.Key())
+		delete(inv.daemons, p.spot())
+	case events.PodExpired:
+		v.require(p.finished && !p.held && p.daemonSet == "", "the pod has not finished, still holds its claim, or is a daemon's")
+		delete(inv.pods, commit.Key())
+	case events.PodWaiting:
+		v.require(!p.held && !p.finished, "the pod needs no cell")
+	case events.PodUpdated:
+	default:
+		inv.checkAttempt(v, p, event)
+	}
+}
+
+func newPodModel(created events.PodCreated) *podModel {
+	p := &podModel{uid: string(created.Pod.UID), runsLeft: -1, interrupted: true}
+	if created.Daemon != nil {
+		p.daemonSet = created.Daemon.Set
+	}
+	if created.Pod.Spec.RestartPolicy == corev1.RestartPolicyNever {
+		options, _ := annotation.Parse(created.Pod.Annotations)
+		p.runsLeft = 1 + options.RetryOnInterruption
+	}
+	return p
+}
+
+func (inv *invariants) checkAttempt(v *verdict, p *podModel, event events.Event) {
+	switch e := event.(type) {
+	case events.NodeChosen:
+		v.require(!p.held && !p.finished, "the pod holds another claim, or has finished")
+		v.require(e.Claim.UID == p.uid && e.Claim.Attempt == p.claim.Attempt+1, "the claim is not for the pod's next attempt")
+		p.claim = e.Claim
+		p.held, p.bound, p.authorized, p.ended = true, false, false, false
+		if p.daemonSet != "" {
+			v.require(inv.daemons[p.spot()] == "", "the set has another pod on that node")
+			inv.daemons[p.spot()] = p.uid
+		}
+	case events.Bound:
+		v.require(p.active() && !p.bound && e.Node == p.claim.Node, "the pod is not waiting for that node's grant")
+		v.require(inv.slotOf(p.claim).holder == p.claim, "the node has not granted the claim")
+		p.bound = true
+	case events.StartAuthorized:
+		v.require(p.active() && p.bound && !p.authorized, "the pod is not bound, or has been allowed to start")
+		v.require(p.runsLeft < 0 || p.runsLeft > 0 && p.interrupted, "a pod with restartPolicy Never may have run before")
+		p.authorized, p.interrupted = true, false
+		p.runsLeft--
+	case events.StatusReported, events.ImagePulled, events.CheckFailed, events.SessionOpened, events.EvictionRequested:
+		v.require(p.active() && p.authorized, "the pod has not been allowed to start")
+	case events.StepCompleted:
+		v.require(p.active() && p.bound, "the pod is not bound")
+	case events.DispatchFailed, events.ContactLost, events.ContactRestored:
+		v.require(p.active(), "no attempt is under way")
+	case events.AttemptEnded:
+		v.require(p.active(), "no attempt is under way")
+		p.ended = true
+		p.interrupted = p.interrupted || e.Reason == "SpotInterrupted"
+	case events.Unbound:
+		slot := inv.slotOf(p.claim)
+		v.require(p.held && p.ended && e.Node == p.claim.Node, "the pod is not releasing that node")
+		v.require(slot.holder != p.claim || slot.writtenOff, "the node has neither cleared the slot nor written it off")
+		p.held = false
+	default:
+		v.require(false, foreignEvent)
+	}
+}

@@ -1,0 +1,43 @@
+package manifest
+
+import (
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/cellactor/cellactor/internal/kube/annotation"
+	"github.com/cellactor/cellactor/internal/provider"
+)
+
+// Sites are the two kinds of place where a pod can run, and what each allows.
+type Sites struct{ Cells, Hosts provider.Traits }
+
+// Admit admits a pod for cells. A pod that cells refuse is still accepted if a host could run it, and
+// expectHost says that such a host is expected.
+func (s Sites) Admit(pod *corev1.Pod, expectHost func() bool) ([]string, error) {
+	if s.Cells.Name == provider.None {
+		return Admit(pod, s.Hosts)
+	}
+	warnings, onCells := Admit(pod, s.Cells)
+	if onCells == nil {
+		return warnings, nil
+	}
+	if warnings, err := Admit(pod, s.Hosts); err == nil && expectHost() {
+		return append(warnings, "only a host can run this pod: "+onCells.Error()), nil
+	}
+	return nil, onCells
+}
+
+// Where is a placement.Admission.
+func (s Sites) Where(pod *corev1.Pod) (onCells, onHosts error) {
+	refusal := func(traits provider.Traits) error {
+		check := supportCheck{pod: &pod.Spec, traits: traits}
+		check.values()
+		return refuseAll(check.errs)
+	}
+	onCells, onHosts = refusal(s.Cells), refusal(s.Hosts)
+	if keys := annotation.ForCells(pod.Annotations, s.Cells.ChoosesType, s.Cells.Cloud); len(keys) > 0 {
+		onHosts = fmt.Errorf("the annotation %s asks for a cell", keys[0])
+	}
+	return onCells, onHosts
+}

@@ -1,6 +1,0 @@
-//go:build !linux
-
-package program
-
-// Shed does nothing here.
-func Shed() {}

@@ -1,3 +1,0 @@
-package roam
-
-var HasCompany = hasCompany

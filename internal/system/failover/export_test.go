@@ -1,0 +1,3 @@
+package failover
+
+var HasPeer = hasPeer
