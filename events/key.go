@@ -45,6 +45,16 @@ func DaemonSetKey(namespace, name string) Key {
 	return Key{Kind: KindDaemonSet, Namespace: namespace, Name: name}
 }
 
+// UploadKey names an upload.
+func UploadKey(namespace, name string) Key {
+	return Key{Kind: KindUpload, Namespace: namespace, Name: name}
+}
+
+// CacheKey names a cache.
+func CacheKey(namespace, name string) Key {
+	return Key{Kind: KindCache, Namespace: namespace, Name: name}
+}
+
 // TokenKey names a join token.
 func TokenKey(id string) Key { return Key{Kind: KindToken, Name: id} }
 

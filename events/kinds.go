@@ -17,6 +17,9 @@ const (
 	KindCluster   Kind = "cluster"
 	KindRoster    Kind = "roster"
 	KindDeletion  Kind = "deletion"
+	KindUpload    Kind = "upload"
+	KindCache     Kind = "cache"
+	KindImage     Kind = "image"
 )
 
 // A format is what the log needs to know of a kind.
@@ -29,7 +32,7 @@ type format struct {
 }
 
 var formats = []format{
-	{kind: KindPod, namespaced: true, events: podEvents, manifest: "Pod"},
+	{kind: KindPod, namespaced: true, events: slices.Concat(podEvents, podFileEvents), manifest: "Pod"},
 	{kind: KindNode, events: nodeEvents},
 	{kind: KindLaunch, events: launchEvents},
 	{kind: KindDaemonSet, namespaced: true, events: daemonSetEvents, manifest: "DaemonSet"},

@@ -110,9 +110,12 @@ const (
 	SessionExec        SessionKind = "exec"
 	SessionAttach      SessionKind = "attach"
 	SessionPortForward SessionKind = "port-forward"
+	// SessionCopyIn and SessionCopyOut carry a tar archive into a container, and out of one.
+	SessionCopyIn  SessionKind = "copy-in"
+	SessionCopyOut SessionKind = "copy-out"
 )
 
-// SessionOpened precedes a user's exec, attach or port-forward.
+// SessionOpened precedes a user's exec, attach, port-forward or copy.
 type SessionOpened struct {
 	Kind      SessionKind `json:"kind"`
 	Container string      `json:"container,omitempty"`
@@ -123,6 +126,8 @@ type SessionOpened struct {
 	Stdin     bool    `json:"stdin,omitempty"`
 	TTY       bool    `json:"tty,omitempty"`
 	Ports     []int32 `json:"ports,omitempty"`
+	// Path is where a copy reads or writes in the container.
+	Path string `json:"path,omitempty"`
 }
 
 // DeletionRequested starts, or hastens, the pod's deletion.

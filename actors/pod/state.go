@@ -72,6 +72,8 @@ type State struct {
 	// HasRun says that a container has started, in any attempt.
 	HasRun  bool
 	Retries Retries
+	// Files are those of the latest attempt that has any.
+	Files commands.PodFiles `json:",omitzero"`
 }
 
 // An Owner is the object that made a pod. It alone changes the pod, and removes it when it has finished.

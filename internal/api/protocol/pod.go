@@ -9,10 +9,21 @@ import (
 )
 
 // CreatePod brings an admitted pod that has its name and UID.
-type CreatePod struct{ Pod *corev1.Pod }
+type CreatePod struct {
+	Pod *corev1.Pod
+	// Inputs answer a ChooseInputs, if the pod's uploads and artifacts are all there already.
+	Inputs []events.Input
+}
 
 // UpdatePod brings an admitted pod. Its UID, if set, must match.
 type UpdatePod struct{ Pod *corev1.Pod }
+
+// DebugPod adds an ephemeral container to a pod that runs, or whose cell is kept. UID, if set, must match.
+type DebugPod struct {
+	Key       events.Key
+	UID       string
+	Container corev1.EphemeralContainer
+}
 
 // DeletePod asks for a pod's deletion. UID, if set, must match.
 type DeletePod struct {
@@ -69,6 +80,7 @@ type Missing struct{ Claim events.Claim }
 
 func (m CreatePod) To() reactor.Address     { return events.PodKey(m.Pod.Namespace, m.Pod.Name) }
 func (m UpdatePod) To() reactor.Address     { return events.PodKey(m.Pod.Namespace, m.Pod.Name) }
+func (m DebugPod) To() reactor.Address      { return m.Key }
 func (m DeletePod) To() reactor.Address     { return m.Key }
 func (m OpenSession) To() reactor.Address   { return m.Key }
 func (m Report) To() reactor.Address        { return PodOf(m.Claim) }

@@ -18,6 +18,16 @@ type Status struct {
 type Notes struct {
 	Pulls    []events.ImagePulled `json:"pulls,omitempty"`
 	Failures []events.CheckFailed `json:"failures,omitempty"`
+	Results
+}
+
+// Results say what has become of a pod's files. They only grow, and a final status has one for each artifact.
+// If the phase is Succeeded, it also has one for each cache that has changed.
+type Results struct {
+	Saved          []events.ArtifactSaved   `json:"saved,omitempty"`
+	Missing        []events.ArtifactMissing `json:"missing,omitempty"`
+	CachesSaved    []events.CacheSaved      `json:"cachesSaved,omitempty"`
+	CachesNotSaved []events.CacheNotSaved   `json:"cachesNotSaved,omitempty"`
 }
 
 // WithPull replaces the container's last pull.
@@ -33,8 +43,9 @@ func (n Notes) WithFailure(failure events.CheckFailed) Notes {
 	return n
 }
 
-// Since gives what is news to someone who has the known notes.
+// Since gives what is news to someone who has the known notes. It passes all Results on.
 func (n Notes) Since(known Notes) (news Notes) {
+	news.Results = n.Results
 	for _, pull := range n.Pulls {
 		if !slices.Contains(known.Pulls, pull) {
 			news = news.WithPull(pull)

@@ -30,6 +30,10 @@ type Workload struct {
 	StartWithin time.Duration `json:"startWithin,omitempty"`
 	// Registries are those that the pod's images need.
 	Registries Registries `json:"registries,omitempty"`
+	// Inputs has each of the pod's podspec.FileVolumes.
+	Inputs []events.Input `json:"inputs,omitempty"`
+	// MaxFileBytes bounds the pod's artifacts and caches together.
+	MaxFileBytes int64 `json:"maxFileBytes,omitempty"`
 }
 
 // DNS is the cluster's, for the ClusterFirst policies and a pod's full name.

@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
@@ -19,6 +20,9 @@ const (
 
 // LaunchTypeKey is the annotation whose value is a LaunchType.
 const LaunchTypeKey = prefix + launchType
+
+// KeepOnFailureKey is the annotation that sets Settings.KeepOnFailure.
+const KeepOnFailureKey = prefix + keepOnFailure
 
 // A LaunchType is how a cloud machine is bought.
 type LaunchType string
@@ -47,6 +51,8 @@ type Settings struct {
 	// HealthyTimeoutSeconds is the silence after which the cell counts as
 	// lost. Zero or less means never.
 	HealthyTimeoutSeconds *int64
+	// KeepOnFailure is how long the pod keeps its cell after it has failed.
+	KeepOnFailure time.Duration
 }
 
 // Parse reads a pod's annotations. It passes over those of other prefixes.
@@ -101,7 +107,7 @@ func ForCells(annotations map[string]string, choosesType, cloud bool) []string {
 	ineffective := Ineffective(annotations, choosesType, cloud)
 	return slices.DeleteFunc(Ineffective(annotations, false, false), func(key string) bool {
 		name, _ := nameOf(key)
-		return name == retryOnInterruption || slices.Contains(ineffective, key)
+		return options[name].aboutPod || slices.Contains(ineffective, key)
 	})
 }
 

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/cellactor/cellactor/internal/kube/manifest/quantity"
 )
@@ -17,6 +18,7 @@ const (
 	instanceType        = "instance-type"
 	launchType          = "launch-type"
 	retryOnInterruption = "retry-on-interruption"
+	keepOnFailure       = "keep-on-failure"
 )
 
 // MaxVolumeGiB is the largest disk that can be bought.
@@ -25,24 +27,30 @@ const MaxVolumeGiB = 64 << 10
 const (
 	maxRetries        = 1000
 	maxTimeoutSeconds = 365 * 24 * 60 * 60
+	maxKeep           = 24 * time.Hour
 )
 
 type option struct {
 	parse     func(s *Settings, value string) error
 	cloudOnly bool
+	// aboutPod is for an option that says nothing of the cell to be bought.
+	aboutPod bool
 }
 
 var options = map[string]option{
 	instanceType:                  {parse: parseInstanceType},
-	retryOnInterruption:           {parse: parseRetries, cloudOnly: true},
+	retryOnInterruption:           {parse: parseRetries, cloudOnly: true, aboutPod: true},
 	"healthcheck-healthy-timeout": {parse: parseHealthyTimeout},
-	launchType:                    {parse: parseLaunchType, cloudOnly: true},
-	"volume-size":                 {parse: parseVolumeSize, cloudOnly: true},
-	"sustained-cpu":               {parse: func(s *Settings, v string) error { return parseBool(&s.SustainedCPU, v) }, cloudOnly: true},
-	"private-ip-only":             {parse: func(s *Settings, v string) error { return parseBool(&s.PrivateIPOnly, v) }, cloudOnly: true},
-	"security-groups":             {parse: parseSecurityGroups, cloudOnly: true},
-	"instance-profile":            {parse: parseInstanceProfile, cloudOnly: true},
-	"cloud-route":                 {parse: parseCloudRoutes, cloudOnly: true},
+	keepOnFailure:                 {parse: parseKeep, aboutPod: true},
+	// The manifest's validation checks the paths, since they name containers.
+	"artifacts":        {parse: func(*Settings, string) error { return nil }, aboutPod: true},
+	launchType:         {parse: parseLaunchType, cloudOnly: true},
+	"volume-size":      {parse: parseVolumeSize, cloudOnly: true},
+	"sustained-cpu":    {parse: func(s *Settings, v string) error { return parseBool(&s.SustainedCPU, v) }, cloudOnly: true},
+	"private-ip-only":  {parse: func(s *Settings, v string) error { return parseBool(&s.PrivateIPOnly, v) }, cloudOnly: true},
+	"security-groups":  {parse: parseSecurityGroups, cloudOnly: true},
+	"instance-profile": {parse: parseInstanceProfile, cloudOnly: true},
+	"cloud-route":      {parse: parseCloudRoutes, cloudOnly: true},
 }
 
 var (
@@ -80,6 +88,15 @@ func parseHealthyTimeout(s *Settings, value string) error {
 		return fmt.Errorf("must be a whole number of seconds up to %d, or 0 for never", maxTimeoutSeconds)
 	}
 	s.HealthyTimeoutSeconds = &seconds
+	return nil
+}
+
+func parseKeep(s *Settings, value string) error {
+	keep, err := time.ParseDuration(value)
+	if err != nil || keep < time.Second || keep > maxKeep {
+		return errors.New("must be a time from 1s to 24h, such as 30m")
+	}
+	s.KeepOnFailure = keep
 	return nil
 }
 

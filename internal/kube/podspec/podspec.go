@@ -18,6 +18,20 @@ func Containers(pod *corev1.Pod) []corev1.Container {
 	return initFirst(pod.Spec.InitContainers, pod.Spec.Containers)
 }
 
+// AllContainers gives Containers, and then the ephemeral ones.
+func AllContainers(pod *corev1.Pod) []corev1.Container {
+	all := Containers(pod)
+	for _, c := range pod.Spec.EphemeralContainers {
+		all = append(all, corev1.Container(c.EphemeralContainerCommon))
+	}
+	return all
+}
+
+// HasContainer reports whether any of AllContainers has the name.
+func HasContainer(pod *corev1.Pod, name string) bool {
+	return slices.ContainsFunc(AllContainers(pod), func(c corev1.Container) bool { return c.Name == name })
+}
+
 // initFirst copies nothing for the usual pod, which has no init container.
 func initFirst[T any](init, others []T) []T {
 	if len(init) == 0 {

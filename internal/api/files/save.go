@@ -1,0 +1,183 @@
+package files
+
+import (
+	"context"
+	"encoding/json"
+	"hash/crc32"
+	"io"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/system/filetree"
+)
+
+// Where a blob ends depends only on the entry before it, so a change to one file leaves the other blobs as they were.
+const (
+	// groupBytes is the mean size of a blob of small files. A file of this size has blobs of its own.
+	groupBytes = 32 << 10
+	// groupLines is the mean number of lines in a blob of the index.
+	groupLines = 256
+)
+
+// Save stores a tree in a scope, and sends only the blobs that the scope lacks. It may read the source twice.
+func (r Remote) Save(ctx context.Context, scope string, source filetree.Source) (tree events.Tree, err error) {
+	// A blob that the scope had when it was offered may be collected before the seal.
+	for range 2 {
+		if tree, err = r.write(ctx, scope, source); err != nil {
+			return events.Tree{}, err
+		}
+		_, err = r.Call(ctx, Request{Op: Seal, Scope: scope, Tree: tree})
+		if commands.CodeOf(err) != commands.Conflict {
+			break
+		}
+	}
+	if err != nil {
+		return events.Tree{}, err
+	}
+	return tree, nil
+}
+
+func (r Remote) write(ctx context.Context, scope string, source filetree.Source) (events.Tree, error) {
+	w := &writer{remote: r, tree: events.Tree{Scope: scope}, recent: map[Blob]bool{}}
+	w.sends, w.ctx = errgroup.WithContext(ctx)
+	w.sends.SetLimit(inFlight)
+	top := root{Format: format}
+	w.index = cutter{writer: w, onBlob: func(blob Blob) { top.Index = append(top.Index, blob) }}
+	w.list = cutter{writer: w, onBlob: func(blob Blob) { top.List = append(top.List, blob) }}
+	w.content = cutter{writer: w, onBlob: func(blob Blob) { w.list.addLine(listLine(blob)) }}
+	err := source(w.add)
+	if err == nil {
+		w.content.cut()
+		w.list.cut()
+		w.index.cut()
+		err = w.finish(top)
+	}
+	if failed := w.sends.Wait(); failed != nil {
+		return w.tree, failed
+	}
+	return w.tree, err
+}
+
+// A writer turns entries into blobs, and sends those in batches.
+type writer struct {
+	remote               Remote
+	tree                 events.Tree
+	index, list, content cutter
+
+	// ctx ends when a send has failed.
+	ctx   context.Context
+	sends *errgroup.Group
+	blobs []Blob
+	parts [][]byte
+	// recent keeps a blob that repeats, such as a run of zeros, from being sent in several batches at once.
+	recent map[Blob]bool
+}
+
+func (w *writer) add(entry filetree.Entry, content io.Reader) error {
+	w.tree.Entries++
+	w.tree.Size += entry.Size
+	switch limit := w.remote.MaxSize; {
+	case w.tree.Entries > filetree.MaxEntries:
+		return filetree.ErrTooMany
+	case limit > 0 && w.tree.Size > limit:
+		return commands.Refuse(commands.TooLarge, "with %q the files have more than %d bytes, which is files.maxPerPod", entry.Path, limit)
+	}
+	if err := entry.Check(); err != nil {
+		return err
+	}
+	hash := crc32.ChecksumIEEE([]byte(entry.Path))
+	w.index.addLine(indexLine(entry))
+	if hash%groupLines == 0 {
+		w.index.cut()
+	}
+	if entry.Size >= groupBytes {
+		w.content.cut()
+	}
+	if err := w.content.addFrom(content, entry.Size); err != nil {
+		return err
+	}
+	if int64(hash/groupLines%groupBytes) < entry.Size {
+		w.content.cut()
+	}
+	return w.ctx.Err()
+}
+
+func (w *writer) finish(top root) error {
+	data, err := json.Marshal(top)
+	if err != nil {
+		return err
+	}
+	if len(data) > MaxBlob {
+		return commands.Refuse(commands.TooLarge, "the names of the files are too many and too long for one tree")
+	}
+	w.tree.Digest = w.queue(data).Digest
+	w.send()
+	return nil
+}
+
+// queue keeps the data until it has been sent.
+func (w *writer) queue(data []byte) Blob {
+	const maxRecent = 4096
+	blob := BlobOf(data)
+	if w.recent[blob] {
+		w.remote.progress(0, blob.Size)
+		return blob
+	}
+	if len(w.recent) == maxRecent {
+		clear(w.recent)
+	}
+	w.recent[blob] = true
+	if len(w.blobs) == MaxBatch || sizeOf(w.blobs)+blob.Size > MaxBlob {
+		w.send()
+	}
+	w.blobs, w.parts = append(w.blobs, blob), append(w.parts, data)
+	return blob
+}
+
+func (w *writer) send() {
+	blobs, parts := w.blobs, w.parts
+	w.blobs, w.parts = nil, nil
+	if len(blobs) > 0 {
+		w.sends.Go(func() error { return w.remote.store(w.ctx, w.tree.Scope, blobs, parts) })
+	}
+}
+
+// A cutter divides one stream of bytes into blobs.
+type cutter struct {
+	writer  *writer
+	onBlob  func(Blob)
+	pending []byte
+}
+
+func (c *cutter) addLine(line []byte) {
+	if len(c.pending)+len(line) > MaxBlob {
+		c.cut()
+	}
+	c.pending = append(c.pending, line...)
+}
+
+func (c *cutter) addFrom(content io.Reader, size int64) error {
+	for size > 0 && c.writer.ctx.Err() == nil {
+		had := len(c.pending)
+		step := int(min(size, int64(MaxBlob-had)))
+		c.pending = slices.Grow(c.pending, step)[:had+step]
+		if _, err := io.ReadFull(content, c.pending[had:]); err != nil {
+			return err
+		}
+		size -= int64(step)
+		if len(c.pending) == MaxBlob {
+			c.cut()
+		}
+	}
+	return nil
+}
+
+func (c *cutter) cut() {
+	if len(c.pending) > 0 {
+		c.onBlob(c.writer.queue(c.pending))
+		c.pending = nil
+	}
+}
