@@ -16,6 +16,7 @@ type Archived struct {
 	// Requested is the sequence of a launch's LaunchRequested.
 	Requested uint64 `json:"requested,omitempty"`
 	// Below is set for a deleted Secret or ConfigMap. Values that were sealed before this sequence may not be applied.
+	// For a cache, it is the order of the last generation.
 	Below uint64 `json:"below,omitempty"`
 	// Receipts are for the commands that may still be repeated.
 	Receipts []Receipt `json:"receipts,omitempty"`

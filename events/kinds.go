@@ -40,6 +40,8 @@ var formats = []format{
 	{kind: KindCluster, events: clusterEvents},
 	{kind: KindRoster, events: rosterEvents},
 	{kind: KindDeletion, events: deletionEvents},
+	{kind: KindUpload, namespaced: true, events: fileSetEvents},
+	{kind: KindCache, namespaced: true}, // Its events are listed with an upload's.
 	{kind: KindSecret, namespaced: true, events: valuesEvents, manifest: "Secret"},
 	{kind: KindConfigMap, namespaced: true, manifest: "ConfigMap"}, // It has a Secret's events.
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/cellactor/cellactor/actors/cluster"
 	"github.com/cellactor/cellactor/actors/daemonset"
 	"github.com/cellactor/cellactor/actors/deletion"
+	"github.com/cellactor/cellactor/actors/fileset"
 	"github.com/cellactor/cellactor/actors/launch"
 	"github.com/cellactor/cellactor/actors/node"
 	"github.com/cellactor/cellactor/actors/pod"
@@ -26,6 +27,8 @@ var Kinds = []kind.Kind{
 	daemonset.Kind,
 	values.SecretKind,
 	values.ConfigMapKind,
+	fileset.UploadKind,
+	fileset.CacheKind,
 	launch.Kind,
 	token.Kind,
 	cluster.Kind,
@@ -52,6 +55,8 @@ type Store struct {
 	Nodes      *entity.Table[node.State]
 	DaemonSets *entity.Table[daemonset.State]
 	Values     Values
+	// FileSets has the tables of uploads and of caches.
+	FileSets map[events.Kind]*entity.Table[fileset.State]
 }
 
 // NewStore makes an empty store.
@@ -66,6 +71,9 @@ func NewStore() Store {
 		Nodes:      node.Kind.In(tables),
 		DaemonSets: daemonset.Kind.In(tables),
 		Values:     Values{events.KindSecret: values.SecretKind.In(tables), events.KindConfigMap: values.ConfigMapKind.In(tables)},
+		FileSets: map[events.Kind]*entity.Table[fileset.State]{
+			events.KindUpload: fileset.UploadKind.In(tables), events.KindCache: fileset.CacheKind.In(tables),
+		},
 	}
 }
 

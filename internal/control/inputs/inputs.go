@@ -1,0 +1,102 @@
+// Package inputs decides what a pod's volumes are filled with. The controller and the simulator both use it.
+package inputs
+
+import (
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/api/protocol"
+	"github.com/cellactor/cellactor/internal/control/readmodel"
+	"github.com/cellactor/cellactor/internal/kube/podspec"
+)
+
+// A Check says why the file store no longer has a tree, and gives "" if it has. A nil Check finds every tree.
+type Check func(namespace string, tree events.Tree) (gone string)
+
+// Sources gives the entities that a volume may be filled from, the preferred one first.
+func Sources(namespace string, volume podspec.FileVolume) []events.Key {
+	switch {
+	case volume.Upload != "":
+		return []events.Key{events.UploadKey(namespace, volume.Upload)}
+	case volume.ArtifactsOf != "":
+		return []events.Key{events.PodKey(namespace, strings.TrimPrefix(volume.ArtifactsOf, "pod/"))}
+	case volume.Fallback != "":
+		return []events.Key{events.CacheKey(namespace, volume.Cache), events.CacheKey(namespace, volume.Fallback)}
+	}
+	return []events.Key{events.CacheKey(namespace, volume.Cache)}
+}
+
+// Choose answers at once. With an answer that is Waiting, it also gives the entity that is waited for.
+func Choose(store *readmodel.Store, question protocol.ChooseInputs, check Check) (answer protocol.InputsAnswer, awaited events.Key) {
+	if check == nil {
+		check = func(string, events.Tree) string { return "" }
+	}
+	var chosen []events.Input
+	for _, volume := range podspec.FileVolumes(question.Pod) {
+		if (volume.Cache != "") != question.Caches {
+			continue
+		}
+		input := events.Input{Volume: volume.Name}
+		for _, source := range Sources(question.Pod.Namespace, volume) {
+			trees, waiting, impossible := treesOf(store, source, check)
+			if len(trees) > 0 {
+				input.From, input.Trees = string(source.Kind)+"/"+source.Name, trees
+				break
+			}
+			switch {
+			case question.Caches: // A pod can do without its cache.
+			case impossible != "":
+				return protocol.InputsAnswer{Impossible: fmt.Sprintf("the volume %s cannot be filled: %s", volume.Name, impossible)}, events.Key{}
+			case answer.Waiting == "":
+				answer.Waiting, awaited = fmt.Sprintf("the volume %s waits for %s", volume.Name, waiting), source
+			}
+		}
+		chosen = append(chosen, input)
+	}
+	if answer.Waiting == "" {
+		answer.Inputs = chosen
+	}
+	return answer, awaited
+}
+
+func treesOf(store *readmodel.Store, source events.Key, check Check) (trees []events.Tree, waiting, impossible string) {
+	if source.Kind == events.KindPod {
+		return artifactsOf(store, source, check)
+	}
+	s := store.FileSets[source.Kind].Get(source).State
+	name := fmt.Sprintf("the %s %s", source.Kind, source.Name)
+	switch {
+	case s.Removed != "":
+		return nil, name + ", which " + s.Removed.Phrase(), ""
+	case !s.Exists():
+		return nil, name + ", which does not exist", ""
+	}
+	if gone := check(source.Namespace, s.Tree); gone != "" {
+		return nil, "", name + " " + gone
+	}
+	return []events.Tree{s.Tree}, "", ""
+}
+
+func artifactsOf(store *readmodel.Store, source events.Key, check Check) (trees []events.Tree, waiting, impossible string) {
+	s, name := store.Pods.Get(source).State, "the pod "+source.Name
+	switch {
+	case !s.Exists():
+		return nil, name + ", which does not exist", ""
+	case s.Final == nil:
+		return nil, name + " to finish", ""
+	case s.Final.Phase != corev1.PodSucceeded:
+		return nil, "", name + " has failed"
+	case len(s.Files.Saved) == 0:
+		return nil, "", name + " declares no artifacts"
+	}
+	for _, saved := range s.Files.Saved {
+		if gone := check(source.Namespace, saved.Tree); gone != "" {
+			return nil, "", fmt.Sprintf("the artifact %q of %s %s", saved.Path, name, gone)
+		}
+		trees = append(trees, saved.Tree)
+	}
+	return trees, "", ""
+}
