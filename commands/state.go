@@ -26,6 +26,8 @@ const (
 	// StageStarting is on its cell, with no container started yet.
 	StageStarting Stage = "Starting"
 	StageRunning  Stage = "Running"
+	// StageKept has failed, and keeps its cell for debugging.
+	StageKept Stage = "Kept"
 	// StageReleasing is giving a cell back.
 	StageReleasing Stage = "Releasing"
 	// StageFinished has its final phase and holds no cell.
@@ -58,6 +60,9 @@ const PodAnnotation = "cellactor/pod"
 
 // ExpiredCondition is the type of the condition that a finished pod has once it has given up its name.
 const ExpiredCondition = "cellactor/Expired"
+
+// KeptCondition is the type of the condition of a failed pod that keeps its cell. The message says until when.
+const KeptCondition = "cellactor/Kept"
 
 // PodState is published whenever any of it changes.
 type PodState struct {

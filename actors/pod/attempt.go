@@ -1,6 +1,7 @@
 package pod
 
 import (
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -69,6 +70,9 @@ func (s State) report(c protocol.Report, now time.Time) events.List {
 	if c.Revision <= s.Attempt.StatusRevision {
 		return nil
 	}
+	if s.kept() {
+		return s.reportWhileKept(c)
+	}
 	var facts events.List
 	if s.Attempt.at(dispatch.Start) { // The report overtook the answer to the start.
 		facts = append(facts, events.StepCompleted{Step: dispatch.Start})
@@ -88,6 +92,7 @@ func (s State) report(c protocol.Report, now time.Time) events.List {
 	for _, failure := range news.Failures {
 		facts = append(facts, failure)
 	}
+	facts = append(facts, s.newArtifacts(c.Notes.Results)...)
 	facts = append(facts, events.StatusReported{Revision: c.Revision, Status: status})
 	switch {
 	case interrupted:
@@ -97,9 +102,8 @@ func (s State) report(c protocol.Report, now time.Time) events.List {
 	case over && status.Reason == reasonEvicted && s.wouldBeReplaced() && s.Attempt.Status.Phase != corev1.PodRunning:
 		return append(facts, s.tryToStartLater(reasonEvicted, status.Message, now)...)
 	case over:
-		return append(facts,
-			events.PodFinished{Phase: status.Phase, Reason: status.Reason, Message: status.Message},
-			events.AttemptEnded{Reason: reasonFinished})
+		end := s.outcome(status, facts)
+		return slices.Concat(facts, s.newCaches(c.Notes.Results, end), events.List{end, s.keepOrEnd(c, end, now)})
 	}
 	return facts
 }

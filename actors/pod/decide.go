@@ -19,9 +19,15 @@ import (
 
 // Decide gives the events that a command leads to, or a refusal.
 func (r Rules) Decide(s State, command reactor.Message, now time.Time) (entity.Decision, error) {
+	decision, err := r.decision(s, command, now)
+	decision.Events = s.accountForArtifacts(decision.Events)
+	return decision, err
+}
+
+func (r Rules) decision(s State, command reactor.Message, now time.Time) (entity.Decision, error) {
 	switch c := command.(type) {
 	case protocol.CreatePod:
-		return entity.Decision{UID: string(c.Pod.UID), Events: events.List{events.PodCreated{Pod: c.Pod}}}, s.mayCreate(c.Pod)
+		return s.create(c)
 	case protocol.CreateDaemonPod:
 		facts := events.List{events.PodCreated{Pod: c.Pod, Daemon: &c.Daemon}, choose(c.Pod, 1, c.Offer)}
 		return entity.Decision{UID: string(c.Pod.UID), Events: facts}, s.mayCreate(c.Pod)
@@ -38,6 +44,16 @@ func (r Rules) decide(s State, command reactor.Message, now time.Time) (events.L
 		return s.update(c)
 	case protocol.DeletePod:
 		return s.delete(c, now)
+	case protocol.DebugPod:
+		return s.debug(c)
+	case inputsAnswered:
+		return s.inputsAnswered(c), nil
+	case cachesAnswered:
+		return s.during(c.claim, func() events.List { return s.cachesAnswered(c) })
+	case cacheAnswered:
+		return s.cacheAnswered(c), nil
+	case keepOver:
+		return s.during(c.claim, func() events.List { return endKeep("its time is up") })
 	case protocol.OpenSession:
 		return s.openSession(c)
 	case protocol.Reconcile:
@@ -118,6 +134,7 @@ func (s State) update(c protocol.UpdatePod) (events.List, error) {
 	next := c.Pod.DeepCopy()
 	next.UID, next.GenerateName = s.Pod.UID, s.Pod.GenerateName
 	next.Spec.NodeName = cmp.Or(next.Spec.NodeName, s.Pod.Spec.NodeName) // An export has lost it.
+	next.Spec.EphemeralContainers = s.Pod.Spec.EphemeralContainers
 	if err := manifest.CheckUpdate(s.Pod, next); err != nil {
 		return nil, err
 	}
@@ -134,10 +151,14 @@ func (s State) delete(c protocol.DeletePod, now time.Time) (events.List, error) 
 	grace := cmp.Or(c.GracePeriodSeconds, s.Pod.Spec.TerminationGracePeriodSeconds)
 	// The cap keeps the seconds within a time.Duration.
 	deletion := Deletion{RequestedAt: now, GracePeriodSeconds: min(*grace, math.MaxInt32)}
-	if s.Deletion != nil && !deletion.Deadline().Before(s.Deletion.Deadline()) {
+	cutsSaveShort := deletion.GracePeriodSeconds == 0 && s.Attempt.active() && s.timeToSave() > 0
+	if s.Deletion != nil && !deletion.Deadline().Before(s.Deletion.Deadline()) && !cutsSaveShort {
 		return nil, nil
 	}
 	facts := events.List{events.DeletionRequested{GracePeriodSeconds: deletion.GracePeriodSeconds}}
+	if s.kept() {
+		return append(facts, endKeep("the pod was deleted")...), nil
+	}
 	if s.Attempt.active() && s.Attempt.Authorized {
 		return facts, nil // Containers may be running, and get their grace.
 	}

@@ -60,10 +60,16 @@ func (a answered) To() reactor.Address { return a.ask.Pod }
 // Effects lists what the pod owes.
 func (r Rules) Effects(s State) []entity.Effect {
 	switch a := s.Attempt; {
+	case s.lacksInputs():
+		return []entity.Effect{s.askForInputs()}
 	case s.wants() > 0:
 		return []entity.Effect{s.askForSlot()}
 	case !a.Holds():
 		return r.awaitExpiry(s)
+	case len(a.Unoffered) > 0:
+		return s.offerCaches()
+	case s.kept():
+		return r.keep(s)
 	case a.Ended != nil:
 		return []entity.Effect{{
 			ID:      s.effectID("release"),
@@ -84,17 +90,19 @@ func (r Rules) run(s State) []entity.Effect {
 		return r.update(s)
 	case a.dispatched():
 		return append(r.update(s), s.awaitStart()...)
+	case a.at(dispatch.Caches):
+		return append(s.awaitStart(), s.askForCaches())
 	}
 	return append(s.awaitStart(), r.nextStep(s))
 }
 
 func (r Rules) workload(s State) workload.Workload {
 	var images []string
-	for _, c := range podspec.Containers(s.Pod) {
+	for _, c := range podspec.AllContainers(s.Pod) {
 		images = append(images, c.Image)
 	}
 	return workload.Workload{
-		Claim: s.Attempt.Claim, Pod: s.Pod, Revision: s.Revision,
+		Claim: s.Attempt.Claim, Pod: s.forNode(), Revision: s.Revision, Inputs: s.Files.Inputs, MaxFileBytes: r.MaxFileBytes,
 		Restarts: restartCounts(s.Earlier), StartTime: s.StartTime, DNS: r.DNS, MaxProcesses: r.MaxProcesses,
 		StartWithin: s.Attempt.startWithin(), Registries: r.Registries.For(images...),
 	}
@@ -202,7 +210,7 @@ func (r Rules) nextStep(s State) entity.Effect {
 
 func (s State) stop() []entity.Effect {
 	claim, deletion := s.Attempt.Claim, *s.stopping()
-	request := fmt.Sprint(deletion.Deadline().UnixNano())
+	request := fmt.Sprint(deletion.Deadline().UnixNano(), "/", deletion.GracePeriodSeconds)
 	stop := protocol.Stop{Claim: claim, GracePeriodSeconds: deletion.GracePeriodSeconds}
 	effect := entity.Effect{ID: s.effectID("stop/" + request), Timeout: dispatch.Timeout}
 	effect = entity.Asking(effect, stop, func(answer protocol.AgentAnswer, err error) reactor.Message {
@@ -214,7 +222,7 @@ func (s State) stop() []entity.Effect {
 	return []entity.Effect{effect, {
 		// Counted from now, since the stop may only now be sent for the first time.
 		ID:          s.effectID("stop-deadline/" + request),
-		GracePeriod: deletion.grace() + protocol.ReconnectGracePeriod,
+		GracePeriod: deletion.grace() + s.timeToSave() + protocol.ReconnectGracePeriod,
 		Then:        entity.OnSuccess(stopped{about{claim}, "the pod was deleted, and its node did not confirm the stop in time"}),
 	}}
 }

@@ -22,6 +22,8 @@ func (s State) vacate(c protocol.Vacate, now time.Time) (entity.Decision, error)
 		case s.stopping() != nil:
 		case why == "":
 			decision.Withhold = later
+		case s.kept():
+			return endKeep(why)
 		case !s.Attempt.Authorized:
 			return s.moveOn(reasonEvicted, why, now)
 		default:

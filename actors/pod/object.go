@@ -133,12 +133,17 @@ func podConditions(fold entity.Fold[State], status corev1.PodStatus) []corev1.Po
 	}
 	conditions = slices.DeleteFunc(conditions, func(c corev1.PodCondition) bool {
 		return c.Type == corev1.PodScheduled || c.Type == commands.StageCondition || c.Type == commands.ExpiredCondition ||
-			c.Type == corev1.DisruptionTarget
+			c.Type == corev1.DisruptionTarget || c.Type == commands.KeptCondition
 	})
 	if s.wasDisrupted() {
 		disrupted := condition(corev1.DisruptionTarget, corev1.ConditionTrue, corev1.PodReasonTerminationByKubelet)
 		disrupted.Message, disrupted.LastTransitionTime = s.Final.Message, metav1.NewTime(s.EndedAt)
 		conditions = append(conditions, disrupted)
+	}
+	if s.kept() {
+		kept := condition(commands.KeptCondition, corev1.ConditionTrue, "")
+		kept.Message, kept.LastTransitionTime = "until "+s.Attempt.KeptUntil.Format(time.RFC3339), metav1.NewTime(s.EndedAt)
+		conditions = append(conditions, kept)
 	}
 	if s.Expired {
 		conditions = append(conditions, condition(commands.ExpiredCondition, corev1.ConditionTrue, ""))

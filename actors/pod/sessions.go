@@ -18,13 +18,14 @@ func (s State) openSession(c protocol.OpenSession) (events.List, error) {
 		return nil, err
 	}
 	name := c.Session.Container
-	exists := slices.ContainsFunc(podspec.Containers(s.Pod), func(spec corev1.Container) bool { return spec.Name == name })
 	needsContainer := c.Session.Kind != events.SessionPortForward
+	copies := c.Session.Kind == events.SessionCopyIn || c.Session.Kind == events.SessionCopyOut
 	switch {
-	case needsContainer && !exists:
+	case needsContainer && !podspec.HasContainer(s.Pod, name):
 		return nil, commands.RefuseField("container", "pod %q has no container %q", c.Key.Name, name)
 	case !s.Attempt.active() || !s.Attempt.Authorized:
 		return nil, commands.Refuse(commands.Conflict, "pod %q is not running: its phase is %s", c.Key.Name, s.Phase())
+	case copies: // The node knows whether a container that has ended still has its files.
 	case needsContainer && !s.mayBeRunning(name):
 		return nil, commands.Refuse(commands.Conflict, "the container %q of pod %q is not running", name, c.Key.Name)
 	}
@@ -36,7 +37,8 @@ func (s State) mayBeRunning(name string) bool {
 	hasHook := slices.ContainsFunc(podspec.Containers(s.Pod), func(spec corev1.Container) bool {
 		return spec.Name == name && spec.Lifecycle != nil && spec.Lifecycle.PostStart != nil
 	})
-	return hasHook || !slices.ContainsFunc(podspec.Statuses(s.Attempt.Status), func(c corev1.ContainerStatus) bool {
+	statuses := slices.Concat(podspec.Statuses(s.Attempt.Status), s.Attempt.Status.EphemeralContainerStatuses)
+	return hasHook || !slices.ContainsFunc(statuses, func(c corev1.ContainerStatus) bool {
 		return c.Name == name && (c.State.Terminated != nil || c.State.Waiting != nil && c.State.Waiting.Reason == kubelet.CrashLoopBackOff)
 	})
 }

@@ -28,6 +28,8 @@ type Rules struct {
 	// MaxProcesses is each pod's limit, and 0 for its node's own.
 	MaxProcesses int64
 	Registries   workload.Registries
+	// MaxFileBytes bounds each pod's artifacts and caches together.
+	MaxFileBytes int64
 	// Cloud says that machines are set up and tagged for their pods.
 	Cloud bool
 	// DefaultProfile is for a pod that names no instance profile.
@@ -72,7 +74,7 @@ type State struct {
 	// HasRun says that a container has started, in any attempt.
 	HasRun  bool
 	Retries Retries
-	// Files are those of the latest attempt that has any.
+	// Files has the results of the latest attempt that may have run.
 	Files commands.PodFiles `json:",omitzero"`
 }
 
@@ -101,6 +103,12 @@ type Attempt struct {
 	Ended    *events.AttemptEnded
 	// WasLast says that the pod finished while it held this claim.
 	WasLast bool
+	// KeptUntil is set if the pod kept the claim after it had failed.
+	KeptUntil time.Time `json:",omitzero"`
+	// Unoffered must reach their caches before the claim is released.
+	Unoffered []Generation `json:",omitempty"`
+	// EarlierEphemeral counts the ephemeral containers that the pod had before this attempt.
+	EarlierEphemeral int `json:",omitempty"`
 
 	// Steps are those of the dispatch that are still to take.
 	Steps         []string
@@ -179,7 +187,7 @@ func (s State) key() events.Key { return events.PodKey(s.Pod.Namespace, s.Pod.Na
 
 // wants gives the attempt for which the pod needs a slot, or 0.
 func (s State) wants() int {
-	if !s.Exists() || s.Final != nil || s.Attempt.Holds() {
+	if !s.Exists() || s.Final != nil || s.Attempt.Holds() || s.lacksInputs() {
 		return 0
 	}
 	return s.Attempt.Claim.Attempt + 1
@@ -211,6 +219,8 @@ func (s State) Stage() commands.Stage {
 		return commands.StageWaiting
 	case a.Ended != nil:
 		return commands.StageReleasing
+	case s.kept():
+		return commands.StageKept
 	case a.HasStarted:
 		return commands.StageRunning
 	case a.dispatched():
@@ -283,11 +293,23 @@ func (s State) evolve(event events.Event, in events.Commit) State {
 		s.Waiting = e
 	case events.NodeChosen:
 		s.Attempt, s.Waiting = Attempt{Claim: e.Claim, OnHost: e.Host}, events.PodWaiting{}
+		s.Attempt.EarlierEphemeral = len(s.Pod.Spec.EphemeralContainers)
+	case events.InputsChosen:
+		s.Files.Inputs, s.Waiting = withInputs(s.Files.Inputs, e.Inputs), events.PodWaiting{}
+	case events.ArtifactSaved, events.ArtifactMissing, events.CacheNotSaved:
+		s.Files = withResult(s.Files, e)
+	case events.CacheSaved:
+		s.Files = withResult(s.Files, e)
+		s.Attempt.Unoffered = append(slices.Clip(s.Attempt.Unoffered), Generation{e, in.Seq})
+	case events.CacheOffered:
+		s.Attempt.Unoffered = slices.DeleteFunc(slices.Clone(s.Attempt.Unoffered), func(g Generation) bool { return g.Volume == e.Volume })
+	case events.CellKept:
+		s.Attempt.KeptUntil = e.Until
 	case events.Bound:
 		s.Attempt.BoundAt, s.Attempt.Steps, s.Attempt.StartDeadline = in.Time, e.Steps, e.StartDeadline
 		s.StartTime = cmp.Or(s.StartTime, in.Time)
 	case events.StartAuthorized:
-		s.Attempt.Authorized = true
+		s.Attempt.Authorized, s.Files = true, commands.PodFiles{Inputs: s.Files.Inputs}
 	case events.StepCompleted:
 		s.Attempt.Steps, s.Attempt.Failure = s.Attempt.Steps[1:], nil
 	case events.DispatchFailed:
@@ -342,6 +364,9 @@ func (r Rules) steps(s State) []string {
 	var setupSteps []string
 	if r.setsUp(s) {
 		setupSteps = dispatch.SetupSteps(r.options(s))
+	}
+	if s.hasCaches() {
+		setupSteps = append(setupSteps, dispatch.Caches)
 	}
 	return slices.Concat(setupSteps, []string{dispatch.Sandbox, dispatch.Start})
 }

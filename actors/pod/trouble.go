@@ -72,11 +72,13 @@ func (s State) nodeReadiness(c protocol.NodeReadiness, now time.Time) events.Lis
 }
 
 func (s State) evict(c protocol.Evict, now time.Time) events.List {
-	if c.Reclaimed {
-		return s.interrupt(c.Message)
-	}
 	message := fmt.Sprintf("%s was lost: %s", s.Attempt.node(), c.Message)
-	if !s.Attempt.HasStarted && s.stopping() == nil {
+	switch {
+	case s.kept():
+		return endKeep(message)
+	case c.Reclaimed:
+		return s.interrupt(c.Message)
+	case !s.Attempt.HasStarted && s.stopping() == nil:
 		return s.dispatchFailed("", fault.New(fault.Cell, "%s", message), now)
 	}
 	return s.moveOn(reasonCellLost, message, now)
@@ -110,6 +112,8 @@ func (s State) interrupt(cause string) events.List {
 func (s State) missing(now time.Time) events.List {
 	message := fmt.Sprintf("the agent of %s is healthy and no longer has the pod", s.Attempt.Claim.Node)
 	switch {
+	case s.kept():
+		return endKeep(message)
 	case s.Deletion != nil:
 		return s.fail(reasonDeleted, message)
 	case s.Attempt.OnHost && s.Pod.Spec.RestartPolicy != corev1.RestartPolicyNever:

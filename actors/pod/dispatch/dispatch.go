@@ -15,6 +15,8 @@ import (
 
 // The names of the steps, as the log has them. A provider.SetupStep is one too.
 const (
+	// Caches chooses the generation of each of the pod's caches.
+	Caches = "caches"
 	// Sandbox makes the pod's namespaces and volumes. It also shows that the
 	// cell works, while even a Never pod can still move to another.
 	Sandbox = "sandbox"

@@ -79,7 +79,7 @@ func (c Census) pods(gauge gauge) (quarantined float64) {
 	}
 	for _, stage := range []commands.Stage{
 		commands.StageWaiting, commands.StageDispatching, commands.StageStarting, commands.StageRunning,
-		commands.StageReleasing, commands.StageFinished, commands.StageTerminating,
+		commands.StageKept, commands.StageReleasing, commands.StageFinished, commands.StageTerminating,
 	} {
 		gauge(podStagesGauge, stages[stage], string(stage))
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/kube/annotation"
+	"github.com/cellactor/cellactor/internal/kube/podspec"
 )
 
 // A podModel lasts from a pod's creation to its deletion or expiry.
@@ -18,6 +19,7 @@ type podModel struct {
 	// interrupted says that the last attempt that may have run was reclaimed.
 	interrupted       bool
 	finished, leaving bool
+	files             podFiles
 }
 
 func (p *podModel) active() bool { return p.held && !p.ended }
@@ -34,6 +36,9 @@ func (inv *invariants) checkPod(v *verdict, commit events.Commit, event events.E
 	}
 	v.require(p != nil && p.uid == commit.UID, "no such pod exists")
 	if *v != "" {
+		return
+	}
+	if p.checkFiles(v, event) {
 		return
 	}
 	switch event.(type) {
@@ -60,6 +65,7 @@ func (inv *invariants) checkPod(v *verdict, commit events.Commit, event events.E
 
 func newPodModel(created events.PodCreated) *podModel {
 	p := &podModel{uid: string(created.Pod.UID), runsLeft: -1, interrupted: true}
+	p.files.declared = podspec.Artifacts(created.Pod)
 	if created.Daemon != nil {
 		p.daemonSet = created.Daemon.Set
 	}

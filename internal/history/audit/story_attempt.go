@@ -62,8 +62,10 @@ func (a *Attempt) apply(event events.Event) {
 		if e.Reason != protocol.ReasonWaitingForCell {
 			a.note(e.Reason, strings.TrimSuffix(e.Reason+": "+e.Message, ": "))
 		}
-	case events.DispatchFailed, events.ContactLost, events.ContactRestored, events.EvictionRequested:
+	case events.DispatchFailed, events.ContactLost, events.ContactRestored, events.EvictionRequested, events.CellKept, events.KeepEnded:
 		a.note(events.TypeOf(e), describe.Sentence(e))
+	case events.ArtifactMissing:
+		a.note(e.Container+":"+e.Path, describe.Sentence(e))
 	case events.ImagePulled:
 		a.note(e.Container+"/pulled", describe.Sentence(e))
 	case events.CheckFailed:

@@ -19,7 +19,7 @@ func Sentence(event events.Event) string {
 	if teller, can := event.(interface{ Sentence() string }); can {
 		return teller.Sentence()
 	}
-	for _, tell := range []func(events.Event) string{ofPod, ofNode, ofLaunch, ofValues, ofHost, ofDaemonSet, ofLog} {
+	for _, tell := range []func(events.Event) string{ofPod, ofPodFiles, ofNode, ofLaunch, ofValues, ofHost, ofDaemonSet, ofLog} {
 		if sentence := tell(event); sentence != "" {
 			return sentence
 		}
@@ -171,6 +171,10 @@ func opened(e events.SessionOpened) string {
 		return fmt.Sprintf("Opened an exec of %q in %s (arguments: %d)", e.Program, e.Container, e.Arguments)
 	case events.SessionAttach:
 		return "Opened an attach to " + e.Container
+	case events.SessionCopyIn:
+		return fmt.Sprintf("Opened a copy to %q in %s", e.Path, e.Container)
+	case events.SessionCopyOut:
+		return fmt.Sprintf("Opened a copy from %q in %s", e.Path, e.Container)
 	}
 	return fmt.Sprintf("Opened a port-forward to %v", e.Ports)
 }
@@ -193,12 +197,15 @@ func images(pod *corev1.Pod) string {
 			names = append(names, container.Image)
 		}
 	}
+	for _, container := range pod.Spec.EphemeralContainers {
+		names = append(names, container.Image+" for debugging")
+	}
 	return " to run " + strings.Join(names, ", ")
 }
 
 func status(pod corev1.PodStatus) string {
 	var states []string
-	for _, container := range podspec.Statuses(pod) {
+	for _, container := range slices.Concat(podspec.Statuses(pod), pod.EphemeralContainerStatuses) {
 		state := container.Name + " " + ContainerState(container.State)
 		if container.RestartCount > 0 {
 			state += fmt.Sprintf(" after restart %d", container.RestartCount)

@@ -94,7 +94,7 @@ func Ineffective(annotations map[string]string, choosesType, cloud bool) []strin
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
 		name, reserved := nameOf(key)
 		option, known := options[name]
-		if reserved && (!known || option.cloudOnly && !cloud || name == instanceType && !choosesType) {
+		if reserved && (!known || key == kipPrefix+artifacts || option.cloudOnly && !cloud || name == instanceType && !choosesType) {
 			keys = append(keys, key)
 		}
 	}

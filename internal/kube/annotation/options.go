@@ -19,6 +19,7 @@ const (
 	launchType          = "launch-type"
 	retryOnInterruption = "retry-on-interruption"
 	keepOnFailure       = "keep-on-failure"
+	artifacts           = "artifacts"
 )
 
 // MaxVolumeGiB is the largest disk that can be bought.
@@ -43,7 +44,7 @@ var options = map[string]option{
 	"healthcheck-healthy-timeout": {parse: parseHealthyTimeout},
 	keepOnFailure:                 {parse: parseKeep, aboutPod: true},
 	// The manifest's validation checks the paths, since they name containers.
-	"artifacts":        {parse: func(*Settings, string) error { return nil }, aboutPod: true},
+	artifacts:          {parse: func(*Settings, string) error { return nil }, aboutPod: true},
 	launchType:         {parse: parseLaunchType, cloudOnly: true},
 	"volume-size":      {parse: parseVolumeSize, cloudOnly: true},
 	"sustained-cpu":    {parse: func(s *Settings, v string) error { return parseBool(&s.SustainedCPU, v) }, cloudOnly: true},

@@ -18,6 +18,7 @@ import (
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/kube/annotation"
+	"github.com/cellactor/cellactor/internal/kube/podspec"
 	"github.com/cellactor/cellactor/internal/provider"
 )
 
@@ -118,8 +119,15 @@ func (v *validator) template(template corev1.PodTemplateSpec) {
 	if template.Spec.ActiveDeadlineSeconds != nil {
 		v.add(field.Forbidden(path.Child("spec", "activeDeadlineSeconds"), "a daemon runs for as long as its node"))
 	}
+	for i, volume := range template.Spec.Volumes {
+		if volume.CSI != nil && volume.CSI.Driver == podspec.Driver {
+			v.add(field.Forbidden(path.Child("spec", "volumes").Index(i).Child("csi"), "a daemon pod takes no inputs; use a ConfigMap or its image"))
+		}
+	}
 	for _, key := range slices.Sorted(maps.Keys(template.Annotations)) {
-		if annotation.Reserved(key) {
+		if key == podspec.ArtifactsAnnotation {
+			v.add(field.Forbidden(path.Child("metadata", "annotations").Key(key), "a daemon pod has no artifacts, since it ends with its node"))
+		} else if annotation.Reserved(key) {
 			v.add(field.Forbidden(path.Child("metadata", "annotations").Key(key), "a daemon pod has no say in its node's machine"))
 		}
 	}

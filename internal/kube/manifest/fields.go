@@ -23,7 +23,7 @@ var (
 	noAPIServer   = refused("there is no Kubernetes API server, so there are no service accounts or tokens",
 		"remove it and mount credentials from a Secret, or send the pod through the virtual node")
 	noStorage = refused("a cell's disk ends with the pod, and no persistent or network storage can be attached",
-		"use an emptyDir and copy the data in and out, or a hostPath on a host")
+		"use the csi driver cellactor for inputs and caches, artifacts for results, or a hostPath on a host")
 	noDevices  = refused("there are no device drivers to claim from", "ask for a GPU with a limit on nvidia.com/gpu")
 	noAppArmor = refused("cells load no AppArmor profiles, and a kubelet without AppArmor refuses the pod too",
 		"remove it, or use the type Unconfined")
@@ -112,7 +112,7 @@ var podRules = ruleTable{
 		"serviceAccountName":            noAPIServer.unless(`"default"`),
 		"serviceAccount":                noAPIServer.unless(`"default"`),
 		"automountServiceAccountToken":  noAPIServer.unless(`false`),
-		"ephemeralContainers":           refused("containers cannot be added to a pod", "list them under containers, or use exec"),
+		"ephemeralContainers":           refused("as in Kubernetes, they are only added to a pod that exists", "remove them, and use debug"),
 		"readinessGates":                refused("nothing can set a pod's conditions from outside", "use a readinessProbe"),
 		"evictionResponders":            idleAlpha,
 		"runtimeClassName":              refused("a cell has one runtime", "remove it if runc confines the pod enough"),

@@ -34,7 +34,7 @@ var volumeRules = ruleTable{
 		"gitRepo":               refused("Kubernetes has retired it", "let an init container clone into an emptyDir"),
 		"persistentVolumeClaim": noStorage,
 		"ephemeral":             noStorage,
-		"csi":                   noStorage,
+		"csi":                   supported,
 		"nfs":                   noStorage,
 		"iscsi":                 noStorage,
 		"fc":                    noStorage,
@@ -54,6 +54,13 @@ var volumeRules = ruleTable{
 		"scaleIO":               noStorage,
 		"storageos":             noStorage,
 		"vsphereVolume":         noStorage,
+	},
+	reflect.TypeFor[corev1.CSIVolumeSource](): {
+		"driver":               supported,
+		"volumeAttributes":     supported,
+		"readOnly":             supported,
+		"fsType":               noEffect("the volume is a directory on the node's own disk"),
+		"nodePublishSecretRef": noEffect("the driver cellactor needs no Secret"),
 	},
 	reflect.TypeFor[corev1.EmptyDirVolumeSource](): {
 		"medium":    supported,

@@ -75,6 +75,7 @@ func checkSupport(pod *corev1.Pod, traits provider.Traits) ([]string, field.Erro
 	s := supportCheck{pod: &pod.Spec, traits: traits}
 	s.walk(reflect.ValueOf(pod), nil)
 	s.values()
+	s.files(pod.Annotations)
 	s.appArmorAnnotations(pod.Annotations)
 	return s.warnings, s.errs
 }

@@ -29,6 +29,7 @@ func validate(pod *corev1.Pod) field.ErrorList {
 	v := validator{pod: &pod.Spec}
 	v.metadata(pod)
 	v.spec(&pod.Spec)
+	v.files(pod)
 	return v.errs
 }
 

@@ -1,6 +1,7 @@
 package podspec
 
 import (
+	"path"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -45,9 +46,9 @@ func FileVolumes(pod *corev1.Pod) (volumes []FileVolume) {
 // Artifacts gives what the pod wants saved. A path that names no container is the first container's.
 func Artifacts(pod *corev1.Pod) (artifacts []events.Artifact) {
 	for word := range strings.FieldsSeq(pod.Annotations[ArtifactsAnnotation]) {
-		artifact := events.Artifact{Path: word}
-		if container, path, named := strings.Cut(word, ":"); named && !strings.HasPrefix(word, "/") {
-			artifact = events.Artifact{Container: container, Path: path}
+		artifact := events.Artifact{Path: path.Clean(word)}
+		if container, rest, named := strings.Cut(word, ":"); named && !strings.HasPrefix(word, "/") {
+			artifact = events.Artifact{Container: container, Path: path.Clean(rest)}
 		} else if len(pod.Spec.Containers) > 0 {
 			artifact.Container = pod.Spec.Containers[0].Name
 		}
@@ -57,4 +58,4 @@ func Artifacts(pod *corev1.Pod) (artifacts []events.Artifact) {
 }
 
 // IsPattern reports whether an artifact's path is a glob, which may match nothing.
-func IsPattern(path string) bool { return strings.ContainsAny(path, `*?[{\`) }
+func IsPattern(name string) bool { return strings.ContainsAny(name, `*?[{\`) }

@@ -44,7 +44,11 @@ const ReasonUnknown = "ContainerStatusUnknown"
 // Abandon gives a copy in which the containers that still run have ended, as a kubelet marks those that it cannot find.
 func Abandon(status corev1.PodStatus, at time.Time) corev1.PodStatus {
 	status = *status.DeepCopy()
-	for _, c := range EditableStatuses(&status) {
+	all := EditableStatuses(&status)
+	for i := range status.EphemeralContainerStatuses {
+		all = append(all, &status.EphemeralContainerStatuses[i])
+	}
+	for _, c := range all {
 		if running := c.State.Running; running != nil {
 			c.Ready, c.Started = false, new(false)
 			c.State = corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{
