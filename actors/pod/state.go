@@ -106,7 +106,7 @@ type Attempt struct {
 	// KeptUntil is set if the pod kept the claim after it had failed.
 	KeptUntil time.Time `json:",omitzero"`
 	// Unoffered must reach their caches before the claim is released.
-	Unoffered []Generation `json:",omitempty"`
+	Unoffered []Generation `json:",omitzero"`
 	// EarlierEphemeral counts the ephemeral containers that the pod had before this attempt.
 	EarlierEphemeral int `json:",omitempty"`
 

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/cellactor/cellactor/actors/daemonset"
+	"github.com/cellactor/cellactor/actors/fileset"
 	"github.com/cellactor/cellactor/actors/launch"
 	"github.com/cellactor/cellactor/actors/node"
 	"github.com/cellactor/cellactor/actors/pod"
@@ -19,6 +20,7 @@ import (
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/api/fault"
 	"github.com/cellactor/cellactor/internal/api/protocol"
+	"github.com/cellactor/cellactor/internal/control/inputs"
 	"github.com/cellactor/cellactor/internal/control/readmodel"
 	"github.com/cellactor/cellactor/internal/control/registry"
 	"github.com/cellactor/cellactor/internal/engine/entity"
@@ -31,6 +33,7 @@ var errLogFull = errors.New("the log is full")
 type controller struct {
 	process
 	registry *registry.Registry
+	tables   readmodel.Store
 	// seen has the last sequence of each entity that it has folded.
 	seen map[events.Key]uint64
 	// nodes has each node as this controller knows it, and heard its last heartbeat.
@@ -52,7 +55,8 @@ func (w *world) startController() *controller {
 	}
 	c.startsSent, c.hasPools = map[events.Claim]bool{}, len(w.config.Dispenser.Pools) > 0
 	c.process = process{world: w, name: "controller", send: c.send}
-	f := registry.New(w.config, c.newStore(), slog.New(logHandler{&c.process}))
+	c.tables = c.newStore()
+	f := registry.New(w.config, c.tables, slog.New(logHandler{&c.process}))
 	c.registry, c.newReactor = f, c.witnessed
 	_, err := eventlog.Replay(context.Background(), w.log, func(record events.Record) error {
 		c.seen[record.Key] = record.Seq
@@ -140,7 +144,7 @@ var crashPoints = []string{
 	"Append", "AskForSlot", "ClaimSlot", "Prepare", "Start", "Stop", "ReleaseSlot",
 	"NodeReadiness", "Evict", "Scrub", "TerminateMachine", "LaunchMachines", "Enroll", "FitMachine", "Update", "EraseValues",
 	"WriteOff", "Vacate", "CreateDaemonPod", "DeletePod", "Declare", "Reconcile", "EndPause", "TagMachine", "ListMachines", "AskSlotReport",
-	"FinishDeletion",
+	"FinishDeletion", "ChooseInputs", "PublishCache",
 }
 
 // deliver goes on when the controller has died: what has left it still arrives.
@@ -148,6 +152,8 @@ func (c *controller) deliver(request reactor.Request) {
 	switch to := request.Message.To(); {
 	case to == protocol.Provider:
 		request.Reply(protocol.ServeProvider(context.Background(), &c.cloud, request.Message))
+	case to == protocol.Files:
+		c.chooseInputs(request)
 	case to == protocol.Registries:
 		request.Reply("", nil)
 	case slices.Contains(registry.Kinds, to.Kind):
@@ -166,6 +172,21 @@ func (c *controller) deliver(request reactor.Request) {
 		c.require(to.Kind == protocol.KindAgent, "nothing lives at %s", to)
 		c.toAgent(to, request)
 	}
+}
+
+// chooseInputs holds an answer back that has no news, as the product does.
+func (c *controller) chooseInputs(request reactor.Request) {
+	const held = 20 * time.Second
+	question := request.Message.(protocol.ChooseInputs)
+	choose := func() protocol.InputsAnswer {
+		answer, _ := inputs.Choose(&c.tables, question, nil)
+		return answer
+	}
+	if answer := choose(); answer.Waiting == "" || answer.Waiting != question.Waiting {
+		request.Reply(answer, nil)
+		return
+	}
+	c.after(held, func() { request.Reply(choose(), nil) })
 }
 
 func (c *controller) toAgent(to reactor.Address, request reactor.Request) {
@@ -238,6 +259,9 @@ func (c *controller) newStore() readmodel.Store {
 	observe(c, store.DaemonSets, func() *replay[daemonset.State] { return c.oracle.sets })
 	observe(c, launch.Kind.In(store.Tables), func() *replay[launch.State] { return c.oracle.launches })
 	observe(c, roster.Kind.In(store.Tables), func() *replay[roster.State] { return c.oracle.roster })
+	for _, table := range store.FileSets {
+		observe(c, table, func() *replay[fileset.State] { return c.oracle.fileSets })
+	}
 	for _, table := range store.Values {
 		observe(c, table, func() *replay[values.State] { return c.oracle.values })
 	}

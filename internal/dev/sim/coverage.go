@@ -54,6 +54,7 @@ const (
 	shownNotFound     branch = "a cluster's pod is Failed as NotFound"
 	orphanedMirror    branch = "a mirror is deleted whose pod is gone"
 	nameTaken         branch = "a cluster's pod waits for its name"
+	saveCutShort      branch = "a node loses a pod that is saving its files"
 )
 
 // rareEvents are in the words of the transcript.
@@ -74,6 +75,8 @@ var rareEvents = []string{
 	"PodWaiting Unschedulable", "PodWaiting MachineFull", "DaemonSetDeleted",
 	"SetDeletionFinished", "DownFinished", "UserAdded", "UserRemoved", "Archived", "Resumed",
 	"AttemptEnded Restored", "LaunchClosed Restored", "NodeAccounted", "NodeSetAside", "StrayScrubbed",
+	"PodWaiting WaitingForInput", "PodFinished InputUnavailable", "PodFinished ArtifactsNotSaved",
+	"ArtifactSaved", "ArtifactMissing", "CachePublished", "CacheNotSaved", "KeepEnded", "FilesRemoved",
 }
 
 // rareRefusals are a message's type, and how its refusal ends.
@@ -95,7 +98,7 @@ func Branches() []string {
 	for _, b := range []branch{
 		conflictWithSelf, conflictWithOther, appendOfTheDead, futureRelease, launchRepeated,
 		repeatAnswered, slotFenced, manyOrphans, overlap, tombstonePurged, forgotten,
-		staleStatus, answerBehind, shownNotFound, orphanedMirror, nameTaken,
+		staleStatus, answerBehind, shownNotFound, orphanedMirror, nameTaken, saveCutShort,
 	} {
 		names = append(names, string(b))
 	}

@@ -37,6 +37,7 @@ const (
 	cellFault             Fault = "cell fault in a step"
 	permanentStepError    Fault = "permanent error in a step"
 	slowPull              Fault = "slow pull"
+	saveFails             Fault = "files cannot be saved"
 	ledgerWriteFails      Fault = "ledger write fails"
 	purgeCutShort         Fault = "purge cut short"
 	agentCrashAtWork      Fault = "agent crashes around its runtime"
@@ -59,7 +60,7 @@ var hazards = []struct {
 	{dispatchPanic, 0.2}, {transientStepError, 0.4}, {cellFault, 0.3}, {permanentStepError, 0.03},
 	{ledgerWriteFails, 0.1}, {agentCrashAtWork, 0.2}, {purgeCutShort, 0.8},
 	{virtualNodeCrash, 0.05}, {slowKubeCall, 0.1}, {staleKubeCache, 0.5},
-	{slowPull, 0.2},
+	{slowPull, 0.2}, {saveFails, 0.4},
 }
 
 // The dice decide which hazards strike.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/cellactor/cellactor/actors/cluster"
 	"github.com/cellactor/cellactor/actors/daemonset"
+	"github.com/cellactor/cellactor/actors/fileset"
 	"github.com/cellactor/cellactor/actors/launch"
 	"github.com/cellactor/cellactor/actors/node"
 	"github.com/cellactor/cellactor/actors/pod"
@@ -41,6 +42,9 @@ type oracle struct {
 	uids      map[string]int
 	// mirrors are those that the virtual node has asked for.
 	mirrors map[string]bool
+	// trees are in the file store, and generations are those of them that are caches. Both are by digest.
+	trees       map[string]bool
+	generations map[string]generation
 }
 
 // recorded is what the oracle has from the log, and so what a restore takes back.
@@ -54,6 +58,7 @@ type recorded struct {
 	sets     *replay[daemonset.State]
 	cluster  *replay[cluster.State]
 	roster   *replay[roster.State]
+	fileSets *replay[fileset.State]
 
 	// The rest is kept from the events and the acts alone, so that it does not
 	// rest on the rules that it checks.
@@ -68,7 +73,10 @@ type recorded struct {
 	// spent has the key for which each token was used.
 	spent map[string]string
 	// pulls has the last progress that each attempt has recorded.
-	pulls map[events.Claim]pullProgress
+	pulls    map[events.Claim]pullProgress
+	accounts map[events.Claim]account
+	// newest has the sequence of the last CacheSaved for each key, and published the last that the cache has taken.
+	newest, published map[string]uint64
 	// By UID. cutShort were deleted before they had finished.
 	created, seenRunning, cutShort map[string]bool
 	finalPhases                    map[string]corev1.PodPhase
@@ -108,12 +116,14 @@ func newOracle(w *world) oracle {
 		authorized: map[events.Claim]bool{}, fenced: map[events.Claim]bool{}, ran: map[events.Claim]bool{},
 		succeeded: map[string]bool{}, starts: map[string]int{},
 		lastRanOn: map[string]*machine{}, uids: map[string]int{}, mirrors: map[string]bool{},
+		trees: map[string]bool{}, generations: map[string]generation{},
 		recorded: recorded{
 			pods: newReplay(w.config.Pod), nodes: newReplay(w.config.Node), launches: newReplay(w.config.Launch), values: newReplay(values.Rules{}),
 			sets: newReplay(daemonset.Rules{}), cluster: newReplay(cluster.Rules{}), roster: newReplay(roster.Rules{}),
 			history: map[string]*nodeHistory{}, abandoned: map[events.Claim]bool{}, disowned: map[events.Claim]bool{},
 			daemons: map[[2]string]string{}, spent: map[string]string{}, created: map[string]bool{}, seenRunning: map[string]bool{},
-			pulls:    map[events.Claim]pullProgress{},
+			pulls: map[events.Claim]pullProgress{}, fileSets: newReplay(fileset.Rules{}),
+			accounts: map[events.Claim]account{}, newest: map[string]uint64{}, published: map[string]uint64{},
 			cutShort: map[string]bool{}, finalPhases: map[string]corev1.PodPhase{}, requests: map[string]entity.Accepted{},
 		},
 	}
@@ -168,6 +178,9 @@ func (o *oracle) stored(record events.Record) {
 		o.deletionCommitted(commit)
 	case events.KindRoster:
 		o.roster.apply(record)
+	case events.KindUpload, events.KindCache:
+		o.fileSets.apply(record)
+		o.cacheCommitted(commit)
 	case events.KindToken:
 		o.tokenCommitted(commit)
 	case events.KindSecret:
@@ -216,6 +229,9 @@ func (o *oracle) podCommitted(commit events.Commit, before pod.State) {
 			m := o.cloud.byID[claim.Node]
 			o.require(!m.Has(claim) || o.abandoned[claim], "%s is unbound while %s still has it", uid, claim.Node)
 		}
+	}
+	if s.Pod != nil {
+		o.filesCommitted(commit, before, s)
 	}
 	if final := o.finalPhases[uid]; final != "" {
 		o.require(s.Phase() == final, "%s was %s for good, and is now %s", uid, final, s.Phase())
@@ -280,6 +296,7 @@ func (o *oracle) taking(m *machine, w workload.Workload) {
 		o.require(c.Claim.Slot != w.Claim.Slot, "%s runs two pods in the slot %s", m.ID, w.Claim.Slot)
 	}
 	o.requireSetUp(m, w.Pod)
+	o.requireInputs(w.Pod, w.Inputs, true)
 	if o.starts[w.Claim.UID] > 0 && w.Pod.Spec.RestartPolicy == corev1.RestartPolicyNever {
 		o.requireMayRunAgain(w.Pod)
 	}

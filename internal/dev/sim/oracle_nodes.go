@@ -68,6 +68,8 @@ func (o *oracle) nodeCommitted(commit events.Commit) {
 		case events.SlotWrittenOff:
 			o.require(node.host && !node.ready, "a slot of %s is written off, and that is not a silent host", name)
 			o.abandoned[node.slot(e.Slot).holder] = true
+		case events.SlotReleased:
+			o.requireAccounted(node.slot(e.Slot).holder)
 		case events.SlotCleared:
 			o.slotCleared(name, e)
 		case events.NodeEnding:

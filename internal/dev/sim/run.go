@@ -45,6 +45,9 @@ func Run(seed uint64) Result {
 			w.scheduleUser(string(rune('a'+i)), storm)
 		}
 		w.scheduleSecret(storm)
+		if w.hasFiles {
+			w.scheduleFiles(storm)
+		}
 		if w.random.IntN(8) == 0 {
 			w.scheduleRoster(storm)
 		}
@@ -146,6 +149,7 @@ func (w *world) chooseConfig() {
 	if w.random.IntN(2) == 0 {
 		c.Dispenser.Pools = []dispenser.Pool{{InstanceType: pick(w, instanceTypes...).Name, Count: pick(w, 1, 2), Images: []string{"app"}}}
 	}
+	w.hasFiles = w.theme > fullMachine && w.oneIn(4)
 	w.ownsHosts = w.random.IntN(3) == 0
 	if w.ownsHosts && w.random.IntN(2) == 0 {
 		w.expectHosts()

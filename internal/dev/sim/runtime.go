@@ -64,13 +64,19 @@ func (m *machine) stepError() error {
 func (m *machine) Update(w workload.Workload) {
 	if c := m.containerOf(w.Claim); c != nil && w.Revision > c.Revision {
 		c.Workload = w
+		if len(w.Pod.Spec.EphemeralContainers) > 0 {
+			c.announce()
+		}
 	}
 }
 
 func (m *machine) Stop(claim events.Claim, grace time.Duration) {
 	if c := m.containerOf(claim); c != nil {
 		c.stopping, c.interrupted = true, c.interrupted || m.doomed && !m.oracle.deleted(claim)
-		m.after(min(grace, m.pause(time.Minute)), func() { c.exit(0) })
+		m.after(min(grace, m.pause(time.Minute)), func() {
+			c.cutShort = c.cutShort || c.running()
+			c.exit(0)
+		})
 	}
 }
 
@@ -114,6 +120,9 @@ type container struct {
 	stopping bool
 	// interrupted says that it was stopped for the cloud's notice, and not for a deletion.
 	interrupted bool
+	// cutShort says that it ended because it was stopped, and saving that it has ended and has files to save.
+	cutShort, saving bool
+	results          workload.Results
 }
 
 func (c *container) current() bool { return slices.Contains(c.machine.containers, c) }
@@ -163,14 +172,22 @@ func (c *container) start() {
 
 func (c *container) exit(code int32) {
 	switch {
-	case !c.current() || c.phase == corev1.PodSucceeded || c.phase == corev1.PodFailed:
+	case !c.current() || c.saving || c.phase == corev1.PodSucceeded || c.phase == corev1.PodFailed:
 	case !c.running():
 		c.become(corev1.PodFailed, c.state)
 	case code == 0:
 		c.machine.oracle.succeeded[c.Claim.UID] = !c.interrupted
-		c.become(corev1.PodSucceeded, corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{}})
+		c.end(corev1.PodSucceeded, corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{}})
 	default:
-		c.become(corev1.PodFailed, corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: code}})
+		c.end(corev1.PodFailed, corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: code}})
+	}
+}
+
+func (c *container) end(phase corev1.PodPhase, state corev1.ContainerState) {
+	if c.hasToSave() {
+		c.save(phase, state)
+	} else {
+		c.become(phase, state)
 	}
 }
 
@@ -192,15 +209,16 @@ func (c *container) announce() {
 		}
 	}
 	// A pod with init containers fails its readiness probe once. Each later report repeats that, and any may be lost.
-	var notes workload.Notes
+	notes := workload.Notes{Results: c.results}
 	if len(inits) > 0 {
 		notes = notes.WithFailure(events.CheckFailed{Container: name, Check: events.ReadinessProbe, Count: 1})
 	}
 	status := corev1.PodStatus{
-		Phase:                 c.phase,
-		InitContainerStatuses: inits,
-		Conditions:            conditions,
-		ContainerStatuses:     []corev1.ContainerStatus{{Name: name, State: c.state, RestartCount: c.Restarts[name]}},
+		Phase:                      c.phase,
+		InitContainerStatuses:      inits,
+		Conditions:                 conditions,
+		EphemeralContainerStatuses: c.ephemeralStatuses(),
+		ContainerStatuses:          []corev1.ContainerStatus{{Name: name, State: c.state, RestartCount: c.Restarts[name]}},
 	}
 	c.machine.agent.tell(c.machine.address(), agent.StatusChanged{Claim: c.Claim, Status: workload.Status{PodStatus: status, Notes: notes}})
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/cellactor/cellactor/actors/pod"
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/api/protocol"
 	"github.com/cellactor/cellactor/internal/kube/placement"
 )
 
@@ -63,7 +64,7 @@ func (w *world) unsettled() string {
 	case w.kube != nil && w.kube.unsettled() != "":
 		return w.kube.unsettled()
 	}
-	if problem := cmp.Or(w.unsettledHosts(), w.unsettledInstances()); problem != "" {
+	if problem := cmp.Or(w.unsettledHosts(), w.unsettledInstances(), w.oracle.unpublished()); problem != "" {
 		return problem
 	}
 	var serving []*machine
@@ -75,6 +76,10 @@ func (w *world) unsettled() string {
 		case w.serves(s):
 			if m := w.cloud.byID[s.Attempt.Claim.Node]; !m.IsHost() && !s.SharesNode() {
 				serving = append(serving, m)
+			}
+		case s.Stage() == commands.StageWaiting && s.Waiting.Reason == protocol.ReasonWaitingForInput:
+			if !w.awaitsInput(s.Pod) {
+				return fmt.Sprintf("%s waits though its inputs are there", key)
 			}
 		case s.Stage() == commands.StageWaiting && w.roomOnHost(s.Pod):
 			return fmt.Sprintf("%s waits though a host has room", key)

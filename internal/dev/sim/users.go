@@ -40,6 +40,7 @@ type podSpec struct {
 	tolerates string
 	// options are its annotations, without their prefix.
 	options map[string]string
+	volumes []corev1.Volume
 }
 
 func (s podSpec) manifest() *corev1.Pod {
@@ -54,7 +55,7 @@ func (s podSpec) manifest() *corev1.Pod {
 		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: s.name},
 		Spec: corev1.PodSpec{
 			RestartPolicy: s.policy, TerminationGracePeriodSeconds: new(int64(30)),
-			SecurityContext: &corev1.PodSecurityContext{}, Containers: []corev1.Container{container},
+			SecurityContext: &corev1.PodSecurityContext{}, Containers: []corev1.Container{container}, Volumes: s.volumes,
 		},
 	}
 	if s.hasInit {
@@ -127,6 +128,10 @@ func (w *world) command(message func() reactor.Message) {
 	try(1)
 }
 
+func (w *world) commandAfter(wait time.Duration, message reactor.Message) {
+	w.after(wait, func() { w.command(func() reactor.Message { return message }) })
+}
+
 func (w *world) randomPod(name string) podSpec {
 	// One CPU fills a small cell, and four some hosts, unless there is a daemon pod.
 	spec := podSpec{name: name, image: "app", cpus: pick(w, 0, 0, 0, 1, 4), hasInit: w.oneIn(3), options: map[string]string{}}
@@ -163,6 +168,9 @@ func (w *world) randomPod(name string) podSpec {
 			spec.options["cloud-route"] = fmt.Sprintf("10.%d.0.0/24 10.%[1]d.1.0/24", name[0])
 		}
 	}
+	if w.hasFiles {
+		w.addFiles(&spec)
+	}
 	return spec
 }
 
@@ -192,6 +200,6 @@ func (w *world) scheduleRoster(within time.Duration) {
 	for at := w.between(latency, within); at < within; at += w.between(latency, within) {
 		user := events.User{Name: pick(w, "ann", "bo"), Key: pick(w, "first", "second", "third"), Role: events.Viewer}
 		message := pick[reactor.Message](w, protocol.AddUser{User: user}, protocol.AddUser{User: user}, protocol.RemoveUser{Name: user.Name})
-		w.after(at, func() { w.command(func() reactor.Message { return message }) })
+		w.commandAfter(at, message)
 	}
 }

@@ -41,6 +41,8 @@ type world struct {
 	commands int
 	// ownsHosts is set for a run with hosts, and goingDown for the end of any.
 	ownsHosts, goingDown bool
+	// hasFiles is set for a run whose pods have inputs, artifacts and caches.
+	hasFiles bool
 
 	dice       dice
 	theme      theme

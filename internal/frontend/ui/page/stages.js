@@ -25,6 +25,7 @@ export const looks = {
     look("Dispatching", "pink", 14),
     look("Starting", "sky", 11),
     look("Running", "blue", 14),
+    look("Kept", "red", 11),
     look("Releasing", "grey", 8),
     look("Succeeded", "green", 2, "over"),
     look("Failed", "red", 4, "over"),
@@ -58,7 +59,7 @@ const expectReady = new Set(["Running", "Idle", "Claimed", "Draining"]);
 export const isUnready = (state) => !state.ready && expectReady.has(state.stage);
 
 /** @param {State} state */
-export const isBad = (state) => isUnready(state) || (state.stage === "Finished" && state.phase === "Failed");
+export const isBad = (state) => isUnready(state) || state.stage === "Kept" || (state.stage === "Finished" && state.phase === "Failed");
 
 /** These say no more than the stage does. */
 const plainReasons = new Set(["", "Booting", "Completed", "ContainerCreating", "Deleted", "Used", "WaitingForCell"]);

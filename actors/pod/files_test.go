@@ -1,0 +1,190 @@
+package pod
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/cellactor/cellactor/actors/pod/dispatch"
+	"github.com/cellactor/cellactor/actors/rulestest"
+	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/api/protocol"
+	"github.com/cellactor/cellactor/internal/api/workload"
+	"github.com/cellactor/cellactor/internal/kube/podspec"
+)
+
+var someTree = events.Tree{Digest: "sha256:1", Size: 1, Entries: 1}
+
+func withVolume(pod *corev1.Pod, attributes map[string]string) *corev1.Pod {
+	source := corev1.VolumeSource{CSI: &corev1.CSIVolumeSource{Driver: podspec.Driver, VolumeAttributes: attributes}}
+	pod.Spec.Volumes = []corev1.Volume{{Name: "v", VolumeSource: source}}
+	return pod
+}
+
+func reportOf(phase corev1.PodPhase, results workload.Results) (protocol.Report, events.StatusReported) {
+	return protocol.Report{Claim: claim, Revision: 2, Status: statusOf(phase), Notes: workload.Notes{Results: results}},
+		events.StatusReported{Revision: 2, Status: statusOf(phase)}
+}
+
+func TestInputs(t *testing.T) {
+	l := lifeOf(withVolume(podWith(never), map[string]string{"upload": "src"}))
+	inputs := []events.Input{{Volume: "v", From: "upload/src", Trees: []events.Tree{someTree}}}
+	waits := events.PodWaiting{Reason: protocol.ReasonWaitingForInput, Message: "none yet"}
+	ask := rulestest.Owed{protocol.AskForSlot{Pod: podKey, UID: "a-1", Attempt: 1}}
+	answer := func(a protocol.InputsAnswer) rulestest.Answer { return rulestest.Answer{Effect: "inputs", Result: a} }
+	run(t, rulestest.Cases{
+		"inputs that are there are fixed with the creation": {
+			When: protocol.CreatePod{Pod: l.pod, Inputs: inputs}, Then: l.waiting.And(events.InputsChosen{Inputs: inputs}), Owes: ask,
+		},
+		"a pod asks for no slot while it lacks an input": {
+			Given: l.waiting, When: answer(protocol.InputsAnswer{Waiting: "none yet"}), Then: rulestest.History{waits},
+			Owes: rulestest.Owed{protocol.ChooseInputs{Pod: l.pod, Waiting: "none yet"}},
+		},
+		"a wait is recorded once": {Given: l.waiting.And(waits), When: answer(protocol.InputsAnswer{Waiting: "none yet"})},
+		"an input that comes ends the wait": {
+			Given: l.waiting.And(waits), When: answer(protocol.InputsAnswer{Inputs: inputs}),
+			Then: rulestest.History{events.InputsChosen{Inputs: inputs}}, Owes: ask,
+		},
+		"an input that will never come fails the pod": {
+			Given: l.waiting, When: answer(protocol.InputsAnswer{Impossible: "it failed"}), Then: failure(reasonInputUnavailable)[:1],
+		},
+		"an answer for an earlier pod of the name is ignored": {
+			Given: l.waiting, When: inputsAnswered{podKey, "a-0", protocol.InputsAnswer{Inputs: inputs}},
+		},
+	})
+}
+
+func TestArtifacts(t *testing.T) {
+	l, moving := lifeOf(podWith(never, "artifacts", "/out")), lifeOf(podWith(always, "artifacts", "/out"))
+	out := events.Artifact{Container: "main", Path: "/out"}
+	saved, missing := events.ArtifactSaved{Artifact: out, Tree: someTree}, events.ArtifactMissing{Artifact: out}
+	good, reported := reportOf(corev1.PodSucceeded, workload.Results{Saved: []events.ArtifactSaved{saved}})
+	bad, _ := reportOf(corev1.PodSucceeded, workload.Results{Missing: []events.ArtifactMissing{missing}})
+	mute, _ := reportOf(corev1.PodSucceeded, workload.Results{})
+	notSaved := rulestest.History{failure(reasonArtifactsNotSaved)[0], succeeded[1]}
+	stop := func(seconds int64, wait time.Duration) rulestest.Owed {
+		const how = "the pod was deleted, and its node did not confirm the stop in time"
+		return rulestest.Owed{
+			protocol.Stop{Claim: claim, GracePeriodSeconds: seconds},
+			rulestest.Timer{GracePeriod: wait + protocol.ReconnectGracePeriod, Command: stopped{about{claim}, how}},
+		}
+	}
+	run(t, rulestest.Cases{
+		"a saved artifact is recorded before the end": {Given: l.running, When: good, Then: rulestest.History{saved, reported}.And(succeeded...)},
+		"a result is recorded once":                   {Given: l.running.And(saved), When: good, Then: rulestest.History{reported}.And(succeeded...)},
+		"a missing artifact is no success":            {Given: l.running, When: bad, Then: rulestest.History{missing, reported}.And(notSaved...)},
+		"nor is a node's silence about one":           {Given: l.running, When: mute, Then: rulestest.History{reported, missing}.And(notSaved...)},
+		"a lost cell loses its artifacts aloud": {
+			Given: l.running, When: protocol.Evict{Claim: claim}, Then: rulestest.History{missing}.And(failure(reasonOutcomeUnknown)...),
+		},
+		"so does one that the pod moves on from": {
+			Given: moving.running, When: protocol.Evict{Claim: claim}, Then: rulestest.History{missing}.And(move(reasonCellLost)...),
+		},
+		"a pod that cannot have run has none to lose": {
+			Given: l.bound, When: protocol.DeletePod{Key: podKey}, Then: rulestest.History{deleting}.And(failure(reasonDeleted)...),
+		},
+		"a deletion waits for the save": {Given: l.running.And(deleting), Owes: stop(30, 30*time.Second+saveWithin)},
+		"a deletion with no grace does not, even after the first grace has passed": {
+			Given: l.running.And(deleting), When: protocol.DeletePod{Key: podKey, GracePeriodSeconds: new(int64)}, After: time.Minute,
+			Then: rulestest.History{events.DeletionRequested{}}, Owes: stop(0, 0),
+		},
+	})
+}
+
+func TestCaches(t *testing.T) {
+	l := lifeOf(withVolume(podWith(never), map[string]string{"cache": "pr", "fallback": "main"}))
+	saved := events.CacheSaved{Volume: "v", Tree: someTree}
+	results := workload.Results{CachesSaved: []events.CacheSaved{saved}}
+	good, reported := reportOf(corev1.PodSucceeded, results)
+	bad, reportedBad := reportOf(corev1.PodFailed, results)
+	finished := l.running.And(saved).And(succeeded...)
+	offered := rulestest.History{events.CacheOffered{Volume: "v"}}
+	withStep := bound
+	withStep.Steps = []string{dispatch.Caches, dispatch.Sandbox, dispatch.Start}
+	inputs := []events.Input{{Volume: "v"}}
+	run(t, rulestest.Cases{
+		"a cache is chosen in the dispatch": {
+			Given: l.claiming, When: rulestest.Answer{Effect: "claim"}, Then: rulestest.History{withStep},
+			Owes: rulestest.Owed{startDeadline, protocol.ChooseInputs{Pod: l.pod, Caches: true}},
+		},
+		"the choice reaches the node": {
+			Given: l.claiming.And(withStep), When: rulestest.Answer{Effect: "dispatch", Result: protocol.InputsAnswer{Inputs: inputs}},
+			Then: rulestest.History{events.InputsChosen{Inputs: inputs}, events.StepCompleted{Step: dispatch.Caches}},
+			Owes: rulestest.Owed{startDeadline, protocol.Prepare{Workload: workload.Workload{
+				Claim: claim, Pod: l.pod, StartTime: rulestest.Start, StartWithin: time.Minute, Inputs: inputs,
+			}}},
+		},
+		"a success is published under its own key, before the release": {
+			Given: l.running, When: good, Then: rulestest.History{reported, saved}.And(succeeded...),
+			Owes: rulestest.Owed{protocol.PublishCache{Key: events.CacheKey("default", "pr"), Tree: someTree, Pod: "a", Order: 8}},
+		},
+		"a failure is not": {
+			Given: l.running, When: bad, Then: rulestest.History{reportedBad, events.PodFinished{Phase: corev1.PodFailed}, succeeded[1]},
+		},
+		"nor is a pod that answers TERM with 0": {Given: l.running.And(deleting), When: good, Then: rulestest.History{reported}.And(succeeded...)},
+		"the answer frees the cell":             {Given: finished, When: rulestest.Answer{Effect: "cache"}, Then: offered, Owes: release},
+		"so does a refusal": {
+			Given: finished, When: rulestest.Answer{Effect: "cache", Err: commands.Refuse(commands.Internal, "quarantined")}, Then: offered,
+		},
+		"silence does not": {Given: finished, When: rulestest.Answer{Effect: "cache", Err: errors.New("no answer")}},
+	})
+}
+
+func TestAKeptCell(t *testing.T) {
+	l := lifeOf(podWith(never, "keep-on-failure", "30m"))
+	bad, reported := reportOf(corev1.PodFailed, workload.Results{})
+	good, reportedGood := reportOf(corev1.PodSucceeded, workload.Results{})
+	failed := rulestest.History{reported, events.PodFinished{Phase: corev1.PodFailed}}
+	keeps := failed.And(events.CellKept{Until: rulestest.Start.Add(30 * time.Minute)})
+	kept, ends := l.running.And(keeps...), rulestest.History{events.KeepEnded{}, succeeded[1]}
+	debugging := protocol.Report{Claim: claim, Revision: 3, Status: statusOf(corev1.PodSucceeded)}
+	debugging.Status.EphemeralContainerStatuses = statusOf(corev1.PodRunning).ContainerStatuses
+	withDebugger := statusOf(corev1.PodFailed)
+	withDebugger.EphemeralContainerStatuses = debugging.Status.EphemeralContainerStatuses
+	copyOut := events.SessionOpened{Kind: events.SessionCopyOut, Container: "main", Path: "/out"}
+	run(t, rulestest.Cases{
+		"a pod fails at once, and keeps its cell": {
+			Given: l.running, When: bad, Then: keeps, Owes: rulestest.Owed{rulestest.Timer{At: 30 * time.Minute, Command: keepOver{about{claim}}}},
+		},
+		"a success keeps none":           {Given: l.running, When: good, Then: rulestest.History{reportedGood}.And(succeeded...)},
+		"a pod being deleted keeps none": {Given: l.running.And(deleting), When: bad, Then: failed.And(succeeded[1])},
+		"the time runs out":              {Given: kept, When: rulestest.Answer{Effect: "keep"}, Then: ends, Owes: release},
+		"a deletion ends the keep":       {Given: kept, When: protocol.DeletePod{Key: podKey}, Then: rulestest.History{deleting}.And(ends...)},
+		"so does a reclaimed cell":       {Given: kept, When: protocol.Evict{Claim: claim, Reclaimed: true}, Then: ends},
+		"so does a reboot":               {Given: kept, When: protocol.Missing{Claim: claim}, Then: ends},
+		"so does a forced drain": {
+			Given: kept, When: protocol.Vacate{Claim: claim, Cordon: events.NodeCordoned{Drain: true, Force: true}}, Then: ends,
+		},
+		"a report changes only the debug containers": {
+			Given: kept, When: debugging, Then: rulestest.History{events.StatusReported{Revision: 3, Status: withDebugger}},
+		},
+		"files can be copied out": {Given: kept, When: protocol.OpenSession{Key: podKey, Session: copyOut}, Then: rulestest.History{copyOut}},
+	})
+}
+
+func TestDebug(t *testing.T) {
+	add := protocol.DebugPod{Key: podKey}
+	add.Container.Name, add.Container.Image = "shell", "busybox"
+	clash := add
+	clash.Container.Name = "main"
+	debugged := service.pod.DeepCopy()
+	debugged.Spec.EphemeralContainers = []corev1.EphemeralContainer{add.Container}
+	updated := events.PodUpdated{Pod: debugged}
+	run(t, rulestest.Cases{
+		"a container is added to a running pod": {Given: service.running, When: add, Then: rulestest.History{updated}},
+		"a repeat changes nothing":              {Given: service.running.And(updated), When: add},
+		"an apply leaves it there":              {Given: service.running.And(updated), When: protocol.UpdatePod{Pod: service.pod}},
+		"a name is used once":                   {Given: service.running, When: clash, Refused: commands.AlreadyExists},
+		"a waiting pod has no node":             {Given: service.waiting, When: add, Refused: commands.Conflict, Because: "not started"},
+		"nor has one that has ended": {
+			Given: job.running.And(succeeded...), When: add, Refused: commands.Conflict, Because: "keep-on-failure",
+		},
+	})
+	moved := service.running.And(updated).And(move(reasonCellLost)...).And(unbound, events.NodeChosen{Claim: attempt(2)})
+	if again := testRules.workload(rulestest.Fold(testRules, podKey, moved)).Pod.Spec.EphemeralContainers; len(again) > 0 {
+		t.Errorf("the next cell would run %v again", again)
+	}
+}
