@@ -3,6 +3,8 @@ package client
 import (
 	"context"
 	"io"
+	"math"
+	"time"
 
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
@@ -26,7 +28,37 @@ type Streams struct {
 // Exec runs a command in a running container, and gives its exit code. If ctx
 // ends first, the command is killed. The log records who asked.
 func (c *Client) Exec(ctx context.Context, pod commands.Get, container string, command []string, streams Streams) (int, error) {
-	s, err := c.openProcess(ctx, pod, session.Spec{Kind: events.SessionExec, Container: container, Command: command}, streams)
+	return c.ExecWith(ctx, pod, container, command, streams, ExecOptions{})
+}
+
+// ExecOptions may be left zero.
+type ExecOptions struct {
+	// Env is laid over the container's environment. The log does not record it.
+	Env map[string]string
+	// Workdir is an absolute path in the container.
+	Workdir string
+	// Timeout is rounded up to seconds. The cell then kills the command, and the error is ErrExecTimeout.
+	Timeout time.Duration
+}
+
+// ErrExecTimeout says that a command ran past ExecOptions.Timeout.
+var ErrExecTimeout = session.ErrTimedOut
+
+// ExecWith is Exec with options.
+func (c *Client) ExecWith(
+	ctx context.Context, pod commands.Get, container string, command []string, streams Streams, options ExecOptions,
+) (int, error) {
+	if options.Timeout < 0 {
+		return 0, commands.RefuseField("timeout", "must not be negative")
+	}
+	return c.runSession(ctx, pod, streams, session.Spec{
+		Kind: events.SessionExec, Container: container, Command: command, Env: options.Env, Workdir: options.Workdir,
+		TimeoutSeconds: int32(min(math.Ceil(options.Timeout.Seconds()), math.MaxInt32)),
+	})
+}
+
+func (c *Client) runSession(ctx context.Context, pod commands.Get, streams Streams, spec session.Spec) (int, error) {
+	s, err := c.openProcess(ctx, pod, spec, streams)
 	if err != nil {
 		return 0, err
 	}

@@ -169,6 +169,8 @@ func (s *userSession) receive(ctx context.Context, stream uint64, streams Stream
 				err = onSignal(frame)
 			case frame.Kind == session.Failure:
 				err = errors.New(string(frame.Data))
+			case frame.Kind == session.TimedOut:
+				err = ErrExecTimeout
 			case frame.Kind == session.Exit:
 				code, err := strconv.Atoi(string(frame.Data))
 				if err != nil {

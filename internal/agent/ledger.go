@@ -43,6 +43,8 @@ type Slot struct {
 	Started bool         `json:"started,omitempty"`
 	// GraceSeconds is the started pod's, for a stop that the controller did not order.
 	GraceSeconds int64 `json:"graceSeconds,omitempty"`
+	// HasArtifacts says that such a stop must leave time to save them.
+	HasArtifacts bool `json:"hasArtifacts,omitempty"`
 	// Stopped says that the stop came first, so the start must not happen.
 	Stopped bool `json:"stopped,omitempty"`
 }

@@ -45,8 +45,16 @@ func (a *agent) stopForNotice(notice Notice) error {
 	left := max(notice.Deadline.Sub(a.env.Now())-handoverTime, 0)
 	for _, name := range slices.Sorted(maps.Keys(a.ledger.Slots)) {
 		if slot := a.ledger.Slots[name]; slot.Started && a.noticeFor(name) != "" {
-			a.Runtime.Stop(slot.Claim, time.Duration(min(float64(slot.GraceSeconds), left.Seconds())*float64(time.Second)))
+			a.Runtime.Stop(slot.Claim, slot.graceWithin(left))
 		}
 	}
 	return nil
+}
+
+// graceWithin keeps half of the time for the save of a pod's artifacts.
+func (s Slot) graceWithin(left time.Duration) time.Duration {
+	if s.HasArtifacts {
+		left /= 2
+	}
+	return time.Duration(min(float64(s.GraceSeconds), left.Seconds()) * float64(time.Second))
 }

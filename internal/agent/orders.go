@@ -12,6 +12,7 @@ import (
 	"github.com/cellactor/cellactor/internal/api/protocol"
 	"github.com/cellactor/cellactor/internal/api/workload"
 	"github.com/cellactor/cellactor/internal/engine/reactor"
+	"github.com/cellactor/cellactor/internal/kube/podspec"
 )
 
 const (
@@ -67,6 +68,7 @@ func (a *agent) start(w workload.Workload, done func(error)) {
 		return
 	}
 	started := Slot{MinEpoch: slot.MinEpoch, Claim: w.Claim, Started: true, GraceSeconds: *w.Pod.Spec.TerminationGracePeriodSeconds}
+	started.HasArtifacts = len(podspec.Artifacts(w.Pod)) > 0
 	if err := a.record(w.Claim.Slot, started); err != nil {
 		done(err)
 		return

@@ -25,12 +25,14 @@ import (
 const usageWindow = 300 * time.Millisecond
 
 // Exec implements workload.Access.
-func (r *Runtime) Exec(ctx context.Context, claim events.Claim, container string, command []string, stdio workload.Stdio) (int, error) {
+func (r *Runtime) Exec(
+	ctx context.Context, claim events.Claim, container string, command workload.Command, stdio workload.Stdio,
+) (int, error) {
 	run, err := r.findRun(claim, container)
 	if err != nil {
 		return 0, err
 	}
-	process, err := run.started.Exec(command, runc.Streams{
+	process, err := run.started.ExecIn(command.Dir, command.Env, command.Args, runc.Streams{
 		Output: true, Stdin: stdio.Stdin != nil, Terminal: stdio.TTY, Width: stdio.Size.Width, Height: stdio.Size.Height,
 	})
 	if err != nil {
@@ -199,17 +201,29 @@ func (r *Runtime) findRun(claim events.Claim, name string) (*run, error) {
 			return run, nil
 		}
 	}
-	if !slices.ContainsFunc(p.containers, func(c *container) bool { return c.name == name }) {
-		return nil, fmt.Errorf("pod %s/%s has no container %q", claim.Namespace, claim.Pod, name)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if _, err := p.findContainer(name); err != nil {
+		return nil, err
 	}
 	return nil, fmt.Errorf("container %q is not running", name)
+}
+
+// findContainer needs mu.
+func (p *pod) findContainer(name string) (*container, error) {
+	for _, c := range p.allContainers() {
+		if c.name == name {
+			return c, nil
+		}
+	}
+	return nil, fmt.Errorf("pod %s/%s has no container %q", p.Claim.Namespace, p.Claim.Pod, name)
 }
 
 // runs gives the runs that have a process.
 func (p *pod) runs() (runs []*run) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for _, c := range p.containers {
+	for _, c := range p.allContainers() {
 		if c.current != nil {
 			runs = append(runs, c.current)
 		}

@@ -28,7 +28,7 @@ func (b *bench) shell(name, script string) corev1.Container {
 }
 
 func (b *bench) exec(ctx context.Context, script string, stdio workload.Stdio) (int, error) {
-	return b.runtime.Exec(ctx, b.workload.Claim, "main", []string{"sh", "-c", script}, stdio)
+	return b.runtime.Exec(ctx, b.workload.Claim, "main", workload.Command{Args: []string{"sh", "-c", script}}, stdio)
 }
 
 func (b *bench) mustExec(script string) string {
@@ -94,7 +94,7 @@ func TestExec(t *testing.T) {
 
 	for container, want := range map[string]string{"main": `"nosuch": executable file not found`, "gone": "is not running",
 		"other": `no container "other"`} {
-		_, err := b.runtime.Exec(t.Context(), b.workload.Claim, container, []string{"nosuch"},
+		_, err := b.runtime.Exec(t.Context(), b.workload.Claim, container, workload.Command{Args: []string{"nosuch"}},
 			workload.Stdio{Stdout: io.Discard, Stderr: io.Discard})
 		wantContains(t, fmt.Sprint(err), want)
 	}

@@ -32,13 +32,15 @@ type bundle struct {
 	config    runc.Config
 	// sharesProcesses says that the end of the first process does not end the others.
 	sharesProcesses bool
+	// target is nil unless this is an ephemeral container that has one.
+	target *target
 }
 
 // makeBundle gives a bundle for a container or an init container, or the reason
 // for which it has to wait. ctx ends if the pod is stopped or the image changed.
 func (c *container) makeBundle(ctx context.Context, spec corev1.Container, name string) (b *bundle, reason string, err error) {
 	p := c.pod
-	facts, err := p.awaitFacts(ctx)
+	facts, err := p.awaitFacts(ctx, c.references())
 	if err != nil {
 		return nil, kubelet.DefaultWait(p.Pod), err
 	}
@@ -68,7 +70,13 @@ func (c *container) makeBundle(ctx context.Context, spec corev1.Container, name 
 	if b.root, err = overlay.New(b.dir, found.Layers, p.runtime.ids.Rootless()); err != nil {
 		return nil, kubelet.CreateContainerError, errors.Join(err, tree.Remove(b.dir))
 	}
-	if err = p.configure(ctx, b, spec, facts); err == nil {
+	if b.target, err = p.reachTarget(c.targetName); err == nil {
+		err = p.configure(ctx, b, spec, facts)
+	}
+	if err == nil {
+		err = c.takeInputs(ctx, spec, b.config.User)
+	}
+	if err == nil {
 		return b, "", nil
 	}
 	err = errors.Join(err, b.remove())
@@ -128,6 +136,8 @@ func (p *pod) configure(ctx context.Context, b *bundle, spec corev1.Container, f
 		config.AddDevices = share.AddTo
 	}
 	switch pause := p.dependencies.pause; {
+	case b.target != nil && b.target.processes != nil:
+		config.Namespaces, b.sharesProcesses = append(config.Namespaces, b.target.namespace()), true
 	case pause != nil:
 		config.Namespaces, b.sharesProcesses = append(config.Namespaces, pause.Namespace()), true
 	case p.Pod.Spec.HostPID:
@@ -156,7 +166,7 @@ func (p *pod) configure(ctx context.Context, b *bundle, spec corev1.Container, f
 	if b.view, err = p.sandbox.View(spec, variables, config.Security.ReadOnlyRoot); err != nil {
 		return configError{err}
 	}
-	config.Mounts = b.view.Mounts
+	config.Mounts = append(b.target.mounts(), b.view.Mounts...)
 	return b.mountImageVolumes(ctx, spec.Resources.Limits.StorageEphemeral().Value())
 }
 
@@ -175,12 +185,17 @@ func (p *pod) secure(b *bundle, spec corev1.Container) error {
 	return err
 }
 
-// remove follows the end of the bundle's container, if it had one.
-func (b *bundle) remove() error {
-	var err error
+// vacate follows the end of the bundle's container, and leaves its files.
+func (b *bundle) vacate() (err error) {
 	if b.sharesProcesses {
 		err = runc.KillStragglers(b.root.Root)
 	}
+	return err
+}
+
+// remove follows vacate, if the bundle had a container.
+func (b *bundle) remove() error {
+	err := b.target.release()
 	if b.view != nil {
 		err = errors.Join(err, b.view.Remove())
 	}

@@ -32,6 +32,9 @@ type container struct {
 	runs int
 	// pullShown is about the pulls for the next run.
 	pullShown pullMark
+	// ephemeral containers have no index and no role.
+	ephemeral  bool
+	targetName string
 
 	// These are guarded by the pod's mutex.
 	state     kubelet.Container
@@ -40,6 +43,8 @@ type container struct {
 	tallies   map[events.Check]tally
 	// current is nil unless the container has a process.
 	current *run
+	// last is the latest run that had a process. Its files stay until the next has one, or the pod lets go of them.
+	last *run
 }
 
 func newContainer(p *pod, index int, spec corev1.Container) *container {
@@ -64,12 +69,24 @@ func (c *container) latest() corev1.Container {
 
 // supervise runs the container until its restart policy or a stop says no more.
 func (c *container) supervise() {
-	defer c.update(func() { c.stage = kubelet.Finished })
+	defer c.saveArtifacts()
+	defer c.update(c.finish)
 	for again := true; again && c.pod.alive.Err() == nil; {
 		spec := c.latest()
 		wanted, release := c.whileImageIs(spec.Image)
 		again = c.runImage(wanted, spec)
 		release()
+	}
+}
+
+// finish says that the container will not run again. The caller holds the pod's mutex.
+func (c *container) finish() {
+	if c.stage != kubelet.Finished {
+		c.stage = kubelet.Finished
+		if len(c.artifacts()) > 0 {
+			c.pod.chores++
+			c.pod.holdsStarts = c.pod.holdsStarts || c.role == kubelet.Init
+		}
 	}
 }
 
@@ -111,10 +128,10 @@ func (c *container) runImage(wanted context.Context, spec corev1.Container) bool
 		c.update(func() {
 			c.state, c.stage, c.outputEnd = ended, kubelet.Active, c.spool.End()
 			if !again {
-				c.stage = kubelet.Finished
+				c.finish()
 			}
 		})
-		r.discard()
+		r.vacate()
 		if !again || !sleep(wanted, shown, nil) {
 			return again
 		}
@@ -172,15 +189,12 @@ func (c *container) wait(spec corev1.Container, reason, message string) {
 }
 
 // forStatus shortens a message, and hides the secrets in it.
-func (c *container) forStatus(message string) string {
-	message = c.pod.secrets.Text(message[:min(len(message), 2*maxMessageBytes)])
+func (c *container) forStatus(message string) string { return c.pod.forStatus(message) }
+
+func (p *pod) forStatus(message string) string {
+	message = p.secrets.Text(message[:min(len(message), 2*maxMessageBytes)])
 	return strings.ToValidUTF8(message[:min(len(message), maxMessageBytes)], "")
 }
 
 // update changes the container's state, and lets the pod act on that.
-func (c *container) update(change func()) {
-	c.pod.mu.Lock()
-	defer c.pod.mu.Unlock()
-	change()
-	c.pod.advance()
-}
+func (c *container) update(change func()) { c.pod.change(change) }

@@ -75,6 +75,7 @@ func (p *pod) freeDisk() {
 		go func() {
 			defer close(freed)
 			p.supervisors.Wait()
+			p.dropFiles()
 			p.releaseImages()
 			p.mu.Lock()
 			box := p.sandbox

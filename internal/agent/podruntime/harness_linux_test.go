@@ -21,6 +21,8 @@ import (
 	"github.com/cellactor/cellactor/internal/agent/podruntime"
 	"github.com/cellactor/cellactor/internal/agent/podruntime/cgroup"
 	"github.com/cellactor/cellactor/internal/agent/podruntime/network"
+	"github.com/cellactor/cellactor/internal/api/files"
+	"github.com/cellactor/cellactor/internal/api/files/filestest"
 	"github.com/cellactor/cellactor/internal/api/output"
 	"github.com/cellactor/cellactor/internal/api/workload"
 	"github.com/cellactor/cellactor/internal/dev/testbed"
@@ -43,9 +45,14 @@ type bench struct {
 	registry *testbed.Registry
 	probe    string
 	workload workload.Workload
+	// kept allows reports of ephemeral containers after the end.
+	kept bool
 
 	// outage, while held, keeps Output from returning.
 	outage sync.RWMutex
+	// store is a fake one. storeOutage, while held, keeps Files from returning.
+	store       filestest.Memory
+	storeOutage sync.RWMutex
 
 	mu       sync.Mutex
 	statuses []corev1.PodStatus
@@ -165,6 +172,18 @@ func (b *bench) Output(ctx context.Context, _ events.Claim, chunk output.Chunk) 
 	return nil
 }
 
+func (b *bench) Files(ctx context.Context, _ events.Claim, request files.Request) (files.Response, error) {
+	for !b.storeOutage.TryRLock() {
+		select {
+		case <-ctx.Done():
+			return files.Response{}, ctx.Err()
+		case <-time.After(time.Millisecond):
+		}
+	}
+	defer b.storeOutage.RUnlock()
+	return b.store.Call(ctx, request)
+}
+
 // Values finds nothing, now or later.
 func (b *bench) Values(ctx context.Context, _ events.Claim, _ events.Key, known uint64) (workload.Values, error) {
 	if known != 0 {
@@ -231,7 +250,7 @@ func (b *bench) awaitSummary(want string) corev1.PodStatus {
 }
 
 func (b *bench) checkNothingFollowsTheEnd() {
-	if i := slices.IndexFunc(b.statuses, final); i >= 0 && i != len(b.statuses)-1 {
+	if i := slices.IndexFunc(b.statuses, final); i >= 0 && i != len(b.statuses)-1 && !b.kept {
 		b.Errorf("%s followed %s", summary(b.statuses[i+1]), summary(b.statuses[i]))
 	}
 }

@@ -99,7 +99,7 @@ func TestEachPullAsksAndAnAbsentControllerStopsNoRestart(t *testing.T) {
 	c.awaitSummary("Running running")
 	c.answer(nil)
 	// The command may end with the container.
-	_, _ = c.runtime.Exec(t.Context(), c.workload.Claim, "main", []string{"touch", "/work/ran"},
+	_, _ = c.runtime.Exec(t.Context(), c.workload.Claim, "main", workload.Command{Args: []string{"touch", "/work/ran"}},
 		workload.Stdio{Stdout: new(strings.Builder), Stderr: new(strings.Builder)})
 	c.awaitSummary("Succeeded Completed:0")
 	byPod := c.workload.Claim

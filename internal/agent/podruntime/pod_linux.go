@@ -51,6 +51,16 @@ type pod struct {
 	// advanced rings when a container's state may have changed.
 	advanced bell.Bell
 
+	// present ends when the pod is removed, and visitable when its containers' files are to go.
+	present, visitable context.Context
+	leave, endVisits   context.CancelFunc
+	// visitors are the copies and the ephemeral containers. One is added only under mu, while visitable lasts.
+	visitors sync.WaitGroup
+	inputs   inputs
+	// saving is held through each save, and guards savedBytes.
+	saving     sync.Mutex
+	savedBytes int64
+
 	// building is held while the sandbox is made or removed.
 	building   sync.RWMutex
 	dismantled bool
@@ -66,6 +76,15 @@ type pod struct {
 	notes    workload.Notes
 	// images has each container's latest image, which stays in the cache between its runs.
 	images map[string]image.Image
+	// chores counts the transfers that the final phase waits for. With holdsStarts, the next container waits too.
+	chores      int
+	holdsStarts bool
+	// lacksInput says why a volume could not be filled.
+	lacksInput string
+	// cutShort says that a stop came before the containers had finished.
+	cutShort   bool
+	concluded  bool
+	ephemerals []*container
 }
 
 func newPod(r *Runtime, name string, w workload.Workload) *pod {
@@ -82,13 +101,14 @@ func newPod(r *Runtime, name string, w workload.Workload) *pod {
 	p.grace = newCountdown()
 	p.alive = p.grace.idle
 	p.unkilled, p.kill = context.WithCancel(context.Background())
-	spools := map[string]*spool.Spool{}
+	p.present, p.leave = context.WithCancel(context.Background())
+	p.visitable, p.endVisits = context.WithCancel(p.present)
+	p.reporter = startReporter(r.options.Observer, w.Claim)
 	for i, spec := range podspec.Containers(w.Pod) {
 		c := newContainer(p, i, spec)
-		spools[spec.Name] = c.spool
+		p.reporter.ship(c.name, c.spool)
 		p.containers = append(p.containers, c)
 	}
-	p.reporter = startReporter(r.options.Observer, w.Claim, spools)
 	return p
 }
 
@@ -108,8 +128,11 @@ func (p *pod) prepare(ctx context.Context) error {
 func (p *pod) start() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.started = true
 	p.watchDeadline()
+	if !p.started {
+		p.startFilling()
+	}
+	p.started = true
 	p.advance()
 }
 
@@ -166,6 +189,7 @@ func (p *pod) isBusy() bool {
 func (p *pod) stop(grace time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.cutShort = p.cutShort || p.alive.Err() == nil
 	p.grace.start(grace)
 	if grace <= 0 {
 		p.kill()
@@ -185,8 +209,10 @@ func (p *pod) awaitTurnToStop(ctx context.Context, index int) {
 
 // remove cleans up even if ctx ends, which only cuts the output short.
 func (p *pod) remove(ctx context.Context) error {
+	p.leave()
 	p.stop(0)
 	p.supervisors.Wait()
+	p.dropFiles()
 	p.releaseImages()
 	p.building.Lock()
 	defer p.building.Unlock()
@@ -206,7 +232,7 @@ func (p *pod) advance() {
 	if p.alive.Err() == nil && p.view().Done() {
 		p.grace.start(kubelet.Grace(p.Pod, nil))
 	}
-	for i, due := p.view().Next(); due; i, due = p.view().Next() {
+	for i, due := p.view().Next(); due && !p.holdsStarts; i, due = p.view().Next() {
 		c := p.containers[i]
 		c.stage = kubelet.Active
 		if hooks := c.latest().Lifecycle; hooks != nil && hooks.PostStart != nil {
@@ -214,11 +240,16 @@ func (p *pod) advance() {
 		}
 		p.supervisors.Go(c.supervise)
 	}
+	p.startEphemerals()
+	p.conclude()
 	after := map[string]spool.Position{}
-	for _, c := range p.containers {
+	for _, c := range p.allContainers() {
 		after[c.name] = c.outputEnd
 	}
 	p.status = p.view().Status(p.status, time.Now())
+	for _, c := range p.ephemerals {
+		p.status.EphemeralContainerStatuses = append(p.status.EphemeralContainerStatuses, c.state.Probed(c.current != nil, false).Status)
+	}
 	p.reporter.add(report{workload.Status{PodStatus: p.status, Notes: p.notes}, after})
 	p.advanced.Ring()
 }
@@ -226,7 +257,8 @@ func (p *pod) advance() {
 // view is the pod as the kubelet's rules see it. The caller holds mu.
 func (p *pod) view() kubelet.Pod {
 	view := kubelet.Pod{Gates: p.Pod.Spec.ReadinessGates, StartTime: p.StartTime, Expired: p.expired, Evicted: p.evicted}
-	view.Stopping = p.alive.Err() != nil
+	view.Stopping, view.LacksInput = p.alive.Err() != nil, p.lacksInput
+	view.Unsettled = p.chores > 0
 	// Nothing may follow a final phase, not even the address of a sandbox that came late.
 	view.Address, view.HostAddress = p.status.PodIP, p.status.HostIP
 	view.LoopbackOnly = podspec.Condition(p.status, kubelet.LoopbackOnly).Message

@@ -93,7 +93,7 @@ func TestPressureFromOutsideTakesImagesThenWritersAndNoIdlePod(t *testing.T) {
 		t.Error("a runtime under pressure would take another pod")
 	}
 	// The other pod goes on, and its output needs no disk.
-	_, err := idle.runtime.Exec(t.Context(), idle.workload.Claim, "main", []string{"probe", "fill 0 /go"},
+	_, err := idle.runtime.Exec(t.Context(), idle.workload.Claim, "main", workload.Command{Args: []string{"probe", "fill 0 /go"}},
 		workload.Stdio{Stdout: os.Stderr, Stderr: os.Stderr})
 	testbed.Must(t, err)
 	idle.awaitPrinted("main", "result")

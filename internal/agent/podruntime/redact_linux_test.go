@@ -38,7 +38,7 @@ func TestWhatRuncQuotesOfASecretIsHidden(t *testing.T) {
 	quoted.EnvFrom = []corev1.EnvFromSource{{SecretRef: &corev1.SecretEnvSource{LocalObjectReference: db}}}
 	b.run(never, b.container("main", "trap"), quoted)
 	status := b.awaitSummary("Running running StartError:128")
-	_, err := b.runtime.Exec(t.Context(), b.workload.Claim, "main", []string{"/bin/" + secret},
+	_, err := b.runtime.Exec(t.Context(), b.workload.Claim, "main", workload.Command{Args: []string{"/bin/" + secret}},
 		workload.Stdio{Stdout: io.Discard, Stderr: io.Discard})
 	for _, message := range []string{status.ContainerStatuses[1].State.Terminated.Message, fmt.Sprint(err)} {
 		if strings.Contains(message, "sesame") || !strings.Contains(message, "/bin/"+redact.Mark) {

@@ -27,34 +27,46 @@ type report struct {
 type reporter struct {
 	observer workload.Observer
 	claim    events.Claim
-	spools   map[string]*spool.Spool
 
+	life      context.Context
 	cancel    context.CancelFunc
 	shippers  sync.WaitGroup
 	published chan struct{}
 
 	mu      sync.Mutex
+	spools  map[string]*spool.Spool
 	waiting chan report
 	last    workload.Status
 	closed  bool
 }
 
-func startReporter(observer workload.Observer, claim events.Claim, spools map[string]*spool.Spool) *reporter {
+func startReporter(observer workload.Observer, claim events.Claim) *reporter {
 	ctx, cancel := context.WithCancel(context.Background())
 	r := &reporter{
-		observer: observer, claim: claim, spools: spools, cancel: cancel,
+		observer: observer, claim: claim, spools: map[string]*spool.Spool{}, life: ctx, cancel: cancel,
 		published: make(chan struct{}), waiting: make(chan report, maxWaitingReports),
-	}
-	for name, s := range spools {
-		r.shippers.Go(func() {
-			s.Ship(ctx, func(chunk output.Chunk) error {
-				chunk.Container, chunk.Run.Attempt = name, claim.Attempt
-				return observer.Output(ctx, claim, chunk)
-			})
-		})
 	}
 	go r.publish(ctx)
 	return r
+}
+
+// ship hands over a container's output. It must come before finish.
+func (r *reporter) ship(name string, s *spool.Spool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.spools[name] = s
+	r.shippers.Go(func() {
+		s.Ship(r.life, func(chunk output.Chunk) error {
+			chunk.Container, chunk.Run.Attempt = name, r.claim.Attempt
+			return r.observer.Output(r.life, r.claim, chunk)
+		})
+	})
+}
+
+func (r *reporter) spool(name string) *spool.Spool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.spools[name]
 }
 
 // add never blocks.
@@ -80,7 +92,7 @@ func (r *reporter) publish(ctx context.Context) {
 	defer close(r.published)
 	for next := range r.waiting {
 		for name, position := range next.after {
-			if r.spools[name].Shipped(ctx, position) != nil {
+			if r.spool(name).Shipped(ctx, position) != nil {
 				return
 			}
 		}

@@ -7,6 +7,7 @@ import (
 	"io"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -39,6 +40,9 @@ type run struct {
 	// cause is set by the first call of stop.
 	cause    kubelet.Cause
 	setCause sync.Once
+
+	// borrowers counts those who need the run's files, beside the container's supervisor.
+	borrowers atomic.Int32
 }
 
 // tryRun gives a run that is ready to start, or the reason to wait.
@@ -80,7 +84,7 @@ func (r *run) execute(wanted context.Context) (kubelet.Container, kubelet.Cause)
 		return running.End(kubelet.Exit{StartErr: errors.New(r.forStatus(err.Error())), Time: time.Now()}), kubelet.Exited
 	}
 	defer r.started.Close()
-	r.update(func() { r.current = r })
+	r.becomeCurrent()
 
 	alive, died := context.WithCancel(context.Background())
 	var helpers sync.WaitGroup
@@ -116,6 +120,10 @@ func (r *run) carry(stream io.Reader, stderr bool) {
 }
 
 func (r *run) awaitExit(wanted context.Context) kubelet.Exit {
+	if r.ephemeral {
+		defer context.AfterFunc(wanted, func() { r.started.Signal(unix.SIGKILL) })()
+		return r.reap()
+	}
 	p := r.pod
 	defer context.AfterFunc(wanted, func() {
 		// A plain init container gets a new image only at its next start.
@@ -126,6 +134,10 @@ func (r *run) awaitExit(wanted context.Context) kubelet.Exit {
 	defer context.AfterFunc(p.alive, r.grace.begin)()
 	defer context.AfterFunc(p.grace.lasting, r.grace.runOut)()
 	defer context.AfterFunc(p.unkilled, func() { r.started.Signal(unix.SIGKILL) })()
+	return r.reap()
+}
+
+func (r *run) reap() kubelet.Exit {
 	code, err := r.started.Wait()
 	if err != nil {
 		r.log.Error("lost track of the container", "error", err)
@@ -149,20 +161,40 @@ func (r *run) terminate(alive context.Context) {
 			r.noteFailure(events.PreStopHook, err, false)
 		}
 	}
-	r.pod.awaitTurnToStop(grace, r.index)
+	if !r.ephemeral {
+		r.pod.awaitTurnToStop(grace, r.index)
+	}
 	r.started.Signal(r.stopSignal)
 	sleep(alive, kubelet.LeastGrace, nil)
 	<-grace.Done()
 	r.started.Signal(unix.SIGKILL)
 }
 
-// discard removes what the run leaves. Whatever it fails to remove is removed with the pod.
-func (r *run) discard() {
-	var err error
+// becomeCurrent follows the start of the process, and lets go of the files of the run before.
+func (r *run) becomeCurrent() {
+	var before *run
+	r.borrowers.Add(1)
+	r.update(func() { before, r.current, r.last = r.last, r, r })
+	before.discard()
+}
+
+// vacate follows execute. It leaves nothing of the run but its files, and those only while they are needed.
+func (r *run) vacate() {
 	if r.started != nil {
-		err = r.started.Delete()
+		if err := errors.Join(r.started.Delete(), r.bundle.vacate()); err != nil {
+			r.log.Warn("cannot clean up after the container", "error", err)
+		}
 	}
-	if err = errors.Join(err, r.message.remove(), r.bundle.remove()); err != nil {
+	r.discard()
+}
+
+// discard lets go of the run's files, if there is a run, and the last to do so removes them.
+// Whatever it fails to remove is removed with the pod.
+func (r *run) discard() {
+	if r == nil || r.borrowers.Add(-1) >= 0 {
+		return
+	}
+	if err := errors.Join(r.message.remove(), r.bundle.remove()); err != nil {
 		r.log.Warn("cannot clean up after the container", "error", err)
 	}
 }

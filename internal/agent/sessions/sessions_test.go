@@ -23,7 +23,7 @@ type fakeAccess struct {
 	runs    atomic.Int32
 }
 
-func (a *fakeAccess) Exec(ctx context.Context, _ events.Claim, _ string, _ []string, stdio workload.Stdio) (int, error) {
+func (a *fakeAccess) Exec(ctx context.Context, _ events.Claim, _ string, _ workload.Command, stdio workload.Stdio) (int, error) {
 	a.runs.Add(1)
 	return a.process(ctx, stdio), nil
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"time"
 
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
@@ -153,11 +154,13 @@ func (w frameWriter) Write(data []byte) (int, error) {
 
 func (s *stream) finish(code int, err error) {
 	s.stdin.Close()
-	if err != nil {
-		_ = s.send(session.Failure, []byte(err.Error())) // It fails only if the user has gone.
-		return
+	last := session.Frame{Kind: session.Exit, Data: strconv.AppendInt(nil, int64(code), 10)}
+	if errors.Is(err, session.ErrTimedOut) {
+		last = session.Frame{Kind: session.TimedOut}
+	} else if err != nil {
+		last = failure(err)[0]
 	}
-	_ = s.send(session.Exit, strconv.AppendInt(nil, int64(code), 10))
+	_ = s.send(last.Kind, last.Data) // It fails only if the user has gone.
 }
 
 func (s *stream) run(access workload.Access, claim events.Claim, spec session.Spec) (int, error) {
@@ -169,10 +172,25 @@ func (s *stream) run(access workload.Access, claim events.Claim, spec session.Sp
 	if spec.Stdin {
 		stdio.Stdin = s.stdin
 	}
-	if spec.Kind == events.SessionAttach {
+	switch spec.Kind {
+	case events.SessionAttach:
 		return access.Attach(s.life, claim, spec.Container, stdio)
+	case events.SessionCopyIn:
+		return 0, access.CopyIn(s.life, claim, spec.Container, spec.Path, s.stdin)
+	case events.SessionCopyOut:
+		return 0, access.CopyOut(s.life, claim, spec.Container, spec.Path, stdio.Stdout)
 	}
-	return access.Exec(s.life, claim, spec.Container, spec.Command, stdio)
+	ctx := s.life
+	if spec.TimeoutSeconds > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, time.Duration(spec.TimeoutSeconds)*time.Second)
+		defer cancel()
+	}
+	code, err := access.Exec(ctx, claim, spec.Container, workload.Command{Args: spec.Command, Env: spec.Env, Dir: spec.Workdir}, stdio)
+	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return 0, session.ErrTimedOut
+	}
+	return code, err
 }
 
 // forward lets each direction end by itself, as TCP does.

@@ -173,6 +173,8 @@ func observe(ctx context.Context, observer workload.Observer, c call) (a answer,
 		err = observer.Output(ctx, c.Claim, c.Chunk)
 	case opValues:
 		a.Values, err = observer.Values(ctx, c.Claim, c.Key, c.Known)
+	case opFiles:
+		a.payload, err = serveFiles(ctx, observer, c)
 	default:
 		err = fmt.Errorf("an agent does not know the call %q", c.Op)
 	}

@@ -7,8 +7,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/agent/podruntime/filelock"
+	"github.com/cellactor/cellactor/internal/api/files"
 	"github.com/cellactor/cellactor/internal/api/output"
 	"github.com/cellactor/cellactor/internal/api/workload"
 	"github.com/cellactor/cellactor/internal/engine/backoff"
@@ -74,4 +76,8 @@ func (*endWatcher) Output(context.Context, events.Claim, output.Chunk) error { r
 func (*endWatcher) Values(ctx context.Context, _ events.Claim, _ events.Key, _ uint64) (workload.Values, error) {
 	<-ctx.Done()
 	return workload.Values{}, ctx.Err()
+}
+
+func (*endWatcher) Files(context.Context, events.Claim, files.Request) (files.Response, error) {
+	return files.Response{}, commands.Refuse(commands.Conflict, "the node is leaving its controller")
 }

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"io"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/hashicorp/yamux"
@@ -115,20 +116,56 @@ type stream struct {
 	// data and sizes bring the inputs to a handler. data is closed when the caller hangs up.
 	data  chan []byte
 	sizes chan commands.WindowSize
+	// raw is the length of the payload that is being read.
+	raw int
 }
 
 func newStream(raw *yamux.Stream) *stream {
-	s := &stream{raw, bufio.NewScanner(raw), make(chan []byte), make(chan commands.WindowSize, 1)}
+	s := &stream{Stream: raw, lines: bufio.NewScanner(raw), data: make(chan []byte), sizes: make(chan commands.WindowSize, 1)}
 	s.lines.Buffer(nil, maxMessageBytes)
+	s.lines.Split(s.split)
 	return s
+}
+
+func (s *stream) split(data []byte, atEOF bool) (advance int, token []byte, err error) {
+	switch {
+	case s.raw == 0:
+		return bufio.ScanLines(data, atEOF)
+	case len(data) < s.raw:
+		return 0, nil, nil
+	}
+	return s.raw, data[:s.raw], nil
+}
+
+// receivePayload follows the line that has announced the payload.
+func (s *stream) receivePayload(p *payload) error {
+	if p.Length <= 0 {
+		return nil
+	}
+	s.raw = p.Length
+	defer func() { s.raw = 0 }()
+	if !s.lines.Scan() {
+		return cmp.Or(s.lines.Err(), io.ErrUnexpectedEOF)
+	}
+	p.Bytes = slices.Clone(s.lines.Bytes())
+	return nil
+}
+
+type sendable interface {
+	call | input | answer
+	trailer() []byte
 }
 
 // Close ends reads and writes too, where yamux would close only one direction.
 func (s *stream) Close() error { return cmp.Or(s.SetDeadline(time.Now()), s.Stream.Close()) }
 
 // send is safe for concurrent use, since yamux keeps each write whole.
-func send[T call | input | answer](s *stream, message T) error {
-	return json.NewEncoder(s).Encode(message)
+func send[T sendable](s *stream, message T) error {
+	line, err := json.Marshal(message)
+	if err == nil {
+		_, err = s.Write(slices.Concat(line, []byte{'\n'}, message.trailer()))
+	}
+	return err
 }
 
 func receive[T call | input | answer](s *stream) (message T, err error) {
@@ -142,7 +179,11 @@ func receive[T call | input | answer](s *stream) (message T, err error) {
 // await gives the next results, and passes the updates before them to handle, which may be nil.
 func (s *stream) await(handle func(*update) error) (answer, error) {
 	for {
-		switch a, err := receive[answer](s); {
+		a, err := receive[answer](s)
+		if err == nil {
+			err = s.receivePayload(&a.payload)
+		}
+		switch {
 		case err != nil:
 			return answer{}, unreachable(err)
 		case a.Error != nil:
@@ -161,6 +202,9 @@ func (s *stream) serve(ctx context.Context, handle handler) {
 	ctx, hangUp := context.WithCancel(ctx)
 	context.AfterFunc(ctx, func() { s.Close() })
 	c, err := receive[call](s)
+	if err == nil {
+		err = s.receivePayload(&c.payload)
+	}
 	go func() {
 		defer hangUp()
 		s.receiveInputs()

@@ -4,6 +4,7 @@
 // An agent and its shim share one byte stream, which yamux divides. Either end may call the other.
 // Each call has a stream of its own, so a hang-up cancels that call, and a slow reader holds up no
 // other. A stream carries lines of JSON: a call and any inputs one way, and answers the other way.
+// A call or an answer may announce a payload, which follows its line as raw bytes.
 package shim
 
 import (
@@ -17,7 +18,7 @@ import (
 )
 
 // version must rise with any change that an older shim or agent would misread.
-const version = 2
+const version = 3
 
 type operation string
 
@@ -36,6 +37,8 @@ const (
 	opCheck   operation = "check"
 	opExec    operation = "exec"
 	opAttach  operation = "attach"
+	opCopyIn  operation = "copy-in"
+	opCopyOut operation = "copy-out"
 	opDial    operation = "dial"
 	opUsage   operation = "usage"
 	opRetire  operation = "retire"
@@ -45,6 +48,7 @@ const (
 const (
 	opOutput operation = "output"
 	opValues operation = "values"
+	opFiles  operation = "files"
 )
 
 // A call has the arguments of its operation.
@@ -60,14 +64,28 @@ type call struct {
 	Registries workload.Registries `json:"registries,omitzero"`
 	Port       int                 `json:"port,omitzero"`
 	Container  string              `json:"container,omitzero"`
-	Command    []string            `json:"command,omitzero"`
+	Command    workload.Command    `json:"command,omitzero"`
+	Path       string              `json:"path,omitzero"`
 	Stdin      bool                `json:"stdin,omitzero"`
 	TTY        bool                `json:"tty,omitzero"`
 	Size       commands.WindowSize `json:"size,omitzero"`
 	Chunk      output.Chunk        `json:"chunk,omitzero"`
 	Key        events.Key          `json:"key,omitzero"`
 	Known      uint64              `json:"known,omitzero"`
+	payload
 }
+
+// A payload spares large data the cost of base64.
+type payload struct {
+	Length int    `json:"payload,omitzero"`
+	Bytes  []byte `json:"-"`
+}
+
+func payloadOf(data []byte) payload { return payload{len(data), data} }
+
+func (p payload) trailer() []byte { return p.Bytes }
+
+func (input) trailer() []byte { return nil }
 
 // An input follows the call of a session, with a new size or with data. An empty one ends the data.
 type input struct {
@@ -85,6 +103,7 @@ type answer struct {
 	Values   workload.Values  `json:"values,omitzero"`
 	// Update, if set, stands in place of the results, which are still to come.
 	Update *update `json:"update,omitzero"`
+	payload
 }
 
 // An update is a status for a watch, or a session's start, its output or its request for one input.

@@ -87,6 +87,10 @@ func (s *server) serveAgent(life context.Context, agent *peer) {
 			a.ExitCode, err = s.runtime.Exec(ctx, c.Claim, c.Container, c.Command, stream.stdio(c))
 		case opAttach:
 			a.ExitCode, err = s.runtime.Attach(ctx, c.Claim, c.Container, stream.stdio(c))
+		case opCopyIn:
+			err = s.runtime.CopyIn(ctx, c.Claim, c.Container, c.Path, stream.stdio(c).Stdin)
+		case opCopyOut:
+			err = s.runtime.CopyOut(ctx, c.Claim, c.Container, c.Path, stream.output(false))
 		case opDial:
 			err = serveDial(ctx, stream, c, s.runtime)
 		case opUsage:

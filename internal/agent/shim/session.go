@@ -16,13 +16,27 @@ import (
 const pieceBytes = 32 << 10
 
 // Exec implements workload.Access.
-func (c *Client) Exec(ctx context.Context, claim events.Claim, container string, command []string, stdio workload.Stdio) (int, error) {
+func (c *Client) Exec(
+	ctx context.Context, claim events.Claim, container string, command workload.Command, stdio workload.Stdio,
+) (int, error) {
 	return c.session(ctx, call{Op: opExec, Claim: claim, Container: container, Command: command}, stdio)
 }
 
 // Attach implements workload.Access.
 func (c *Client) Attach(ctx context.Context, claim events.Claim, container string, stdio workload.Stdio) (int, error) {
 	return c.session(ctx, call{Op: opAttach, Claim: claim, Container: container}, stdio)
+}
+
+// CopyIn implements workload.Access.
+func (c *Client) CopyIn(ctx context.Context, claim events.Claim, container, path string, archive io.Reader) error {
+	_, err := c.session(ctx, call{Op: opCopyIn, Claim: claim, Container: container, Path: path}, workload.Stdio{Stdin: archive})
+	return err
+}
+
+// CopyOut implements workload.Access.
+func (c *Client) CopyOut(ctx context.Context, claim events.Claim, container, path string, archive io.Writer) error {
+	_, err := c.session(ctx, call{Op: opCopyOut, Claim: claim, Container: container, Path: path}, workload.Stdio{Stdout: archive})
+	return err
 }
 
 func (c *Client) session(ctx context.Context, request call, stdio workload.Stdio) (int, error) {

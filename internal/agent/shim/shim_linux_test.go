@@ -24,6 +24,7 @@ import (
 	"github.com/cellactor/cellactor/internal/agent/podruntime/cgroup"
 	"github.com/cellactor/cellactor/internal/agent/podruntime/network"
 	"github.com/cellactor/cellactor/internal/api/fault"
+	"github.com/cellactor/cellactor/internal/api/files"
 	"github.com/cellactor/cellactor/internal/api/output"
 	"github.com/cellactor/cellactor/internal/api/workload"
 	"github.com/cellactor/cellactor/internal/dev/testbed"
@@ -38,6 +39,7 @@ type rig struct {
 	*testing.T
 	dir      string
 	shims    sync.WaitGroup
+	files    files.Call
 	launches int
 }
 
@@ -120,6 +122,8 @@ func (r *rig) joinByPipe() *agent {
 type agent struct {
 	*Client
 	leave func()
+	// files stands for the controller's store.
+	files files.Call
 
 	mu      sync.Mutex
 	status  corev1.PodStatus
@@ -136,7 +140,7 @@ func (r *rig) join(build string) *agent {
 func (r *rig) observe(client *Client) *agent {
 	ctx, cancel := context.WithCancel(r.Context())
 	served := make(chan error)
-	a := &agent{Client: client, leave: sync.OnceFunc(func() {
+	a := &agent{Client: client, files: r.files, leave: sync.OnceFunc(func() {
 		cancel()
 		testbed.Must(r, <-served)
 		client.Close()
@@ -157,6 +161,10 @@ func (a *agent) Output(_ context.Context, _ events.Claim, chunk output.Chunk) er
 	defer a.mu.Unlock()
 	a.printed = append(a.printed, chunk.Data...)
 	return nil
+}
+
+func (a *agent) Files(ctx context.Context, _ events.Claim, request files.Request) (files.Response, error) {
+	return a.files(ctx, request)
 }
 
 func (*agent) Values(_ context.Context, _ events.Claim, key events.Key, known uint64) (workload.Values, error) {
@@ -246,7 +254,7 @@ func TestAPodAndItsSessionsNeedOnlyAByteStream(t *testing.T) {
 	a := r.joinByPipe()
 	r.run(a, "nc -ll -p 80 -e cat & read word; echo got $word; exit 4")
 	exec := func(ctx context.Context, script string, stdio workload.Stdio) (int, error) {
-		return a.Exec(ctx, claim, "main", []string{"sh", "-c", script}, stdio)
+		return a.Exec(ctx, claim, "main", workload.Command{Args: []string{"sh", "-c", script}}, stdio)
 	}
 
 	input := bytes.Repeat([]byte("0123456789"), 500_000)

@@ -39,10 +39,11 @@ const (
 // An Uplink connects agents to the controller. It is the workload.Observer of
 // their runtimes.
 type Uplink struct {
-	conn   *nats.Conn
-	system *actors.System
-	sent   sentDiagnostics
-	watch  failover.Watch
+	conn      *nats.Conn
+	system    *actors.System
+	sent      sentDiagnostics
+	watch     failover.Watch
+	transfers *throttle
 
 	mu    sync.Mutex
 	cells map[string]*cell
@@ -64,6 +65,7 @@ type cell struct {
 // that the controller answers: agentrpc.Inbox or agentrpc.SharedInbox.
 func New(conn *nats.Conn, log *slog.Logger) *Uplink {
 	u := &Uplink{conn: conn, watch: failover.Watch{Conn: conn, After: failOverAfter}, cells: map[string]*cell{}}
+	u.transfers = newThrottle()
 	u.connected, u.disconnect = context.WithCancel(context.Background())
 	conn.SetDisconnectErrHandler(u.onDisconnect)
 	u.system = actors.New(actors.Config{Kinds: []events.Kind{protocol.KindAgent}, New: u.newAgent, Outside: u.carry, Log: log})

@@ -1,4 +1,4 @@
-// Package session carries exec, attach and port-forward over NATS requests.
+// Package session carries exec, attach, port-forward and copies over NATS requests.
 //
 // The user's side asks, and the cell only ever answers: a read brings what a
 // process has written, and a write is acknowledged once there is room for it. So
@@ -55,7 +55,16 @@ type Spec struct {
 	TTY       bool                `json:"tty,omitempty"`
 	Size      commands.WindowSize `json:"size,omitzero"`
 	Ports     []int32             `json:"ports,omitempty"`
+	// Path is where a copy reads or writes in the container. A relative one starts at the working directory.
+	Path string `json:"path,omitempty"`
+	// Env, Workdir and TimeoutSeconds are for an exec.
+	Env            map[string]string `json:"env,omitempty"`
+	Workdir        string            `json:"workdir,omitempty"`
+	TimeoutSeconds int32             `json:"timeoutSeconds,omitempty"`
 }
+
+// ErrTimedOut is what the frame TimedOut says.
+var ErrTimedOut = errors.New("the command ran past its timeout, and was killed")
 
 // An Op is what a Request asks for.
 type Op string
@@ -120,6 +129,8 @@ const (
 	Exit Kind = 'x'
 	// Failure ends a stream, or refuses a request, and holds the reason.
 	Failure Kind = '!'
+	// TimedOut ends the stream of an exec that was killed at its timeout.
+	TimedOut Kind = 't'
 	// Again says that HeldFor passed: repeat the request.
 	Again Kind = 'a'
 )

@@ -16,17 +16,29 @@ type Access interface {
 	// Exec runs a command in a running container, as that container's user and
 	// with its environment. It returns the exit code once all output has been
 	// written. If ctx ends first, the command is killed.
-	Exec(ctx context.Context, claim events.Claim, container string, command []string, stdio Stdio) (int, error)
+	Exec(ctx context.Context, claim events.Claim, container string, command Command, stdio Stdio) (int, error)
 	// Attach joins a running container's own process from now on, and returns
 	// its exit code when it ends. If ctx ends first, the container runs on. A
 	// slow writer holds the container up. The end of Stdin ends the call with 0,
 	// unless it closes the input of a container with stdinOnce and no terminal.
 	Attach(ctx context.Context, claim events.Claim, container string, stdio Stdio) (int, error)
+	// CopyIn unpacks a tar archive at a path in a container, as session.Destination says. The container runs, or has left its files.
+	CopyIn(ctx context.Context, claim events.Claim, container, path string, archive io.Reader) error
+	// CopyOut writes what is at a path as a tar archive, under the name that session.ArchiveName gives.
+	CopyOut(ctx context.Context, claim events.Claim, container, path string, archive io.Writer) error
 	// Dial connects to a TCP port on the pod's loopback, or else on its address. The connection has a
 	// CloseWrite method.
 	Dial(ctx context.Context, claim events.Claim, port int) (net.Conn, error)
 	// Usage measures the running containers. It takes well under a second.
 	Usage(ctx context.Context, claim events.Claim) ([]Usage, error)
+}
+
+// A Command is what an exec runs. Any part of it may be a secret.
+type Command struct {
+	Args []string `json:"args"`
+	// Env is laid over the container's environment. Dir, if set, replaces its working directory.
+	Env map[string]string `json:"env,omitempty"`
+	Dir string            `json:"dir,omitempty"`
 }
 
 // A Meter is a runtime that can say what its node uses.

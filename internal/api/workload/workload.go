@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/api/files"
 	"github.com/cellactor/cellactor/internal/api/output"
 )
 
@@ -52,8 +53,8 @@ type Runtime interface {
 	// Start takes charge of the pod and returns; pulls, starts and restarts go
 	// on behind it and show in the status. It prepares the pod if need be.
 	Start(ctx context.Context, w Workload) error
-	// Update brings a started pod's new manifest: images, labels, annotations or
-	// deadline. It returns at once, and ignores a revision that is not newer.
+	// Update brings a started pod's new manifest: images, labels, annotations, deadline
+	// or ephemeral containers. It returns at once, and ignores a revision that is not newer.
 	Update(w Workload)
 	// Stop sends the stop signal, and KILL once grace has passed; a repeat can
 	// only bring that closer. It returns at once. No container starts
@@ -85,4 +86,7 @@ type Observer interface {
 	// revision is another than known; so with 0, at once. It waits through any
 	// outage of the controller, and fails only when ctx ends.
 	Values(ctx context.Context, claim events.Claim, key events.Key, known uint64) (Values, error)
+	// Files asks the file store, for the pod. It waits through any outage of the
+	// controller, and fails only with the store's refusal or when ctx ends.
+	Files(ctx context.Context, claim events.Claim, request files.Request) (files.Response, error)
 }

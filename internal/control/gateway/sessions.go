@@ -78,6 +78,7 @@ func (u *Users) openSession(c command, key events.Key) ([]byte, error) {
 		return nil, err
 	}
 	opened := events.SessionOpened{Kind: spec.Kind, Container: spec.Container, Stdin: spec.Stdin, TTY: spec.TTY, Ports: spec.Ports}
+	opened.Path = spec.Path
 	if len(spec.Command) > 0 {
 		opened.Program, opened.Arguments = spec.Command[0], len(spec.Command)-1
 	}
@@ -103,9 +104,23 @@ func (u *Users) openSession(c command, key events.Key) ([]byte, error) {
 
 func checkSession(spec session.Spec) error {
 	isExec, forwards := spec.Kind == events.SessionExec, spec.Kind == events.SessionPortForward
+	copies := spec.Kind == events.SessionCopyIn || spec.Kind == events.SessionCopyOut
 	switch {
-	case !isExec && !forwards && spec.Kind != events.SessionAttach:
-		return commands.RefuseField("kind", "is %s, %s or %s", events.SessionExec, events.SessionAttach, events.SessionPortForward)
+	case !isExec && !forwards && !copies && spec.Kind != events.SessionAttach:
+		return commands.RefuseField("kind", "is %s, %s, %s, %s or %s",
+			events.SessionExec, events.SessionAttach, events.SessionPortForward, events.SessionCopyIn, events.SessionCopyOut)
+	case copies != (spec.Path != ""):
+		return commands.RefuseField("path", "is required for a copy, and only there")
+	case !isPath(spec.Path):
+		return commands.RefuseField("path", "has at most %d bytes, and no NUL", maxProgramBytes)
+	case copies && (spec.TTY || spec.Stdin && spec.Kind == events.SessionCopyOut):
+		return commands.Refuse(commands.Invalid, "a copy has no tty, and a copy-out no stdin")
+	case !isExec && (len(spec.Env) > 0 || spec.Workdir != "" || spec.TimeoutSeconds != 0):
+		return commands.Refuse(commands.Invalid, "only an exec has env, workdir and timeoutSeconds")
+	case spec.Workdir != "" && (!strings.HasPrefix(spec.Workdir, "/") || !isPath(spec.Workdir)):
+		return commands.RefuseField("workdir", "must be an absolute path of at most %d bytes", maxProgramBytes)
+	case spec.TimeoutSeconds < 0:
+		return commands.RefuseField("timeoutSeconds", "must not be negative")
 	case isExec != (len(spec.Command) > 0):
 		return commands.RefuseField("command", "is required for an exec, and only there")
 	case isExec && len(spec.Command[0]) > maxProgramBytes:
@@ -116,6 +131,18 @@ func checkSession(spec session.Spec) error {
 		return commands.RefuseField("ports", "are from 1 to 65535")
 	case forwards && (spec.Container != "" || spec.Stdin || spec.TTY):
 		return commands.Refuse(commands.Invalid, "a port-forward has no container, stdin or tty")
+	}
+	return checkEnv(spec.Env)
+}
+
+func isPath(text string) bool { return len(text) <= maxProgramBytes && !strings.ContainsRune(text, 0) }
+
+// checkEnv quotes nothing, since even a name may be a misplaced secret.
+func checkEnv(env map[string]string) error {
+	for name, value := range env {
+		if name == "" || strings.ContainsAny(name, "=\x00") || strings.ContainsRune(value, 0) {
+			return commands.RefuseField("env", "a name must not be empty or have = or NUL in it, and a value must not have NUL")
+		}
 	}
 	return nil
 }

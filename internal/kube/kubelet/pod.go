@@ -72,6 +72,10 @@ type Pod struct {
 	Stopping, Expired bool
 	// Evicted is the message of an eviction, if that was the cause.
 	Evicted string
+	// LacksInput says why a volume could not be filled, if that was the cause.
+	LacksInput string
+	// Unsettled holds the final phase back, as while files are saved.
+	Unsettled bool
 }
 
 // Next gives the container whose turn to start has come, if there is one.
@@ -98,7 +102,9 @@ func (p Pod) MaySignal(index int) bool {
 	return !p.Stopping || p.Members[index].Role != Sidecar || !slices.ContainsFunc(p.Members[index+1:], Member.busy)
 }
 
-func (p Pod) over() bool { return p.Stopping && !slices.ContainsFunc(p.Members, Member.busy) }
+func (p Pod) over() bool {
+	return p.Stopping && !p.Unsettled && !slices.ContainsFunc(p.Members, Member.busy)
+}
 
 // uninitialized names the init containers that the others still wait for.
 func (p Pod) uninitialized() (names []string) {
@@ -145,6 +151,9 @@ func (p Pod) Status(previous corev1.PodStatus, now time.Time) corev1.PodStatus {
 	}
 	if over && p.Evicted != "" {
 		status.Reason, status.Message = "Evicted", p.Evicted
+	}
+	if over && p.LacksInput != "" {
+		status.Reason, status.Message = InputUnavailable, p.LacksInput
 	}
 	if p.HostAddress != "" {
 		status.HostIP, status.HostIPs = p.HostAddress, []corev1.HostIP{{IP: p.HostAddress}}

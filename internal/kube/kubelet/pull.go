@@ -35,9 +35,10 @@ func grouped(count int64) string {
 	return fmt.Sprintf("%s,%03d", grouped(count/1000), count%1000)
 }
 
-// IsPulling reports whether a container's status shows a pull.
+// IsPulling reports whether a container's status shows a pull, or the filling of a volume.
+// Progress of either holds off the start deadline.
 func IsPulling(c corev1.ContainerStatus) bool {
-	return c.State.Waiting != nil && strings.HasPrefix(c.State.Waiting.Message, PullingImage)
+	return IsFilling(c) || c.State.Waiting != nil && strings.HasPrefix(c.State.Waiting.Message, PullingImage)
 }
 
 // PullReportDelay is the time until a pull's next report, after so many. Several fit into the pod's start deadline, if it has one.
@@ -47,4 +48,21 @@ func PullReportDelay(reports int, startDeadline time.Duration) time.Duration {
 		return min(delay, startDeadline/4)
 	}
 	return delay
+}
+
+// FillingVolumes is why a pod's first container waits while the pod's inputs are fetched.
+const FillingVolumes = "FillingVolumes"
+
+// InputUnavailable is the reason of a pod that failed because one of its volumes could not be filled.
+const InputUnavailable = "InputUnavailable"
+
+// IsFilling reports whether a container's status shows the filling of a volume.
+func IsFilling(c corev1.ContainerStatus) bool {
+	return c.State.Waiting != nil && c.State.Waiting.Reason == FillingVolumes
+}
+
+// FillMessage counts single bytes and files, so that any progress changes it.
+func FillMessage(volume string, bytes, allBytes, entries, allEntries int64) string {
+	return fmt.Sprintf("Filling volume %q: %s of %s bytes, %s of %s files",
+		volume, grouped(bytes), grouped(allBytes), grouped(entries), grouped(allEntries))
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/api/output"
 	"github.com/cellactor/cellactor/internal/api/workload"
+	"github.com/cellactor/cellactor/internal/kube/podspec"
 	"github.com/cellactor/cellactor/internal/provider"
 )
 
@@ -35,7 +36,6 @@ func NewRuntime(life context.Context, observer workload.Observer) workload.Runti
 
 func (*pretendRuntime) Prepare(context.Context, workload.Workload) error        { return nil }
 func (*pretendRuntime) Pull(context.Context, string, workload.Registries) error { return nil }
-func (*pretendRuntime) Update(workload.Workload)                                {}
 func (*pretendRuntime) Check() error                                            { return nil }
 
 func (r *pretendRuntime) Start(_ context.Context, w workload.Workload) error {
@@ -108,7 +108,7 @@ func (r *pretendRuntime) settle(p *pretendPod) {
 
 func (r *pretendRuntime) reportIfStopped(p *pretendPod) {
 	if p.settled && p.stopped {
-		go r.observer.Status(p.claim, workload.Status{PodStatus: p.status(true)})
+		go r.report(p, true)
 	}
 }
 
@@ -135,26 +135,28 @@ func scriptOf(c corev1.Container) []string {
 }
 
 func (r *pretendRuntime) run(p *pretendPod) {
-	r.observer.Status(p.claim, workload.Status{PodStatus: p.status(false)})
+	r.report(p, false)
+	var exits map[string]int32
 	for _, c := range p.containers {
 		switch words := scriptOf(c); {
 		case len(words) == 0:
 		case words[0] == "exit":
 			code, _ := strconv.ParseUint(words[1], 10, 8)
-			p.exits = withEntry(p.exits, c.Name, int32(code))
+			exits = withEntry(exits, c.Name, int32(code))
 		default:
 			text := []byte(strings.Join(words[1:], " ") + "\n")
 			chunk := output.Chunk{Container: c.Name, Run: p.run(), Data: text, Marks: []output.Mark{{Time: time.Now()}}}
 			if r.observer.Output(r.life, p.claim, chunk) != nil {
 				return
 			}
-			p.exits = withEntry(p.exits, c.Name, 0)
+			exits = withEntry(exits, c.Name, 0)
 		}
 	}
-	if len(p.exits) > 0 {
-		status := p.status(false)
-		r.observer.Status(p.claim, workload.Status{PodStatus: status})
-		if status.Phase != corev1.PodRunning {
+	if len(exits) > 0 {
+		p.reporting.Lock()
+		p.exits = exits
+		p.reporting.Unlock()
+		if r.report(p, false) != corev1.PodRunning {
 			return
 		}
 	}
@@ -167,7 +169,16 @@ type pretendPod struct {
 	policy     corev1.RestartPolicy
 	restarts   map[string]int32
 	startedAt  metav1.Time
+	artifacts  []events.Artifact
+	// newCaches are the cache volumes that were given no files.
+	newCaches []podspec.FileVolume
+
+	// reporting keeps the reports in order, and guards these three.
+	reporting  sync.Mutex
 	exits      map[string]int32
+	ephemerals []corev1.ContainerStatus
+	final      *workload.Status
+
 	// settled and stopped are guarded by the runtime's mutex.
 	settled, stopped bool
 }
@@ -175,6 +186,7 @@ type pretendPod struct {
 func newPod(w workload.Workload) *pretendPod {
 	return &pretendPod{
 		claim: w.Claim, containers: w.Pod.Spec.Containers, policy: w.Pod.Spec.RestartPolicy, restarts: w.Restarts, startedAt: metav1.Now(),
+		artifacts: podspec.Artifacts(w.Pod), newCaches: newCaches(w),
 	}
 }
 

@@ -3,6 +3,7 @@ package local
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -18,6 +19,7 @@ import (
 
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/agent/podruntime"
+	"github.com/cellactor/cellactor/internal/api/files"
 	"github.com/cellactor/cellactor/internal/api/output"
 	"github.com/cellactor/cellactor/internal/api/workload"
 	"github.com/cellactor/cellactor/internal/dev/testbed"
@@ -267,4 +269,8 @@ func (f footprint) wantNothingLeft(t *testing.T) {
 	if mounts, _ := os.ReadFile("/proc/self/mountinfo"); strings.Contains(string(mounts), f.dir) {
 		t.Errorf("mounts are left:\n%s", mounts)
 	}
+}
+
+func (journal) Files(context.Context, events.Claim, files.Request) (files.Response, error) {
+	return files.Response{}, errors.New("this test has no file store")
 }

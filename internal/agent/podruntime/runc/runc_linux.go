@@ -6,10 +6,12 @@ package runc
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -82,6 +84,11 @@ func Start(id, bundle string, config Config, streams Streams) (*Container, error
 
 // Exec starts a command with the first process's user, environment and powers.
 func (c *Container) Exec(command []string, streams Streams) (*Process, error) {
+	return c.ExecIn("", nil, command, streams)
+}
+
+// ExecIn is Exec in another directory, unless that is empty, and with further variables.
+func (c *Container) ExecIn(workdir string, env map[string]string, command []string, streams Streams) (*Process, error) {
 	if len(command) == 0 {
 		return nil, errors.New("there is no command to run")
 	}
@@ -92,6 +99,15 @@ func (c *Container) Exec(command []string, streams Streams) (*Process, error) {
 	defer os.RemoveAll(dir)
 	settings := c.settings
 	settings.Args, settings.Terminal = command, streams.Terminal
+	settings.Cwd = cmp.Or(workdir, settings.Cwd)
+	settings.Env = slices.DeleteFunc(slices.Clone(settings.Env), func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		_, replaced := env[name]
+		return replaced
+	})
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		settings.Env = append(settings.Env, name+"="+env[name])
+	}
 	if streams.Terminal {
 		settings.Env = withTerm(settings.Env)
 		settings.ConsoleSize = &specs.Box{Width: uint(streams.Width), Height: uint(streams.Height)}

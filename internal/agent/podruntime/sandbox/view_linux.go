@@ -18,12 +18,15 @@ import (
 
 	"github.com/cellactor/cellactor/internal/agent/podruntime/runc"
 	"github.com/cellactor/cellactor/internal/kube/kubelet"
+	"github.com/cellactor/cellactor/internal/kube/podspec"
 )
 
 // A View is what one run of a container sees of the sandbox.
 type View struct {
 	// Mounts has parents before children.
 	Mounts []specs.Mount
+	// Projected has the destinations of the mounts that show Secrets, ConfigMaps and the like.
+	Projected []string
 
 	// dir holds the subPaths, and the copies of projections that some are in.
 	dir    string
@@ -72,11 +75,14 @@ func (s *Sandbox) bindings(view *View, c corev1.Container, variables kubelet.Var
 	for _, mount := range c.VolumeMounts {
 		i := slices.IndexFunc(s.volumes, func(v *volume) bool { return v.Name == mount.Name })
 		if i < 0 {
-			return nil, fmt.Errorf("the pod has no volume %q", mount.Name)
+			return nil, fmt.Errorf("the pod has no volume %q that one of its own containers mounts", mount.Name)
 		}
 		v := s.volumes[i]
 		b := binding{VolumeMount: mount, source: v.path, own: v.HostPath == nil}
-		b.ReadOnly = b.ReadOnly || v.projection != nil
+		b.ReadOnly = b.ReadOnly || v.projection != nil || v.CSI != nil && podspec.IsTrue(v.CSI.ReadOnly)
+		if v.projection != nil {
+			view.Projected = append(view.Projected, path.Join("/", mount.MountPath))
+		}
 		subPath, err := variables.SubPath(mount)
 		if err != nil {
 			return nil, err

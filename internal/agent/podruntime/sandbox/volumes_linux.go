@@ -38,6 +38,9 @@ func (s *Sandbox) makeVolumes() error {
 		if len(uses) == 0 {
 			continue
 		}
+		if spec.CSI != nil && spec.CSI.Driver == podspec.Driver {
+			spec.EmptyDir = &corev1.EmptyDirVolumeSource{}
+		}
 		v := &volume{Volume: spec, path: filepath.Join(s.Disk, "volumes", strconv.Itoa(i))}
 		var err error
 		switch {
@@ -83,6 +86,16 @@ func (s *Sandbox) makeEmptyDir(v *volume, shared bool) error {
 		return err
 	}
 	return s.fsGroup().own(v.path, mode|fs.ModeDir)
+}
+
+// VolumeDir gives a volume's directory, unless no container mounts the volume.
+func (s *Sandbox) VolumeDir(name string) (dir string, found bool) {
+	for _, v := range s.volumes {
+		if v.Name == name {
+			return v.path, true
+		}
+	}
+	return "", false
 }
 
 // A group is a pod's fsGroup, or noGroup.

@@ -85,7 +85,7 @@ func (k *Kubelet) warning(container, reason, message string) {
 
 // pulling is told once for a pull, whether or not that took long enough to show in a status.
 func (k *Kubelet) pulling(container, image string) {
-	if !kubelet.IsPulling(k.containers[container]) {
+	if before := k.containers[container]; !kubelet.IsPulling(before) || kubelet.IsFilling(before) {
 		k.normal(container, "Pulling", "Pulling image %q", image)
 	}
 }
@@ -115,7 +115,7 @@ func (k *Kubelet) observe(c corev1.ContainerStatus) {
 	}
 	waiting := c.State.Waiting
 	switch {
-	case waiting == nil:
+	case waiting == nil, kubelet.IsFilling(c):
 	case kubelet.IsPulling(c):
 		k.pulling(c.Name, c.Image)
 	case before.State.Waiting == nil || before.State.Waiting.Reason != waiting.Reason || before.State.Waiting.Message == "",

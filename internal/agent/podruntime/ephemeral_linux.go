@@ -1,0 +1,120 @@
+package podruntime
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/agent/podruntime/rootfs"
+	"github.com/cellactor/cellactor/internal/kube/kubelet"
+	"github.com/cellactor/cellactor/internal/kube/podspec"
+)
+
+// targetPath is where an ephemeral container finds its target's files.
+const targetPath = "/target"
+
+// allContainers has the ephemeral ones last. The caller holds mu.
+func (p *pod) allContainers() []*container { return slices.Concat(p.containers, p.ephemerals) }
+
+// startEphemerals starts those that are new. None may see a volume that is half filled. The caller holds mu.
+func (p *pod) startEphemerals() {
+	if !p.started || p.sandbox == nil || p.inputs.filling || p.visitable.Err() != nil {
+		return
+	}
+	for _, wanted := range p.latest.Load().Pod.Spec.EphemeralContainers {
+		if slices.ContainsFunc(p.allContainers(), func(c *container) bool { return c.name == wanted.Name }) {
+			continue
+		}
+		spec := corev1.Container(wanted.EphemeralContainerCommon)
+		c := newContainer(p, len(p.containers), spec)
+		c.ephemeral, c.targetName, c.state = true, wanted.TargetContainerName, kubelet.NewContainer(spec, 0)
+		p.ephemerals = append(p.ephemerals, c)
+		p.reporter.ship(c.name, c.spool)
+		p.visitors.Go(func() { c.runOnce(spec) })
+	}
+}
+
+// runOnce is supervise for an ephemeral container.
+func (c *container) runOnce(spec corev1.Container) {
+	c.pod.follow(c.references())
+	r := c.awaitRun(c.pod.visitable, spec)
+	if r == nil {
+		c.update(func() { c.state = c.state.Abandon() })
+		return
+	}
+	ended, _ := r.execute(c.pod.visitable)
+	c.update(func() { c.state, c.outputEnd = ended, c.spool.End() })
+	r.vacate()
+}
+
+// references are the Secrets and ConfigMaps that the container waits to hear of.
+func (c *container) references() []events.Key {
+	if c.ephemeral {
+		return podspec.References(c.pod.latest.Load().Pod)
+	}
+	return c.pod.dependencies.references
+}
+
+// A target is what an ephemeral container has of another. nil stands for none.
+type target struct {
+	run   *run
+	files *rootfs.Mirror
+	// processes is the PID namespace, if the target runs.
+	processes *os.File
+}
+
+func (p *pod) reachTarget(name string) (*target, error) {
+	if name == "" {
+		return nil, nil
+	}
+	t, err := p.borrowTarget(name)
+	if err != nil {
+		return nil, err
+	}
+	if t.files, err = t.run.mirror(); err != nil {
+		return nil, errors.Join(err, t.release())
+	}
+	return t, nil
+}
+
+func (p *pod) borrowTarget(name string) (*target, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	r, err := p.borrowFiles(name)
+	if err != nil {
+		return nil, err
+	}
+	t := &target{run: r}
+	if r.current == r {
+		t.processes, _ = os.Open(fmt.Sprintf("/proc/%d/ns/pid", r.started.PID())) // It fails if the target has just ended.
+	}
+	return t, nil
+}
+
+func (t *target) namespace() specs.LinuxNamespace {
+	return specs.LinuxNamespace{Type: specs.PIDNamespace, Path: fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), t.processes.Fd())}
+}
+
+func (t *target) mounts() []specs.Mount {
+	if t == nil {
+		return nil
+	}
+	return []specs.Mount{{Destination: targetPath, Type: "bind", Source: t.files.Dir, Options: []string{"rbind", "rprivate"}}}
+}
+
+func (t *target) release() (err error) {
+	if t == nil {
+		return nil
+	}
+	if t.files != nil {
+		err = t.files.Close()
+	}
+	t.processes.Close()
+	t.run.discard()
+	return err
+}
