@@ -54,10 +54,13 @@ func (c *container) runOnce(spec corev1.Container) {
 
 // references are the Secrets and ConfigMaps that the container waits to hear of.
 func (c *container) references() []events.Key {
-	if c.ephemeral {
-		return podspec.References(c.pod.latest.Load().Pod)
+	if !c.ephemeral {
+		return c.pod.dependencies.references
 	}
-	return c.pod.dependencies.references
+	// With it among the pod's own containers, its references count too.
+	pod := *c.pod.latest.Load().Pod
+	pod.Spec.Containers = podspec.AllContainers(&pod)
+	return podspec.References(&pod)
 }
 
 // A target is what an ephemeral container has of another. nil stands for none.

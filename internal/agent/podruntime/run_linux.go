@@ -84,10 +84,11 @@ func (r *run) execute(wanted context.Context) (kubelet.Container, kubelet.Cause)
 		return running.End(kubelet.Exit{StartErr: errors.New(r.forStatus(err.Error())), Time: time.Now()}), kubelet.Exited
 	}
 	defer r.started.Close()
-	r.becomeCurrent()
+	before := r.becomeCurrent()
 
 	alive, died := context.WithCancel(context.Background())
 	var helpers sync.WaitGroup
+	helpers.Go(before.discard)
 	stdout, stderr := r.started.Output()
 	helpers.Go(func() { r.carry(stdout, false) })
 	helpers.Go(func() { r.carry(stderr, true) })
@@ -170,12 +171,11 @@ func (r *run) terminate(alive context.Context) {
 	r.started.Signal(unix.SIGKILL)
 }
 
-// becomeCurrent follows the start of the process, and lets go of the files of the run before.
-func (r *run) becomeCurrent() {
-	var before *run
+// becomeCurrent follows the start of the process, and gives the run whose files are no longer needed, if any.
+func (r *run) becomeCurrent() (before *run) {
 	r.borrowers.Add(1)
 	r.update(func() { before, r.current, r.last = r.last, r, r })
-	before.discard()
+	return before
 }
 
 // vacate follows execute. It leaves nothing of the run but its files, and those only while they are needed.

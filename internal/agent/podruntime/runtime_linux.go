@@ -163,10 +163,12 @@ func (r *Runtime) Has(claim events.Claim) bool {
 	return p != nil && p.hasStarted()
 }
 
-// Busy reports whether any workload has been started and has yet to finish. A status
-// is no guide to that, since it waits until the controller has the pod's output.
+// Busy reports whether any workload has been started and has yet to finish, or to save its files.
+// A status is no guide to that, since it waits until the controller has the pod's output.
 func (r *Runtime) Busy() bool {
-	return slices.ContainsFunc(r.allPods(), func(p *pod) bool { return !protocol.IsDaemonSlot(p.Claim.Slot) && p.isBusy() })
+	return slices.ContainsFunc(r.allPods(), func(p *pod) bool {
+		return !protocol.IsDaemonSlot(p.Claim.Slot) && p.isBusy() && !p.isStranded(time.Now())
+	})
 }
 
 // Pull implements workload.Runtime.

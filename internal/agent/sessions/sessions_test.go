@@ -125,3 +125,25 @@ func TestAScrubLingersOnlyForItsOwnPod(t *testing.T) {
 		t.Error("it waits for another pod's session, or not for its own")
 	}
 }
+
+type stuckAccess struct{ workload.Access }
+
+func (stuckAccess) Exec(ctx context.Context, _ events.Claim, _ string, _ workload.Command, _ workload.Stdio) (int, error) {
+	<-ctx.Done()
+	return 137, ctx.Err()
+}
+
+func TestAnExecEndsAtItsTimeout(t *testing.T) {
+	u := user{sessions.New(stuckAccess{})}
+	testbed.Must(t, u.Open("s", events.Claim{}, session.Spec{Kind: events.SessionExec, TimeoutSeconds: 1}))
+	defer u.ask(session.Close, 0, "")
+	u.ask(session.Start, 0, "")
+	var got string
+	testbed.Eventually(t, "the exec ends", func() bool {
+		got = u.ask(session.Read, 1, "")
+		return got != "<a>"
+	})
+	if got != "<t>" {
+		t.Errorf("got %q", got)
+	}
+}
