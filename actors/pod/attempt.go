@@ -80,8 +80,9 @@ func (s State) report(c protocol.Report, now time.Time) events.List {
 	status := c.Status
 	over := podspec.IsFinal(status.Phase)
 	// A status that has a reason of its own, such as a deadline that passed, would have ended the pod anyway.
-	interrupted := over && c.Notice != "" && status.Reason == ""
-	evicted := over && s.Attempt.Eviction != nil && s.Deletion == nil && status.Reason == ""
+	stopped := over && status.Reason == "" && !c.Notes.EndedFirst
+	interrupted := stopped && c.Notice != ""
+	evicted := stopped && s.Attempt.Eviction != nil && s.Deletion == nil
 	if interrupted || evicted {
 		status.Phase = corev1.PodFailed // Its containers may well have answered TERM with 0.
 	}

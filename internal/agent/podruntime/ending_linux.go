@@ -20,6 +20,7 @@ func (p *pod) conclude() {
 		return
 	}
 	p.concluded = true
+	p.notes.EndedFirst = !p.cutShort && (len(podspec.Artifacts(p.Pod)) > 0 || len(p.inputs.volumes) > 0)
 	for _, c := range p.containers {
 		if c.stage == kubelet.Queued {
 			for _, artifact := range c.artifacts() {

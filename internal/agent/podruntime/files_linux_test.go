@@ -230,6 +230,9 @@ func TestAStopOrADeadlineDuringTheSaveChangesNothing(t *testing.T) {
 	b.storeOutage.Unlock()
 	b.awaitSummary("Succeeded Completed:0")
 	b.wantResults(map[string]string{"/a": "a=1"})
+	if !b.notes.EndedFirst {
+		t.Error("the stop passes for the cause of the end")
+	}
 }
 
 func TestRemoveEndsASave(t *testing.T) {
@@ -255,4 +258,7 @@ func TestAContainerThatWaitsToRestartHasItsLastRunSaved(t *testing.T) {
 	b.runtime.Stop(b.workload.Claim, 0)
 	b.awaitSummary("Failed Error:1")
 	b.wantResults(map[string]string{"/a": "a=2", "/src/f": "src/f=early"})
+	if b.notes.EndedFirst {
+		t.Error("the stop does not pass for the cause of the end")
+	}
 }

@@ -28,6 +28,8 @@ type Results struct {
 	Missing        []events.ArtifactMissing `json:"missing,omitempty"`
 	CachesSaved    []events.CacheSaved      `json:"cachesSaved,omitempty"`
 	CachesNotSaved []events.CacheNotSaved   `json:"cachesNotSaved,omitempty"`
+	// EndedFirst says that the containers had ended before any stop, so one that came during the save is not the cause.
+	EndedFirst bool `json:"endedFirst,omitempty"`
 }
 
 // WithPull replaces the container's last pull.
