@@ -42,8 +42,8 @@ func violation(pkg, dependency string) string {
 	case within(dependency, "github.com/asynkron/protoactor-go") &&
 		(actorOf(pkg) != "" || within(pkg, "internal/engine/entity", "internal/control/registry", "internal/dev/sim")):
 		return "reactors know nothing of protoactor"
-	case within(dependency, "github.com/aws") && !within(pkg, "internal/provider/ec2", "cmd/cellactor"):
-		return "only the EC2 provider uses AWS"
+	case within(dependency, "github.com/aws") && !within(pkg, "internal/provider/ec2", "internal/control/filestore/s3store", "cmd/cellactor"):
+		return "only the EC2 provider and the store in S3 use AWS"
 	case !isOurs || pkg == "internal/control/controller/controllertest":
 		return ""
 	case within(pkg, "cmd") && within(ours, "internal/provider/ec2/ec2test", "internal/dev"):

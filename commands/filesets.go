@@ -3,6 +3,7 @@ package commands
 import (
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cellactor/cellactor/events"
@@ -61,4 +62,15 @@ type FileSetStatus struct {
 	Pod        string      `json:"pod,omitempty"`
 	StoredAt   metav1.Time `json:"storedAt"`
 	UsedAt     metav1.Time `json:"usedAt"`
+}
+
+// GetPodFiles takes a Get and gives FilesOfPod.
+const GetPodFiles = "cell.query.pod.files"
+
+// FilesOfPod are the files of the pod that has or had a UID.
+type FilesOfPod struct {
+	UID string `json:"uid"`
+	// Phase is the last that the pod had. More files may come until it is final.
+	Phase corev1.PodPhase `json:"phase"`
+	PodFiles
 }

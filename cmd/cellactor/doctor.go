@@ -16,6 +16,7 @@ import (
 
 	"github.com/cellactor/cellactor/client"
 	"github.com/cellactor/cellactor/internal/control/controller"
+	"github.com/cellactor/cellactor/internal/control/filestore/s3store"
 	"github.com/cellactor/cellactor/internal/control/natsserver"
 	"github.com/cellactor/cellactor/internal/frontend/cli"
 	"github.com/cellactor/cellactor/internal/provider"
@@ -43,6 +44,7 @@ waits for it to join, and ends it. In a cloud that is billed for a minute or two
 				return err
 			}
 			options := controller.Options{Dir: dir, Listen: flags.address(settings), Config: settings, Log: program.Logger(slog.LevelError)}
+			options.OpenBucket = s3store.Open
 			checks := diagnose(cmd, globals, options, invalid)
 			if launch && !slices.ContainsFunc(checks, func(check provider.Check) bool { return check.Fatal && check.Problem != "" }) {
 				checks = append(checks, tryCell(cmd, options))

@@ -22,7 +22,7 @@ func tryCell(cmd *cobra.Command, options controller.Options) provider.Check {
 	const name = "trial cell"
 	options.Dir = options.Dir.Trial()
 	options.Config.WarmPools, options.Config.Limits = []config.WarmPool{{Count: 1}}, config.Limits{MaxCells: 1}
-	options.Config.Secrets = config.Secrets{}
+	options.Config.Secrets, options.Config.Files = config.Secrets{}, config.Default().Files
 	c, err := controller.Start(cmd.Context(), options)
 	if err != nil {
 		return provider.Required(name, err)

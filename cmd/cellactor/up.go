@@ -17,6 +17,7 @@ import (
 	"github.com/cellactor/cellactor/internal/api/agentrpc"
 	"github.com/cellactor/cellactor/internal/control/config"
 	"github.com/cellactor/cellactor/internal/control/controller"
+	"github.com/cellactor/cellactor/internal/control/filestore/s3store"
 	"github.com/cellactor/cellactor/internal/frontend/cli"
 	"github.com/cellactor/cellactor/internal/provider"
 	"github.com/cellactor/cellactor/internal/system/datadir"
@@ -76,7 +77,7 @@ func (f *upFlags) settings() (config.Config, error) {
 
 func newUp(globals *cli.Globals) *cobra.Command {
 	var flags upFlags
-	var options controller.Options
+	options := controller.Options{OpenBucket: s3store.Open}
 	cmd := &cobra.Command{
 		Use:   "up",
 		Short: "Run the controller and its NATS server, in the foreground",

@@ -77,7 +77,7 @@ type Request struct {
 	Op    Op     `json:"op"`
 	Scope string `json:"scope"`
 	Blobs []Blob `json:"blobs,omitempty"`
-	// Tree is the tree to seal. In a cell's get, it is the input that has the blobs.
+	// Tree is the tree to seal. In a get, it is the tree that has the blobs.
 	Tree events.Tree `json:"tree,omitzero"`
 	Data []byte      `json:"-"`
 }
@@ -88,6 +88,8 @@ type Response struct {
 	Missing []int `json:"missing,omitempty"`
 	// Links say where to put each of the Missing, or to get each blob, if the store is S3.
 	Links []Link `json:"links,omitempty"`
+	// MaxSize answers an offer, with the size of the largest tree that the store could take.
+	MaxSize int64 `json:"maxSize,omitempty"`
 	// Error is a refusal. A Call gives it as its error.
 	Error *commands.Error `json:"error,omitempty"`
 	Data  []byte          `json:"-"`

@@ -43,6 +43,7 @@ type Config struct {
 	Health     Health     `json:"health"`
 	Deadlines  Deadlines  `json:"deadlines"`
 	Output     Output     `json:"output"`
+	Files      Files      `json:"files"`
 	Pods       Pods       `json:"pods"`
 	Secrets    Secrets    `json:"secrets"`
 	Nodes      Nodes      `json:"nodes"`
@@ -138,6 +139,7 @@ func Default(drivers ...provider.Driver) Config {
 		},
 		Deadlines: Deadlines{Boot: of(5 * time.Minute), Start: of(10 * time.Minute)},
 		Output:    Output{MaxAge: of(7 * 24 * time.Hour), MaxPerPod: resource.MustParse("128Mi")},
+		Files:     Files{MaxAge: of(7 * 24 * time.Hour), MaxPerPod: resource.MustParse("10Gi")},
 		Pods:      Pods{ClusterDomain: "cluster.local", KeepFinished: of(24 * time.Hour)},
 	}
 }
@@ -253,6 +255,7 @@ func (c Config) Check() error {
 	}
 	return cmp.Or(
 		c.checkTimes(), c.checkPools(), c.Pods.check(), sectionErr, c.TLS.check(), c.Nodes.check(), c.Cells.check(), c.Registries.check(),
+		c.Files.check(),
 	)
 }
 

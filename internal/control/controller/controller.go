@@ -24,6 +24,7 @@ import (
 	"github.com/cellactor/cellactor/internal/api/protocol"
 	"github.com/cellactor/cellactor/internal/control/config"
 	"github.com/cellactor/cellactor/internal/control/election"
+	"github.com/cellactor/cellactor/internal/control/filestore"
 	"github.com/cellactor/cellactor/internal/control/gateway"
 	"github.com/cellactor/cellactor/internal/control/gateway/enrolment"
 	"github.com/cellactor/cellactor/internal/control/maintenance"
@@ -58,12 +59,14 @@ type Controller struct {
 	js         jetstream.JetStream
 	observer   *observer
 
-	history  recovery.History
-	events   *eventlog.JetStream
-	archives *store.Store
-	output   *output.Store
-	vault    *vault.Vault
-	cells    *provisioning.Cells
+	history   recovery.History
+	events    *eventlog.JetStream
+	archives  *store.Store
+	output    *output.Store
+	vault     *vault.Vault
+	files     *filestore.Store
+	filesConn *nats.Conn
+	cells     *provisioning.Cells
 	// lease is nil with the embedded server.
 	lease    *election.Lease
 	store    readmodel.Store
@@ -81,6 +84,7 @@ type Controller struct {
 	keepClosed    int
 	snapshotAfter uint64
 	outside       Outside
+	fileTimes     filestore.Times
 
 	startedAt time.Time
 	// standing is set while the controller waits for the lease, and serving once it takes commands.
@@ -108,7 +112,7 @@ func New(options Options) *Controller {
 		history: recovery.History{Dir: options.Dir, Servers: options.NATS, AcceptDamage: options.AcceptDamage, Log: options.Log},
 	}
 	c.disk = storage.Disk{Store: &c.store, Reopened: c.history.FollowAfresh, Log: c.Log}
-	c.outside = c.carry
+	c.outside, c.fileTimes = c.carry, filestore.DefaultTimes
 	if c.OnlyDown {
 		c.Config.WarmPools, c.Config.Limits.MaxCells = nil, 0
 		c.Config.Output = config.Output{MaxPerPod: resource.MustParse("1Ti"), MaxTotal: new(resource.MustParse("1Pi"))}
@@ -122,7 +126,7 @@ func New(options Options) *Controller {
 func (c *Controller) Start(ctx context.Context) error {
 	steps := []func(context.Context) error{
 		c.lock, c.monitor, c.startBus, c.openStreams, c.history.CheckSameLog, c.openProvider, c.openLease,
-		c.replay, c.standBy, c.history.CheckLog, c.startActors, c.startJobs, c.serve,
+		c.replay, c.standBy, c.history.CheckLog, c.checkFiles, c.startActors, c.startJobs, c.serve,
 	}
 	for _, step := range steps {
 		if err := step(ctx); err != nil {
@@ -227,6 +231,12 @@ func (c *Controller) openStreams(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	if err := c.openFiles(ctx, replicas); err != nil {
+		return err
+	}
+	if c.files.IsShut() {
+		unopened = slices.DeleteFunc(unopened, filestore.HasStream)
+	}
 	return recovery.MendDescriptions(ctx, c.js, unopened)
 }
 
@@ -316,7 +326,7 @@ func (c *Controller) makeServices() {
 	c.agents = gateway.Cells{
 		Conn: c.conn, System: c.system, Store: &c.store, Output: c.output, Vault: c.vault, Cloud: c.cells.Cloud,
 		Heartbeat: c.Config.Health.Heartbeat.Duration, MaxOutputPerPod: c.Config.Output.MaxPerPod.Value(),
-		Active: c.active, PressedFor: c.disk.PressedFor, Log: c.Log,
+		Active: c.active, PressedFor: c.disk.PressedFor, Files: c.files, Log: c.Log,
 	}
 	for _, pool := range c.Config.WarmPools {
 		c.agents.WarmImages = append(c.agents.WarmImages, pool.Images...)
@@ -326,7 +336,7 @@ func (c *Controller) makeServices() {
 		Catalog: c.cells.Catalog, Sites: c.cells.Sites(), Cloud: c.cells.Cloud, Architecture: c.cells.Architecture,
 		Sender: c.bus.Sender, Roster: c.observer.currentRoster, AdminKey: c.adminKey, MakeToken: c.enrolment.MakeToken,
 		Active: c.active, Closed: c.closed, Crowded: c.crowded, Unwritable: c.disk.Unwritable,
-		Registry: c.registry, Archiver: c.archiver, Backups: c.backups, Shutdown: c.shutdown,
+		Registry: c.registry, Archiver: c.archiver, Backups: c.backups, Shutdown: c.shutdown, Files: c.files,
 		CommandsPerSecond: c.Config.Limits.CommandsPerSecond, Log: c.Log,
 	}
 }
@@ -337,6 +347,7 @@ func (c *Controller) startJobs(ctx context.Context) error {
 	c.inBackground(func(ctx context.Context) { c.history.KeepSnapshotting(ctx, c.snapshotAfter, c.archiver.IsRunning) })
 	if !c.OnlyDown {
 		c.inBackground(c.archiver.KeepArchiving)
+		c.inBackground(c.files.Run)
 		c.inBackground(func(ctx context.Context) { c.cells.Run(ctx, c.system) })
 		c.inBackground(func(ctx context.Context) { c.disk.KeepRelieving(ctx, c.output, c.Paused) })
 	}
@@ -362,6 +373,9 @@ func (c *Controller) linkChanged() {
 }
 
 func (c *Controller) serve(context.Context) error {
+	if err := c.serveFiles(); err != nil {
+		return fmt.Errorf("subscribe: %w", err)
+	}
 	err := errors.Join(c.agents.Serve(), c.bus.ServeEnrolment(c.conn, c.enrolment.Answer), c.bus.GuardReplay(c.conn), c.users.Serve(c.life))
 	if c.NATS != "" {
 		c.onStop(c.users.Withdraw)
@@ -412,6 +426,8 @@ func (c *Controller) carry(ctx context.Context, request reactor.Request) (reacto
 		return protocol.ServeProvider(ctx, c.cells.Provider, request.Message)
 	case protocol.Registries:
 		return c.cells.Architecture(ctx, request.Message.(protocol.AskArchitecture).Pod), nil
+	case protocol.Files:
+		return c.files.Choose(ctx, request.Message.(protocol.ChooseInputs))
 	case protocol.Vault:
 		erase := request.Message.(protocol.EraseValues)
 		return nil, c.backups.Remove(func() error { return c.vault.Erase(ctx, erase.Key, erase.Below) })

@@ -5,8 +5,12 @@ import (
 	"runtime"
 	"testing"
 
+	"github.com/nats-io/nats.go"
+
 	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/api/agentrpc"
 	"github.com/cellactor/cellactor/internal/api/protocol"
+	"github.com/cellactor/cellactor/internal/control/filestore"
 	"github.com/cellactor/cellactor/internal/dev/testbed"
 )
 
@@ -14,6 +18,7 @@ import (
 type Tuning struct {
 	KeepClosed    int
 	SnapshotAfter uint64
+	FileTimes     filestore.Times
 	// Intercept wraps every call that leaves the actors, to inject faults.
 	Intercept func(next Outside) Outside
 }
@@ -21,6 +26,7 @@ type Tuning struct {
 // Apply comes before Start.
 func (t Tuning) Apply(c *Controller) {
 	c.keepClosed, c.snapshotAfter = cmp.Or(t.KeepClosed, c.keepClosed), cmp.Or(t.SnapshotAfter, c.snapshotAfter)
+	c.fileTimes = cmp.Or(t.FileTimes, c.fileTimes)
 	if t.Intercept != nil {
 		c.outside = t.Intercept(c.outside)
 	}
@@ -30,6 +36,14 @@ func (t Tuning) Apply(c *Controller) {
 func (c *Controller) Beat(node string) {
 	c.system.Tell(protocol.Healthcheck, protocol.Heartbeat{Node: node, Info: events.NodeInfo{Architecture: runtime.GOARCH}})
 }
+
+// ConnectAsCell gives a connection whose replies come to a node's inbox.
+func (c *Controller) ConnectAsCell(node string) (*nats.Conn, error) {
+	return c.bus.Connect(nats.CustomInboxPrefix(agentrpc.Inbox(node)))
+}
+
+// FileBytes is what the file store holds.
+func (c *Controller) FileBytes() int64 { return c.files.Bytes() }
 
 // Remembers reports whether an entity is in memory.
 func (c *Controller) Remembers(key events.Key) bool {

@@ -18,6 +18,7 @@ import (
 	"github.com/cellactor/cellactor/internal/api/protocol"
 	"github.com/cellactor/cellactor/internal/api/workload"
 	"github.com/cellactor/cellactor/internal/control/config"
+	"github.com/cellactor/cellactor/internal/control/filestore"
 	"github.com/cellactor/cellactor/internal/control/registry"
 	"github.com/cellactor/cellactor/internal/provider"
 	"github.com/cellactor/cellactor/internal/system/datadir"
@@ -38,7 +39,9 @@ type Options struct {
 	// the last one's configuration. It buys no cell, drops no output, and needs no
 	// key for the secrets.
 	OnlyDown bool
-	Log      *slog.Logger
+	// OpenBucket is needed for files.s3. It comes from the main program, so that nothing else depends on AWS.
+	OpenBucket func(ctx context.Context, settings config.S3, clusterID string) (filestore.Bucket, error)
+	Log        *slog.Logger
 }
 
 func (o Options) secretsKey() string { return cmp.Or(o.Config.Secrets.KeyFile, o.Dir.SecretsKey()) }
@@ -61,6 +64,9 @@ func (o Options) Doctor(ctx context.Context, running bool) (checks []provider.Ch
 		if err != nil {
 			return checks
 		}
+	}
+	if o.Config.Files.S3 != nil {
+		checks = append(checks, o.checkBucket(ctx))
 	}
 	if driver.Doctor != nil {
 		checks = append(checks, driver.Doctor(ctx, env, running)...)
@@ -102,7 +108,7 @@ func (c *Controller) registryConfig() (registry.Config, error) {
 			StartDeadline: c.Config.Deadlines.Start.Duration, LostAfter: health.LostAfter.Duration,
 			DNS:   workload.DNS{Servers: c.Config.Pods.ClusterDNS, Domain: c.Config.Pods.ClusterDomain},
 			Cloud: traits.Cloud, DefaultProfile: traits.DefaultProfile, KeepFinished: c.Config.Pods.KeepFinished.Duration,
-			MaxProcesses: c.Config.Pods.MaxProcesses, Registries: c.cells.Env.Registries,
+			MaxProcesses: c.Config.Pods.MaxProcesses, Registries: c.cells.Env.Registries, MaxFileBytes: c.Config.Files.MaxPerPod.Value(),
 		},
 		Node: node.Rules{
 			BootDeadline: c.Config.Deadlines.Boot.Duration, Heartbeat: health.Heartbeat.Duration,

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -10,7 +11,6 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/actors"
 	"github.com/cellactor/cellactor/actors/pod"
@@ -19,6 +19,7 @@ import (
 	"github.com/cellactor/cellactor/internal/api/output"
 	"github.com/cellactor/cellactor/internal/api/protocol"
 	"github.com/cellactor/cellactor/internal/api/workload"
+	"github.com/cellactor/cellactor/internal/control/filestore"
 	"github.com/cellactor/cellactor/internal/control/readmodel"
 	"github.com/cellactor/cellactor/internal/control/vault"
 	"github.com/cellactor/cellactor/internal/engine/reactor"
@@ -49,6 +50,7 @@ type Cells struct {
 	Store     *readmodel.Store
 	Output    *output.Store
 	Vault     *vault.Vault
+	Files     *filestore.Store
 	Heartbeat time.Duration
 	// MaxOutputPerPod is shared equally by a pod's containers.
 	MaxOutputPerPod int64
@@ -80,16 +82,17 @@ func (c *Cells) Serve() error {
 
 func (c *Cells) onMessage(msg *nats.Msg) {
 	node := agentrpc.NodeOf(msg.Subject)
-	// Any other reply subject could turn our answer into a write to the log.
-	if !strings.HasPrefix(msg.Reply, agentrpc.Inbox(node)+".") && !strings.HasPrefix(msg.Reply, agentrpc.SharedInbox+".") {
-		return
-	}
-	if !c.Active() {
+	if !repliesToCell(msg, node) || !c.Active() {
 		return
 	}
 	if err := c.handle(node, msg); err != nil {
 		agentrpc.Replier(msg)(nil, err)
 	}
+}
+
+// repliesToCell must hold before any answer. Another reply subject could turn that into a write to the log.
+func repliesToCell(msg *nats.Msg, node string) bool {
+	return strings.HasPrefix(msg.Reply, agentrpc.Inbox(node)+".") || strings.HasPrefix(msg.Reply, agentrpc.SharedInbox+".")
 }
 
 func (c *Cells) handle(node string, msg *nats.Msg) (err error) {
@@ -154,23 +157,28 @@ func (c *Cells) report(m protocol.Report, reply reactor.Reply) error {
 		return errors.New("a report may not name resources")
 	}
 	s, held := c.holder(m.Claim)
-	for _, status := range podspec.Statuses(m.Status) {
-		if held && !hasContainer(s.Pod, status.Name) {
+	for _, status := range slices.Concat(podspec.Statuses(m.Status), m.Status.EphemeralContainerStatuses) {
+		if held && !podspec.HasContainer(s.Pod, status.Name) {
 			return errors.New("the report names a container that the pod does not have")
 		}
 	}
 	if held {
-		if err := vetNotes(m.Notes, s.Pod); err != nil {
+		if err := cmp.Or(vetNotes(m.Notes, s.Pod), vetResults(m.Notes.Results, s)); err != nil {
 			return err
 		}
 		m.Notes = m.Notes.Since(s.Attempt.Notes)
 	}
-	if !held || !hasMessages(&m.Status) && len(m.Notes.Failures) == 0 { // The pod commits nothing for a claim that it does not hold.
+	// The pod commits nothing for a claim that it does not hold.
+	if !held || !hasMessages(&m.Status) && len(m.Notes.Failures) == 0 && !hasResults(m.Notes.Results) {
 		c.forward(m.Claim.Node, m, reply)
 		return nil
 	}
 	return c.write(func(ctx context.Context) {
-		if err := c.setMessagesAside(ctx, &m); err != nil {
+		var err error
+		if m.Notes.Results, err = c.settleResults(ctx, s, m.Notes.Results); err == nil {
+			err = c.setMessagesAside(ctx, &m)
+		}
+		if err != nil {
 			reply(nil, err)
 			return
 		}
@@ -184,14 +192,10 @@ func (c *Cells) holder(claim events.Claim) (pod.State, bool) {
 	return s, s.Attempt.Holds() && s.Attempt.Claim == claim
 }
 
-func hasContainer(pod *corev1.Pod, name string) bool {
-	return slices.ContainsFunc(podspec.Containers(pod), func(spec corev1.Container) bool { return spec.Name == name })
-}
-
 // store also acknowledges a chunk that it discards, so that the agent moves on. A reader sees the gap.
 func (c *Cells) store(m agentrpc.Output, from *tenant, reply reactor.Reply) error {
 	s, held := c.holder(m.Claim)
-	if !held || !m.Chunk.Valid() || m.Chunk.Run.Attempt != m.Claim.Attempt || !hasContainer(s.Pod, m.Chunk.Container) {
+	if !held || !m.Chunk.Valid() || m.Chunk.Run.Attempt != m.Claim.Attempt || !podspec.HasContainer(s.Pod, m.Chunk.Container) {
 		reply(nil, nil)
 		return nil
 	}

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"encoding/json"
 
 	"github.com/cellactor/cellactor/actors/node"
 	"github.com/cellactor/cellactor/actors/pod"
@@ -39,4 +40,28 @@ func (u *Users) findNode(ctx context.Context, query commands.Get) (entity.Fold[n
 		err = commands.Refuse(commands.NotFound, "node %q not found", query.Name)
 	}
 	return fold, err
+}
+
+// podFiles also finds a deleted pod, since its artifacts outlive it.
+func (u *Users) podFiles(c command, query commands.Get) ([]byte, error) {
+	key, err := keyOf(events.KindPod, query.Namespace, query.Name)
+	if err != nil {
+		return nil, err
+	}
+	fold := u.Store.Pods.Get(key)
+	isOther := func(s pod.State) bool { return query.UID != "" && query.UID != s.UID() }
+	if fold.Seq == 0 || isOther(fold.State) && fold.State.HasHad(query.UID) {
+		isWanted := func(s pod.State) bool { return s.Pod != nil && !s.Exists() && query.UID == s.UID() }
+		if fold, err = entity.Recall(c.ctx, u.Events, pod.Rules{}, key, isWanted); err != nil {
+			return nil, unavailable(err)
+		}
+	}
+	switch s := fold.State; {
+	case fold.Archived():
+		return nil, commands.Refuse(commands.NotFound, "the history of the pod %q has been archived, and audit log shows its files", query.Name)
+	case s.Pod == nil || isOther(s):
+		return nil, commands.Refuse(commands.NotFound, "pod %q not found", query.Name)
+	default:
+		return json.Marshal(commands.FilesOfPod{UID: s.UID(), Phase: s.Phase(), PodFiles: s.Files})
+	}
 }

@@ -30,6 +30,7 @@ import (
 	"github.com/cellactor/cellactor/internal/api/auth/access"
 	"github.com/cellactor/cellactor/internal/api/output"
 	"github.com/cellactor/cellactor/internal/api/session"
+	"github.com/cellactor/cellactor/internal/control/filestore"
 	"github.com/cellactor/cellactor/internal/control/maintenance"
 	"github.com/cellactor/cellactor/internal/control/readmodel"
 	"github.com/cellactor/cellactor/internal/control/registry"
@@ -61,6 +62,7 @@ type Users struct {
 	Output   *output.Store
 	Vault    *vault.Vault
 	Archives *store.Store
+	Files    *filestore.Store
 	Catalog  func() provider.Catalog
 	Sites    manifest.Sites
 	// Cloud is nil unless cells are bought. Architecture is then set too, and answers as a protocol.AskArchitecture is answered.

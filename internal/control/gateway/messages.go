@@ -11,6 +11,7 @@ import (
 	"github.com/cellactor/cellactor/internal/api/output"
 	"github.com/cellactor/cellactor/internal/api/protocol"
 	"github.com/cellactor/cellactor/internal/api/workload"
+	"github.com/cellactor/cellactor/internal/kube/podspec"
 )
 
 // maxMessageBytes is the kubelet's limit for one termination message.
@@ -33,10 +34,10 @@ func hasMessages(status *corev1.PodStatus) bool {
 // vetNotes bounds what a report can add to the log.
 func vetNotes(notes workload.Notes, pod *corev1.Pod) error {
 	strangePull := func(pull events.ImagePulled) bool {
-		return !hasContainer(pod, pull.Container) || len(pull.Image) > maxImageBytes || pull.Millis < 0
+		return !podspec.HasContainer(pod, pull.Container) || len(pull.Image) > maxImageBytes || pull.Millis < 0
 	}
 	strangeFailure := func(failure events.CheckFailed) bool {
-		return !hasContainer(pod, failure.Container) || !slices.Contains(events.Checks(), failure.Check) || failure.Count < 1
+		return !podspec.HasContainer(pod, failure.Container) || !slices.Contains(events.Checks(), failure.Check) || failure.Count < 1
 	}
 	if slices.ContainsFunc(notes.Pulls, strangePull) || slices.ContainsFunc(notes.Failures, strangeFailure) {
 		return errors.New("the report names a container, an image or a check that the pod does not have")

@@ -40,6 +40,8 @@ type tenant struct {
 	claim   events.Claim
 	reports *rate.Limiter
 	fetches atomic.Int32
+	// written is the room that the pod has taken in the file store, since this controller started.
+	written atomic.Int64
 	// writers are guarded by the mutex of Cells.
 	writers map[output.Source]*output.Writer
 }

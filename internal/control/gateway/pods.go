@@ -123,7 +123,7 @@ func (u *Users) createPod(c command, index int, pod *corev1.Pod) (func(command) 
 			seed = string(pod.UID)
 		}
 	}
-	send := func(c command) pending { return u.ask(c, protocol.CreatePod{Pod: pod}) }
+	send := func(c command) pending { return u.ask(c, u.creation(c, pod)) }
 	if pod.Name == "" {
 		send = func(c command) pending { return u.createUnderNewName(c, pod, seed, 0) }
 	}
@@ -137,7 +137,7 @@ func (u *Users) createUnderNewName(c command, template *corev1.Pod, seed string,
 	const maxTries = 8
 	pod := *template
 	pod.Name = generateName(template.GenerateName, fmt.Sprint(seed, "/", try))
-	wait := u.ask(c, protocol.CreatePod{Pod: &pod})
+	wait := u.ask(c, u.creation(c, &pod))
 	return func() commands.Reply {
 		reply := wait()
 		if e := reply.Error; e != nil && e.Code == commands.AlreadyExists && e.Field == "metadata.name" && try < maxTries {

@@ -49,6 +49,9 @@ var routes = withResources(map[string]route{
 	commands.PodOutlook: {need: viewer, query: reading((*Users).podOutlook)},
 	commands.TopPods:    {need: viewer, query: reading((*Users).topPods)},
 
+	commands.GetPodFiles:  {need: viewer, query: reading((*Users).podFiles)},
+	commands.RecordUpload: {need: operator, command: decoding((*Users).recordUpload)},
+
 	commands.ApplySecret:     {need: operator, command: with(events.KindSecret, (*Users).applyValues)},
 	commands.ApplyConfigMap:  {need: operator, command: with(events.KindConfigMap, (*Users).applyValues)},
 	commands.DeleteSecret:    {need: operator, command: with(events.KindSecret, (*Users).deleteValues)},

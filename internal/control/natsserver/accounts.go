@@ -36,6 +36,7 @@ type Keys struct {
 // userSubjects are what any user may publish to. The controller decides the rest, and says why.
 var userSubjects = []string{
 	"cell.cmd.>", "cell.query.>", session.Prefix + ">", replayPrefix + ">", "cell.replay-next.>", failover.PeerCheck,
+	commands.FilesPrefix + ">",
 }
 
 func accountOf(number int) string { return fmt.Sprint("USER", number) }

@@ -1,0 +1,90 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/api/files"
+	"github.com/cellactor/cellactor/internal/system/filetree"
+)
+
+// maxFileTry bounds one request to the file store. A blob on a slow line takes longer than a command.
+const maxFileTry = 2 * time.Minute
+
+var errNoFilesSubject = commands.Refuse(commands.Conflict, "the controller answers, but the NATS servers do not pass on cell.files.>; "+
+	"their configuration is from an earlier release, and docs/operations.md says under Upgrades what to add")
+
+// A FileEntry is a file, a directory or a symbolic link of a stored tree.
+type FileEntry = filetree.Entry
+
+// FileStore gives a namespace's part of the file store. The empty namespace has the loaded images.
+func (c *Client) FileStore(namespace string) files.Remote {
+	return files.Remote{Call: func(ctx context.Context, request files.Request) (files.Response, error) {
+		return c.askFiles(ctx, commands.FilesSubject(namespace), request.Encode())
+	}}
+}
+
+func (c *Client) filesOf(namespace string) files.Remote {
+	return c.FileStore(cmp.Or(namespace, commands.DefaultNamespace))
+}
+
+func (c *Client) askFiles(ctx context.Context, subject string, body []byte) (response files.Response, err error) {
+	limit, unheard := tryTimeout, 0
+	err = c.retry(ctx, func(context.Context) error {
+		try, cancel := context.WithTimeout(ctx, limit)
+		defer cancel()
+		reply, err := c.conn.RequestWithContext(try, subject, body)
+		switch {
+		case err == nil:
+			response, err = files.DecodeResponse(reply.Data)
+		case c.isUnrouted(err) && c.controllerAnswers(ctx):
+			// The first time, the controller may have started between the two requests.
+			unheard++
+			if unheard > 1 {
+				return errNoFilesSubject
+			}
+		case errors.Is(err, context.DeadlineExceeded):
+			limit = min(2*limit, maxFileTry)
+		}
+		return err
+	})
+	return response, err
+}
+
+func (c *Client) isUnrouted(err error) bool {
+	last := c.conn.LastError()
+	return errors.Is(err, nats.ErrNoResponders) ||
+		errors.Is(last, nats.ErrPermissionViolation) && strings.Contains(last.Error(), commands.FilesPrefix)
+}
+
+// controllerAnswers takes a refusal for an answer too.
+func (c *Client) controllerAnswers(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, shortTry)
+	defer cancel()
+	_, err := c.conn.RequestWithContext(ctx, commands.ListUploads, []byte(`{"limit":1}`))
+	return err == nil
+}
+
+// ListTree visits the entries of a stored tree, and fetches no contents.
+func (c *Client) ListTree(ctx context.Context, namespace string, tree events.Tree, visit func(FileEntry) error) error {
+	return c.filesOf(namespace).List(ctx, tree, visit)
+}
+
+// VerifyTree reads all of a stored tree, and fails unless it has its digest. One that is no longer kept is refused as NotFound.
+func (c *Client) VerifyTree(ctx context.Context, namespace string, tree events.Tree) error {
+	return c.filesOf(namespace).Open(ctx, tree)(func(FileEntry, io.Reader) error { return nil })
+}
+
+// PodFiles gives what went into a pod and came out of it, and the pod's UID. It also finds a pod that has been deleted or has
+// expired, until its history is archived. Without a UID it is the latest pod of the name.
+func (c *Client) PodFiles(ctx context.Context, target commands.Get) (commands.FilesOfPod, error) {
+	return valueOf(request[commands.FilesOfPod](ctx, c, commands.GetPodFiles, nil, target))
+}

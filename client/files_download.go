@@ -1,0 +1,98 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/system/filetree"
+)
+
+// DownloadOptions may be left zero.
+type DownloadOptions struct {
+	Namespace string
+	// Path is the part of the tree that is wanted, with or without a slash in front. It is empty for all.
+	Path string
+	// Rename makes the target that part itself, be it a file or a directory.
+	// Without it, the target is a directory in which the files keep their whole paths.
+	Rename bool
+	// OnProgress is called by one goroutine at a time.
+	OnProgress func(Progress)
+}
+
+var errFound = errors.New("found")
+
+// Download writes a stored tree, or a part of it, to a local target. It writes nothing outside the target, and never makes the
+// target a link. A Path that the tree lacks is refused as NotFound.
+func (c *Client) Download(ctx context.Context, tree events.Tree, target string, options DownloadOptions) error {
+	remote, part := c.filesOf(options.Namespace), path.Join(filetree.Top, path.Clean("/"+options.Path))
+	kind := filetree.Dir
+	if part != filetree.Top {
+		err := remote.List(ctx, tree, func(entry FileEntry) error {
+			if entry.Path == part {
+				kind = entry.Type
+			}
+			if filetree.Within(entry.Path, part) {
+				return errFound
+			}
+			return nil
+		})
+		if err == nil {
+			return commands.Refuse(commands.NotFound, "the files have no %q", options.Path)
+		}
+		if !errors.Is(err, errFound) {
+			return err
+		}
+	}
+	remote.OnProgress = counting(&Progress{Total: tree.Size}, options.OnProgress)
+	source := remote.Open(ctx, tree)
+	switch {
+	case !options.Rename:
+		return unpackInto(target, source.Move(part, part))
+	case kind == filetree.Dir:
+		return unpackInto(target, source.Move(part, filetree.Top))
+	case kind == filetree.Symlink:
+		return fmt.Errorf("%q is a symbolic link, which is only downloaded into a directory", options.Path)
+	}
+	if info, err := os.Stat(target); err == nil && info.IsDir() || strings.HasSuffix(target, "/") {
+		target = filepath.Join(target, path.Base(part))
+	}
+	return unpackInto(filepath.Dir(target), onlyFile(source, part, filepath.Base(target)))
+}
+
+func unpackInto(dir string, source filetree.Source) error {
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return err
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	return filetree.Unpack(root, source, filetree.UnpackOptions{})
+}
+
+// onlyFile stops at the file, so that a later entry of the same path cannot replace it.
+func onlyFile(source filetree.Source, part, name string) filetree.Source {
+	return func(sink filetree.Sink) error {
+		err := source(func(entry FileEntry, content io.Reader) error {
+			if entry.Path != part || entry.Type != filetree.File {
+				return nil
+			}
+			entry.Path = name
+			return cmp.Or(sink(entry, content), errFound)
+		})
+		if errors.Is(err, errFound) {
+			return nil
+		}
+		return err
+	}
+}

@@ -1,0 +1,35 @@
+package filestore
+
+import (
+	"context"
+
+	"github.com/cellactor/cellactor/internal/api/files"
+)
+
+// An Area is a scope of one namespace. The namespace is empty for files.Images.
+type Area struct {
+	Namespace string `json:"namespace"`
+	Scope     string `json:"scope"`
+}
+
+// A Backend keeps the blobs. It is either a Bucket or the object store.
+type Backend interface {
+	// Name says where the blobs are, and differs for any other place.
+	Name() string
+	List(ctx context.Context, visit func(Area, files.Blob)) error
+	// Read gives fs.ErrNotExist for a blob that is not there.
+	Read(context.Context, Area, files.Blob) ([]byte, error)
+	Delete(context.Context, Area, []files.Blob) error
+}
+
+// A Bucket is a Backend that cells and clients reach directly, by links.
+type Bucket interface {
+	Backend
+	// Check proves that the bucket can be written, read, listed and deleted from.
+	Check(context.Context) error
+	// Size gives fs.ErrNotExist for a blob that is not there.
+	Size(context.Context, Area, files.Blob) (int, error)
+	// PutLink is valid only for the blob's own bytes.
+	PutLink(context.Context, Area, files.Blob) (files.Link, error)
+	GetLink(context.Context, Area, files.Blob) (files.Link, error)
+}

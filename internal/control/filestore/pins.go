@@ -1,0 +1,101 @@
+package filestore
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cellactor/cellactor/actors/fileset"
+	"github.com/cellactor/cellactor/actors/pod"
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/api/files"
+	"github.com/cellactor/cellactor/internal/control/inputs"
+	"github.com/cellactor/cellactor/internal/engine/entity"
+	"github.com/cellactor/cellactor/internal/kube/podspec"
+)
+
+type ref struct {
+	namespace string
+	tree      events.Tree
+}
+
+// pins are what the log needed at one time. What it came to need later was being held then.
+type pins struct {
+	at time.Time
+	// trees counts the references to each.
+	trees map[ref]int
+	// areas has those of the pods that have not finished, or that others wait for.
+	areas map[Area]bool
+	// names has the uploads and caches that such pods use or will use.
+	names map[events.Key]bool
+	sets  []*entity.Fold[fileset.State]
+}
+
+// pins looks at the pods first, since a saved cache passes from its pod to the cache, and must be seen in one of them.
+func (s *Store) pins() pins {
+	p := pins{at: time.Now(), trees: map[ref]int{}, areas: map[Area]bool{}, names: map[events.Key]bool{}}
+	s.Entities.Pods.Each(func(fold *entity.Fold[pod.State]) {
+		if state := fold.State; state.Exists() && (state.Final == nil || state.Attempt.Holds()) {
+			s.pinPod(p, state)
+		}
+	})
+	for _, table := range s.Entities.FileSets {
+		table.Each(func(fold *entity.Fold[fileset.State]) {
+			if fold.State.Exists() {
+				p.trees[ref{fold.Key.Namespace, fold.State.Tree}]++
+				p.sets = append(p.sets, fold)
+			}
+		})
+	}
+	slices.SortFunc(p.sets, func(a, b *entity.Fold[fileset.State]) int { return a.State.UsedAt.Compare(b.State.UsedAt) })
+	if s.Pins != nil {
+		s.Pins(func(namespace string, tree events.Tree) { p.trees[ref{namespace, tree}]++ })
+	}
+	return p
+}
+
+func (s *Store) pinPod(p pins, state pod.State) {
+	namespace := state.Pod.Namespace
+	if state.Pod.Annotations[podspec.ArtifactsAnnotation] != "" {
+		p.areas[Area{namespace, files.PodScope(state.Pod.Name, state.UID())}] = true
+	}
+	for _, saved := range state.Files.CachesSaved {
+		p.trees[ref{namespace, saved.Tree}]++
+	}
+	for _, input := range state.Files.Inputs {
+		for _, tree := range input.Trees {
+			p.trees[ref{namespace, tree}]++
+		}
+	}
+	for _, volume := range podspec.FileVolumes(state.Pod) {
+		chosen := slices.ContainsFunc(state.Files.Inputs, func(input events.Input) bool { return input.Volume == volume.Name })
+		for _, source := range inputs.Sources(namespace, volume) {
+			if source.Kind != events.KindPod {
+				p.names[source] = true
+			} else if !chosen {
+				p.areas[Area{namespace, files.PodScope(source.Name, s.listedUID(source))}] = true
+			}
+		}
+	}
+}
+
+// listedUID is empty if no pod has the name. It unpacks nothing.
+func (s *Store) listedUID(key events.Key) string {
+	item := s.Entities.Pods.Item(key)
+	if item.Open != nil && item.Open.State.Exists() {
+		return item.Open.State.UID()
+	}
+	return item.Rest().UID
+}
+
+func (s *Store) isListed(key Area) bool {
+	name, uid, _ := key.pod()
+	return s.listedUID(events.PodKey(key.Namespace, name)) == uid
+}
+
+func (p pins) has(r record) bool { return p.areas[r.area()] || p.trees[ref{r.Namespace, r.Tree}] > 0 }
+
+func sourceOf(namespace string, input events.Input) events.Key {
+	kind, name, _ := strings.Cut(input.From, "/")
+	return events.Key{Kind: events.Kind(kind), Namespace: namespace, Name: name}
+}

@@ -1,0 +1,147 @@
+package filestore
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/internal/api/files"
+)
+
+const (
+	// DefaultBucketTotal is files.maxTotal with S3.
+	DefaultBucketTotal = 100 << 30
+	// indexAllowance and a quarter more than files.maxPerPod leave a pod room for its trees' indexes, and for a save that is repeated.
+	indexAllowance = 64 << 20
+)
+
+// A shortage is the dealing between the writers who lack room and the collector.
+type shortage struct {
+	// bytes is the most that a writer has lacked since the last round.
+	bytes int64
+	// since is when rounds began to fall short, and zero if the last one did not.
+	since time.Time
+	// finalUntil is how long writers are told that nothing more can be freed.
+	finalUntil time.Time
+}
+
+// limit is files.maxTotal.
+func (s *Store) limit() int64 {
+	if s.MaxTotal > 0 {
+		return s.MaxTotal
+	}
+	if s.bucket != nil {
+		return DefaultBucketTotal
+	}
+	if space, err := s.Space(); err == nil && space.Size > 0 {
+		return space.Size / 4
+	}
+	return math.MaxInt64
+}
+
+// diskRoom is what may be written before the log's disk would refuse new pods.
+func (s *Store) diskRoom() int64 {
+	if s.bucket != nil {
+		return math.MaxInt64
+	}
+	space, err := s.Space()
+	switch {
+	case err != nil || space.Size == 0: // A write will tell.
+		return math.MaxInt64
+	case space.ShortOfInodes():
+		return 0
+	}
+	return space.RoomForNew() - 2*files.MaxBlob // A batch is staged before it is stored.
+}
+
+// reserve enters blobs as expected. If room is short, it gives the collector a moment to make some.
+func (s *Store) reserve(ctx context.Context, from Sender, key Area, blobs []files.Blob) error {
+	ctx, cancel := context.WithTimeout(ctx, answerWithin)
+	defer cancel()
+	for {
+		collected := s.collected.Rung()
+		err := s.tryReserve(from, key, blobs)
+		if !isPassing(err) {
+			return err
+		}
+		select {
+		case <-collected:
+		case <-ctx.Done():
+			return err
+		}
+	}
+}
+
+func (s *Store) tryReserve(from Sender, key Area, blobs []files.Blob) error {
+	limit, diskRoom := s.limit(), s.diskRoom()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var more, bytes int64
+	for _, named := range blobs {
+		bytes += charge(named.Size)
+		switch b := s.blobOf(key, named.Digest); {
+		case b == nil:
+			more += charge(named.Size)
+		case b.deleting:
+			return commands.Refuse(commands.Unavailable, "the file store is just removing an old copy of a blob")
+		case b.seenAt.IsZero():
+			more += max(0, charge(named.Size)-charge(b.size))
+		}
+	}
+	if from.Written != nil && from.Written.Load()+more > s.MaxPerPod+s.MaxPerPod/4+indexAllowance {
+		s.giveUp(from, key)
+		return commands.Refuse(commands.TooLarge, "the pod has saved more than %d bytes, which is files.maxPerPod", s.MaxPerPod)
+	}
+	if lacking := more - (limit - s.used); more > 0 && lacking > 0 {
+		return s.refuseRoom(from, key, lacking, fmt.Sprintf("the file store has reached files.maxTotal, which is %d bytes", limit))
+	}
+	if bytes+s.writing > diskRoom {
+		return s.refuseRoom(from, key, bytes+s.writing-diskRoom, "the disk of the file store is nearly full, and the rest is kept for the log")
+	}
+	if from.Written != nil {
+		from.Written.Add(more)
+	}
+	a := s.areaOf(key)
+	for _, named := range blobs {
+		b := a.blobs[named.Digest]
+		// A link for a larger size may still be used, so only a put, whose digest has been checked, can lower the size.
+		if b == nil || b.seenAt.IsZero() && (named.Size > b.size || s.bucket == nil) {
+			b = s.enter(a, named)
+		}
+		s.want(a, b, from)
+	}
+	return nil
+}
+
+// refuseRoom needs the lock.
+func (s *Store) refuseRoom(from Sender, key Area, lacking int64, cause string) error {
+	switch {
+	case s.Paused():
+		return commands.Refuse(commands.TooLarge, "%s, and nothing is dropped while the controller is paused after a restore", cause)
+	case time.Now().Before(s.shortage.finalUntil):
+		s.giveUp(from, key)
+		return commands.Refuse(commands.TooLarge, "%s, and nothing more can be dropped; delete uploads or finished pods", cause)
+	}
+	s.shortage.bytes = max(s.shortage.bytes, lacking)
+	select {
+	case s.wake <- struct{}{}:
+	default:
+	}
+	return commands.Refuse(commands.Unavailable, "%s; room is being made", cause)
+}
+
+// giveUp keeps a transfer that has been refused for good from holding the room that others need. It needs the lock.
+func (s *Store) giveUp(from Sender, key Area) {
+	a := s.areas[key]
+	if a == nil {
+		return
+	}
+	for _, b := range a.blobs {
+		if b.wantedBy == from.Name && (s.bucket != nil || !b.seenAt.IsZero()) { // A put may still be on its way to the disk.
+			b.wantedAt = time.Time{}
+		}
+	}
+	a.sweepBy(time.Now())
+}
