@@ -34,6 +34,17 @@ func (c *Client) DeletePod(ctx context.Context, target commands.Delete) (command
 	return command(ctx, c, commands.DeletePod, target, WriteOptions{})
 }
 
+// DebugPod returns once the ephemeral container is in the log. Its node starts it soon after.
+func (c *Client) DebugPod(ctx context.Context, debug commands.Debug) (commands.Reply, error) {
+	return command(ctx, c, commands.DebugPod, debug, WriteOptions{})
+}
+
+// RenewLease puts off the deletion of a pod that has the annotation cellactor/lease.
+func (c *Client) RenewLease(ctx context.Context, pod commands.Get) error {
+	_, err := request[commands.Reply](ctx, c, commands.RenewLease, nil, pod)
+	return err
+}
+
 // Down has the controller delete every pod, end every cell and stop. It returns
 // at once with what remains, and may be repeated to see progress.
 func (c *Client) Down(ctx context.Context) (commands.Remaining, error) {

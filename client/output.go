@@ -98,7 +98,7 @@ func (c *Client) readOutput(ctx context.Context, target commands.Get, options Ou
 		}
 	}
 	name := options.Container
-	if !slices.ContainsFunc(podspec.Containers(pod), func(c corev1.Container) bool { return c.Name == name }) {
+	if !podspec.HasContainer(pod, name) {
 		return commands.Refuse(commands.NotFound, "pod %q has no container %q", pod.Name, name)
 	}
 	source := output.Source{Namespace: pod.Namespace, Pod: pod.Name, UID: string(pod.UID), Container: name}
@@ -107,11 +107,11 @@ func (c *Client) readOutput(ctx context.Context, target commands.Get, options Ou
 	reader.lines.always = options.WholeLines && options.Stream == BothStreams
 	reader.explain = func(since time.Time, chunk nats.Header) (output.Cause, error) { return gaps.before(ctx, since, chunk) }
 	stream := &cursor{client: c, stream: output.Stream, subject: source.AllRuns(), handle: reader.handle}
-	isComplete := isOver
+	isComplete := func(pod *corev1.Pod) bool { return isOver(pod, name) }
 
 	if !options.AllRuns && options.Attempt == 0 {
 		if options.Follow && !options.Previous {
-			if pod, err = c.await(ctx, pod, func(pod *corev1.Pod) bool { return latestRun(pod, name) != "" || isOver(pod) }); err != nil {
+			if pod, err = c.await(ctx, pod, func(pod *corev1.Pod) bool { return latestRun(pod, name) != "" || isOver(pod, name) }); err != nil {
 				return err
 			}
 		}
@@ -138,7 +138,7 @@ func (c *Client) readOutput(ctx context.Context, target commands.Get, options Ou
 		gaps.pod = pod
 		isComplete = func(pod *corev1.Pod) bool {
 			status := statusOf(pod, name)
-			return isOver(pod) || status.ContainerID != id || status.State.Running == nil
+			return isOver(pod, name) || status.ContainerID != id || status.State.Running == nil
 		}
 	}
 	reader.first = gaps.run
@@ -220,11 +220,14 @@ func (c *Client) await(ctx context.Context, pod *corev1.Pod, wanted func(*corev1
 	return asDeleted(pod), nil
 }
 
-// isOver reports whether the pod can store no more output.
-func isOver(pod *corev1.Pod) bool {
+// isOver reports whether the pod can store no more of a container's output.
+func isOver(pod *corev1.Pod, container string) bool {
 	stage := PodStage(pod)
 	if stage == commands.StageFinished || stage == commands.StageDeleted {
 		return true
+	}
+	if slices.ContainsFunc(pod.Spec.EphemeralContainers, func(c corev1.EphemeralContainer) bool { return c.Name == container }) {
+		return statusOf(pod, container).State.Terminated != nil
 	}
 	return podspec.IsFinal(pod.Status.Phase) && !slices.ContainsFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool {
 		return s.State.Running != nil
@@ -232,7 +235,7 @@ func isOver(pod *corev1.Pod) bool {
 }
 
 func statusOf(pod *corev1.Pod, container string) corev1.ContainerStatus {
-	for _, status := range podspec.Statuses(pod.Status) {
+	for _, status := range slices.Concat(podspec.Statuses(pod.Status), pod.Status.EphemeralContainerStatuses) {
 		if status.Name == container {
 			return status
 		}
@@ -258,7 +261,7 @@ func previousRun(pod *corev1.Pod, container string) string {
 
 func notStarted(pod *corev1.Pod, container string) error {
 	what := "is waiting to start"
-	if isOver(pod) {
+	if isOver(pod, container) {
 		what = "never started"
 	}
 	reason, message := pod.Status.Reason, pod.Status.Message

@@ -117,7 +117,7 @@ func stateOf(pod *corev1.Pod) commands.PodState {
 	state := commands.PodState{
 		Namespace: pod.Namespace, Name: pod.Name, UID: string(pod.UID), Node: pod.Spec.NodeName, Seq: seqOf(pod), Expired: HasExpired(pod),
 		Phase: pod.Status.Phase, Stage: PodStage(pod), Reason: pod.Status.Reason, Message: pod.Status.Message,
-		Ready: podspec.IsReady(pod.Status),
+		Ready: podspec.IsReady(pod.Status), Ephemeral: commands.EphemeralStates(pod.Status),
 	}
 	for _, container := range podspec.Statuses(pod.Status) {
 		state.Restarts += container.RestartCount

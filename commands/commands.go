@@ -47,6 +47,8 @@ const (
 	ListPods = "cell.query.pod.list"
 	// PodOutlook takes a Get and gives an Outlook, which is empty unless the pod waits for a cell or a cloud.
 	PodOutlook = "cell.query.pod.outlook"
+	// RenewLease takes a Get and gives a Reply. It is a query because it records nothing.
+	RenewLease = "cell.query.pod.renew"
 	// TopPods takes a List and gives a page of PodMetrics, for the running pods.
 	TopPods = "cell.query.pod.top"
 	// GetNode takes a Get and gives a v1 Node.

@@ -80,6 +80,8 @@ type PodState struct {
 	ExitCodes map[string]int32 `json:"exitCodes,omitempty"`
 	// ExitReasons holds their reasons, such as Completed, Error or OOMKilled.
 	ExitReasons map[string]string `json:"exitReasons,omitempty"`
+	// Ephemeral holds, by name, each ephemeral container's state: Running, Terminated, or the reason for which it waits.
+	Ephemeral map[string]string `json:"ephemeral,omitempty"`
 	// Expired is set in the last message of a finished pod that nobody has deleted. Its name is free.
 	Expired bool      `json:"expired,omitempty"`
 	Seq     uint64    `json:"seq"`

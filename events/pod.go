@@ -135,6 +135,9 @@ type DeletionRequested struct {
 	GracePeriodSeconds int64 `json:"gracePeriodSeconds"`
 }
 
+// LeaseLapsed says that the pod's client has stopped renewing its lease. DeletionRequested follows in the same commit.
+type LeaseLapsed struct{}
+
 // EvictionRequested has the pod stopped gracefully, because its node wants it gone.
 type EvictionRequested struct {
 	Message            string `json:"message"`
@@ -171,6 +174,7 @@ var podEvents = []Event{
 	PodCreated{}, PodUpdated{}, PodWaiting{}, NodeChosen{}, Bound{}, StartAuthorized{},
 	StepCompleted{}, DispatchFailed{}, StatusReported{}, ContactLost{}, ContactRestored{}, ImagePulled{}, CheckFailed{},
 	SessionOpened{}, DeletionRequested{}, EvictionRequested{}, PodFinished{}, AttemptEnded{}, Unbound{}, PodDeleted{}, PodExpired{},
+	LeaseLapsed{},
 }
 
 func (PodCreated) event()        {}
@@ -188,6 +192,7 @@ func (SessionOpened) event()     {}
 func (DeletionRequested) event() {}
 func (PodFinished) event()       {}
 func (AttemptEnded) event()      {}
+func (LeaseLapsed) event()       {}
 func (PodExpired) event()        {}
 func (Unbound) event()           {}
 func (PodDeleted) event()        {}

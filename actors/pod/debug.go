@@ -34,6 +34,8 @@ func (s State) debug(c protocol.DebugPod) (events.List, error) {
 		return nil, commands.Refuse(commands.Conflict, "pod %q is being stopped", c.Key.Name)
 	case !s.Attempt.active() || !s.Attempt.Authorized:
 		return nil, commands.Refuse(commands.Conflict, "pod %q has not started on a node yet", c.Key.Name)
+	case s.Attempt.OnHost != c.OnHost:
+		return nil, commands.Refuse(commands.Unavailable, "pod %q has just moved; try again", c.Key.Name)
 	case len(has) >= maxEphemeral:
 		return nil, commands.Refuse(commands.TooLarge, "pod %q has %d ephemeral containers, which is the limit", c.Key.Name, len(has))
 	}

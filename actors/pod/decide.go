@@ -52,6 +52,8 @@ func (r Rules) decide(s State, command reactor.Message, now time.Time) (events.L
 		return s.during(c.claim, func() events.List { return s.cachesAnswered(c) })
 	case cacheAnswered:
 		return s.cacheAnswered(c), nil
+	case leaseAnswered:
+		return s.leaseAnswered(c, now)
 	case keepOver:
 		return s.during(c.claim, func() events.List { return endKeep("its time is up") })
 	case protocol.OpenSession:

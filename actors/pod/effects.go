@@ -59,6 +59,10 @@ func (a answered) To() reactor.Address { return a.ask.Pod }
 
 // Effects lists what the pod owes.
 func (r Rules) Effects(s State) []entity.Effect {
+	return append(r.owedForStage(s), s.awaitRenewal()...)
+}
+
+func (r Rules) owedForStage(s State) []entity.Effect {
 	switch a := s.Attempt; {
 	case s.lacksInputs():
 		return []entity.Effect{s.askForInputs()}

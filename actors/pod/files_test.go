@@ -188,3 +188,21 @@ func TestDebug(t *testing.T) {
 		t.Errorf("the next cell would run %v again", again)
 	}
 }
+
+func TestALease(t *testing.T) {
+	l := lifeOf(podWith(never, "lease", "40s", "keep-on-failure", "1m"))
+	await := rulestest.Owed{protocol.AwaitRenewal{Pod: podKey, UID: "a-1", Within: 40 * time.Second}}
+	lapses := rulestest.Answer{Effect: "lease", Result: protocol.Renewal{}}
+	deleted := rulestest.History{events.LeaseLapsed{}, events.DeletionRequested{GracePeriodSeconds: lapsedGrace}}
+	run(t, rulestest.Cases{
+		"a renewal records nothing": {
+			Given: l.running, When: rulestest.Answer{Effect: "lease", Result: protocol.Renewal{Renewed: true}}, Owes: await,
+		},
+		"silence deletes a running pod": {Given: l.running, When: lapses, Then: deleted},
+		"and a finished one":            {Given: l.running.And(succeeded...).And(unbound), When: lapses, Then: deleted.And(events.PodDeleted{})},
+		"a kept cell needs no client": {
+			Given: l.running.And(events.PodFinished{Phase: corev1.PodFailed}, events.CellKept{Until: rulestest.Start}),
+			Owes:  rulestest.Owed{rulestest.Timer{Command: keepOver{about{claim}}}},
+		},
+	})
+}

@@ -20,8 +20,10 @@ type UpdatePod struct{ Pod *corev1.Pod }
 
 // DebugPod adds an ephemeral container to a pod that runs, or whose cell is kept. UID, if set, must match.
 type DebugPod struct {
-	Key       events.Key
-	UID       string
+	Key events.Key
+	UID string
+	// OnHost is the kind of node that the container was admitted for.
+	OnHost    bool
 	Container corev1.EphemeralContainer
 }
 

@@ -27,6 +27,7 @@ import (
 	"github.com/cellactor/cellactor/internal/control/filestore"
 	"github.com/cellactor/cellactor/internal/control/gateway"
 	"github.com/cellactor/cellactor/internal/control/gateway/enrolment"
+	"github.com/cellactor/cellactor/internal/control/leases"
 	"github.com/cellactor/cellactor/internal/control/maintenance"
 	"github.com/cellactor/cellactor/internal/control/metrics"
 	"github.com/cellactor/cellactor/internal/control/natsserver"
@@ -77,6 +78,7 @@ type Controller struct {
 	backups   *maintenance.Backups
 	archiver  *maintenance.Archiver
 	shutdown  *maintenance.Shutdown
+	leases    leases.Leases
 	agents    gateway.Cells
 	users     gateway.Users
 
@@ -336,7 +338,7 @@ func (c *Controller) makeServices() {
 		Catalog: c.cells.Catalog, Sites: c.cells.Sites(), Cloud: c.cells.Cloud, Architecture: c.cells.Architecture,
 		Sender: c.bus.Sender, Roster: c.observer.currentRoster, AdminKey: c.adminKey, MakeToken: c.enrolment.MakeToken,
 		Active: c.active, Closed: c.closed, Crowded: c.crowded, Unwritable: c.disk.Unwritable,
-		Registry: c.registry, Archiver: c.archiver, Backups: c.backups, Shutdown: c.shutdown, Files: c.files,
+		Registry: c.registry, Archiver: c.archiver, Backups: c.backups, Shutdown: c.shutdown, Files: c.files, Leases: &c.leases,
 		CommandsPerSecond: c.Config.Limits.CommandsPerSecond, Log: c.Log,
 	}
 }
@@ -424,6 +426,8 @@ func (c *Controller) carry(ctx context.Context, request reactor.Request) (reacto
 			}
 		}
 		return protocol.ServeProvider(ctx, c.cells.Provider, request.Message)
+	case protocol.Leases:
+		return c.leases.Await(ctx, request.Message.(protocol.AwaitRenewal), func() bool { return c.serving.Load() && c.conn.IsConnected() })
 	case protocol.Registries:
 		return c.cells.Architecture(ctx, request.Message.(protocol.AskArchitecture).Pod), nil
 	case protocol.Files:

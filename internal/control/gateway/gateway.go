@@ -31,6 +31,7 @@ import (
 	"github.com/cellactor/cellactor/internal/api/output"
 	"github.com/cellactor/cellactor/internal/api/session"
 	"github.com/cellactor/cellactor/internal/control/filestore"
+	"github.com/cellactor/cellactor/internal/control/leases"
 	"github.com/cellactor/cellactor/internal/control/maintenance"
 	"github.com/cellactor/cellactor/internal/control/readmodel"
 	"github.com/cellactor/cellactor/internal/control/registry"
@@ -85,6 +86,7 @@ type Users struct {
 	Archiver   *maintenance.Archiver
 	Backups    *maintenance.Backups
 	Shutdown   *maintenance.Shutdown
+	Leases     *leases.Leases
 	Log        *slog.Logger
 
 	subscriptions []*nats.Subscription

@@ -55,7 +55,7 @@ func (c *Cells) imagesOf(claim events.Claim) (images []string) {
 		images = slices.Clone(c.WarmImages)
 	}
 	if s, held := c.holder(claim); held && s.Attempt.Ended == nil {
-		for _, container := range podspec.Containers(s.Pod) {
+		for _, container := range podspec.AllContainers(s.Pod) {
 			images = append(images, container.Image)
 		}
 	}

@@ -45,6 +45,8 @@ var routes = withResources(map[string]route{
 	commands.UpdatePod:  {need: operator, command: func(u *Users, c command) (pending, error) { return u.applyPods(c, u.updatePod) }},
 	commands.DeletePod:  {need: operator, command: decoding((*Users).deletePod)},
 	commands.DeletePods: {need: operator, command: decoding((*Users).deletePods)},
+	commands.DebugPod:   {need: operator, command: decoding((*Users).debugPod)},
+	commands.RenewLease: {need: operator, query: reading((*Users).renewLease)},
 	commands.GetPod:     {need: viewer, query: reading((*Users).getPod)},
 	commands.PodOutlook: {need: viewer, query: reading((*Users).podOutlook)},
 	commands.TopPods:    {need: viewer, query: reading((*Users).topPods)},

@@ -144,7 +144,7 @@ var crashPoints = []string{
 	"Append", "AskForSlot", "ClaimSlot", "Prepare", "Start", "Stop", "ReleaseSlot",
 	"NodeReadiness", "Evict", "Scrub", "TerminateMachine", "LaunchMachines", "Enroll", "FitMachine", "Update", "EraseValues",
 	"WriteOff", "Vacate", "CreateDaemonPod", "DeletePod", "Declare", "Reconcile", "EndPause", "TagMachine", "ListMachines", "AskSlotReport",
-	"FinishDeletion", "ChooseInputs", "PublishCache",
+	"FinishDeletion", "ChooseInputs", "PublishCache", "AwaitRenewal",
 }
 
 // deliver goes on when the controller has died: what has left it still arrives.
@@ -154,6 +154,8 @@ func (c *controller) deliver(request reactor.Request) {
 		request.Reply(protocol.ServeProvider(context.Background(), &c.cloud, request.Message))
 	case to == protocol.Files:
 		c.chooseInputs(request)
+	case to == protocol.Leases: // Each client is killed sooner or later.
+		c.after(request.Message.(protocol.AwaitRenewal).Within, func() { request.Reply(protocol.Renewal{Renewed: !c.oneIn(2)}, nil) })
 	case to == protocol.Registries:
 		request.Reply("", nil)
 	case slices.Contains(registry.Kinds, to.Kind):

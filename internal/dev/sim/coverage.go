@@ -76,7 +76,7 @@ var rareEvents = []string{
 	"SetDeletionFinished", "DownFinished", "UserAdded", "UserRemoved", "Archived", "Resumed",
 	"AttemptEnded Restored", "LaunchClosed Restored", "NodeAccounted", "NodeSetAside", "StrayScrubbed",
 	"PodWaiting WaitingForInput", "PodFinished InputUnavailable", "PodFinished ArtifactsNotSaved",
-	"ArtifactSaved", "ArtifactMissing", "CachePublished", "CacheNotSaved", "KeepEnded", "FilesRemoved",
+	"ArtifactSaved", "ArtifactMissing", "CachePublished", "CacheNotSaved", "KeepEnded", "FilesRemoved", "LeaseLapsed",
 }
 
 // rareRefusals are a message's type, and how its refusal ends.

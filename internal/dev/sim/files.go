@@ -32,6 +32,9 @@ func (w *world) addFiles(spec *podSpec) {
 	if w.random.IntN(3) == 0 {
 		spec.options["keep-on-failure"] = pick(w, "5s", "1m", "20m")
 	}
+	if w.random.IntN(6) == 0 {
+		spec.options["lease"] = "40s"
+	}
 	if spec.runFor > 0 {
 		spec.runFor = w.between(latency, time.Minute).Round(time.Millisecond)
 	}
@@ -56,6 +59,7 @@ func (w *world) scheduleFiles(within time.Duration) {
 		tree := events.Tree{Digest: w.newID("upload-")}
 		w.oracle.trees[tree.Digest] = true
 		debug := protocol.DebugPod{Key: events.PodKey(namespace, pick(w, "a", "b"))}
+		debug.OnHost = w.ownsHosts && w.oneIn(2)
 		debug.Container.Name = w.newID("debug-")
 		w.commandAfter(at, fileset.Store{Key: events.UploadKey(namespace, uploadName), UID: tree.Digest, UploadStored: events.UploadStored{Tree: tree}})
 		w.commandAfter(w.between(time.Second, within), debug)

@@ -12,6 +12,7 @@ import (
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/api/protocol"
+	"github.com/cellactor/cellactor/internal/kube/annotation"
 	"github.com/cellactor/cellactor/internal/kube/placement"
 )
 
@@ -72,6 +73,8 @@ func (w *world) unsettled() string {
 	cells, starved, cheapestHeld := w.cloud.existing(), 0, math.Inf(1)
 	for _, key := range w.oracle.pods.keys {
 		switch s := w.oracle.pods.latest[key].State; {
+		case s.Exists() && s.Pod.Annotations[annotation.LeaseKey] != "":
+			return fmt.Sprintf("%s has outlived its client", key)
 		case !s.Exists() || s.Stage() == commands.StageFinished && s.Owner == nil && w.config.Pod.KeepFinished == 0:
 		case w.serves(s):
 			if m := w.cloud.byID[s.Attempt.Claim.Node]; !m.IsHost() && !s.SharesNode() {

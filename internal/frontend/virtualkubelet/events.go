@@ -144,8 +144,9 @@ func severityOf(event events.Event) string {
 	troubled := false
 	switch e := event.(type) {
 	case events.PodCreated, events.PodUpdated, events.NodeChosen, events.Bound, events.StepCompleted, events.StatusReported,
-		events.ContactRestored, events.DeletionRequested, events.Unbound:
-	case events.DispatchFailed, events.ContactLost, events.EvictionRequested:
+		events.ContactRestored, events.DeletionRequested, events.Unbound,
+		events.InputsChosen, events.ArtifactSaved, events.CacheSaved, events.CellKept, events.KeepEnded:
+	case events.DispatchFailed, events.ContactLost, events.EvictionRequested, events.ArtifactMissing, events.CacheNotSaved:
 		troubled = true
 	case events.PodWaiting:
 		troubled = e.Reason != "WaitingForCell"

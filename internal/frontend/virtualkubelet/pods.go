@@ -46,6 +46,11 @@ func (s *session) look(ctx context.Context, name cache.ObjectName, yield func())
 			return err
 		}
 	}
+	if step.Debug != nil {
+		if step, err = s.debug(ctx, facts.Pod, step); err != nil {
+			return err
+		}
+	}
 	if step.Recheck > 0 {
 		s.podQueue.AddAfter(name, step.Recheck)
 	}
@@ -149,6 +154,16 @@ func (s *session) create(ctx context.Context, facts mirror.Facts, manifest *core
 	// The owner reference is the node's own addition, so a warning about it would only confuse the user.
 	ours := func(warning string) bool { return strings.HasPrefix(warning, "metadata.ownerReferences") }
 	return mirror.Step{Unheeded: slices.DeleteFunc(reply.Warnings, ours)}, err
+}
+
+// debug adds an ephemeral container, and gives the step that remains.
+func (s *session) debug(ctx context.Context, pod *corev1.Pod, step mirror.Step) (mirror.Step, error) {
+	reply, err := s.controller.DebugPod(ctx, *step.Debug)
+	if refusal, refused := errors.AsType[*commands.Error](err); refused && refusal.Code != commands.Unavailable {
+		return mirror.DebugRefused(pod, step, refusal), nil
+	}
+	step.Unheeded = append(step.Unheeded, reply.Warnings...)
+	return step, err
 }
 
 func (s *session) command(ctx context.Context, pod *corev1.Pod, step mirror.Step) (err error) {

@@ -57,7 +57,7 @@ func (inv *invariants) checkPod(v *verdict, commit events.Commit, event events.E
 		delete(inv.pods, commit.Key())
 	case events.PodWaiting:
 		v.require(!p.held && !p.finished, "the pod needs no cell")
-	case events.PodUpdated:
+	case events.PodUpdated, events.LeaseLapsed:
 	default:
 		inv.checkAttempt(v, p, event)
 	}

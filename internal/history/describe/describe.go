@@ -66,6 +66,8 @@ func ofPod(event events.Event) string {
 		return "Its node is ready again"
 	case events.DeletionRequested:
 		return fmt.Sprintf("Asked to stop within %ds and be deleted", e.GracePeriodSeconds)
+	case events.LeaseLapsed:
+		return "Its client stopped renewing its lease"
 	case events.EvictionRequested:
 		return because(fmt.Sprintf("Asked to stop within %ds and leave its node", e.GracePeriodSeconds), e.Message)
 	case events.PodFinished:

@@ -21,8 +21,11 @@ const (
 // LaunchTypeKey is the annotation whose value is a LaunchType.
 const LaunchTypeKey = prefix + launchType
 
-// KeepOnFailureKey is the annotation that sets Settings.KeepOnFailure.
-const KeepOnFailureKey = prefix + keepOnFailure
+// The annotations that set Settings.KeepOnFailure and Settings.Lease.
+const (
+	KeepOnFailureKey = prefix + keepOnFailure
+	LeaseKey         = prefix + lease
+)
 
 // A LaunchType is how a cloud machine is bought.
 type LaunchType string
@@ -53,6 +56,8 @@ type Settings struct {
 	HealthyTimeoutSeconds *int64
 	// KeepOnFailure is how long the pod keeps its cell after it has failed.
 	KeepOnFailure time.Duration
+	// Lease is how long the pod outlives its client's last renewal.
+	Lease time.Duration
 }
 
 // Parse reads a pod's annotations. It passes over those of other prefixes.

@@ -20,6 +20,7 @@ const (
 	retryOnInterruption = "retry-on-interruption"
 	keepOnFailure       = "keep-on-failure"
 	artifacts           = "artifacts"
+	lease               = "lease"
 )
 
 // MaxVolumeGiB is the largest disk that can be bought.
@@ -28,7 +29,7 @@ const MaxVolumeGiB = 64 << 10
 const (
 	maxRetries        = 1000
 	maxTimeoutSeconds = 365 * 24 * 60 * 60
-	maxKeep           = 24 * time.Hour
+	maxDuration       = 24 * time.Hour
 )
 
 type option struct {
@@ -42,7 +43,8 @@ var options = map[string]option{
 	instanceType:                  {parse: parseInstanceType},
 	retryOnInterruption:           {parse: parseRetries, cloudOnly: true, aboutPod: true},
 	"healthcheck-healthy-timeout": {parse: parseHealthyTimeout},
-	keepOnFailure:                 {parse: parseKeep, aboutPod: true},
+	keepOnFailure:                 {parse: func(s *Settings, v string) error { return parseDuration(&s.KeepOnFailure, v) }, aboutPod: true},
+	lease:                         {parse: func(s *Settings, v string) error { return parseDuration(&s.Lease, v) }, aboutPod: true},
 	// The manifest's validation checks the paths, since they name containers.
 	artifacts:          {parse: func(*Settings, string) error { return nil }, aboutPod: true},
 	launchType:         {parse: parseLaunchType, cloudOnly: true},
@@ -92,12 +94,12 @@ func parseHealthyTimeout(s *Settings, value string) error {
 	return nil
 }
 
-func parseKeep(s *Settings, value string) error {
-	keep, err := time.ParseDuration(value)
-	if err != nil || keep < time.Second || keep > maxKeep {
+func parseDuration(setting *time.Duration, value string) error {
+	length, err := time.ParseDuration(value)
+	if err != nil || length < time.Second || length > maxDuration {
 		return errors.New("must be a time from 1s to 24h, such as 30m")
 	}
-	s.KeepOnFailure = keep
+	*setting = length
 	return nil
 }
 

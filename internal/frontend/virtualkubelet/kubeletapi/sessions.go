@@ -105,7 +105,7 @@ func (s *session) AttachContainer(
 	_ context.Context, _, _, container string, stdin io.Reader, stdout, stderr io.WriteCloser, _ bool, sizes <-chan remotecommand.TerminalSize,
 ) error {
 	streams := s.streams(stdin, stdout, stderr, sizes)
-	takesInput := slices.ContainsFunc(podspec.Containers(s.pod), func(c corev1.Container) bool { return c.Name == container && c.Stdin })
+	takesInput := slices.ContainsFunc(podspec.AllContainers(s.pod), func(c corev1.Container) bool { return c.Name == container && c.Stdin })
 	if streams.Stdin != nil && !takesInput {
 		streams.Stdin = nil
 		go func() { _, _ = io.Copy(io.Discard, stdin) }() // It ends with the connection.

@@ -78,6 +78,8 @@ type Step struct {
 	// Delete, Update and Create are for the controller. A refusal of Create goes to Refused.
 	Delete         *commands.Delete
 	Update, Create *corev1.Pod
+	// Debug is for the controller too, and its refusal goes to DebugRefused.
+	Debug *commands.Debug
 	// Status must be written only to the version of the pod that was in the Facts.
 	// Told and Warning are for the pod's events.
 	Status  *corev1.PodStatus
@@ -249,6 +251,9 @@ func (o Owner) follow(f Facts) (step Step) {
 		if f.Obstacle != "" {
 			step.Unheeded = append(step.Unheeded, f.Obstacle)
 		}
+	}
+	if step.Delete == nil && pod.DeletionTimestamp == nil {
+		step.Debug = o.debug(pod, mirrorPod)
 	}
 	return step
 }

@@ -115,7 +115,7 @@ func update(pod, mirrorPod *corev1.Pod) *corev1.Pod {
 		},
 		Spec: mirrorPod.Spec,
 	}
-	current.Spec.NodeName = ""
+	current.Spec.NodeName, current.Spec.EphemeralContainers = "", nil
 
 	next := current.DeepCopy()
 	next.Labels = pod.Labels

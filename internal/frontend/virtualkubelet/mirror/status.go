@@ -90,7 +90,7 @@ func (f Facts) write(own corev1.PodStatus, m mark) Step {
 	status.HostIP, status.HostIPs, status.PodIP, status.PodIPs = own.HostIP, own.HostIPs, own.PodIP, own.PodIPs
 	status.InitContainerStatuses, status.ContainerStatuses = own.InitContainerStatuses, own.ContainerStatuses
 	keepEnded(pod, status)
-	status.EphemeralContainerStatuses = refuseEphemeral(pod)
+	status.EphemeralContainerStatuses = f.ephemeralStatuses(own)
 	if podspec.Condition(own, kubelet.LoopbackOnly).Status == "" { // The pod may have moved to a cell that has a network.
 		status.Conditions = slices.DeleteFunc(status.Conditions, func(c corev1.PodCondition) bool { return c.Type == kubelet.LoopbackOnly })
 	}
@@ -120,16 +120,6 @@ func keepEnded(pod *corev1.Pod, status *corev1.PodStatus) {
 			*now[i] = *old
 		}
 	}
-}
-
-func refuseEphemeral(pod *corev1.Pod) (statuses []corev1.ContainerStatus) {
-	for _, c := range pod.Spec.EphemeralContainers {
-		state := corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{
-			Reason: ReasonRefused, Message: "containers cannot be added to a pod on a cell; use kubectl exec",
-		}}
-		statuses = append(statuses, corev1.ContainerStatus{Name: c.Name, Image: c.Image, State: state})
-	}
-	return statuses
 }
 
 // conditionsOf gives the conditions that a kubelet owns. The first four are there whether or not a cell has reported them yet.
