@@ -80,6 +80,7 @@ func (a *agent) openLedger() {
 		a.report(a.held[slot])
 	}
 	clear(a.held)
+	a.finishScrubs()
 }
 
 func (a *agent) report(change StatusChanged) {

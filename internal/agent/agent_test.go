@@ -31,14 +31,17 @@ type rig struct {
 
 	mu      sync.Mutex
 	stopped []string
+	removed []events.Claim
 }
 
-func newRig(t *testing.T) *rig {
+func newRig(t *testing.T) *rig { return newRigOn(t, &agent.Memory{}) }
+
+func newRigOn(t *testing.T, disk agent.Disk) *rig {
 	r := &rig{T: t, reports: make(chan protocol.Report, 8)}
 	r.system = actors.New(actors.Config{
 		Kinds: []events.Kind{protocol.KindAgent}, Outside: r.carry, Log: slog.New(slog.DiscardHandler),
 		New: func(_ reactor.Address, env reactor.Env) reactor.Reactor {
-			return agent.New(env, agent.Config{Node: "box", Heartbeat: time.Hour, Runtime: r, Disk: &agent.Memory{}, MayBeCopied: true})
+			return agent.New(env, agent.Config{Node: "box", Heartbeat: time.Hour, Runtime: r, Disk: disk, MayBeCopied: true})
 		},
 	})
 	t.Cleanup(r.system.Stop)
@@ -63,7 +66,10 @@ func (*rig) Has(events.Claim) bool                            { return true }
 func (*rig) Prepare(context.Context, workload.Workload) error { return nil }
 func (*rig) Start(context.Context, workload.Workload) error   { return nil }
 
-func (*rig) Remove(ctx context.Context, claim events.Claim) error {
+func (r *rig) Remove(ctx context.Context, claim events.Claim) error {
+	r.mu.Lock()
+	r.removed = append(r.removed, claim)
+	r.mu.Unlock()
 	if claim.Slot == "stuck" {
 		<-ctx.Done()
 	}
@@ -139,5 +145,19 @@ func TestANeverPodStartsOnlyWhereItWasPrepared(t *testing.T) {
 	}
 	if _, err := clone.system.Ask(t.Context(), job, reactor.Origin{})(); err == nil || fault.ClassOf(err) != fault.Cell {
 		t.Errorf("the copy answers the repeated start with %v", err)
+	}
+}
+
+func TestARestartedAgentFinishesAScrubUnasked(t *testing.T) {
+	disk, claim := &agent.Memory{}, claimOn(protocol.WorkloadSlot)
+	first := newRigOn(t, disk)
+	first.order(protocol.Scrub{Claim: claim})
+
+	second := newRigOn(t, disk) // Its runtime still has the pod.
+	second.order(protocol.Inspect{Claim: claim})
+	second.mu.Lock()
+	defer second.mu.Unlock()
+	if !slices.Equal(second.removed, []events.Claim{claim}) {
+		t.Errorf("it has removed %v", second.removed)
 	}
 }

@@ -47,6 +47,8 @@ type Slot struct {
 	HasArtifacts bool `json:"hasArtifacts,omitempty"`
 	// Stopped says that the stop came first, so the start must not happen.
 	Stopped bool `json:"stopped,omitempty"`
+	// Scrubbed is the claim whose pod was removed last, which a crash may have cut short.
+	Scrubbed events.Claim `json:"scrubbed,omitzero"`
 }
 
 func (l Ledger) with(name string, slot Slot) Ledger {

@@ -3,6 +3,8 @@ package agent
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -100,7 +102,7 @@ func (a *agent) stop(order protocol.Stop) error {
 func (a *agent) scrub(claim events.Claim, done func(error)) {
 	// A repeat of the last scrub is obeyed, since that may have been cut short.
 	if slot := a.ledger.Slots[claim.Slot]; claim.Epoch >= slot.MinEpoch {
-		if err := a.record(claim.Slot, Slot{MinEpoch: claim.Epoch + 1}); err != nil {
+		if err := a.record(claim.Slot, Slot{MinEpoch: claim.Epoch + 1, Scrubbed: claim}); err != nil {
 			done(err)
 			return
 		}
@@ -110,6 +112,15 @@ func (a *agent) scrub(claim events.Claim, done func(error)) {
 	}
 	a.outbox.giveUp(claim)
 	a.callRuntime(func(ctx context.Context, r workload.Runtime) error { return r.Remove(ctx, claim) }, done)
+}
+
+// finishScrubs does not wait to be asked again, since a log that was restored meanwhile no longer knows the claims.
+func (a *agent) finishScrubs() {
+	for _, name := range slices.Sorted(maps.Keys(a.ledger.Slots)) {
+		if claim := a.ledger.Slots[name].Scrubbed; claim != (events.Claim{}) && a.Runtime.Has(claim) {
+			a.Receive(reactor.Request{Message: protocol.Scrub{Claim: claim}, Reply: reactor.NoReply})
+		}
+	}
 }
 
 func (a *agent) record(name string, slot Slot) error {

@@ -105,12 +105,12 @@ func (c *container) store(phase corev1.PodPhase) (results workload.Results) {
 	}
 	for _, volume := range podspec.FileVolumes(c.Pod) {
 		switch {
-		case volume.Cache == "" || phase != corev1.PodSucceeded:
+		case volume.Cache == "" || phase != corev1.PodSucceeded || c.cutShort:
 		case m.strikes(saveFails):
 			results.CachesNotSaved = append(results.CachesNotSaved, events.CacheNotSaved{Volume: volume.Name, Message: "the store is full"})
 		default:
 			tree := put()
-			m.oracle.generations[tree.Digest] = generation{key: volume.Cache, good: !c.cutShort}
+			m.oracle.generations[tree.Digest] = generation{key: volume.Cache, uid: c.Claim.UID}
 			results.CachesSaved = append(results.CachesSaved, events.CacheSaved{Volume: volume.Name, Tree: tree})
 		}
 	}

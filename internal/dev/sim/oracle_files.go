@@ -15,11 +15,7 @@ import (
 )
 
 // A generation is what the oracle knows of a cache volume that a node has stored.
-type generation struct {
-	key string
-	// good says that its container ran to its own end.
-	good bool
-}
+type generation struct{ key, uid string }
 
 // An account counts the artifacts of one attempt that the log has a result for.
 type account struct{ saved, missing int }
@@ -88,7 +84,7 @@ func (o *oracle) cacheCommitted(commit events.Commit) {
 		if published, is := event.(events.CachePublished); is {
 			made := o.generations[published.Tree.Digest]
 			o.require(made.key == commit.Name, "the cache %s gets a generation that was made for another key", commit.Name)
-			o.require(made.good, "the cache %s gets a generation from a pod that did not run to its end", commit.Name)
+			o.require(o.finalPhases[made.uid] == corev1.PodSucceeded, "the cache %s gets a generation from a pod that did not succeed", commit.Name)
 			o.require(published.Order > o.published[commit.Name], "the cache %s goes back to an earlier generation", commit.Name)
 			o.published[commit.Name] = published.Order
 		}
