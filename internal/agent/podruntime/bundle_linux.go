@@ -40,7 +40,7 @@ type bundle struct {
 // for which it has to wait. ctx ends if the pod is stopped or the image changed.
 func (c *container) makeBundle(ctx context.Context, spec corev1.Container, name string) (b *bundle, reason string, err error) {
 	p := c.pod
-	facts, err := p.awaitFacts(ctx, c.references())
+	facts, err := p.awaitFacts(ctx)
 	if err != nil {
 		return nil, kubelet.DefaultWait(p.Pod), err
 	}

@@ -34,16 +34,12 @@ type dependencies struct {
 	pause      *runc.Pause
 	gpus       map[string]gpu.Share
 	references []events.Key
-	// following lasts until stop.
-	following context.Context
-	stop      context.CancelFunc
-	followers sync.WaitGroup
+	stop       context.CancelFunc
+	followers  sync.WaitGroup
 
 	// mu is held while the facts are written to the volumes, so that the latest win.
 	mu    sync.Mutex
 	facts kubelet.Facts
-	// followed also has the references that ephemeral containers have brought.
-	followed []events.Key
 }
 
 // makeSandbox makes what the pod's containers share. If it fails, it leaves nothing.
@@ -88,8 +84,9 @@ func (p *pod) makeSandbox(ctx context.Context) (_ *sandbox.Sandbox, err error) {
 	}
 	// Volumes follow their sources through the grace period too.
 	ctx, s.stop = context.WithCancel(context.Background())
-	s.following = ctx
-	p.follow(s.references)
+	for _, key := range s.references {
+		s.followers.Go(func() { p.followValues(ctx, key) })
+	}
 	s.followers.Go(func() { p.followUpdates(ctx) })
 	if limit := p.storageLimit(); box.HasSizeLimits() || !limit.IsZero() {
 		s.followers.Go(p.watchDiskUsage)
@@ -126,19 +123,6 @@ func Capacity(dir string) (corev1.ResourceList, error) {
 		corev1.ResourceMemory:           *resource.NewQuantity(int64(system.Totalram)*int64(system.Unit), resource.BinarySI),
 		corev1.ResourceEphemeralStorage: *resource.NewQuantity(int64(disk.Blocks)*disk.Bsize, resource.BinarySI),
 	}, nil
-}
-
-// follow keeps the facts up to date with Secrets and ConfigMaps.
-func (p *pod) follow(keys []events.Key) {
-	s := &p.dependencies
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, key := range keys {
-		if !slices.Contains(s.followed, key) {
-			s.followed = append(s.followed, key)
-			s.followers.Go(func() { p.followValues(s.following, key) })
-		}
-	}
 }
 
 func (p *pod) followValues(ctx context.Context, key events.Key) {
@@ -196,13 +180,10 @@ func (p *pod) refreshVolumes() (kubelet.Facts, error) {
 }
 
 // awaitFacts is refreshVolumes, once it is known which Secrets and ConfigMaps exist.
-func (p *pod) awaitFacts(ctx context.Context, keys []events.Key) (facts kubelet.Facts, unfit error) {
+func (p *pod) awaitFacts(ctx context.Context) (facts kubelet.Facts, unfit error) {
 	err := p.unblocked.Until(ctx, func() bool {
 		facts, unfit = p.refreshVolumes()
-		return !slices.ContainsFunc(keys, func(key events.Key) bool {
-			_, known := facts.Values[key]
-			return !known
-		})
+		return len(facts.Values) == len(p.dependencies.references)
 	})
 	return facts, cmp.Or(err, unfit)
 }

@@ -9,10 +9,8 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/agent/podruntime/rootfs"
 	"github.com/cellactor/cellactor/internal/kube/kubelet"
-	"github.com/cellactor/cellactor/internal/kube/podspec"
 )
 
 // targetPath is where an ephemeral container finds its target's files.
@@ -41,7 +39,6 @@ func (p *pod) startEphemerals() {
 
 // runOnce is supervise for an ephemeral container.
 func (c *container) runOnce(spec corev1.Container) {
-	c.pod.follow(c.references())
 	r := c.awaitRun(c.pod.visitable, spec)
 	if r == nil {
 		c.update(func() { c.state = c.state.Abandon() })
@@ -50,17 +47,6 @@ func (c *container) runOnce(spec corev1.Container) {
 	ended, _ := r.execute(c.pod.visitable)
 	c.update(func() { c.state, c.outputEnd = ended, c.spool.End() })
 	r.vacate()
-}
-
-// references are the Secrets and ConfigMaps that the container waits to hear of.
-func (c *container) references() []events.Key {
-	if !c.ephemeral {
-		return c.pod.dependencies.references
-	}
-	// With it among the pod's own containers, its references count too.
-	pod := *c.pod.latest.Load().Pod
-	pod.Spec.Containers = podspec.AllContainers(&pod)
-	return podspec.References(&pod)
 }
 
 // A target is what an ephemeral container has of another. nil stands for none.

@@ -249,7 +249,8 @@ func TestRemoveEndsASave(t *testing.T) {
 func TestAContainerThatWaitsToRestartHasItsLastRunSaved(t *testing.T) {
 	t.Parallel()
 	b := newStage(t).bench
-	spec := b.define(corev1.RestartPolicyAlways, b.script("main", "echo >> /work/runs; wc -l < /work/runs > /a; rm /src/*; exit 1", mountAt("src")))
+	spec := b.define(corev1.RestartPolicyAlways,
+		b.script("main", "echo >> /work/runs; wc -l < /work/runs > /a; rm /src/*; exit 1", mountAt("src")))
 	spec.InitContainers = []corev1.Container{b.script("init", "echo early > /src/f", mountAt("src"))}
 	b.give("src", podspec.UploadAttribute)
 	b.saves("/a init:/src/f")
@@ -260,5 +261,22 @@ func TestAContainerThatWaitsToRestartHasItsLastRunSaved(t *testing.T) {
 	b.wantResults(map[string]string{"/a": "a=2", "/src/f": "src/f=early"})
 	if b.notes.EndedFirst {
 		t.Error("the stop does not pass for the cause of the end")
+	}
+}
+
+func TestASwappedPathNeverLeadsToTheNode(t *testing.T) {
+	b := newFilesBench(t)
+	outside := t.TempDir()
+	testbed.Must(t, os.WriteFile(filepath.Join(outside, "f"), []byte("private"), 0o600))
+	b.run(corev1.RestartPolicyNever, b.script("main", "cd /work; mkdir real; echo own > real/f; ln -s '"+outside+"' far; "+
+		"ln -s '../../../../../../../../../../../.."+outside+"' near; echo up; "+
+		"while true; do for p in real far near; do mv $p d; mv d $p; done; done"))
+	b.awaitPrinted("main", "up")
+	for own, tries := 0, 0; own < 5 || tries < 100; tries++ {
+		got := b.copyOut("/work/d") + b.copyOut("/work/d/f") + b.copyOut("/work")
+		if strings.Contains(got, "private") {
+			t.Fatalf("the copy has %q", got)
+		}
+		own += strings.Count(got, "f=own")
 	}
 }

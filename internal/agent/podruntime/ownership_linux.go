@@ -42,7 +42,8 @@ func inPart(m corev1.VolumeMount) bool { return m.SubPath != "" || m.SubPathExpr
 
 func (p *pod) mayWrite(c corev1.Container, volume string) bool {
 	isReadOnly := func(v corev1.Volume) bool { return v.Name == volume && v.CSI != nil && podspec.IsTrue(v.CSI.ReadOnly) }
-	return !slices.ContainsFunc(p.Pod.Spec.Volumes, isReadOnly) && mountsVolume(c, volume, func(m corev1.VolumeMount) bool { return !m.ReadOnly })
+	writably := func(m corev1.VolumeMount) bool { return !m.ReadOnly }
+	return !slices.ContainsFunc(p.Pod.Spec.Volumes, isReadOnly) && mountsVolume(c, volume, writably)
 }
 
 // takeInputs follows the making of the container's view, which may have added directories for its subPaths.

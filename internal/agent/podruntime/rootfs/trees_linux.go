@@ -89,9 +89,10 @@ func mayHoldMatch(pattern, dir string) bool {
 			return true
 		}
 		// A part is no pattern by itself if it opens braces that hold a slash.
-		if matches, err := doublestar.Match(parts[i], name); err != nil || !doublestar.ValidatePattern(parts[i]) {
+		if !doublestar.ValidatePattern(parts[i]) {
 			return true
-		} else if !matches || i == len(parts)-1 {
+		}
+		if !doublestar.MatchUnvalidated(parts[i], name) || i == len(parts)-1 {
 			return false
 		}
 	}

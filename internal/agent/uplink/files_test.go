@@ -1,0 +1,48 @@
+package uplink
+
+import (
+	"log/slog"
+	"testing"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/api/agentrpc"
+	"github.com/cellactor/cellactor/internal/api/files"
+	"github.com/cellactor/cellactor/internal/control/natsserver/natstest"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
+)
+
+func TestARequestForFilesIsRepeatedOnlyWhileTheStoreIsUnavailable(t *testing.T) {
+	conn := natstest.Start(t, t.TempDir()).Conn
+	codes := make(chan commands.Code, 3)
+	for _, code := range []commands.Code{commands.Unavailable, commands.Unavailable, commands.Forbidden} {
+		codes <- code
+	}
+	_, err := conn.Subscribe(agentrpc.FilesSubject("cell"), func(msg *nats.Msg) {
+		_ = msg.Respond(files.Response{Error: commands.Refuse(<-codes, "no")}.Encode())
+	})
+	testbed.Must(t, err)
+	u := New(conn, slog.Default())
+	defer u.Close()
+	_, err = u.Files(t.Context(), events.Claim{Node: "cell"}, files.Request{Op: files.Put, Data: make([]byte, bulkBytes)})
+	if commands.CodeOf(err) != commands.Forbidden {
+		t.Errorf("got %v, with %d answers left", err, len(codes))
+	}
+}
+
+func TestALinkThatIsNotKnownToBeFastCarriesOneLargeRequestAtATime(t *testing.T) {
+	throttle := newThrottle()
+	done, err := throttle.admit(t.Context(), files.Request{Op: files.Get, Blobs: []files.Blob{{Size: files.MaxBlob}}})
+	testbed.Must(t, err)
+	if throttle.room.TryAcquire(1) {
+		t.Error("there is room for a second")
+	}
+	_, err = throttle.admit(t.Context(), files.Request{Op: files.Offer, Blobs: []files.Blob{{Size: files.MaxBlob}}})
+	testbed.Must(t, err)
+	done(false)
+	if !throttle.room.TryAcquire(bulkAtOnce) {
+		t.Error("the room was not given back")
+	}
+}
