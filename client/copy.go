@@ -70,24 +70,24 @@ func (c *Client) CopyFrom(ctx context.Context, pod commands.Get, container, remo
 	defer dir.Close()
 	ctx, cancel := context.WithCancel(ctx)
 	archive, feed := io.Pipe()
-	var reader sync.WaitGroup
-	defer reader.Wait()
-	defer archive.Close()
-	defer cancel()
-	reader.Go(func() {
+	ended := make(chan error, 1)
+	go func() {
 		streams := Streams{Stdout: &countedWriter{Writer: feed, onProgress: options.OnProgress}}
 		_, err := c.runSession(ctx, pod, streams, session.Spec{Kind: events.SessionCopyOut, Container: container, Path: remote})
 		feed.CloseWithError(err)
-	})
+		ended <- err
+	}()
 	destination := session.Destination{Dir: dir, Name: name, WantsDir: session.WantsDir(filepath.ToSlash(local))}
-	if err := destination.Unpack(session.ReadArchive(archive), session.ArchiveName(remote)); err != nil {
-		if refusal, is := errors.AsType[*commands.Error](err); is {
-			return refusal
-		}
-		return err
+	err = destination.Unpack(session.ReadArchive(archive), session.ArchiveName(remote))
+	if err == nil {
+		// The cell has the last word on whether the archive is whole.
+		_, err = io.Copy(io.Discard, io.LimitReader(archive, session.MaxData))
 	}
-	// The cell has the last word on whether the archive is whole.
-	_, err = io.Copy(io.Discard, io.LimitReader(archive, session.MaxData))
+	cancel()
+	archive.Close()
+	if cause := <-ended; errors.Is(err, cause) {
+		return cause // That it was met while reading an archive says nothing.
+	}
 	return err
 }
 

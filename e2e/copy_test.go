@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/cellactor/cellactor/client"
 	"github.com/cellactor/cellactor/internal/dev/testbed"
 	"github.com/cellactor/cellactor/internal/system/locate"
@@ -17,6 +19,7 @@ import (
 
 func TestTheClientCopiesFilesAndBoundsAnExec(t *testing.T) {
 	onSite(t, func(s *site) {
+		s.becomePlainUser()
 		s.up()
 		pod := s.startService("box")
 		config, err := locate.InDataDir(string(s.data))
@@ -54,5 +57,19 @@ func TestTheClientCopiesFilesAndBoundsAnExec(t *testing.T) {
 		_, err = conn.ExecWith(ctx, target, container, []string{"sh", "-c", "echo $A $PWD; sleep 1000"}, client.Streams{Stdout: &printed}, options)
 		equal(s, "the exec timed out", errors.Is(err, client.ErrExecTimeout), true)
 		equal(s, "its output", printed.String(), "set /in\n")
+
+		failing := s.script("job", corev1.RestartPolicyNever, "mkdir /out", "echo result > /out/a", "exit 3")
+		failing.Annotations = map[string]string{"cellactor/artifacts": "/out", "cellactor/keep-on-failure": "10m"}
+		s.apply(failing)
+		kept := client.TargetOf(s.awaitPhase("job", corev1.PodFailed))
+		results, err := conn.PodFiles(ctx, kept)
+		testbed.Must(s, err)
+		if len(results.Saved) != 1 || results.Saved[0].Tree.Size != int64(len("result\n")) {
+			s.Errorf("the pod's files are %+v", results)
+		}
+		testbed.Must(s, conn.CopyFrom(ctx, kept, container, "/out/a", local+"/kept", client.CopyOptions{}))
+		got, err := os.ReadFile(local + "/kept")
+		testbed.Must(s, err)
+		equal(s, "the kept pod's file", string(got), "result\n")
 	})
 }
