@@ -19,7 +19,7 @@ import (
 // maxFileTry bounds one request to the file store. A blob on a slow line takes longer than a command.
 const maxFileTry = 2 * time.Minute
 
-var errNoFilesSubject = commands.Refuse(commands.Conflict, "the controller answers, but the NATS servers do not pass on cell.files.>; "+
+var errNoFilesSubject = commands.Refuse(commands.Conflict, "the NATS servers do not pass on cell.files.>; "+
 	"their configuration is from an earlier release, and docs/operations.md says under Upgrades what to add")
 
 // A FileEntry is a file, a directory or a symbolic link of a stored tree.
@@ -45,7 +45,9 @@ func (c *Client) askFiles(ctx context.Context, subject string, body []byte) (res
 		switch {
 		case err == nil:
 			response, err = files.DecodeResponse(reply.Data)
-		case c.isUnrouted(err) && c.controllerAnswers(ctx):
+		case c.mayNotSendFiles():
+			return errNoFilesSubject
+		case errors.Is(err, nats.ErrNoResponders) && c.controllerAnswers(ctx):
 			// The first time, the controller may have started between the two requests.
 			unheard++
 			if unheard > 1 {
@@ -59,10 +61,9 @@ func (c *Client) askFiles(ctx context.Context, subject string, body []byte) (res
 	return response, err
 }
 
-func (c *Client) isUnrouted(err error) bool {
+func (c *Client) mayNotSendFiles() bool {
 	last := c.conn.LastError()
-	return errors.Is(err, nats.ErrNoResponders) ||
-		errors.Is(last, nats.ErrPermissionViolation) && strings.Contains(last.Error(), commands.FilesPrefix)
+	return errors.Is(last, nats.ErrPermissionViolation) && strings.Contains(last.Error(), commands.FilesPrefix)
 }
 
 // controllerAnswers takes a refusal for an answer too.

@@ -75,7 +75,7 @@ func (c *Controller) startEmbedded() error {
 		return err
 	}
 	c.bus, err = natsserver.Start(natsserver.Options{
-		Listen: c.listenAddress(), TLS: c.trust.server, StoreDir: c.Dir.Store(), AdminKey: c.adminKey, Log: c.Log,
+		Listen: c.listenAddress(), TLS: c.trust.server, StoreDir: c.Dir.Store(), AdminKey: c.adminKey, UserAccounts: c.UserAccounts, Log: c.Log,
 	})
 	return err
 }

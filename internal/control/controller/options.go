@@ -39,6 +39,8 @@ type Options struct {
 	// the last one's configuration. It buys no cell, drops no output, and needs no
 	// key for the secrets.
 	OnlyDown bool
+	// UserAccounts is as in natsserver.Options.
+	UserAccounts int
 	// OpenBucket is needed for files.s3. It comes from the main program, so that nothing else depends on AWS.
 	OpenBucket func(ctx context.Context, settings config.S3, clusterID string) (filestore.Bucket, error)
 	Log        *slog.Logger

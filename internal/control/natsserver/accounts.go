@@ -42,7 +42,9 @@ var userSubjects = []string{
 func accountOf(number int) string { return fmt.Sprint("USER", number) }
 
 // Accounts gives that part of a server's configuration.
-func (k Keys) Accounts() (string, error) {
+func (k Keys) Accounts() (string, error) { return k.accountsFor(access.MaxUsers) }
+
+func (k Keys) accountsFor(users int) (string, error) {
 	names := struct {
 		Controller, Issuer, System, Admin string
 		Publish                           []string
@@ -54,7 +56,7 @@ func (k Keys) Accounts() (string, error) {
 	if k.System != nil {
 		names.System, errs[2] = k.System.PublicKey()
 	}
-	for i := range access.MaxUsers {
+	for i := range users {
 		names.Accounts = append(names.Accounts, i+1)
 	}
 	var text strings.Builder

@@ -1,6 +1,7 @@
 package natsserver
 
 import (
+	"cmp"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nkeys"
 
+	"github.com/cellactor/cellactor/internal/api/auth/access"
 	"github.com/cellactor/cellactor/internal/system/disk"
 )
 
@@ -38,7 +40,9 @@ type Options struct {
 	Unsynced bool
 	// AdminKey is a public nkey.
 	AdminKey string
-	Log      *slog.Logger
+	// UserAccounts is 0 for all. A test with few users starts much sooner with fewer.
+	UserAccounts int
+	Log          *slog.Logger
 }
 
 type embedded struct {
@@ -55,7 +59,7 @@ func Start(options Options) (*Bus, error) {
 	if err != nil {
 		return nil, err
 	}
-	keys, settings, err := embeddedAccounts(options.AdminKey)
+	keys, settings, err := embeddedAccounts(options.AdminKey, cmp.Or(options.UserAccounts, access.MaxUsers))
 	if err != nil {
 		return nil, fmt.Errorf("configure NATS: %w", err)
 	}
@@ -90,7 +94,7 @@ func Start(options Options) (*Bus, error) {
 }
 
 // embeddedAccounts makes the controller's keys, which never leave this process and so are not stored.
-func embeddedAccounts(admin string) (keys Keys, settings *server.Options, err error) {
+func embeddedAccounts(admin string, users int) (keys Keys, settings *server.Options, err error) {
 	var errs [2]error
 	keys.Controller, errs[0] = nkeys.CreateUser()
 	keys.Issuer, errs[1] = nkeys.CreateAccount()
@@ -98,7 +102,7 @@ func embeddedAccounts(admin string) (keys Keys, settings *server.Options, err er
 	if err != nil {
 		return keys, nil, err
 	}
-	text, err := keys.Accounts()
+	text, err := keys.accountsFor(users)
 	if err != nil {
 		return keys, nil, err
 	}

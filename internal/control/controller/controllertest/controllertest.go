@@ -16,12 +16,15 @@ import (
 	"github.com/cellactor/cellactor/internal/system/datadir"
 )
 
+// userAccounts is how many users a test can add, unless it sets Options.UserAccounts.
+const userAccounts = 16
+
 // Options are those of a controller on a free port, with a directory of its own. A restart loses its cells.
 func Options(t testing.TB) controller.Options {
 	options := controller.Options{
 		Dir: datadir.Dir(t.TempDir()), Listen: "127.0.0.1:0", Config: config.Default(), Log: slog.New(slog.DiscardHandler),
 	}
-	options.Config.Provider = fake.Name
+	options.Config.Provider, options.UserAccounts = fake.Name, userAccounts
 	WrapProvider(&options, func(p provider.Provider) provider.Provider { return p })
 	return options
 }
