@@ -3,25 +3,32 @@ package controller_test
 import (
 	"fmt"
 	"io"
+	"os"
+	"os/exec"
 	"runtime/debug"
 	"runtime/metrics"
-	"sync/atomic"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/cellactor/cellactor/client"
 	"github.com/cellactor/cellactor/internal/api/files"
 	"github.com/cellactor/cellactor/internal/control/controller/controllertest"
 	"github.com/cellactor/cellactor/internal/dev/testbed"
 	"github.com/cellactor/cellactor/internal/system/filetree"
 )
 
-// memoryInUse is what the process has from the system, for the client and the server too.
+// benchClientVar makes the test binary the benchmark's client, whose memory must not count. It has a URL and the path of a key.
+const benchClientVar = "CELLACTOR_BENCH_FILES_CLIENT"
+
+// memoryInUse is what the process has from the system.
 func memoryInUse() int64 {
 	samples := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}
 	metrics.Read(samples)
 	return int64(samples[0].Value.Uint64() - samples[1].Value.Uint64())
 }
 
+// BenchmarkFiles is meant for -benchtime 1x.
 func BenchmarkFiles(b *testing.B) {
 	small := make([]filetree.Entry, 20_000)
 	for i := range small {
@@ -29,23 +36,43 @@ func BenchmarkFiles(b *testing.B) {
 	}
 	for name, source := range map[string]filetree.Source{"2GiB": oneFile("large", 2<<30), "20000x4KiB": entries(small...)} {
 		b.Run(name, func(b *testing.B) {
-			r := &rig{TB: b, options: setup{Options: controllertest.Options(b)}}
-			r.up()
-			debug.FreeOSMemory()
-			before := memoryInUse()
-			var peak atomic.Int64
-			store := r.client.FileStore("default")
-			store.OnProgress = func(int64, int64) { peak.Store(max(peak.Load(), memoryInUse())) }
-			for b.Loop() {
-				began := time.Now()
-				tree := r.save(store, files.Uploads, source)
-				b.ReportMetric(float64(tree.Size)/1e6/time.Since(began).Seconds(), "MB/s-up")
-				b.ReportMetric(float64(peak.Load()-before)/(1<<20), "MiB-grown-up")
-				began = time.Now()
-				testbed.Must(b, store.Open(b.Context(), tree)(func(filetree.Entry, io.Reader) error { return nil }))
-				b.ReportMetric(float64(tree.Size)/1e6/time.Since(began).Seconds(), "MB/s-down")
+			if url, key, isClient := strings.Cut(os.Getenv(benchClientVar), " "); isClient {
+				moveFiles(b, client.Config{URL: url, SeedFile: key}, source)
+			} else {
+				serveFiles(b)
 			}
-			b.ReportMetric(float64(peak.Load()-before)/(1<<20), "MiB-grown")
 		})
+	}
+}
+
+func moveFiles(b *testing.B, config client.Config, source filetree.Source) {
+	c, err := client.Connect(config)
+	testbed.Must(b, err)
+	defer c.Close()
+	store, began := c.FileStore("default"), time.Now()
+	tree, err := store.Save(b.Context(), files.Uploads, source)
+	testbed.Must(b, err)
+	b.ReportMetric(float64(tree.Size)/1e6/time.Since(began).Seconds(), "MB/s-up")
+	began = time.Now()
+	testbed.Must(b, store.Open(b.Context(), tree)(func(filetree.Entry, io.Reader) error { return nil }))
+	b.ReportMetric(float64(tree.Size)/1e6/time.Since(began).Seconds(), "MB/s-down")
+}
+
+func serveFiles(b *testing.B) {
+	c := controllertest.Run(b, controllertest.Options(b))
+	child := exec.CommandContext(b.Context(), os.Args[0], "-test.run=^$", "-test.bench="+b.Name(), "-test.benchtime=1x")
+	child.Env = append(os.Environ(), benchClientVar+"="+c.URL()+" "+c.Dir.AdminKey())
+	child.Stdout, child.Stderr = os.Stdout, os.Stderr
+	debug.FreeOSMemory()
+	before, done := memoryInUse(), make(chan error)
+	go func() { done <- child.Run() }()
+	for peak := before; ; peak = max(peak, memoryInUse()) {
+		select {
+		case <-time.After(10 * time.Millisecond):
+		case err := <-done:
+			testbed.Must(b, err)
+			b.ReportMetric(float64(peak-before)/(1<<20), "MiB-grown")
+			return
+		}
 	}
 }

@@ -90,6 +90,7 @@ type Store struct {
 	// ready is closed once the index has been read, or the store has been shut.
 	ready chan struct{}
 	walks singleflight.Group
+	pacer pacer
 	// wake starts the collector's round early, and collected rings at a round's end.
 	wake      chan struct{}
 	collected bell.Bell

@@ -58,6 +58,7 @@ func (s *Store) Serve(ctx context.Context, from Sender, request files.Request) (
 	case files.Seal:
 		err = s.seal(ctx, from.Namespace, request.Tree)
 	}
+	s.pacer.note(len(request.Data) + len(answer.Data))
 	return answer, unavailable(err)
 }
 
@@ -233,6 +234,9 @@ func (s *Store) read(ctx context.Context, key Area, blobs []files.Blob) (data []
 		}
 		if len(blobs) == 1 {
 			return part, nil
+		}
+		if data == nil {
+			data = make([]byte, 0, files.MaxBlob)
 		}
 		data = append(data, part...)
 	}
