@@ -211,7 +211,8 @@ func TestTheFileStoreChecksWhatItIsTold(t *testing.T) {
 		blobs := []files.Blob{files.BlobOf([]byte("one"))}
 		_, err := store.Call(ctx, files.Request{Op: files.Put, Scope: files.Uploads, Blobs: blobs, Data: []byte("two")})
 		r.wantRefusal(err, commands.Invalid, "another digest")
-		_, err = store.Call(ctx, files.Request{Op: files.Seal, Scope: files.Uploads, Tree: events.Tree{Scope: files.Uploads, Digest: blobs[0].Digest}})
+		unsent := events.Tree{Scope: files.Uploads, Digest: blobs[0].Digest}
+		_, err = store.Call(ctx, files.Request{Op: files.Seal, Scope: files.Uploads, Tree: unsent})
 		r.wantRefusal(err, commands.Conflict, "lacks a blob")
 		claimed := input.Tree
 		claimed.Entries++
