@@ -34,11 +34,22 @@ program:
 $(TWINS): linux-%:
 	GOOS=linux GOARCH=$* $(BUILD) -o bin/cellactor-$@ ./cmd/cellactor
 
-lint:
+# The Node example's packages stay out of examples/, which users copy.
+SANDBOX := .tools/sandbox
+
+$(SANDBOX)/node_modules: examples/sandbox/package.json
+	mkdir -p $(SANDBOX)
+	cp $< $(SANDBOX)
+	npm install --prefix $(SANDBOX) --no-package-lock --no-audit --no-fund --ignore-scripts
+	touch $@
+
+lint: $(SANDBOX)/node_modules
 	"$(GOLANGCI_LINT)" run --allow-parallel-runners ./...
 	GOOS=linux go vet -tags e2e,mutants ./...
 	GOOS=darwin go vet -tags e2e,mutants ./...
 	"$(TSC)" --project internal/frontend/ui --checkJs --strict --noEmit
+	cp examples/sandbox/sandbox.mjs $(SANDBOX)
+	cd $(SANDBOX) && "$(TSC)" --checkJs --strict --noEmit --skipLibCheck --module nodenext sandbox.mjs
 
 # The race detector adds minutes to these packages together, so test runs them without it, and test-race with it.
 SLOW_UNDER_RACE := $(addprefix ./internal/,\
@@ -59,7 +70,7 @@ test-race: $(RUNC)
 
 # These tests build the program themselves, which the test cache cannot see.
 # They mostly wait, so more of them run at once than there are cores.
-test-all: $(RUNC) $(NATS)
+test-all: $(RUNC) $(NATS) $(SANDBOX)/node_modules
 	go test -tags e2e -count=1 -parallel 12 -timeout 30m ./e2e/...
 
 FAULTS ?= 50

@@ -64,6 +64,8 @@ func TestArtifacts(t *testing.T) {
 	good, reported := reportOf(corev1.PodSucceeded, workload.Results{Saved: []events.ArtifactSaved{saved}})
 	bad, _ := reportOf(corev1.PodSucceeded, workload.Results{Missing: []events.ArtifactMissing{missing}})
 	mute, _ := reportOf(corev1.PodSucceeded, workload.Results{})
+	late := good
+	late.Notice, late.Notes.EndedFirst = "a spot notice", true
 	notSaved := rulestest.History{failure(reasonArtifactsNotSaved)[0], succeeded[1]}
 	stop := func(seconds int64, wait time.Duration) rulestest.Owed {
 		const how = "the pod was deleted, and its node did not confirm the stop in time"
@@ -77,6 +79,9 @@ func TestArtifacts(t *testing.T) {
 		"a result is recorded once":                   {Given: l.running.And(saved), When: good, Then: rulestest.History{reported}.And(succeeded...)},
 		"a missing artifact is no success":            {Given: l.running, When: bad, Then: rulestest.History{missing, reported}.And(notSaved...)},
 		"nor is a node's silence about one":           {Given: l.running, When: mute, Then: rulestest.History{reported, missing}.And(notSaved...)},
+		"a notice during the save does not undo a success": {
+			Given: l.running, When: late, Then: rulestest.History{saved, reported}.And(succeeded...),
+		},
 		"a lost cell loses its artifacts aloud": {
 			Given: l.running, When: protocol.Evict{Claim: claim}, Then: rulestest.History{missing}.And(failure(reasonOutcomeUnknown)...),
 		},

@@ -91,6 +91,7 @@ func (c *container) save(phase corev1.PodPhase, state corev1.ContainerState) {
 
 func (c *container) store(phase corev1.PodPhase) (results workload.Results) {
 	m := c.machine
+	results.EndedFirst = !c.cutShort
 	put := func() events.Tree {
 		tree := events.Tree{Digest: m.newID("tree-")}
 		m.oracle.trees[tree.Digest] = true

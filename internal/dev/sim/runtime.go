@@ -73,10 +73,8 @@ func (m *machine) Update(w workload.Workload) {
 func (m *machine) Stop(claim events.Claim, grace time.Duration) {
 	if c := m.containerOf(claim); c != nil {
 		c.stopping, c.interrupted = true, c.interrupted || m.doomed && !m.oracle.deleted(claim)
-		m.after(min(grace, m.pause(time.Minute)), func() {
-			c.cutShort = c.cutShort || c.running()
-			c.exit(0)
-		})
+		c.cutShort = c.cutShort || !c.saving
+		m.after(min(grace, m.pause(time.Minute)), func() { c.exit(0) })
 	}
 }
 
@@ -120,7 +118,7 @@ type container struct {
 	stopping bool
 	// interrupted says that it was stopped for the cloud's notice, and not for a deletion.
 	interrupted bool
-	// cutShort says that it ended because it was stopped, and saving that it has ended and has files to save.
+	// cutShort says that it was stopped before it had ended, and saving that it has ended and has files to save.
 	cutShort, saving bool
 	results          workload.Results
 }
