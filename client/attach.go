@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -21,18 +22,72 @@ import (
 // When Stdin ends, Attach returns 0 and leaves the container's input open. With stdinOnce and no terminal,
 // it closes that input instead, and goes on until the container ends.
 func (c *Client) Attach(ctx context.Context, pod commands.Get, container string, streams Streams) (int, error) {
+	return c.attach(ctx, pod, container, streams, &attachment{})
+}
+
+// AttachFromStart is Attach for a container that has started, and runs only once. It first writes what the container
+// has printed so far, and also serves one that has ended. No byte is left out or written twice.
+func (c *Client) AttachFromStart(ctx context.Context, pod commands.Get, container string, streams Streams) (int, error) {
+	streams.Stdout, streams.Stderr = cmp.Or(streams.Stdout, io.Discard), cmp.Or(streams.Stderr, io.Discard)
+	a := &attachment{catchUp: func(to output.Place) error { return c.writeUpTo(ctx, pod, container, to, streams) }}
+	code, err := c.attach(ctx, pod, container, streams, a)
+	if err == nil || a.reached != (output.Place{}) || ctx.Err() != nil {
+		return code, err
+	}
+	now, findErr := c.Pod(ctx, pod)
+	// The cell knows of a container's end before the status does.
+	if findErr != nil || statusOf(now, container).State.Running != nil && !strings.Contains(err.Error(), "is not running") {
+		return 0, err
+	}
+	if err := c.readOutput(ctx, pod, OutputOptions{Container: container, Follow: true, AllRuns: true}, streams.write); err != nil {
+		return 0, err
+	}
+	if now, findErr = c.Pod(ctx, pod); findErr != nil {
+		return 0, findErr
+	}
+	if ended := statusOf(now, container).State.Terminated; ended != nil && ended.Reason != podspec.ReasonUnknown {
+		return int(ended.ExitCode), nil
+	}
+	return 0, err
+}
+
+// writeUpTo writes the stored output of a run, as far as a place in it.
+func (c *Client) writeUpTo(ctx context.Context, pod commands.Get, container string, to output.Place, streams Streams) error {
+	left := to.Offset
+	if left == 0 {
+		return nil
+	}
+	options := OutputOptions{Container: container, Follow: true, from: output.Place{Run: to.Run}}
+	err := c.readOutput(ctx, pod, options, func(piece Output) error {
+		piece.Data = piece.Data[:min(int64(len(piece.Data)), left)]
+		left -= int64(len(piece.Data))
+		if err := streams.write(piece); err != nil || left > 0 {
+			return err
+		}
+		return errFound
+	})
+	if errors.Is(err, errFound) {
+		return nil
+	}
+	return cmp.Or(err, errors.New("the start of the output has not been stored"))
+}
+
+func (c *Client) attach(ctx context.Context, pod commands.Get, container string, streams Streams, a *attachment) (int, error) {
 	s, err := c.openProcess(ctx, pod, session.Spec{Kind: events.SessionAttach, Container: container}, streams)
 	if err != nil {
 		return 0, err
 	}
 	defer s.close()
-	var a attachment
 	streams.Stdout, streams.Stderr = a.counting(streams.Stdout), a.counting(streams.Stderr)
 	code, err := s.stream(ctx, 0, streams, func(frame session.Frame) (err error) {
-		if frame.Kind == session.Joined {
-			a.reached, err = output.ParsePlace(string(frame.Data))
+		if frame.Kind != session.Joined {
+			return nil
 		}
-		return err
+		if a.reached, err = output.ParsePlace(string(frame.Data)); err != nil || a.catchUp == nil {
+			return err
+		}
+		a.writeErr = a.catchUp(a.reached)
+		return a.writeErr
 	})
 	if err == nil || a.writeErr != nil || a.reached == (output.Place{}) || ctx.Err() != nil {
 		return code, err
@@ -53,6 +108,8 @@ func (c *Client) Attach(ctx context.Context, pod commands.Get, container string,
 type attachment struct {
 	reached  output.Place
 	writeErr error
+	// catchUp, if set, writes the output that came before the attach.
+	catchUp func(output.Place) error
 }
 
 type writerFunc func([]byte) (int, error)

@@ -123,10 +123,3 @@ func copyArchives(ctx context.Context, globals *Globals, history *reading, spans
 	}
 	return nil
 }
-
-func byteSize(bytes uint64) string {
-	if bytes < 1<<20 {
-		return fmt.Sprintf("%.1f KiB", float64(bytes)/(1<<10))
-	}
-	return fmt.Sprintf("%.1f MiB", float64(bytes)/(1<<20))
-}

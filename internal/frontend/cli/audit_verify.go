@@ -12,6 +12,7 @@ import (
 
 func newAuditVerify(globals *Globals) *cobra.Command {
 	var files, given []string
+	var stored bool
 	cmd := &cobra.Command{
 		Use:   "verify",
 		Short: "Check the whole history, and print a checkpoint",
@@ -22,6 +23,7 @@ It prints a checkpoint: a sequence and a digest of everything up to it. Keep tha
 the controller cannot write. Given back later, it proves that this history is unchanged.`,
 		Example: `  cellactor audit verify
   cellactor audit verify --checkpoint "$(cat checkpoint)"
+  cellactor audit verify --files
   cellactor audit verify --file log.jsonl
   cellactor audit verify --file archives/*.zst`,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -48,12 +50,19 @@ the controller cannot write. Given back later, it proves that this history is un
 			for _, earlier := range checkpoints {
 				cmd.PrintErrf("the history up to commit %d is what it was at the checkpoint\n", earlier.Seq)
 			}
+			if stored {
+				if err := history.verifyTrees(cmd); err != nil {
+					return err
+				}
+			}
 			_, err = fmt.Fprintln(cmd.OutOrStdout(), end)
 			return err
 		},
 	}
 	addFileFlag(cmd, &files)
 	cmd.Flags().StringArrayVar(&given, "checkpoint", nil, "one that an earlier verify printed; several narrow down where a change is")
+	cmd.Flags().BoolVar(&stored, "files", false, "also read every upload, artifact and cache that is still stored, and check its digest")
+	cmd.MarkFlagsMutuallyExclusive("file", "files")
 	return cmd
 }
 

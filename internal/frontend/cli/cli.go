@@ -22,7 +22,16 @@ type exitError int
 func (e exitError) Error() string { return fmt.Sprintf("exit status %d", int(e)) }
 
 // errReported ends a command that has printed its own failures.
-const errReported = exitError(1)
+var errReported = errors.New("the failures have been reported")
+
+// The codes that timeout(1) and docker have for the same.
+const (
+	exitTimedOut   = 124
+	exitOwnFailure = 125
+)
+
+// passesCodeOn is the annotation of a command that exits with another program's code, and so cannot use 1 for itself.
+const passesCodeOn = "passes-code-on"
 
 // Main runs the command that os.Args names, and gives the exit code. SIGINT,
 // SIGTERM and SIGHUP end the command's context, so that it can clean up.
@@ -33,7 +42,7 @@ func Main(version string, extra ...func(*Globals) *cobra.Command) int {
 
 	globals := &Globals{delays: rate.Sometimes{Interval: 30 * time.Second}}
 	defer globals.close()
-	err := NewRoot(globals, version, extra...).ExecuteContext(ctx)
+	cmd, err := NewRoot(globals, version, extra...).ExecuteContextC(ctx)
 	if code, ok := errors.AsType[exitError](err); ok {
 		return int(code)
 	}
@@ -44,8 +53,12 @@ func Main(version string, extra ...func(*Globals) *cobra.Command) int {
 		return exitInterrupted
 	case isClosedPipe(err):
 		return exitClosedPipe
+	case !errors.Is(err, errReported):
+		printError(program.Stderr(), err)
 	}
-	printError(program.Stderr(), err)
+	if _, passes := cmd.Annotations[passesCodeOn]; passes {
+		return exitOwnFailure
+	}
 	return 1
 }
 
@@ -67,6 +80,7 @@ func NewRoot(globals *Globals, version string, extra ...func(*Globals) *cobra.Co
 	for _, build := range append([]func(*Globals) *cobra.Command{
 		newEnv, newApply, newRun, newGet, newDescribe, newDelete, newWait, newLogs, newExec, newAttach, newPortForward, newTop, newAudit,
 		newUser, newToken, newLabel, newTaint, newCordon, newUncordon, newDrain, newRollout, newBackup, newResume, newUI,
+		newCopy, newUpload, newArtifacts, newDebug,
 	}, extra...) {
 		root.AddCommand(build(globals))
 	}

@@ -140,3 +140,19 @@ func TestWritersTakeTurnsByLines(t *testing.T) {
 		t.Errorf("%d bytes of an endless line are held", held)
 	}
 }
+
+func TestOnlyAFinalAnswerMeansThatAnImageIsLacking(t *testing.T) {
+	for message, want := range map[string]bool{
+		"GET https://r/v2/a/manifests/1: MANIFEST_UNKNOWN: manifest unknown; unknown tag=1":       true,
+		"GET https://r/v2/a/manifests/1: UNAUTHORIZED: authentication required":                   true,
+		"GET https://r/v2/a/manifests/1: unexpected status code 404 Not Found":                    true,
+		"GET https://r/v2/a/manifests/1: unexpected status code 503 Service Unavailable":          false,
+		"GET https://r/v2/a/manifests/1: TOOMANYREQUESTS: slow down":                              false,
+		"Get https://r/v2/: net/http: TLS handshake timeout; the mirror m: NAME_UNKNOWN: unknown": false,
+		"GET https://r/v2/a: NAME_UNKNOWN: unknown; the mirror m: dial tcp: connection refused":   false,
+	} {
+		if got := lacksImage("ErrImagePull", message); got != want {
+			t.Errorf("%s: got %t", message, got)
+		}
+	}
+}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/cellactor/cellactor/client"
 	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/internal/kube/podspec"
 )
 
 func describePod(d *description, pod *corev1.Pod) {
@@ -24,6 +25,7 @@ func describePod(d *description, pod *corev1.Pod) {
 	d.field("Stage", string(client.PodStage(pod)))
 	d.field("Reason", pod.Status.Reason)
 	d.field("Message", pod.Status.Message)
+	d.field("Cell Kept", podspec.Condition(pod.Status, commands.KeptCondition).Message)
 	d.field("Node", orNone(pod.Spec.NodeName))
 	if owner := metav1.GetControllerOf(pod); owner != nil {
 		d.field("Controlled By", owner.Kind+"/"+owner.Name)
@@ -45,6 +47,9 @@ func describePod(d *description, pod *corev1.Pod) {
 		containers("Init Containers", pod.Spec.InitContainers, pod.Status.InitContainerStatuses)
 	}
 	containers("Containers", pod.Spec.Containers, pod.Status.ContainerStatuses)
+	if len(pod.Spec.EphemeralContainers) > 0 {
+		containers("Ephemeral Containers", podspec.AllContainers(pod)[len(podspec.Containers(pod)):], pod.Status.EphemeralContainerStatuses)
+	}
 	var volumes, conditions [][]string
 	for _, volume := range pod.Spec.Volumes {
 		volumes = append(volumes, volumeRow(volume))
@@ -155,6 +160,8 @@ func volumeRow(volume corev1.Volume) []string {
 		return row("ConfigMap", volume.ConfigMap.Name)
 	case volume.HostPath != nil:
 		return row("HostPath", volume.HostPath.Path)
+	case volume.CSI != nil:
+		return row("Files", strings.Join(pairs(volume.CSI.VolumeAttributes), ", "))
 	case volume.Projected != nil:
 		return row("Projected", fmt.Sprint(len(volume.Projected.Sources), " sources"))
 	}

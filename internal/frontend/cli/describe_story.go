@@ -51,6 +51,7 @@ func (r *describer) pod(
 		return audit.Trail{}, err
 	}
 	logs, err := r.agentLogs(ctx, story)
+	d.files(story.Fold.State.Files)
 	d.section("Story", func() { d.story(story, logs, now) })
 	d.namesakes(pod, namesakes)
 	return story.Trail, err

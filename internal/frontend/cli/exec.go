@@ -2,29 +2,26 @@ package cli
 
 import (
 	"cmp"
-	"context"
+	"errors"
 	"fmt"
 	"io"
-	"os"
-	"os/signal"
 	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/client"
-	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/internal/kube/podspec"
 )
 
-// processOptions are what exec and attach share.
+// processOptions are what exec, attach, run and debug share.
 type processOptions struct {
 	target
 	container         string
 	stdin, tty, quiet bool
+	// ownTerminal says that the container was made with a terminal, which then needs no input.
+	ownTerminal bool
 }
 
 func (o *processOptions) addFlags(cmd *cobra.Command) {
@@ -38,28 +35,50 @@ func (o *processOptions) addFlags(cmd *cobra.Command) {
 
 func newExec(globals *Globals) *cobra.Command {
 	var o processOptions
+	var options client.ExecOptions
+	var env []string
 	cmd := &cobra.Command{
 		Use:   "exec POD [-c CONTAINER] [-i] [-t] -- COMMAND [ARG...]",
 		Short: "Run a command in a running container",
-		Long:  "Run a command in a running container, and exit with its code. The log records who ran which program.",
+		Long: `Run a command in a running container, and exit with its code: 124 if it ran past
+--timeout, and 125 if cellactor failed. The log records who ran which program.`,
 		Example: `  cellactor exec web -- cat /etc/hosts
   cellactor exec -it web -c proxy -- sh
+  cellactor exec box --workdir /src --env CI=true --timeout 10m -- make test
   tar c data | cellactor exec -i web -- tar x -C /srv`,
+		Annotations:       map[string]string{passesCodeOn: ""},
 		ValidArgsFunction: completeTarget(globals, &o.target),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if cmd.ArgsLenAtDash() != 1 || len(args) < 2 {
 				return usageError(cmd, "name one pod, then --, then the command")
 			}
+			variables, err := parseEnv(env)
+			if err != nil {
+				return err
+			}
+			options.Env = map[string]string{}
+			for _, variable := range variables {
+				options.Env[variable.Name] = variable.Value
+			}
 			c, pod, container, err := o.find(cmd, globals, args[0])
 			if err != nil {
 				return err
 			}
-			return o.connect(cmd, func(streams client.Streams) (int, error) {
-				return c.Exec(cmd.Context(), client.TargetOf(pod), container.Name, args[1:], streams)
+			err = o.connect(cmd, func(streams client.Streams) (int, error) {
+				return c.ExecWith(cmd.Context(), client.TargetOf(pod), container.Name, args[1:], streams, options)
 			})
+			if errors.Is(err, client.ErrExecTimeout) {
+				printError(cmd.ErrOrStderr(), fmt.Errorf("the command ran past its --timeout of %s, and was killed", options.Timeout))
+				return exitError(exitTimedOut)
+			}
+			return err
 		},
 	}
 	o.addFlags(cmd)
+	flags := cmd.Flags()
+	flags.StringArrayVarP(&env, "env", "e", nil, "a variable, as NAME=VALUE; may be repeated")
+	flags.StringVarP(&options.Workdir, "workdir", "w", "", "the directory to start in (default the container's)")
+	flags.DurationVar(&options.Timeout, "timeout", 0, "kill the command after this long, and exit with 124")
 	return cmd
 }
 
@@ -73,6 +92,7 @@ it ends. For input the container needs stdin: true, and for a terminal tty: true
 The end of the input ends the attach, unless the container has stdinOnce: true.`,
 		Example: `  cellactor attach web
   cellactor attach -it shell`,
+		Annotations:       map[string]string{passesCodeOn: ""},
 		ValidArgsFunction: completeTarget(globals, &o.target),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) != 1 {
@@ -103,9 +123,14 @@ The end of the input ends the attach, unless the container has stdinOnce: true.`
 }
 
 func (o *processOptions) note(cmd *cobra.Command, format string, args ...any) {
-	if !o.quiet {
-		fmt.Fprintf(cmd.ErrOrStderr(), format+"\n", args...)
+	fmt.Fprintln(o.notes(cmd), printable(fmt.Sprintf(format, args...)))
+}
+
+func (o *processOptions) notes(cmd *cobra.Command) io.Writer {
+	if o.quiet {
+		return io.Discard
 	}
+	return cmd.ErrOrStderr()
 }
 
 func (o *processOptions) find(cmd *cobra.Command, globals *Globals, name string) (*client.Client, *corev1.Pod, corev1.Container, error) {
@@ -113,11 +138,7 @@ func (o *processOptions) find(cmd *cobra.Command, globals *Globals, name string)
 	if err != nil {
 		return nil, nil, corev1.Container{}, err
 	}
-	notes := cmd.ErrOrStderr()
-	if o.quiet {
-		notes = io.Discard
-	}
-	container, err := containerNamed(pod, chooseContainer(notes, pod, o.container))
+	container, err := containerNamed(pod, chooseContainer(o.notes(cmd), pod, o.container))
 	return c, pod, container, err
 }
 
@@ -137,9 +158,9 @@ func (t *target) onePod(cmd *cobra.Command, globals *Globals, name string) (*cli
 	return c, pod, err
 }
 
-// containerNames lists the init containers first.
+// containerNames lists the init containers first, and the debug containers last.
 func containerNames(pod *corev1.Pod) (names []string) {
-	for _, container := range podspec.Containers(pod) {
+	for _, container := range podspec.AllContainers(pod) {
 		names = append(names, container.Name)
 	}
 	return names
@@ -157,62 +178,7 @@ func chooseContainer(notes io.Writer, pod *corev1.Pod, asked string) string {
 func containerNamed(pod *corev1.Pod, name string) (corev1.Container, error) {
 	names := containerNames(pod)
 	if at := slices.Index(names, name); at >= 0 {
-		return podspec.Containers(pod)[at], nil
+		return podspec.AllContainers(pod)[at], nil
 	}
 	return corev1.Container{}, fmt.Errorf("pod %q has no container %q; it has %s", pod.Name, name, strings.Join(names, ", "))
-}
-
-// connect joins a process to this program's streams, and gives its exit code as an exitError.
-func (o *processOptions) connect(cmd *cobra.Command, run func(client.Streams) (int, error)) error {
-	streams := client.Streams{Stdout: cmd.OutOrStdout(), Stderr: cmd.ErrOrStderr()}
-	if o.stdin {
-		streams.Stdin = cmd.InOrStdin()
-	}
-	switch terminal := int(os.Stdin.Fd()); {
-	case !o.tty:
-	case !o.stdin || !term.IsTerminal(terminal):
-		o.note(cmd, "Unable to use a TTY - input is not a terminal, or --stdin is not set")
-	default:
-		before, err := term.MakeRaw(terminal)
-		if err != nil {
-			return err
-		}
-		defer func() { _ = term.Restore(terminal, before) }()
-		ctx, stop := context.WithCancel(cmd.Context())
-		defer stop()
-		streams.TTY = true
-		streams.Resize = resizes(ctx, terminal)
-		streams.Size = sizeOf(terminal)
-	}
-	code, err := run(streams)
-	if err != nil || code == 0 {
-		return err
-	}
-	return exitError(code)
-}
-
-// sizeOf gives a zero size if the terminal does not say.
-func sizeOf(terminal int) commands.WindowSize {
-	width, height, _ := term.GetSize(terminal)
-	return commands.WindowSize{Width: uint16(width), Height: uint16(height)}
-}
-
-func resizes(ctx context.Context, terminal int) <-chan commands.WindowSize {
-	sizes, changed := make(chan commands.WindowSize), make(chan os.Signal, 1)
-	signal.Notify(changed, syscall.SIGWINCH)
-	go func() {
-		defer signal.Stop(changed)
-		for {
-			select {
-			case <-changed:
-			case <-ctx.Done():
-				return
-			}
-			select {
-			case sizes <- sizeOf(terminal):
-			case <-ctx.Done():
-			}
-		}
-	}()
-	return sizes
 }

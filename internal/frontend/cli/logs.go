@@ -182,7 +182,7 @@ func (o *logsOptions) sources(cmd *cobra.Command, c *client.Client, history arch
 func (o *logsOptions) print(cmd *cobra.Command, c *client.Client, sources []logSource) error {
 	if len(sources) == 1 {
 		if pod := sources[0].pod; o.read.Follow && !o.read.Previous && len(containerNames(pod)) == 1 {
-			if _, err := awaitPhase(cmd, c, client.TargetOf(pod), hasStarted); err != nil {
+			if _, err := awaitState(cmd, c, client.TargetOf(pod), hasStarted); err != nil {
 				return err
 			}
 		}

@@ -66,9 +66,13 @@ func podRow(pod *corev1.Pod, now time.Time) []string {
 	if restarts > 0 && !lastRestart.IsZero() {
 		restartsCell += fmt.Sprintf(" (%s ago)", age(lastRestart, now))
 	}
+	status := podStatus(pod)
+	if client.PodStage(pod) == commands.StageKept {
+		status += "," + string(commands.StageKept)
+	}
 	return []string{
 		pod.Name, fmt.Sprintf("%d/%d", ready, max(len(serving), len(pod.Spec.Containers))),
-		podStatus(pod), restartsCell, age(pod.CreationTimestamp.Time, now),
+		status, restartsCell, age(pod.CreationTimestamp.Time, now),
 		orNone(pod.Status.PodIP), orNone(pod.Spec.NodeName), string(client.PodStage(pod)), orNone(podMessage(pod)),
 	}
 }
@@ -105,6 +109,8 @@ func podStatus(pod *corev1.Pod) string {
 	switch {
 	case status != "Completed":
 		return status
+	case pod.Status.Phase == corev1.PodFailed && pod.Status.Reason != "" && failure == "":
+		return pod.Status.Reason
 	case running && podspec.IsReady(pod.Status):
 		return string(corev1.PodRunning)
 	case failure != "":
@@ -131,6 +137,9 @@ func podMessage(pod *corev1.Pod) string {
 		if waiting := container.State.Waiting; waiting != nil {
 			message = cmp.Or(message, waiting.Message)
 		}
+	}
+	if kept := podspec.Condition(pod.Status, commands.KeptCondition).Message; kept != "" {
+		return joinDetails("its cell is kept "+kept, message)
 	}
 	return message
 }

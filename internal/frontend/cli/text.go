@@ -13,6 +13,8 @@ import (
 	"unicode/utf8"
 
 	"k8s.io/apimachinery/pkg/util/duration"
+
+	"github.com/cellactor/cellactor/commands"
 )
 
 // printable escapes what could move the cursor, break a line or reorder it.
@@ -99,4 +101,34 @@ func Count[N int | uint64](n N, noun string) string {
 		return "1 " + noun
 	}
 	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+func byteSize[N int64 | uint64](bytes N) string {
+	switch {
+	case bytes < 1<<10:
+		return fmt.Sprintf("%d B", bytes)
+	case bytes < 1<<20:
+		return fmt.Sprintf("%.1f KiB", float64(bytes)/(1<<10))
+	case bytes < 1<<30:
+		return fmt.Sprintf("%.1f MiB", float64(bytes)/(1<<20))
+	}
+	return fmt.Sprintf("%.1f GiB", float64(bytes)/(1<<30))
+}
+
+var plainWord = regexp.MustCompile(`^[\w./-]+$`)
+
+// shellWord quotes a word of a command that is printed to be copied, if it needs that.
+func shellWord(text string) string {
+	if plainWord.MatchString(text) {
+		return text
+	}
+	return printable(shellQuote(text))
+}
+
+// namespaceWords gives what a printed command needs to find the namespace.
+func namespaceWords(namespace string) string {
+	if namespace == commands.DefaultNamespace {
+		return ""
+	}
+	return " -n " + namespace
 }
