@@ -145,7 +145,8 @@ func (s *site) failByOurFault() {
 	s.run("wait", "--for=delete", "pod/no-tag").ok()
 	s.run("run", "--image", s.registry.Host+"/absent:1", "--image-pull-policy", "Never", "--rm").exits(125, "ErrImageNeverPull")
 	s.run("run", "--image", "Not Valid", "--rm").exits(125)
-	s.run(s.shellJob("true", "--rm", "--download", "/out:out")...).exits(125, "/out was not saved")
+	s.run(s.shellJob("true", "unsaved", "--download", "/out:out")...).exits(125, "/out was not saved")
+	s.run("get", "pod", "unsaved").ok("ArtifactsNotSaved")
 	s.run("exec", "nobody", "--", "true").exits(125, "not found")
 
 	// LOCAL passes for a file's place, and the artifact turns out to be a directory.
