@@ -117,6 +117,7 @@ func (s *site) keepAndDebug() {
 		exits(2, "cellactor debug kept -it", "cellactor cp kept:/work ./kept")
 	s.run("get", "pod", "kept").ok("Error,Kept")
 	equal(s, "the output", s.run("debug", "kept", "-c", "look", "--", "sh", "-c", "cat log; exit 6").exits(6).stdout, "clue\n")
+	s.run("exec", "kept", "--", "true").exits(125, "cellactor debug kept")
 	s.run("logs", "kept", "-c", "look").ok("clue")
 	s.run("cp", "kept:/work", "./kept").ok("copied")
 	s.wantFile("kept/log", "clue\n")

@@ -87,7 +87,8 @@ func (o *debugOptions) beside(cmd *cobra.Command, target corev1.Container, comma
 	}
 	o.equip(cmd, &container)
 	container.Env, err = parseEnv(o.env)
-	return corev1.EphemeralContainer{EphemeralContainerCommon: corev1.EphemeralContainerCommon(container), TargetContainerName: target.Name}, err
+	common := corev1.EphemeralContainerCommon(container)
+	return corev1.EphemeralContainer{EphemeralContainerCommon: common, TargetContainerName: target.Name}, err
 }
 
 func (o *debugOptions) debug(cmd *cobra.Command, c *client.Client, pod commands.Get, container corev1.EphemeralContainer) error {

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/client"
+	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/internal/kube/podspec"
 )
 
@@ -70,6 +71,9 @@ func newExec(globals *Globals) *cobra.Command {
 			if errors.Is(err, client.ErrExecTimeout) {
 				printError(cmd.ErrOrStderr(), fmt.Errorf("the command ran past its --timeout of %s, and was killed", options.Timeout))
 				return exitError(exitTimedOut)
+			}
+			if commands.CodeOf(err) == commands.Conflict && client.PodStage(pod) == commands.StageKept {
+				return fmt.Errorf("%w; to look at its files, run cellactor debug %s%s", err, pod.Name, namespaceWords(pod.Namespace))
 			}
 			return err
 		},
@@ -169,8 +173,8 @@ func containerNames(pod *corev1.Pod) (names []string) {
 // chooseContainer says which container it took if there was a choice, as kubectl does.
 func chooseContainer(notes io.Writer, pod *corev1.Pod, asked string) string {
 	chosen := cmp.Or(asked, pod.Annotations[defaultContainerAnnotation], pod.Spec.Containers[0].Name)
-	if names := containerNames(pod); asked == "" && len(names) > 1 {
-		fmt.Fprintf(notes, "Defaulted container %q out of: %s\n", chosen, strings.Join(names, ", "))
+	if asked == "" && len(podspec.Containers(pod)) > 1 {
+		fmt.Fprintf(notes, "Defaulted container %q out of: %s\n", chosen, strings.Join(containerNames(pod), ", "))
 	}
 	return chosen
 }

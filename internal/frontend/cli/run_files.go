@@ -145,7 +145,8 @@ func (f *runFiles) addNamed(entry, workdir string) error {
 	if err != nil {
 		return err
 	}
-	return f.mount("upload", corev1.VolumeMount{MountPath: at}, map[string]string{podspec.UploadAttribute: strings.TrimPrefix(name, "upload/")})
+	name = strings.TrimPrefix(name, "upload/")
+	return f.mount("upload", corev1.VolumeMount{MountPath: at}, map[string]string{podspec.UploadAttribute: name})
 }
 
 func (f *runFiles) addProducer(entry, workdir string) error {

@@ -80,7 +80,8 @@ func (j *job) keepLease() (stop func()) {
 // attend passes the container's streams on, fetches its files, and gives its code as an exitError.
 func (j *job) attend() error {
 	ctx := j.cmd.Context()
-	state, err := awaitState(j.cmd, j.client, j.pod, func(s commands.PodState) bool { return hasStarted(s) || lacksImage(s.Reason, s.Message) })
+	startedOrCannot := func(s commands.PodState) bool { return hasStarted(s) || lacksImage(s.Reason, s.Message) }
+	state, err := awaitState(j.cmd, j.client, j.pod, startedOrCannot)
 	if err != nil {
 		return err
 	}
@@ -103,6 +104,9 @@ func (j *job) attend() error {
 	}
 	if err != nil {
 		return err
+	}
+	if j.ended.DeletionTimestamp != nil {
+		warn(j.cmd.ErrOrStderr(), "pod/%s was deleted, which may have cut it short", j.pod.Name)
 	}
 	filesErr := j.collect(state)
 	if ctx.Err() != nil {

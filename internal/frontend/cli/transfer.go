@@ -12,7 +12,9 @@ import (
 )
 
 // sendUpload shows the progress of an upload, and then sums it up on notes.
-func sendUpload(cmd *cobra.Command, c *client.Client, local string, options client.UploadOptions, notes io.Writer) (client.Uploaded, error) {
+func sendUpload(
+	cmd *cobra.Command, c *client.Client, local string, options client.UploadOptions, notes io.Writer,
+) (client.Uploaded, error) {
 	progress := NewProgress(cmd.ErrOrStderr())
 	progress.Set("reading %s", local)
 	options.OnProgress = func(p client.Progress) { progress.Set("%s: uploading %s", shareOf(p), local) }
