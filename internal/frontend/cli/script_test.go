@@ -11,6 +11,7 @@ import (
 	"github.com/cellactor/cellactor/internal/control/config"
 	"github.com/cellactor/cellactor/internal/control/controller"
 	"github.com/cellactor/cellactor/internal/control/controller/controllertest"
+	"github.com/cellactor/cellactor/internal/control/filestore"
 	"github.com/cellactor/cellactor/internal/dev/testbed"
 	"github.com/cellactor/cellactor/internal/history/archive/store"
 	"github.com/cellactor/cellactor/internal/system/datadir"
@@ -25,7 +26,7 @@ func TestMain(m *testing.M) {
 // points CELLACTOR_DATA_DIR at it. Given again it restarts it, which loses the cells.
 // It may name a configuration file. "eventually REGEXP ARGS" runs cellactor until
 // its output matches, for what no command waits for. "lose-archives" restarts the controller
-// without its archives, as if they were files that are kept elsewhere.
+// without its archives, as if they were files that are kept elsewhere. "lose-files" does so without the stored files.
 func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir:                 "testdata",
@@ -52,14 +53,8 @@ func TestScripts(t *testing.T) {
 				s.controller = controllertest.Run(s.t, options)
 				ts.Setenv(datadir.EnvVar, string(options.Dir))
 			},
-			"lose-archives": func(ts *testscript.TestScript, _ bool, _ []string) {
-				s := ts.Value(testKey{}).(*script)
-				s.controller.Stop()
-				options := s.controller.Options
-				controllertest.KeepCells(&options)
-				ts.Check(os.RemoveAll(filepath.Join(options.Dir.Store(), "jetstream", "CTL", "streams", objects.StreamOf(store.Bucket))))
-				s.controller = controllertest.Run(s.t, options)
-			},
+			"lose-archives": loseBucket(store.Bucket),
+			"lose-files":    loseBucket(filestore.ObjectBucket),
 			"eventually": func(ts *testscript.TestScript, _ bool, args []string) {
 				want := regexp.MustCompile("(?m)" + args[0])
 				testbed.Eventually(ts.Value(testKey{}).(*script).t, "the output matches "+args[0], func() bool {
@@ -68,6 +63,17 @@ func TestScripts(t *testing.T) {
 			},
 		},
 	})
+}
+
+func loseBucket(bucket string) func(*testscript.TestScript, bool, []string) {
+	return func(ts *testscript.TestScript, _ bool, _ []string) {
+		s := ts.Value(testKey{}).(*script)
+		s.controller.Stop()
+		options := s.controller.Options
+		controllertest.KeepCells(&options)
+		ts.Check(os.RemoveAll(filepath.Join(options.Dir.Store(), "jetstream", "CTL", "streams", objects.StreamOf(bucket))))
+		s.controller = controllertest.Run(s.t, options)
+	}
 }
 
 type testKey struct{}
