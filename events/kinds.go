@@ -42,6 +42,7 @@ var formats = []format{
 	{kind: KindDeletion, events: deletionEvents},
 	{kind: KindUpload, namespaced: true, events: fileSetEvents},
 	{kind: KindCache, namespaced: true}, // Its events are listed with an upload's.
+	{kind: KindImage, events: imageEvents},
 	{kind: KindSecret, namespaced: true, events: valuesEvents, manifest: "Secret"},
 	{kind: KindConfigMap, namespaced: true, manifest: "ConfigMap"}, // It has a Secret's events.
 }

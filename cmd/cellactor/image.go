@@ -5,24 +5,25 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
+	"sync"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/cellactor/cellactor/client"
+	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/agent/podruntime/image"
 	"github.com/cellactor/cellactor/internal/frontend/cli"
 	"github.com/cellactor/cellactor/internal/system/datadir"
-	"github.com/cellactor/cellactor/internal/system/locate"
 )
 
 func newImage(globals *cli.Globals) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "image",
-		Short: "Work with the image cache of local cells",
-		Long: `Work with the image cache of local cells. These commands work on the files of the
-data directory, so they run on the controller's machine. On a host, pass the agent's
-directory as --data-dir.`,
+		Short: "Load, list and remove images",
+		Long: `Load, list and remove images. A controller keeps loaded images for all of its nodes.
+If none runs for the data directory, these commands work on that directory's cache.
+For one host alone, run them there with the agent's directory as --data-dir.`,
 		Example: "  cellactor image load app.tar\n  cellactor image ls",
 		Args:    cobra.NoArgs,
 		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
@@ -31,34 +32,16 @@ directory as --data-dir.`,
 	return cmd
 }
 
-// cacheOwner gives the data directory of the controller that the other commands would
-// talk to. It fails for a controller whose files are out of reach.
-func cacheOwner(cmd *cobra.Command, globals *cli.Globals) (datadir.Dir, error) {
-	dir, err := globals.DataDir()
-	url, key := os.Getenv(locate.EnvURL), os.Getenv(locate.EnvKey)
-	if url == "" || cmd.Flag("data-dir").Value.String() != "" {
-		return dir, err
-	}
-	// After cellactor env, the key lies in the data directory.
-	for _, dir := range []datadir.Dir{datadir.Dir(filepath.Dir(filepath.Dir(key))), dir} {
-		served, err := locate.InDataDir(string(dir))
-		if err == nil && served.URL == url && (key == dir.AdminKey() || dir.InUse()) {
-			return dir, nil
-		}
-	}
-	return "", fmt.Errorf("%s names the controller at %s, whose image cache is not in %s; "+
-		"run this on the controller's machine with its --data-dir, or push the image to a registry", locate.EnvURL, url, dir)
-}
-
 func newImageLoad(globals *cli.Globals) *cobra.Command {
 	var input string
 	cmd := &cobra.Command{
 		Use:   "load [FILE|-]",
-		Short: "Add the images of a docker save or OCI archive to the cache",
-		Long: `Add the images of a docker save or OCI archive to the cache that local cells
-share. No controller has to be running. As on Kubernetes, a pod whose image has
-the tag latest, or none, uses the cache only with imagePullPolicy: IfNotPresent
-or Never.`,
+		Short: "Load the images of a docker save or OCI archive",
+		Long: `Send the images of a docker save or OCI archive to the controller. Any node then
+uses them in place of a registry's, whatever the pull policy.
+
+With no controller running, they go to the data directory's own cache. There, an image
+with the tag latest, or none, is used only with imagePullPolicy: IfNotPresent or Never.`,
 		Example: `  cellactor image load app.tar
   docker save app:1 | cellactor image load`,
 		Args: cobra.MaximumNArgs(1),
@@ -69,7 +52,7 @@ or Never.`,
 				}
 				input = args[0]
 			}
-			dir, err := cacheOwner(cmd, globals)
+			places, err := findImagePlaces(cmd, globals)
 			if err != nil {
 				return err
 			}
@@ -78,7 +61,10 @@ or Never.`,
 				return err
 			}
 			defer archive.Close()
-			return loadImages(cmd, dir, archive)
+			if places.controller != nil {
+				return sendImages(cmd, places.controller, archive)
+			}
+			return loadImages(cmd, places.dir, archive)
 		},
 	}
 	cmd.Flags().StringVarP(&input, "input", "i", "", "the archive, as docker load takes it")
@@ -106,5 +92,31 @@ func loadImages(cmd *cobra.Command, dir datadir.Dir, archive io.Reader) error {
 	for _, name := range names {
 		fmt.Fprintln(cmd.OutOrStdout(), "Loaded image:", name)
 	}
+	if len(names) > 0 {
+		fmt.Fprintf(cmd.ErrOrStderr(), "No controller runs for %s, so only the pods that use its cache get this.\n", dir)
+	}
 	return err
+}
+
+func sendImages(cmd *cobra.Command, controller *client.Client, archive *os.File) error {
+	progress := cli.NewProgress(cmd.ErrOrStderr())
+	defer progress.Clear()
+	progress.Set("reading the archive")
+	var mu sync.Mutex
+	var sent, known int64
+	store := controller.FileStore("")
+	store.OnProgress = func(moved, had int64) {
+		mu.Lock()
+		defer mu.Unlock()
+		sent, known = sent+moved, known+had
+		progress.Set(fmt.Sprintf("loading images: %d MiB sent, %d MiB there already", sent>>20, known>>20))
+	}
+	return image.Send(cmd.Context(), store, archive, func(name string, loaded events.LoadedImage) error {
+		if _, err := controller.RecordImage(cmd.Context(), loaded, client.WriteOptions{}); err != nil {
+			return err
+		}
+		progress.Clear()
+		fmt.Fprintln(cmd.OutOrStdout(), "Loaded image:", name)
+		return nil
+	})
 }

@@ -160,7 +160,11 @@ func pullAll(pull protocol.Pull) runtimeCall {
 	return func(ctx context.Context, runtime workload.Runtime) error {
 		var failures []error
 		for _, image := range pull.Images {
-			failures = append(failures, runtime.Pull(ctx, image, pull.Registries))
+			var warm *workload.WarmImage
+			if loaded, is := pull.Loaded[image]; is {
+				warm = &workload.WarmImage{Node: pull.Node, Image: loaded}
+			}
+			failures = append(failures, runtime.Pull(ctx, image, pull.Registries, warm))
 		}
 		return errors.Join(failures...)
 	}

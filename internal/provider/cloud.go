@@ -42,7 +42,8 @@ type Cloud interface {
 // An ImageReader looks at a pod's images before a machine is bought for it.
 type ImageReader interface {
 	// Architecture gives the one architecture that all of the images have, or "" if either will do or it cannot be told.
-	Architecture(ctx context.Context, pod *corev1.Pod, secrets Secrets) string
+	// No registry is asked about the loaded ones.
+	Architecture(ctx context.Context, pod *corev1.Pod, loaded map[string]events.LoadedImage, secrets Secrets) string
 }
 
 // Secrets gives the values of a Secret.

@@ -32,6 +32,7 @@ type container struct {
 	runs int
 	// pullShown is about the pulls for the next run.
 	pullShown pullMark
+	loaded    loadedTag
 	// ephemeral containers have no index and no role.
 	ephemeral  bool
 	targetName string

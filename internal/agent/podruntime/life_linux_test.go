@@ -216,7 +216,7 @@ func TestAContainerSaysWhyItWaits(t *testing.T) {
 	}
 
 	b.registry.Push(t, "late:1", testbed.ProbeImage(t))
-	testbed.Must(t, b.runtime.Pull(t.Context(), b.probe, nil))
+	testbed.Must(t, b.runtime.Pull(t.Context(), b.probe, nil, nil))
 	b.awaitSummary("Pending Completed:0 Completed:0" + others)
 	b.runtime.Stop(b.workload.Claim, time.Hour)
 	b.awaitSummary("Failed Completed:0 Completed:0" + strings.Repeat(" ContainerStatusUnknown:137", 4))

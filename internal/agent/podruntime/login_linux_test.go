@@ -82,7 +82,7 @@ func (c *cloud) wantAskers(want ...events.Claim) {
 
 func TestAnImagePulledAheadOutlastsItsLogin(t *testing.T) {
 	c := newCloud(t)
-	testbed.Must(t, c.runtime.Pull(t.Context(), c.private, nil))
+	testbed.Must(t, c.runtime.Pull(t.Context(), c.private, nil, nil))
 	c.lend("another")
 	c.registry.Close()
 	c.apply("", fmt.Sprintf(`{name: main, image: %q, command: [sh, -c, echo $PRIVATE]}`, c.private))
@@ -120,8 +120,8 @@ func TestWithoutALoginOnlyPublicImagesArePulled(t *testing.T) {
 	} {
 		c := newCloud(t)
 		c.answer(login)
-		testbed.Must(t, c.runtime.Pull(t.Context(), c.probe, nil))
-		wantContains(t, fmt.Sprint(c.runtime.Pull(t.Context(), c.private, nil)), says)
+		testbed.Must(t, c.runtime.Pull(t.Context(), c.probe, nil, nil))
+		wantContains(t, fmt.Sprint(c.runtime.Pull(t.Context(), c.private, nil, nil)), says)
 	}
 }
 
@@ -135,6 +135,6 @@ func TestARegistryCannotQuoteTheLogin(t *testing.T) {
 		http.Error(w, "refused "+sent+" in "+r.Header.Get("Authorization"), http.StatusUnauthorized)
 	}))
 	defer registry.Close()
-	wantContains(t, fmt.Sprint(c.runtime.Pull(t.Context(), registry.Listener.Addr().String()+"/app:1", nil)),
+	wantContains(t, fmt.Sprint(c.runtime.Pull(t.Context(), registry.Listener.Addr().String()+"/app:1", nil, nil)),
 		"refused [redacted] in Basic [redacted]")
 }

@@ -79,7 +79,7 @@ func TestPressureFromOutsideTakesImagesThenWritersAndNoIdlePod(t *testing.T) {
 	idle.awaitSummary("Running running")
 	writer.awaitPrinted("main", "done")
 	unused := testbed.Image(t, v1.Config{}, testbed.Layer(t, testbed.File("zeros", 0o644, string(make([]byte, 16<<20)))))
-	testbed.Must(t, idle.runtime.Pull(t.Context(), idle.registry.Push(t, "unused:1", unused), nil))
+	testbed.Must(t, idle.runtime.Pull(t.Context(), idle.registry.Push(t, "unused:1", unused), nil, nil))
 
 	testbed.FillDisk(t, dir, 12<<20)
 	awaitRoom(t, dir)

@@ -45,6 +45,7 @@ func (c *container) pull(ctx context.Context, request image.Request) (image.Imag
 	p, began := c.pod, time.Now()
 	latest := p.latest.Load()
 	request.Registries, request.Meter = latest.Registries, &image.Meter{}
+	request.Loaded, request.Store = c.loadedImage(ctx, request), p.runtime.imageStore(p.Claim)
 	pulling, done := context.WithCancel(ctx)
 	var watcher sync.WaitGroup
 	var shown bool
@@ -54,6 +55,7 @@ func (c *container) pull(ctx context.Context, request image.Request) (image.Imag
 		}
 	})
 	found, err := p.runtime.getImage(ctx, p.Claim, request)
+	c.loaded.failed = err != nil
 	done()
 	watcher.Wait()
 	if err != nil {

@@ -172,8 +172,12 @@ func (r *Runtime) Busy() bool {
 }
 
 // Pull implements workload.Runtime.
-func (r *Runtime) Pull(ctx context.Context, name string, registries workload.Registries) error {
-	pulled, err := r.getImage(ctx, events.Claim{}, image.Request{Name: name, Policy: corev1.PullIfNotPresent, Registries: registries})
+func (r *Runtime) Pull(ctx context.Context, name string, registries workload.Registries, loaded *workload.WarmImage) error {
+	request := image.Request{Name: name, Policy: corev1.PullIfNotPresent, Registries: registries}
+	if loaded != nil {
+		request.Loaded, request.Store = &loaded.Image, r.imageStore(events.Claim{Node: loaded.Node})
+	}
+	pulled, err := r.getImage(ctx, events.Claim{}, request)
 	pulled.Release()
 	if errors.Is(err, image.ErrInvalidName) {
 		return fault.New(fault.Permanent, "%v", err)

@@ -219,8 +219,8 @@ func (c *Client) Busy() (bool, error) {
 }
 
 // Pull implements workload.Runtime.
-func (c *Client) Pull(ctx context.Context, image string, registries workload.Registries) error {
-	return c.do(ctx, call{Op: opPull, Image: image, Registries: registries})
+func (c *Client) Pull(ctx context.Context, image string, registries workload.Registries, loaded *workload.WarmImage) error {
+	return c.do(ctx, call{Op: opPull, Image: image, Registries: registries, Loaded: loaded})
 }
 
 // Check implements workload.Runtime.

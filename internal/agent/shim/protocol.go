@@ -62,6 +62,7 @@ type call struct {
 	Grace      time.Duration       `json:"grace,omitzero"`
 	Image      string              `json:"image,omitzero"`
 	Registries workload.Registries `json:"registries,omitzero"`
+	Loaded     *workload.WarmImage `json:"loaded,omitzero"`
 	Port       int                 `json:"port,omitzero"`
 	Container  string              `json:"container,omitzero"`
 	Command    workload.Command    `json:"command,omitzero"`

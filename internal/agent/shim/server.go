@@ -80,7 +80,7 @@ func (s *server) serveAgent(life context.Context, agent *peer) {
 		case opBusy:
 			a.Busy = s.runtime.Busy()
 		case opPull:
-			err = s.runtime.Pull(ctx, c.Image, c.Registries)
+			err = s.runtime.Pull(ctx, c.Image, c.Registries, c.Loaded)
 		case opCheck:
 			err = s.runtime.Check()
 		case opExec:

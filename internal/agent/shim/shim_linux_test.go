@@ -224,7 +224,7 @@ func TestAnotherProtocolIsRefusedByNumber(t *testing.T) {
 	if fault.ClassOf(err) != fault.Cell || !strings.Contains(err.Error(), "protocol 3") {
 		t.Errorf("got %v", err)
 	}
-	if err := a.Pull(t.Context(), "Not An Image", nil); fault.ClassOf(err) != fault.Permanent {
+	if err := a.Pull(t.Context(), "Not An Image", nil, nil); fault.ClassOf(err) != fault.Permanent {
 		t.Errorf("an error's class was lost: %v", err)
 	}
 }

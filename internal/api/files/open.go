@@ -139,16 +139,9 @@ func (r Remote) listed(ctx context.Context, tree events.Tree, top root) iter.Seq
 }
 
 func (r Remote) lines(ctx context.Context, tree events.Tree, blobs []Blob) iter.Seq2[string, error] {
-	each := func(yield func(Blob, error) bool) {
-		for _, blob := range blobs {
-			if !yield(blob, nil) {
-				return
-			}
-		}
-	}
 	return func(yield func(string, error) bool) {
 		// A Scanner would pass off the part of a line before a failed read as a whole line.
-		text := bufio.NewReaderSize(r.stream(ctx, tree, each), 8*filetree.MaxPathBytes)
+		text := bufio.NewReaderSize(r.stream(ctx, tree, each(blobs)), 8*filetree.MaxPathBytes)
 		for {
 			line, err := text.ReadSlice('\n')
 			switch {

@@ -43,6 +43,8 @@ type Pull struct {
 	Node       string              `json:"node"`
 	Images     []string            `json:"images"`
 	Registries workload.Registries `json:"registries,omitempty"`
+	// Loaded has those of the Images that are in the file store.
+	Loaded map[string]events.LoadedImage `json:"loaded,omitempty"`
 }
 
 // AgentAnswer answers every message to an agent.

@@ -31,6 +31,8 @@ type Workload struct {
 	StartWithin time.Duration `json:"startWithin,omitempty"`
 	// Registries are those that the pod's images need.
 	Registries Registries `json:"registries,omitempty"`
+	// Images are those of the pod's that have been loaded, by their names in the pod.
+	Images map[string]events.LoadedImage `json:"images,omitempty"`
 	// Inputs has each of the pod's podspec.FileVolumes.
 	Inputs []events.Input `json:"inputs,omitempty"`
 	// MaxFileBytes bounds the pod's artifacts and caches together.
@@ -66,8 +68,8 @@ type Runtime interface {
 	// Has reports whether the runtime is in charge of the pod: started, and
 	// not removed.
 	Has(claim events.Claim) bool
-	// Pull fetches an image ahead of the pod that will need it.
-	Pull(ctx context.Context, image string, registries Registries) error
+	// Pull fetches an image ahead of the pod that will need it. loaded is nil for a registry's image.
+	Pull(ctx context.Context, image string, registries Registries, loaded *WarmImage) error
 	// Check says why no pod could start now, if that is so. It is cheap.
 	Check() error
 }

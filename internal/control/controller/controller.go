@@ -442,6 +442,6 @@ func (c *Controller) carry(ctx context.Context, request reactor.Request) (reacto
 		if _, asksForSlots := request.Message.(protocol.AskSlotReport); asksForSlots {
 			return agentrpc.RequestSlotReport(ctx, c.conn, to.Name)
 		}
-		return agentrpc.Request(ctx, c.conn, to.Name, agentrpc.ToAgent, request.Message)
+		return agentrpc.Request(ctx, c.conn, to.Name, agentrpc.ToAgent, c.withLoadedImages(request.Message))
 	}
 }

@@ -51,7 +51,7 @@ func (c *Controller) openFiles(ctx context.Context, replicas int) (err error) {
 	limits := c.Config.Files
 	settings := filestore.Config{
 		Times: c.fileTimes, MaxAge: limits.MaxAge.Duration, MaxPerPod: limits.MaxPerPod.Value(), Space: c.bus.Space,
-		Entities: &c.store, Command: c.commandFiles, Active: c.active, Paused: c.Paused, Log: c.Log,
+		Entities: &c.store, Command: c.commandFiles, Active: c.active, Paused: c.Paused, Pins: c.pinImages, Log: c.Log,
 	}
 	if limits.MaxTotal != nil {
 		settings.MaxTotal = limits.MaxTotal.Value()

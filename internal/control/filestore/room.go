@@ -122,7 +122,7 @@ func (s *Store) refuseRoom(from Sender, key Area, lacking int64, cause string) e
 		return commands.Refuse(commands.TooLarge, "%s, and nothing is dropped while the controller is paused after a restore", cause)
 	case time.Now().Before(s.shortage.finalUntil):
 		s.giveUp(from, key)
-		return commands.Refuse(commands.TooLarge, "%s, and nothing more can be dropped; delete uploads or finished pods", cause)
+		return commands.Refuse(commands.TooLarge, "%s, and nothing more can be dropped; delete uploads, loaded images or finished pods", cause)
 	}
 	s.shortage.bytes = max(s.shortage.bytes, lacking)
 	select {

@@ -50,7 +50,7 @@ func (s *Store) seal(ctx context.Context, namespace string, tree events.Tree) er
 	switch {
 	case tree.Size < 0 || tree.Entries < 0 || tree.Entries > filetree.MaxEntries:
 		return commands.RefuseField("tree", "needs a size that is not negative, and at most %d entries", filetree.MaxEntries)
-	case tree.Size > s.MaxPerPod:
+	case tree.Size > s.MaxPerPod && tree.Scope != files.Images:
 		return commands.Refuse(commands.TooLarge, "the files have %d bytes, and files.maxPerPod is %d", tree.Size, s.MaxPerPod)
 	}
 	s.mu.Lock()

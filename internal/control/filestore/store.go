@@ -188,6 +188,14 @@ func (s *Store) Keep(ctx context.Context, namespace string, tree events.Tree, lo
 	return nil
 }
 
+// Lacks reports whether a tree is known not to be there.
+func (s *Store) Lacks(namespace string, tree events.Tree) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_, gone := s.find(namespace, tree)
+	return gone != "" && !s.loadedAt.IsZero()
+}
+
 func refuseGone(gone string) error {
 	return commands.Refuse(commands.NotFound, "the tree of files %s", gone)
 }

@@ -63,7 +63,10 @@ func (s *Store) Serve(ctx context.Context, from Sender, request files.Request) (
 }
 
 func (s *Store) offer(ctx context.Context, from Sender, key Area, blobs []files.Blob) (answer files.Response, err error) {
-	answer.MaxSize = min(s.MaxPerPod, s.limit())
+	answer.MaxSize = s.limit()
+	if key.Scope != files.Images {
+		answer.MaxSize = min(s.MaxPerPod, answer.MaxSize)
+	}
 	if err := s.confirm(ctx, key, blobs); err != nil {
 		return answer, err
 	}

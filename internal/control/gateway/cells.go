@@ -125,6 +125,9 @@ func (c *Cells) handle(node string, msg *nats.Msg) (err error) {
 		if m.Kind == workload.KindRegistry {
 			return c.login(m, from, reply)
 		}
+		if m.Kind == events.KindImage {
+			return c.lookUpImage(m, from, reply)
+		}
 		return c.fetch(m, c.tenantOf(from, m.Claim), reply)
 	}
 	return nil

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/nats-io/nats.go"
 
@@ -79,6 +80,9 @@ func (f *Files) onCell(ctx context.Context, msg *nats.Msg) {
 		claim, request, err := agentrpc.DecodeFiles(msg.Data)
 		if err != nil {
 			return filestore.Sender{}, request, err
+		}
+		if claim.Node == node && request.Scope == files.Images {
+			return filestore.Sender{Name: "node " + node, Written: new(atomic.Int64)}, request, f.Cells.permitImage(claim, request)
 		}
 		s, held := f.Cells.holder(claim)
 		if claim.Node != node || !held {

@@ -54,6 +54,10 @@ var routes = withResources(map[string]route{
 	commands.GetPodFiles:  {need: viewer, query: reading((*Users).podFiles)},
 	commands.RecordUpload: {need: operator, command: decoding((*Users).recordUpload)},
 
+	commands.RecordImage: {need: everywhere(operator), command: decoding((*Users).recordImage)},
+	commands.DeleteImage: {need: everywhere(operator), command: decoding((*Users).deleteImage)},
+	commands.ListImages:  {need: viewer, query: reading((*Users).listImages)},
+
 	commands.ApplySecret:     {need: operator, command: with(events.KindSecret, (*Users).applyValues)},
 	commands.ApplyConfigMap:  {need: operator, command: with(events.KindConfigMap, (*Users).applyValues)},
 	commands.DeleteSecret:    {need: operator, command: with(events.KindSecret, (*Users).deleteValues)},

@@ -21,6 +21,7 @@ import (
 	"github.com/cellactor/cellactor/internal/engine/entity"
 	"github.com/cellactor/cellactor/internal/engine/reactor"
 	"github.com/cellactor/cellactor/internal/kube/manifest"
+	"github.com/cellactor/cellactor/internal/kube/podspec"
 	"github.com/cellactor/cellactor/internal/provider"
 )
 
@@ -78,7 +79,7 @@ func (c *Cells) Architecture(ctx context.Context, pod *corev1.Pod) string {
 	if !has {
 		return ""
 	}
-	return reader.Architecture(ctx, pod, func(ctx context.Context, key events.Key) workload.Values {
+	return reader.Architecture(ctx, pod, c.Store.LoadedImages(podspec.Images(pod)...), func(ctx context.Context, key events.Key) workload.Values {
 		current := c.Store.Values.Get(key).State.Current
 		if current == nil {
 			return workload.Values{}

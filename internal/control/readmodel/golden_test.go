@@ -105,6 +105,8 @@ func stateOf(store readmodel.Store, key events.Key) any {
 		return node.StateMessage(store.Nodes.Get(key))
 	case events.KindDaemonSet:
 		return daemonset.Object(store.DaemonSets.Get(key))
+	case events.KindImage:
+		return store.Images.Get(key).State
 	case events.KindRoster:
 		return roster.Kind.In(store.Tables).Get(key).State
 	case events.KindDeletion:

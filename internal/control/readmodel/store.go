@@ -10,6 +10,7 @@ import (
 	"github.com/cellactor/cellactor/actors/deletion"
 	"github.com/cellactor/cellactor/actors/fileset"
 	"github.com/cellactor/cellactor/actors/launch"
+	"github.com/cellactor/cellactor/actors/loadedimage"
 	"github.com/cellactor/cellactor/actors/node"
 	"github.com/cellactor/cellactor/actors/pod"
 	"github.com/cellactor/cellactor/actors/roster"
@@ -29,6 +30,7 @@ var Kinds = []kind.Kind{
 	values.ConfigMapKind,
 	fileset.UploadKind,
 	fileset.CacheKind,
+	loadedimage.Kind,
 	launch.Kind,
 	token.Kind,
 	cluster.Kind,
@@ -55,6 +57,7 @@ type Store struct {
 	Nodes      *entity.Table[node.State]
 	DaemonSets *entity.Table[daemonset.State]
 	Values     Values
+	Images     *entity.Table[loadedimage.State]
 	// FileSets has the tables of uploads and of caches.
 	FileSets map[events.Kind]*entity.Table[fileset.State]
 }
@@ -70,6 +73,7 @@ func NewStore() Store {
 		Pods:       pod.Kind.In(tables),
 		Nodes:      node.Kind.In(tables),
 		DaemonSets: daemonset.Kind.In(tables),
+		Images:     loadedimage.Kind.In(tables),
 		Values:     Values{events.KindSecret: values.SecretKind.In(tables), events.KindConfigMap: values.ConfigMapKind.In(tables)},
 		FileSets: map[events.Kind]*entity.Table[fileset.State]{
 			events.KindUpload: fileset.UploadKind.In(tables), events.KindCache: fileset.CacheKind.In(tables),

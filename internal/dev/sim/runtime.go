@@ -94,7 +94,7 @@ func (m *machine) containerOf(claim events.Claim) *container {
 	return nil
 }
 
-func (m *machine) Pull(_ context.Context, image string, _ workload.Registries) error {
+func (m *machine) Pull(_ context.Context, image string, _ workload.Registries, _ *workload.WarmImage) error {
 	if m.weather.registryDown {
 		return errors.New("the registry is down")
 	}

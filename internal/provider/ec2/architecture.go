@@ -39,12 +39,19 @@ func newInspections(registries workload.Registries) inspections {
 }
 
 // Architecture implements provider.ImageReader.
-func (p *Provider) Architecture(ctx context.Context, pod *corev1.Pod, secrets provider.Secrets) string {
+func (p *Provider) Architecture(ctx context.Context, pod *corev1.Pod, loaded map[string]events.LoadedImage, secrets provider.Secrets) string {
 	possible := []string{"amd64", "arm64"}
 	ctx, cancel := context.WithTimeout(ctx, 2*inspectTimeout)
 	defer cancel()
 	for _, container := range podspec.Containers(pod) {
-		if has := p.inspect(ctx, pod, container.Image, secrets); len(has) > 0 {
+		var has []string
+		for _, variant := range loaded[container.Image].Variants {
+			has = append(has, variant.Architecture)
+		}
+		if len(has) == 0 {
+			has = p.inspect(ctx, pod, container.Image, secrets)
+		}
+		if len(has) > 0 {
 			possible = slices.DeleteFunc(possible, func(architecture string) bool { return !slices.Contains(has, architecture) })
 		}
 	}

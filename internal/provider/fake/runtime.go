@@ -34,9 +34,11 @@ func NewRuntime(life context.Context, observer workload.Observer) workload.Runti
 	return &pretendRuntime{life: life, observer: observer}
 }
 
-func (*pretendRuntime) Prepare(context.Context, workload.Workload) error        { return nil }
-func (*pretendRuntime) Pull(context.Context, string, workload.Registries) error { return nil }
-func (*pretendRuntime) Check() error                                            { return nil }
+func (*pretendRuntime) Prepare(context.Context, workload.Workload) error { return nil }
+func (*pretendRuntime) Pull(context.Context, string, workload.Registries, *workload.WarmImage) error {
+	return nil
+}
+func (*pretendRuntime) Check() error { return nil }
 
 func (r *pretendRuntime) Start(_ context.Context, w workload.Workload) error {
 	if p := newPod(w); r.add(p) {

@@ -10,8 +10,10 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/agent/podruntime/filelock"
 	"github.com/cellactor/cellactor/internal/agent/podruntime/idmap"
+	"github.com/cellactor/cellactor/internal/api/files"
 	"github.com/cellactor/cellactor/internal/api/workload"
 )
 
@@ -40,6 +42,9 @@ type Request struct {
 	// Lender, if set, takes the place of Logins.
 	Lender     Lender
 	Registries workload.Registries
+	// Loaded, if set, is fetched from the Store whatever the policy, and no registry is asked.
+	Loaded *events.LoadedImage
+	Store  files.Remote
 	// Meter, if set, can be read while Get runs.
 	Meter *Meter
 }
@@ -101,6 +106,10 @@ func (c *Cache) resolve(ctx context.Context, request Request) (record, error) {
 	named, err := parseName(request.Name)
 	if err != nil {
 		return record{}, err
+	}
+	if request.Loaded != nil {
+		fetched, err := c.fetch(ctx, request.Store, *request.Loaded)
+		return fetched, explainFetch(request.Name, err)
 	}
 	c.repository = named.Name()
 	known, present := c.lookUp(ctx, named.String())

@@ -15,7 +15,9 @@ import (
 // A download is a blob on its way. What has arrived stays in its file after a failure, for the next pull to go on from.
 type download struct {
 	store store
-	from  *source
+	// open and pause are a resumingReader's.
+	open  func(offset int64) (io.ReadCloser, error)
+	pause func(failures int) bool
 	blob  v1.Descriptor
 	file  *os.File
 }
@@ -27,9 +29,17 @@ func (e diskError) Unwrap() error { return e.error }
 
 var errOvertaken = errors.New("the blob has arrived from elsewhere")
 
-// download has a file and a lock for each repository, so that a slow registry holds up only its own images.
 func (s store) download(ctx context.Context, from *source, blob v1.Descriptor) error {
-	path, partial := s.blobPath(blob.Digest), s.partialPath(from.named.Name(), blob.Digest)
+	d := download{store: s, blob: blob}
+	d.open = func(offset int64) (io.ReadCloser, error) { return from.openBlob(ctx, blob, offset) }
+	d.pause = func(failures int) bool { return backoff.Sleep(ctx, from.backoff.Delay(failures, blob.Digest.Hex)) }
+	return d.run(ctx, from.named.Name())
+}
+
+// run has a file and a lock for each repository, so that a slow registry holds up only its own images.
+func (d download) run(ctx context.Context, repository string) error {
+	s := d.store
+	path, partial := s.blobPath(d.blob.Digest), s.partialPath(repository, d.blob.Digest)
 	if err := s.hold(ctx, keyOf(path)); err != nil {
 		return err
 	}
@@ -45,7 +55,7 @@ func (s store) download(ctx context.Context, from *source, blob v1.Descriptor) e
 			return err
 		}
 		defer file.Close()
-		d := download{s, from, blob, file}
+		d.file = file
 		resumed := sizeOf(file.Name()) > 0
 		err = d.complete(ctx)
 		// A crash, or another registry, may have left wrong bytes.
@@ -76,9 +86,7 @@ func isLocal(err error) bool {
 // complete adds what the file lacks, and verifies the whole.
 func (d download) complete(ctx context.Context) error {
 	have := sizeOf(d.file.Name())
-	rest := &resumingReader{open: func(offset int64) (io.ReadCloser, error) { return d.from.openBlob(ctx, d.blob, offset) }}
-	rest.offset, rest.size = have, d.blob.Size
-	rest.pause = func(failures int) bool { return backoff.Sleep(ctx, d.from.backoff.Delay(failures, d.blob.Digest.Hex)) }
+	rest := &resumingReader{open: d.open, pause: d.pause, offset: have, size: d.blob.Size}
 	defer rest.close()
 	whole := io.MultiReader(io.NewSectionReader(d.file, 0, have), io.TeeReader(d.store.withRoom(ctx, rest), d))
 	if err := verify(ctx, whole, d.blob.Digest, func(r io.Reader) error {

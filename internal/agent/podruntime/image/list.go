@@ -25,9 +25,13 @@ type Entry struct {
 	Loaded bool     `json:"loaded"`
 	InUse  bool     `json:"inUse"`
 	// LastUsed is when a container last started from it, or a trim last found it in use.
-	LastUsed time.Time `json:"lastUsed"`
+	LastUsed time.Time `json:"lastUsed,omitzero"`
 	// Bytes is what its layers take, packed and unpacked. Other images may share some.
 	Bytes int64 `json:"bytes"`
+	// These are set only for an image that the controller has.
+	LoadedBy     string `json:"loadedBy,omitempty"`
+	Architecture string `json:"architecture,omitempty"`
+	Lost         bool   `json:"lost,omitempty"`
 
 	// blobs and chains are those of all its records, since two archives may pack one image differently.
 	blobs, chains []string
@@ -81,7 +85,7 @@ func (s store) entries() ([]Entry, error) {
 			continue
 		}
 		e := byID[r.ID]
-		e.ID, e.Loaded, e.files = r.ID, r.Loaded, append(e.files, path)
+		e.ID, e.Loaded, e.files = r.ID, e.Loaded || r.Loaded, append(e.files, path)
 		e.blobs, e.chains = union(e.blobs, blobsOf(r.Layers)), union(e.chains, chainsOf(r.Layers))
 		e.unleased = e.unleased || old.mayUseImage(s, r.Layers)
 		e.InUse = e.unleased || s.leases.Held(offsetOf(r.ID), 1)

@@ -35,12 +35,38 @@ func Load(ctx context.Context, cacheDir string, archive io.Reader) (names []stri
 	if err != nil {
 		return nil, fmt.Errorf("read the archive: %w", err)
 	}
-	open := func() (io.ReadCloser, error) { return section{io.NewSectionReader(copied, 0, size)}, nil }
-
-	if oci := (ociArchive{copied, size}); oci.has(ociIndex) && !oci.has("manifest.json") {
-		return s.loadOCI(ctx, oci)
+	plain := ociArchive{copied, size}
+	if plain.isOCI() {
+		return s.loadOCI(ctx, plain)
 	}
-	manifest, err := tarball.LoadManifest(open)
+	manifest, err := plain.savedImages()
+	if err != nil {
+		return nil, err
+	}
+	for _, entry := range manifest {
+		for _, tag := range entry.RepoTags {
+			named, err := parseName(tag)
+			if err != nil {
+				return names, err
+			}
+			if err := s.load(ctx, plain.whole, tag, named); err != nil {
+				return names, fmt.Errorf("load %s: %w", tag, err)
+			}
+			names = append(names, reference.FamiliarString(named))
+		}
+	}
+	return names, nil
+}
+
+func (a ociArchive) isOCI() bool { return a.has(ociIndex) && !a.has("manifest.json") }
+
+func (a ociArchive) whole() (io.ReadCloser, error) {
+	return section{io.NewSectionReader(a.file, 0, a.size)}, nil
+}
+
+// savedImages reads an archive from `docker save`. Each image has a tag.
+func (a ociArchive) savedImages() (tarball.Manifest, error) {
+	manifest, err := tarball.LoadManifest(a.whole)
 	if err != nil {
 		return nil, fmt.Errorf("this is not a whole OCI archive, nor one from `docker save`: %w", err)
 	}
@@ -52,19 +78,7 @@ func Load(ctx context.Context, cacheDir string, archive io.Reader) (names []stri
 			return nil, errors.New("an image in the archive has no name: save it as NAME:TAG, not by its ID")
 		}
 	}
-	for _, entry := range manifest {
-		for _, tag := range entry.RepoTags {
-			named, err := parseName(tag)
-			if err != nil {
-				return names, err
-			}
-			if err := s.load(ctx, open, tag, named); err != nil {
-				return names, fmt.Errorf("load %s: %w", tag, err)
-			}
-			names = append(names, reference.FamiliarString(named))
-		}
-	}
-	return names, nil
+	return manifest, nil
 }
 
 func (s store) load(ctx context.Context, open tarball.Opener, saved string, named reference.Named) error {

@@ -1,7 +1,6 @@
 package image
 
 import (
-	"archive/tar"
 	"cmp"
 	"context"
 	"errors"
@@ -25,18 +24,8 @@ type ociArchive struct {
 }
 
 func (a ociArchive) open(name string) (io.ReadCloser, error) {
-	members := tar.NewReader(io.NewSectionReader(a.file, 0, a.size))
-	for {
-		header, err := members.Next()
-		switch {
-		case errors.Is(err, io.EOF):
-			return nil, fmt.Errorf("the archive lacks %s", name)
-		case err != nil:
-			return nil, fmt.Errorf("look for %s in the archive: %w", name, err)
-		case header.Typeflag == tar.TypeReg && path.Clean(header.Name) == name:
-			return io.NopCloser(members), nil
-		}
-	}
+	member, err := a.member(name)
+	return io.NopCloser(member), err
 }
 
 func (a ociArchive) has(name string) bool {
@@ -72,9 +61,9 @@ func nameOf(entry v1.Descriptor) string {
 	return name
 }
 
-// loadOCI passes over the entries without a name, such as signatures.
-func (s store) loadOCI(ctx context.Context, archive ociArchive) (names []string, err error) {
-	text, err := archive.read(ociIndex)
+// namedEntries passes over the entries without a name, such as signatures.
+func (a ociArchive) namedEntries() (map[string][]v1.Descriptor, error) {
+	text, err := a.read(ociIndex)
 	if err != nil {
 		return nil, err
 	}
@@ -91,6 +80,14 @@ func (s store) loadOCI(ctx context.Context, archive ociArchive) (names []string,
 	}
 	if len(byName) == 0 {
 		return nil, errors.New("the OCI archive has no name for its image: write it with one, as in oci-archive:app.tar:NAME:TAG")
+	}
+	return byName, nil
+}
+
+func (s store) loadOCI(ctx context.Context, archive ociArchive) (names []string, err error) {
+	byName, err := archive.namedEntries()
+	if err != nil {
+		return nil, err
 	}
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
 		named, err := parseName(name)

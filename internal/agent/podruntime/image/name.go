@@ -22,3 +22,11 @@ func parseName(text string) (reference.Named, error) {
 }
 
 func idOf(named reference.Named, digest v1.Hash) string { return named.Name() + "@" + digest.String() }
+
+// Familiar gives the shortest spelling of a name that has its tag. It leaves an invalid name as it is.
+func Familiar(name string) string {
+	if named, err := parseName(name); err == nil {
+		return reference.FamiliarString(named)
+	}
+	return name
+}

@@ -17,6 +17,9 @@ import (
 // ShortIDLength is how many digits of its digest are enough to name an image.
 const ShortIDLength = 12
 
+// ErrAbsent marks a name or an ID that the cache does not know.
+var ErrAbsent = errors.New("the cache has no image")
+
 var (
 	errInUse      = errors.New("a pod is using it")
 	errMayBeInUse = errors.New("a pod that an earlier release started may be using it; end those pods first")
@@ -28,7 +31,7 @@ func (e Entry) Digest() string { return e.ID[strings.LastIndexByte(e.ID, ':')+1:
 // Remove removes the image with a name or an ID. Of an image with several tags, a tag
 // removes only that tag. The space comes back with the next Sweep.
 func Remove(ctx context.Context, cacheDir, name string) error {
-	absent := fmt.Errorf("the cache has no image %q", name)
+	absent := fmt.Errorf("%w %q", ErrAbsent, name)
 	if !exists(cacheDir) {
 		return absent
 	}
@@ -45,13 +48,13 @@ func Remove(ctx context.Context, cacheDir, name string) error {
 	if named, err := parseName(name); err == nil {
 		file = s.namePath(named.String())
 	}
-	digest, found := strings.TrimPrefix(name, "sha256:"), false
+	found := false
 	for _, e := range entries {
 		tags := slices.DeleteFunc(slices.Clone(e.files), func(path string) bool { return path == s.namePath(e.ID) })
 		switch {
 		case len(tags) > 1 && slices.Contains(tags, file):
 			err = s.forget(e, []string{file})
-		case slices.Contains(e.files, file), len(digest) >= ShortIDLength && strings.HasPrefix(e.Digest(), digest):
+		case slices.Contains(e.files, file), IsShortFor(name, e.ID):
 			err = s.forget(e, e.files)
 		default:
 			continue
@@ -65,6 +68,22 @@ func Remove(ctx context.Context, cacheDir, name string) error {
 		return absent
 	}
 	return nil
+}
+
+// IsShortFor reports whether text has enough of an ID's digest to name it.
+func IsShortFor(text, id string) bool {
+	digest := strings.TrimPrefix(text, "sha256:")
+	return len(digest) >= ShortIDLength && strings.HasPrefix(Entry{ID: id}.Digest(), digest)
+}
+
+// DropCopy removes what was fetched from the file store under an ID. If it cannot, a trim does so later.
+func DropCopy(ctx context.Context, cacheDir, id string) {
+	s, err := openForRemoval(ctx, cacheDir)
+	if err != nil {
+		return
+	}
+	defer s.leases.Close()
+	_ = s.forget(Entry{ID: id}, []string{s.namePath(id)})
 }
 
 // Sweep removes the blobs and layers that belong to no image, and that nobody is using.
