@@ -15,13 +15,16 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/empty"
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
+	remoteimage "github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/dev/testbed"
 	"github.com/cellactor/cellactor/internal/engine/backoff"
 )
@@ -78,8 +81,12 @@ func TestTheImageCommandsWorkFromAnywhere(t *testing.T) {
 		s.run("logs", "early").ok("first")
 		remote.loadPrinting("second")
 		equal(s, "the output with the policy Always", remote.run("run", "again", "--image", tag, "--rm").ok(), "second\n")
-		s.run("audit", "log", "-o", "jsonl").ok("ImageLoaded", `"image":"`+tag+`"`)
-		equal(s, "the requests to the registry", s.registry.Requests("/loaded/"), 0)
+		isFetch := func(event events.Event) bool {
+			pulled, is := event.(events.ImagePulled)
+			return is && pulled.Image == tag
+		}
+		recorded := slices.ContainsFunc(s.log(), func(commit events.Commit) bool { return slices.ContainsFunc(commit.Events, isFetch) })
+		equal(s, "whether the log has the fetch", recorded, true)
 
 		remote.run("image", "ls").ok(tag, "alpine:3")
 		remote.run("image", "rm", tag).ok("Removed image: " + tag)
@@ -99,7 +106,7 @@ func TestTheImageCommandsWorkFromAnywhere(t *testing.T) {
 func TestALoadedImageReachesAHost(t *testing.T) {
 	onRack(t, func(r *rack) {
 		r.up()
-		r.join("box")
+		h := r.join("box")
 		remote := r.afar()
 		job := onNode("box", r.script("job", corev1.RestartPolicyNever))
 		for _, text := range []string{"first", "second"} {
@@ -108,6 +115,26 @@ func TestALoadedImageReachesAHost(t *testing.T) {
 			r.awaitPhase(text, corev1.PodSucceeded)
 			equal(t, "the output", r.run("logs", text).ok(), text+"\n")
 		}
+
+		// This pod fails until it restarts from an image that has the file.
+		source, err := name.ParseReference(r.busybox())
+		testbed.Must(t, err)
+		broken, err := remoteimage.Image(source, remoteimage.WithAuth(&authn.Basic{Username: testbed.User, Password: testbed.Password}))
+		testbed.Must(t, err)
+		mended, err := mutate.AppendLayers(broken, testbed.Layer(t, testbed.File("mended", 0o644, "")))
+		testbed.Must(t, err)
+		fail := h.witness.hold("began")
+		job = h.script("restarting", corev1.RestartPolicyOnFailure, "[ -e /mended ] && exit", h.witness.call("began"), "exit 1")
+		job.Spec.Containers[0].Image = r.registry.Host + "/shell:latest"
+		remote.load(job.Spec.Containers[0].Image, broken)
+		r.apply(onNode("box", job))
+		r.awaitPhase("restarting", corev1.PodRunning)
+		remote.run("debug", "restarting", "--image", remote.loadPrinting("third"), "--", "/bin/probe", "print debugged").ok("debugged")
+		remote.load(job.Spec.Containers[0].Image, mended)
+		h.agent.kill()
+		h.start()
+		fail()
+		r.awaitPhase("restarting", corev1.PodSucceeded)
 	})
 }
 
@@ -152,7 +179,7 @@ func TestASlowPullFromAMirrorOutlastsTheStartDeadline(t *testing.T) {
 			deadline, origin.Host, mirror, origin.Host+"/warm:1", s.registry.Host+"/loaded")))
 		s.loadPrinting("warm")
 		testbed.Eventually(s, "the warm cell has its image", func() bool { return strings.Contains(s.run("image", "ls").ok(), "warm:1") })
-		testbed.Eventually(s, "it has the loaded one too", func() bool { return len(glob(s.data.Images(), "layers/*/*")) >= 2 })
+		testbed.Eventually(s, "it has the loaded one too", func() bool { return len(glob(s.data.Images(), "names/*")) == 3 })
 
 		s.run("run", "slow", "--image", origin.Host+"/slow:1", "--restart", "Never").ok()
 		s.run("wait", "--for=finished", "pod/slow").ok()

@@ -45,6 +45,9 @@ func (c *Controller) ConnectAsCell(node string) (*nats.Conn, error) {
 // FileBytes is what the file store holds.
 func (c *Controller) FileBytes() int64 { return c.files.Bytes() }
 
+// Conn is the controller's own.
+func (c *Controller) Conn() *nats.Conn { return c.conn }
+
 // Remembers reports whether an entity is in memory.
 func (c *Controller) Remembers(key events.Key) bool {
 	return c.registry.Remembered()(key) || c.store.Pods.Get(key).Seq > 0 || c.store.Nodes.Get(key).Seq > 0

@@ -79,7 +79,8 @@ func (c *Cells) Architecture(ctx context.Context, pod *corev1.Pod) string {
 	if !has {
 		return ""
 	}
-	return reader.Architecture(ctx, pod, c.Store.LoadedImages(podspec.Images(pod)...), func(ctx context.Context, key events.Key) workload.Values {
+	loaded := c.Store.LoadedImages(podspec.Images(pod)...)
+	return reader.Architecture(ctx, pod, loaded, func(ctx context.Context, key events.Key) workload.Values {
 		current := c.Store.Values.Get(key).State.Current
 		if current == nil {
 			return workload.Values{}

@@ -39,7 +39,9 @@ func newInspections(registries workload.Registries) inspections {
 }
 
 // Architecture implements provider.ImageReader.
-func (p *Provider) Architecture(ctx context.Context, pod *corev1.Pod, loaded map[string]events.LoadedImage, secrets provider.Secrets) string {
+func (p *Provider) Architecture(
+	ctx context.Context, pod *corev1.Pod, loaded map[string]events.LoadedImage, secrets provider.Secrets,
+) string {
 	possible := []string{"amd64", "arm64"}
 	ctx, cancel := context.WithTimeout(ctx, 2*inspectTimeout)
 	defer cancel()
