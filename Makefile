@@ -20,7 +20,7 @@ export GOFLAGS += -trimpath
 export GOLANGCI_LINT_CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/cellactor-lint/$(firstword $(shell pwd | cksum))
 
 .PHONY: chaos fuzz sim mutants build program linux-amd64 linux-arm64 lint test test-race test-all
-.PHONY: bench bench-recovery bench-audit demo dist clean runc nats
+.PHONY: bench bench-recovery bench-files bench-audit demo dist clean runc nats
 
 BUILD := go build -ldflags '-s -X github.com/cellactor/cellactor/internal/system/program.version=$(VERSION)'
 # EC2 cells run the program itself, so it has a twin for each other architecture.
@@ -98,6 +98,9 @@ bench: $(RUNC)
 
 bench-recovery: $(RUNC)
 	go test -tags e2e -run '^$$' -bench Recovery -benchtime 3x -timeout 30m ./e2e
+
+bench-files: $(RUNC)
+	go test -tags e2e -run '^$$' -bench Transfers -benchtime 1x -timeout 30m ./e2e
 
 bench-audit: $(RUNC)
 	go test -tags e2e -run '^$$' -bench Audit -benchtime 1x -timeout 30m -v ./e2e

@@ -109,8 +109,11 @@ func TestKubeChangesAndRefusals(t *testing.T) {
 		k.kubectl("set", "image", "pod/web", "main="+k.registry.Host+"/app:1").ok()
 		k.awaitField("web", ".status.containerStatuses[0].restartCount", "1")
 		equal(k, "the twin's label", k.pod("web").Labels["tier"], "front")
-		k.kubectl("debug", "web", "--image", k.busybox(), "--profile=general").ok()
-		k.awaitField("web", ".status.ephemeralContainerStatuses[0].state.waiting.message", "cannot be added")
+		k.kubectl("debug", "web", "--image", k.busybox(), "--profile=sysadmin").ok()
+		k.awaitField("web", ".status.ephemeralContainerStatuses[0].state.waiting.message", "privileged")
+		k.kubectl("exec", "web", "--", "sh", "-c", "echo a clue > /note").ok()
+		k.ctl(k)("cat /target/note; exit\n", "debug", "web", "-i", "--image", k.busybox(), "--target=main", "--profile=general", "--", "sh").ok("a clue")
+		k.pipeline()
 
 		for name, policy := range map[string]corev1.RestartPolicy{
 			"refused-job": corev1.RestartPolicyNever, "refused-service": corev1.RestartPolicyAlways,
