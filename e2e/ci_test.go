@@ -6,26 +6,38 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/cellactor/cellactor/internal/dev/testbed"
 )
 
-func TestTheSandboxAndCIExamples(t *testing.T) {
+func TestManualFilesAndCI(t *testing.T) {
 	onSite(t, func(s *site) {
 		testbed.NeedRoot(s)
 		s.loadManualsImages(string(s.data))
 		r := s.newReader()
 		r.up()
+		r.followTheGuideToFiles()
 		r.runTheSandboxExample()
 		r.playGitLabRunner()
 		until(r, func() error {
-			if left := r.pods(); len(left) > 0 {
-				return fmt.Errorf("the pod %s is left", left[0].Name)
+			if left := r.run("get", "pods", "-A", "-o", "name").ok(); left != "" {
+				return fmt.Errorf("these are left: %s", left)
 			}
 			return nil
 		})
 	})
+}
+
+func (r *reader) followTheGuideToFiles() {
+	const page = "docs/files.md"
+	r.follow(strings.Replace(block(r, page, "cellactor upload"), "source .", "source examples", 1),
+		succeeds, prints("hello.yaml"), prints("source"), prints("deleted"))
+	r.follow(block(r, page, "artifacts ls"), succeeds, prints("/out/a.txt"), succeeds, prints("UTC"))
+	r.follow(block(r, page, "get caches"), succeeds, prints("go-pr-7"), prints("deleted"))
+	r.follow(block(r, page, "cellactor debug"), prints("created"), succeeds, prints("a clue"), succeeds, prints("deleted"))
+	r.run("delete", "pod", "report").ok()
 }
 
 func (r *reader) runTheSandboxExample() {
@@ -51,7 +63,9 @@ func (r *reader) playGitLabRunner() {
 			fmt.Sprint("BUILD_FAILURE_EXIT_CODE=", buildFailure), fmt.Sprint("SYSTEM_FAILURE_EXIT_CODE=", systemFailure))
 		return start(r, command).wait()
 	}
-	stage := func(job, script string) result { return executor(job, "run", r.write("script", script), "build_script") }
+	stage := func(job, script string) result {
+		return executor(job, "run", r.write("script", script), "build_script")
+	}
 
 	executor("7", "prepare").ok()
 	stage("7", "mkdir /builds\ncat\necho fetched > /builds/source\n").ok()

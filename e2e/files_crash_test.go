@@ -86,7 +86,7 @@ func TestFilesAreWholeOrMissingWhoeverIsKilled(t *testing.T) {
 					s.env = nil
 				}
 				up()
-				s.buildTwice()
+				s.buildAndFail()
 				s.killAtEachStage(func() {
 					s.controller.kill()
 					up()

@@ -63,15 +63,15 @@ func withVolume(pod *corev1.Pod, name string, attributes ...string) *corev1.Pod 
 	return pod
 }
 
-// buildTwice runs the README's line, and then again with a change that makes the build fail.
-func (s *site) buildTwice() {
+// buildAndFail runs the README's line, and then again with a change that makes the build fail.
+func (s *site) buildAndFail() {
 	s.Helper()
 	for i := range 30 {
 		s.noise(fmt.Sprint("project/lib/", i), 20_000)
 	}
 	testbed.Must(s, os.Symlink("lib/0", filepath.Join(s.home, "project/link")))
 	build := func(script string) result {
-		s.write("project/build", "mkdir -p out; cp -a lib link out; ls /root/.cache; touch /root/.cache/warm; "+script)
+		s.write("project/build", "mkdir out; mv lib link out; ls /root/.cache; touch /root/.cache/warm; "+script)
 		return s.run("run", "--image", s.busybox(), "--rm", "--upload", "project:/src", "--workdir", "/src",
 			"--cache", "go:/root/.cache", "--download", "/src/out:out", "--", "sh", "build")
 	}
@@ -91,7 +91,7 @@ func TestFilesReachAHostFromAnotherMachineAndOutlastItsAgent(t *testing.T) {
 		r.run("user", "add", "ci", "--role", "operator", "--key-file", "ci.nk").ok()
 		remote := *r.site
 		remote.env = []string{"CELLACTOR_DATA_DIR=none", "NATS_URL=tls://" + rackAddress(1) + ":4222", "NATS_NKEY=ci.nk", "NATS_CA=" + r.data.CA()}
-		remote.buildTwice()
+		remote.buildAndFail()
 
 		r.noise("in/big", bigFile)
 		r.run("upload", "big", "in").ok()
@@ -107,7 +107,7 @@ func TestFilesReachAHostFromAnotherMachineAndOutlastItsAgent(t *testing.T) {
 func TestEC2FilesAreSavedAtASpotNotice(t *testing.T) {
 	inAccount(t, func(a *account) {
 		a.up()
-		a.buildTwice()
+		a.buildAndFail()
 		pod := a.script("train", corev1.RestartPolicyNever,
 			"trap 'echo step 7 > /checkpoint; exit 0' TERM", a.witness.call("train"), "while :; do usleep 100000; done")
 		a.apply(annotated(pod, "launch-type", "spot", "artifacts", "/checkpoint"))

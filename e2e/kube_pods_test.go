@@ -111,8 +111,8 @@ func TestKubeChangesAndRefusals(t *testing.T) {
 		equal(k, "the twin's label", k.pod("web").Labels["tier"], "front")
 		k.kubectl("debug", "web", "--image", k.busybox(), "--profile=sysadmin").ok()
 		k.awaitField("web", ".status.ephemeralContainerStatuses[0].state.waiting.message", "privileged")
-		k.kubectl("exec", "web", "--", "sh", "-c", "echo a clue > /note").ok()
-		k.ctl(k)("cat /target/note; exit\n", "debug", "web", "-i", "--image", k.busybox(), "--target=main", "--profile=general", "--", "sh").ok("a clue")
+		k.kubectl("exec", "web", "--", "sh", "-c", "echo a clue > /tmp/note").ok()
+		k.ctl(k)("cat /target/tmp/note; exit\n", "debug", "web", "-i", "--image", k.busybox(), "--target=main", "--profile=general", "--", "sh").ok("a clue")
 		k.pipeline()
 
 		for name, policy := range map[string]corev1.RestartPolicy{

@@ -21,7 +21,7 @@ const { NATS_URL = "", NATS_NKEY = "", NATS_CA } = process.env;
 const nats = await connect({
   servers: NATS_URL.split(","),
   authenticator: nkeyAuthenticator(Buffer.from(readFileSync(NATS_NKEY, "utf8").trim())),
-  tls: NATS_CA ? { caFile: NATS_CA } : undefined,
+  tls: NATS_CA ? { caFile: NATS_CA } : null,
 });
 const pod = { namespace: "default", name: `sandbox-${randomUUID().slice(0, 8)}` };
 

@@ -105,9 +105,6 @@ func (j *job) attend() error {
 	if err != nil {
 		return err
 	}
-	if j.ended.DeletionTimestamp != nil {
-		warn(j.cmd.ErrOrStderr(), "pod/%s was deleted, which may have cut it short", j.pod.Name)
-	}
 	filesErr := j.collect(state)
 	if ctx.Err() != nil {
 		return ctx.Err()
@@ -140,6 +137,8 @@ func (j *job) outcome(state commands.PodState) error {
 	stderr, status := j.cmd.ErrOrStderr(), j.ended.Status
 	code := state.ExitCodes[j.manifest.Spec.Containers[0].Name]
 	switch {
+	case state.Stage == commands.StageTerminating || state.Stage == commands.StageDeleted: // It may have answered TERM with 0.
+		return fmt.Errorf("pod/%s was deleted before its end was seen, which may have cut it short", j.pod.Name)
 	case state.Phase == corev1.PodSucceeded:
 		return nil
 	case state.Reason == "DeadlineExceeded" && j.timeout > 0:
