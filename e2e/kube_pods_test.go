@@ -112,7 +112,9 @@ func TestKubeChangesAndRefusals(t *testing.T) {
 		k.kubectl("debug", "web", "--image", k.busybox(), "--profile=sysadmin").ok()
 		k.awaitField("web", ".status.ephemeralContainerStatuses[0].state.waiting.message", "privileged")
 		k.kubectl("exec", "web", "--", "sh", "-c", "echo a clue > /tmp/note").ok()
-		k.ctl(k)("cat /target/tmp/note; exit\n", "debug", "web", "-i", "--image", k.busybox(), "--target=main", "--profile=general", "--", "sh").ok("a clue")
+		k.ctl(k)("cat /target/tmp/note; exit\n",
+			"debug", "web", "-i", "-c", "shell", "--image", k.busybox(), "--target=main", "--profile=general", "--", "sh").ok()
+		k.await("a clue", "logs", "web", "-c", "shell")
 		k.pipeline()
 
 		for name, policy := range map[string]corev1.RestartPolicy{

@@ -125,8 +125,12 @@ const put = (path, data) => runSession({ kind: "copy-in", path }, createTar([{ n
 /** @type {(...command: string[]) => Promise<Result>} */
 const exec = (...command) => runSession({ kind: "exec", command, timeoutSeconds: 60 });
 
-/** @type {(path: string) => Promise<string>} */
-const take = async (path) => parseTar((await runSession({ kind: "copy-out", path })).stdout)[0].text;
+/** @param {string} path */
+async function take(path) {
+  const { stdout } = await runSession({ kind: "copy-out", path });
+  // The parser needs an array of its own, which a Buffer may not have.
+  return parseTar(new Uint8Array(stdout))[0].text;
+}
 
 try {
   await start(process.argv[2] ?? "alpine:3");
