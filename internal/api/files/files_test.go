@@ -129,6 +129,17 @@ func TestABarelyChangedTreeSendsLittle(t *testing.T) {
 	}
 }
 
+func TestSoDoesASmallOne(t *testing.T) {
+	for changed := range 80 {
+		store, small := &filestest.Memory{}, project()[100:180]
+		_, first := save(t, store, small...)
+		small[changed] = fileOf(small[changed].Path, len(small[changed].data)+1)
+		if _, sent := save(t, store, small...); sent > first/10 {
+			t.Errorf("after a change to %s: sent %d bytes, after %d at first", small[changed].Path, sent, first)
+		}
+	}
+}
+
 func TestNoDamagedOrMissingBlobGoesUnnoticed(t *testing.T) {
 	store := &filestest.Memory{}
 	remote := files.Remote{Call: store.Call}

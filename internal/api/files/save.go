@@ -18,6 +18,8 @@ import (
 const (
 	// groupBytes is the mean size of a blob of small files. A file of this size has blobs of its own.
 	groupBytes = 32 << 10
+	// The first earlyBytes of a tree are in smaller groups, or one change would be a large part of a small project.
+	earlyBytes, earlyGroupBytes = 1 << 20, 4 << 10
 	// groupLines is the mean number of lines in a blob of the index.
 	groupLines = 256
 )
@@ -99,7 +101,11 @@ func (w *writer) add(entry filetree.Entry, content io.Reader) error {
 	if err := w.content.addFrom(content, entry.Size); err != nil {
 		return err
 	}
-	if int64(hash/groupLines%groupBytes) < entry.Size {
+	group := uint32(groupBytes)
+	if w.tree.Size <= earlyBytes {
+		group = earlyGroupBytes
+	}
+	if int64(hash/groupLines%group) < entry.Size {
 		w.content.cut()
 	}
 	return w.ctx.Err()
