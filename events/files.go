@@ -20,10 +20,12 @@ type Input struct {
 	From string `json:"from,omitempty"`
 	// Trees are unpacked over each other, in this order.
 	Trees []Tree `json:"trees,omitempty"`
+	// NotFilled says why a cache has started empty after all.
+	NotFilled string `json:"notFilled,omitempty"`
 }
 
 // InputsChosen fixes what some of the pod's volumes get. Uploads and artifacts are chosen once, before the
-// pod asks for a cell. Caches are chosen in each attempt.
+// pod asks for a cell. Caches are chosen in each attempt, and once more, with no trees, if the node could not fill them.
 type InputsChosen struct {
 	Inputs []Input `json:"inputs"`
 }

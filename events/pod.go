@@ -135,7 +135,7 @@ type DeletionRequested struct {
 	GracePeriodSeconds int64 `json:"gracePeriodSeconds"`
 }
 
-// LeaseLapsed says that the pod's client has stopped renewing its lease. DeletionRequested follows in the same commit.
+// LeaseLapsed says that the pod's client has stopped renewing its lease. DeletionRequested follows, unless one is under way.
 type LeaseLapsed struct{}
 
 // EvictionRequested has the pod stopped gracefully, because its node wants it gone.

@@ -93,6 +93,7 @@ func (s State) report(c protocol.Report, now time.Time) events.List {
 	for _, failure := range news.Failures {
 		facts = append(facts, failure)
 	}
+	facts = append(facts, s.emptyCaches(c.Notes.Results)...)
 	facts = append(facts, s.newArtifacts(c.Notes.Results)...)
 	facts = append(facts, events.StatusReported{Revision: c.Revision, Status: status})
 	switch {
@@ -102,6 +103,8 @@ func (s State) report(c protocol.Report, now time.Time) events.List {
 		return append(facts, s.evicted(now)...)
 	case over && status.Reason == reasonEvicted && s.wouldBeReplaced() && s.Attempt.Status.Phase != corev1.PodRunning:
 		return append(facts, s.tryToStartLater(reasonEvicted, status.Message, now)...)
+	case over && status.Reason == reasonInputUnavailable && s.Pod.Spec.RestartPolicy == corev1.RestartPolicyAlways && s.Deletion == nil:
+		return append(facts, s.giveUp(reasonInputUnavailable, status.Message, now)...)
 	case over:
 		end := s.outcome(status, facts)
 		return slices.Concat(facts, s.newCaches(c.Notes.Results, end), events.List{end, s.keepOrEnd(c, end, now)})

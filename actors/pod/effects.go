@@ -223,10 +223,14 @@ func (s State) stop() []entity.Effect {
 		}
 		return stopped{about{claim}, "the pod was deleted while its node did not have it"}
 	})
+	within := deletion.grace() + s.timeToSave() + protocol.ReconnectGracePeriod
+	if s.Lapsed {
+		request, within = request+"/lapsed", min(within, lapsedWithin)
+	}
 	return []entity.Effect{effect, {
 		// Counted from now, since the stop may only now be sent for the first time.
 		ID:          s.effectID("stop-deadline/" + request),
-		GracePeriod: deletion.grace() + s.timeToSave() + protocol.ReconnectGracePeriod,
+		GracePeriod: within,
 		Then:        entity.OnSuccess(stopped{about{claim}, "the pod was deleted, and its node did not confirm the stop in time"}),
 	}}
 }

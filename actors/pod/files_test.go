@@ -6,6 +6,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cellactor/cellactor/actors/pod/dispatch"
 	"github.com/cellactor/cellactor/actors/rulestest"
@@ -55,6 +56,33 @@ func TestInputs(t *testing.T) {
 			Given: l.waiting, When: inputsAnswered{podKey, "a-0", protocol.InputsAnswer{Inputs: inputs}},
 		},
 	})
+}
+
+func TestAServiceOutlivesAnInputThatCannotBeHad(t *testing.T) {
+	pod := withVolume(podWith(always), map[string]string{"artifactsOf": "pod/b"})
+	pod.OwnerReferences = []metav1.OwnerReference{{Kind: podspec.VirtualNode}}
+	unfilled := protocol.Report{Claim: claim, Revision: 9, Status: abandoned()}
+	unfilled.Status.Reason = reasonInputUnavailable
+	reported := events.StatusReported{Revision: 9, Status: unfilled.Status}
+	again := events.AttemptEnded{Reason: reasonInputUnavailable, RetryAt: rulestest.Start.Add(attemptBackoff.Delay(1, "a-1"))}
+	run(t, rulestest.Cases{
+		"one that has run tries again": {Given: service.running, When: unfilled, Then: rulestest.History{reported, again}},
+		"one that would be replaced waits": {
+			Given: lifeOf(pod).waiting, When: rulestest.Answer{Effect: "inputs", Result: protocol.InputsAnswer{Impossible: "it failed"}},
+			Then: rulestest.History{events.PodWaiting{Reason: protocol.ReasonWaitingForInput, Message: "it failed"}},
+			Owes: rulestest.Owed{protocol.ChooseInputs{Pod: pod, Waiting: "it failed"}},
+		},
+	})
+	if after := (Retries{Backoffs: 3}).evolve(reported, Attempt{}, rulestest.Start); after.Backoffs != 3 {
+		t.Error("a fill that fails starts the back-off again")
+	}
+}
+
+// abandoned is the status of a pod that has failed before it got to its container.
+func abandoned() corev1.PodStatus {
+	status := statusOf(corev1.PodFailed)
+	status.ContainerStatuses[0].State.Terminated.Reason = podspec.ReasonUnknown
+	return status
 }
 
 func TestArtifacts(t *testing.T) {
@@ -110,7 +138,14 @@ func TestCaches(t *testing.T) {
 	withStep := bound
 	withStep.Steps = []string{dispatch.Caches, dispatch.Sandbox, dispatch.Start}
 	inputs := []events.Input{{Volume: "v"}}
+	warm := l.running.And(events.InputsChosen{Inputs: []events.Input{{Volume: "v", From: "cache/pr", Trees: []events.Tree{someTree}}}})
+	emptied := events.InputsChosen{Inputs: []events.Input{{Volume: "v", From: "cache/pr", NotFilled: "no room"}}}
+	cold, reportedCold := reportOf(corev1.PodRunning, workload.Results{
+		CachesNotFilled: []workload.CacheNotFilled{{Volume: "v", Message: "no room"}},
+	})
 	run(t, rulestest.Cases{
+		"a cache that could not be filled is recorded as empty": {Given: warm, When: cold, Then: rulestest.History{emptied, reportedCold}},
+		"but only once": {Given: warm.And(emptied), When: cold, Then: rulestest.History{reportedCold}},
 		"a cache is chosen in the dispatch": {
 			Given: l.claiming, When: rulestest.Answer{Effect: "claim"}, Then: rulestest.History{withStep},
 			Owes: rulestest.Owed{startDeadline, protocol.ChooseInputs{Pod: l.pod, Caches: true}},
@@ -153,6 +188,10 @@ func TestAKeptCell(t *testing.T) {
 	run(t, rulestest.Cases{
 		"a pod fails at once, and keeps its cell": {
 			Given: l.running, When: bad, Then: keeps, Owes: rulestest.Owed{rulestest.Timer{At: 30 * time.Minute, Command: keepOver{about{claim}}}},
+		},
+		"a pod with nothing to look at keeps none": {
+			Given: l.running, When: protocol.Report{Claim: claim, Revision: 2, Status: abandoned()},
+			Then: rulestest.History{events.StatusReported{Revision: 2, Status: abandoned()}, failed[1], succeeded[1]},
 		},
 		"a success keeps none":           {Given: l.running, When: good, Then: rulestest.History{reportedGood}.And(succeeded...)},
 		"a pod being deleted keeps none": {Given: l.running.And(deleting), When: bad, Then: failed.And(succeeded[1])},
@@ -199,7 +238,18 @@ func TestALease(t *testing.T) {
 	await := rulestest.Owed{protocol.AwaitRenewal{Pod: podKey, UID: "a-1", Within: 40 * time.Second}}
 	lapses := rulestest.Answer{Effect: "lease", Result: protocol.Renewal{}}
 	deleted := rulestest.History{events.LeaseLapsed{}, events.DeletionRequested{GracePeriodSeconds: lapsedGrace}}
+	saving := lifeOf(podWith(never, "lease", "40s", "artifacts", "/out")).running
+	stopsSoon := func(grace int64) rulestest.Owed {
+		const how = "the pod was deleted, and its node did not confirm the stop in time"
+		return rulestest.Owed{
+			protocol.Stop{Claim: claim, GracePeriodSeconds: grace}, rulestest.Timer{GracePeriod: lapsedWithin, Command: stopped{about{claim}, how}},
+		}
+	}
 	run(t, rulestest.Cases{
+		"no save is waited for": {Given: saving, When: lapses, Then: deleted, Owes: stopsSoon(lapsedGrace)},
+		"nor one that a deletion has begun": {
+			Given: saving.And(deleting), After: time.Minute, When: lapses, Then: deleted[:1], Owes: stopsSoon(30),
+		},
 		"a renewal records nothing": {
 			Given: l.running, When: rulestest.Answer{Effect: "lease", Result: protocol.Renewal{Renewed: true}}, Owes: await,
 		},

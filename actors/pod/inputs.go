@@ -4,9 +4,12 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/cellactor/cellactor/actors/pod/dispatch"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/api/protocol"
+	"github.com/cellactor/cellactor/internal/api/workload"
 	"github.com/cellactor/cellactor/internal/engine/entity"
 	"github.com/cellactor/cellactor/internal/engine/reactor"
 	"github.com/cellactor/cellactor/internal/kube/podspec"
@@ -80,7 +83,11 @@ func (s State) askForInputs() entity.Effect {
 }
 
 func (s State) inputsAnswered(c inputsAnswered) events.List {
-	switch answer := c.answer; {
+	answer := c.answer
+	if answer.Impossible != "" && s.lacksInputs() && s.wouldBeReplaced() {
+		answer = protocol.InputsAnswer{Waiting: answer.Impossible}
+	}
+	switch {
 	case c.uid != s.UID() || !s.lacksInputs():
 	case answer.Impossible != "":
 		return s.fail(reasonInputUnavailable, answer.Impossible)
@@ -90,6 +97,26 @@ func (s State) inputsAnswered(c inputsAnswered) events.List {
 		return events.List{events.PodWaiting{Reason: protocol.ReasonWaitingForInput, Message: answer.Waiting}}
 	}
 	return nil
+}
+
+// showsStart passes over a pod that could not be filled, whose containers are shown as ended though none has run.
+func showsStart(status corev1.PodStatus) bool {
+	return podspec.AnyStarted(status) && status.Reason != reasonInputUnavailable
+}
+
+// emptyCaches corrects the record of each cache that the node could not fill, once.
+func (s State) emptyCaches(results workload.Results) events.List {
+	var emptied []events.Input
+	for _, input := range s.Files.Inputs {
+		at := slices.IndexFunc(results.CachesNotFilled, func(c workload.CacheNotFilled) bool { return c.Volume == input.Volume })
+		if at >= 0 && len(input.Trees) > 0 {
+			emptied = append(emptied, events.Input{Volume: input.Volume, From: input.From, NotFilled: results.CachesNotFilled[at].Message})
+		}
+	}
+	if len(emptied) == 0 {
+		return nil
+	}
+	return events.List{events.InputsChosen{Inputs: emptied}}
 }
 
 // askForCaches is a step that cannot fail, so an error is only repeated.

@@ -1,6 +1,7 @@
 package pod
 
 import (
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -24,10 +25,15 @@ func (s State) keepOrEnd(c protocol.Report, end events.PodFinished, now time.Tim
 	keep := s.options().KeepOnFailure
 	// A node evicts a pod to get its disk space back.
 	mustLeave := s.stopping() != nil || c.Notice != "" || end.Reason == reasonEvicted
-	if keep == 0 || end.Phase != corev1.PodFailed || mustLeave || !podspec.AnyStarted(c.Status) {
+	if keep == 0 || end.Phase != corev1.PodFailed || mustLeave || !slices.ContainsFunc(podspec.Statuses(c.Status), hasFiles) {
 		return events.AttemptEnded{Reason: reasonFinished}
 	}
 	return events.CellKept{Until: now.Add(keep).UTC()}
+}
+
+// hasFiles is false for a container that the pod never got to, even if it is shown as ended.
+func hasFiles(c corev1.ContainerStatus) bool {
+	return podspec.HasStarted(c) && (c.State.Terminated == nil || c.State.Terminated.Reason != podspec.ReasonUnknown)
 }
 
 func (r Rules) keep(s State) []entity.Effect {

@@ -15,6 +15,9 @@ import (
 // lapsedGrace bounds the grace period of a pod whose client has gone, since nobody waits for its result.
 const lapsedGrace int64 = 10
 
+// lapsedWithin is when such a pod ends without its node's word, even in the middle of a save.
+const lapsedWithin = 15 * time.Second
+
 type leaseAnswered struct {
 	protocol.AwaitRenewal
 	renewed bool
@@ -23,8 +26,9 @@ type leaseAnswered struct {
 func (a leaseAnswered) To() reactor.Address { return a.Pod }
 
 // leased reports whether the lease counts now. A kept cell is there for a user who comes later.
+// A pod that is being deleted may yet take long to stop and to save.
 func (s State) leased() bool {
-	return s.Exists() && s.Deletion == nil && !s.kept() && s.options().Lease > 0
+	return s.Exists() && !s.Lapsed && (s.Deletion == nil || s.Attempt.active()) && !s.kept() && s.options().Lease > 0
 }
 
 func (s State) awaitRenewal() []entity.Effect {

@@ -5,7 +5,6 @@ import (
 
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/engine/backoff"
-	"github.com/cellactor/cellactor/internal/kube/podspec"
 )
 
 const (
@@ -41,7 +40,7 @@ func (r Retries) evolve(event events.Event, a Attempt, now time.Time) Retries {
 	case events.DispatchFailed:
 		r.Failures = e.Failures
 	case events.StatusReported:
-		if podspec.AnyStarted(e.Status) {
+		if showsStart(e.Status) {
 			r.Failures, r.Backoffs = 0, 0
 		}
 	case events.AttemptEnded:

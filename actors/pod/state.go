@@ -62,6 +62,8 @@ type State struct {
 	Final    *events.PodFinished
 	Deletion *Deletion
 	Deleted  bool
+	// Lapsed says that the pod's client has gone.
+	Lapsed bool `json:",omitempty"`
 	// Expired says that the pod has given up its name unasked, some time after it finished.
 	Expired bool
 
@@ -319,7 +321,7 @@ func (s State) evolve(event events.Event, in events.Commit) State {
 			s.Attempt.PullAdvancedAt = in.Time
 		}
 		s.Attempt.Status, s.Attempt.StatusRevision = e.Status, e.Revision
-		if podspec.AnyStarted(e.Status) {
+		if showsStart(e.Status) {
 			s.Attempt.HasStarted, s.HasRun = true, true
 		}
 	case events.ImagePulled:
@@ -332,6 +334,8 @@ func (s State) evolve(event events.Event, in events.Commit) State {
 		s.Attempt.Contact, s.Attempt.ContactRevision = nil, e.NodeRevision
 	case events.DeletionRequested:
 		s.Deletion = &Deletion{RequestedAt: in.Time, GracePeriodSeconds: e.GracePeriodSeconds}
+	case events.LeaseLapsed:
+		s.Lapsed = true
 	case events.EvictionRequested:
 		s.Attempt.Eviction = &Eviction{Deletion{RequestedAt: in.Time, GracePeriodSeconds: e.GracePeriodSeconds}, e.Message}
 	case events.PodFinished:

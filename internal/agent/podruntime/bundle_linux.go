@@ -13,6 +13,7 @@ import (
 	"github.com/cellactor/cellactor/internal/agent/podruntime/image"
 	"github.com/cellactor/cellactor/internal/agent/podruntime/overlay"
 	"github.com/cellactor/cellactor/internal/agent/podruntime/pullsecret"
+	"github.com/cellactor/cellactor/internal/agent/podruntime/rootfs"
 	"github.com/cellactor/cellactor/internal/agent/podruntime/runc"
 	"github.com/cellactor/cellactor/internal/agent/podruntime/sandbox"
 	"github.com/cellactor/cellactor/internal/agent/podruntime/tree"
@@ -34,6 +35,11 @@ type bundle struct {
 	sharesProcesses bool
 	// target is nil unless this is an ephemeral container that has one.
 	target *target
+	// sources are set once the config is whole. forSaves is nil unless the container has artifacts.
+	sources  *rootfs.Sources
+	forSaves *rootfs.Mirror
+	// ownsImage says that the pod holds a later image for the container, and has left this one to the bundle.
+	ownsImage bool
 }
 
 // makeBundle gives a bundle for a container or an init container, or the reason
@@ -56,7 +62,7 @@ func (c *container) makeBundle(ctx context.Context, spec corev1.Container, name 
 	case err != nil:
 		return nil, kubelet.ErrImagePull, err
 	}
-	p.holdImage(spec.Name, found)
+	c.holdImage(found)
 	// A pull takes a while, and variables have the values of the container's start.
 	if facts, err = p.refreshVolumes(); err != nil {
 		return nil, kubelet.DefaultWait(p.Pod), err
@@ -108,11 +114,17 @@ func (c *container) getImage(ctx context.Context, spec corev1.Container, facts k
 	return found, err
 }
 
-func (p *pod) holdImage(container string, found image.Image) {
+// holdImage replaces the container's image. The last run keeps its own for as long as its files stay.
+func (c *container) holdImage(found image.Image) {
+	p := c.pod
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.images[container].Release()
-	p.images[container] = found
+	if c.last != nil && !c.last.bundle.ownsImage {
+		c.last.bundle.ownsImage = true
+	} else {
+		p.images[c.name].Release()
+	}
+	p.images[c.name] = found
 }
 
 // releaseImages follows the end of every container.
@@ -195,7 +207,11 @@ func (b *bundle) vacate() (err error) {
 
 // remove follows vacate, if the bundle had a container.
 func (b *bundle) remove() error {
-	err := b.target.release()
+	if b.ownsImage {
+		defer b.image.Release()
+	}
+	b.sources.Close()
+	err := errors.Join(b.forSaves.Close(), b.target.release())
 	if b.view != nil {
 		err = errors.Join(err, b.view.Remove())
 	}

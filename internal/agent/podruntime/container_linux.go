@@ -44,7 +44,7 @@ type container struct {
 	tallies   map[events.Check]tally
 	// current is nil unless the container has a process.
 	current *run
-	// last is the latest run that had a process. Its files stay until the next has one, or the pod lets go of them.
+	// last is the latest run that had a process, or else that failed to start. Its files stay until the next, or until the pod lets go.
 	last *run
 }
 

@@ -1,6 +1,7 @@
 package podruntime
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -83,25 +84,32 @@ func (p *pod) dropFiles() {
 	}
 }
 
+var errFilesGone = errors.New("the pod has ended and is not kept, or the disk ran short")
+
 // borrowFiles gives a container's last run, whose files stay until its discard. The caller holds mu.
 func (p *pod) borrowFiles(name string) (*run, error) {
+	r, err := p.lastRun(name)
+	if err == nil {
+		r.borrowers.Add(1)
+	}
+	return r, err
+}
+
+// lastRun needs mu.
+func (p *pod) lastRun(name string) (*run, error) {
 	c, err := p.findContainer(name)
 	switch {
 	case err != nil:
 		return nil, err
 	case p.visitable.Err() != nil:
-		return nil, fmt.Errorf("the files of container %q are gone: its pod has ended and is not kept, or the disk ran short", name)
+		return nil, fmt.Errorf("the files of container %q are gone: %w", name, errFilesGone)
 	case c.last == nil:
 		return nil, fmt.Errorf("container %q has not started, so it has no files", name)
 	}
-	c.last.borrowers.Add(1)
 	return c.last, nil
 }
 
-// mirror leaves out the mounts at some destinations.
-func (r *run) mirror(without ...string) (*rootfs.Mirror, error) {
-	return rootfs.New(r.pod.sandbox.Memory, r.bundle.config, without)
-}
+func (r *run) mirror() (*rootfs.Mirror, error) { return r.bundle.sources.Mirror(r.pod.sandbox.Memory) }
 
 func (r *run) closeMirror(mirror *rootfs.Mirror) {
 	if err := mirror.Close(); err != nil {

@@ -1,10 +1,12 @@
 package podruntime
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
 	"slices"
+	"time"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 	corev1 "k8s.io/api/core/v1"
@@ -21,7 +23,7 @@ func (p *pod) allContainers() []*container { return slices.Concat(p.containers, 
 
 // startEphemerals starts those that are new. None may see a volume that is half filled. The caller holds mu.
 func (p *pod) startEphemerals() {
-	if !p.started || p.sandbox == nil || p.inputs.filling || p.visitable.Err() != nil {
+	if !p.started || p.sandbox == nil || p.inputs.filling || p.present.Err() != nil {
 		return
 	}
 	for _, wanted := range p.latest.Load().Pod.Spec.EphemeralContainers {
@@ -33,20 +35,54 @@ func (p *pod) startEphemerals() {
 		c.ephemeral, c.targetName, c.state = true, wanted.TargetContainerName, kubelet.NewContainer(spec, 0)
 		p.ephemerals = append(p.ephemerals, c)
 		p.reporter.ship(c.name, c.spool)
-		p.visitors.Go(func() { c.runOnce(spec) })
+		if p.visitable.Err() != nil {
+			c.refuse(fmt.Errorf("there is nothing left to debug: %w", errFilesGone))
+		} else {
+			p.visitors.Go(func() { c.runOnce(spec) })
+		}
 	}
 }
 
 // runOnce is supervise for an ephemeral container.
 func (c *container) runOnce(spec corev1.Container) {
-	r := c.awaitRun(c.pod.visitable, spec)
+	wanted, giveUp := context.WithCancelCause(c.pod.visitable)
+	go c.watchTarget(wanted, giveUp)
+	r := c.awaitRun(wanted, spec)
+	giveUp(nil)
 	if r == nil {
-		c.update(func() { c.state = c.state.Abandon() })
+		c.update(func() {
+			if cause := context.Cause(wanted); errors.Is(cause, context.Canceled) {
+				c.state = c.state.Abandon()
+			} else {
+				c.refuse(cause)
+			}
+		})
 		return
 	}
 	ended, _ := r.execute(c.pod.visitable)
 	c.update(func() { c.state, c.outputEnd = ended, c.spool.End() })
 	r.vacate()
+}
+
+// watchTarget gives up once the pod has ended, if the target has left no files.
+func (c *container) watchTarget(ctx context.Context, giveUp context.CancelCauseFunc) {
+	p := c.pod
+	_ = p.advanced.Until(ctx, func() bool { // It fails only if ctx has ended.
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if p.concluded && c.targetName != "" {
+			if _, err := p.lastRun(c.targetName); err != nil {
+				giveUp(err)
+			}
+		}
+		return p.concluded
+	})
+}
+
+// refuse ends an ephemeral container that can never start. The caller holds the pod's mutex.
+func (c *container) refuse(why error) {
+	now := time.Now()
+	c.state = c.state.Run("", "", now).End(kubelet.Exit{StartErr: why, Time: now})
 }
 
 // A target is what an ephemeral container has of another. nil stands for none.
@@ -100,9 +136,7 @@ func (t *target) release() (err error) {
 	if t == nil {
 		return nil
 	}
-	if t.files != nil {
-		err = t.files.Close()
-	}
+	err = t.files.Close()
 	t.processes.Close()
 	t.run.discard()
 	return err

@@ -67,6 +67,9 @@ func (p *pod) killToFreeDisk(message string) {
 	p.stop(0)
 }
 
+// saveUnderPressure lets small artifacts out. The guard cannot wait for a slow link, or a controller that is away.
+const saveUnderPressure = 2 * time.Second
+
 // freeDisk removes the files of a pod that has stopped, ahead of the controller's word,
 // and lets go of its images. A container that cannot be killed holds it up only for a while.
 func (p *pod) freeDisk() {
@@ -74,6 +77,7 @@ func (p *pod) freeDisk() {
 		freed := make(chan struct{})
 		go func() {
 			defer close(freed)
+			defer time.AfterFunc(saveUnderPressure, func() { p.endSaves(errDiskShort) }).Stop()
 			p.supervisors.Wait()
 			p.dropFiles()
 			p.releaseImages()

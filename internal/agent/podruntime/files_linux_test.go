@@ -149,6 +149,7 @@ func TestInputsBelongToEachUserInTurnAndCachesAreSavedIfChanged(t *testing.T) {
 	b.wantPrinted("init", 0, "500\n")
 	b.wantPrinted("main", 0, "/src/a 1000 640 1000000000\n/src/empty 1000 750 1000000000\n1000\n1000\n/etc/passwd\nsingle\nread-only\n")
 	b.wantResults(map[string]string{"cache/warm": "new=2 old=1", "cache/broken": ""})
+	wantContains(t, fmt.Sprint(b.notes.CachesNotFilled), "[{broken ", "there is no blob")
 }
 
 func TestContainersWithDifferentUsersCanAllWriteAnInput(t *testing.T) {

@@ -53,6 +53,8 @@ type bench struct {
 	// store is a fake one. storeOutage, while held, keeps Files from returning.
 	store       filestest.Memory
 	storeOutage sync.RWMutex
+	// beforeFiles, if set, may hold up or fail a request.
+	beforeFiles func(context.Context, files.Request) error
 
 	mu       sync.Mutex
 	statuses []corev1.PodStatus
@@ -63,9 +65,15 @@ type bench struct {
 }
 
 func newBench(t *testing.T, adjust ...func(*podruntime.Options)) *bench {
+	b := newBareBench(t, adjust...)
+	b.probe = b.registry.PushProbe(t)
+	return b
+}
+
+// newBareBench has no image, and so needs no compiler.
+func newBareBench(t *testing.T, adjust ...func(*podruntime.Options)) *bench {
 	testbed.NeedContainers(t)
 	b := &bench{T: t, registry: testbed.NewRegistry(t), printedAtEnd: map[string]string{}}
-	b.probe = b.registry.PushProbe(t)
 	// Commas and colons mean something in mount options.
 	dir, name := filepath.Join(t.TempDir(), "a, b:c"), "cellactor-test-"+uuid.NewString()
 	b.options = podruntime.Options{
@@ -173,6 +181,11 @@ func (b *bench) Output(ctx context.Context, _ events.Claim, chunk output.Chunk) 
 }
 
 func (b *bench) Files(ctx context.Context, _ events.Claim, request files.Request) (files.Response, error) {
+	if b.beforeFiles != nil {
+		if err := b.beforeFiles(ctx, request); err != nil {
+			return files.Response{}, err
+		}
+	}
 	for !b.storeOutage.TryRLock() {
 		select {
 		case <-ctx.Done():

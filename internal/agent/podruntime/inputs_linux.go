@@ -15,6 +15,7 @@ import (
 
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/agent/podruntime/tree"
+	"github.com/cellactor/cellactor/internal/api/workload"
 	"github.com/cellactor/cellactor/internal/kube/kubelet"
 	"github.com/cellactor/cellactor/internal/kube/podspec"
 	"github.com/cellactor/cellactor/internal/system/disk"
@@ -101,7 +102,10 @@ func (p *pod) fillAll() error {
 		if left := tree.Empty(v.dir); left != nil || v.Cache == "" || p.alive.Err() != nil {
 			return fmt.Errorf("cannot fill volume %q from %s: %w", v.Name, cmp.Or(v.from, "the file store"), errors.Join(err, left))
 		}
-		p.log.Warn("a cache starts empty", "volume", v.Name, "error", err)
+		failure := workload.CacheNotFilled{Volume: v.Name, Message: p.forStatus(err.Error())}
+		p.mu.Lock()
+		p.notes.CachesNotFilled = append(slices.Clip(p.notes.CachesNotFilled), failure)
+		p.mu.Unlock()
 	}
 	return nil
 }

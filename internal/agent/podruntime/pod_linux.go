@@ -57,6 +57,9 @@ type pod struct {
 	// visitors are the copies and the ephemeral containers. One is added only under mu, while visitable lasts.
 	visitors sync.WaitGroup
 	inputs   inputs
+	// savable ends when artifacts can no longer be saved. cacheable ends at any stop, since no cache is worth a job's outcome.
+	savable, cacheable   context.Context
+	endSaves, endCaching context.CancelCauseFunc
 	// saving is held through each save, and guards savedBytes.
 	saving     sync.Mutex
 	savedBytes int64
@@ -105,6 +108,8 @@ func newPod(r *Runtime, name string, w workload.Workload) *pod {
 	p.unkilled, p.kill = context.WithCancel(context.Background())
 	p.present, p.leave = context.WithCancel(context.Background())
 	p.visitable, p.endVisits = context.WithCancel(p.present)
+	p.savable, p.endSaves = context.WithCancelCause(context.Background())
+	p.cacheable, p.endCaching = context.WithCancelCause(p.savable)
 	p.reporter = startReporter(r.options.Observer, w.Claim)
 	for i, spec := range podspec.Containers(w.Pod) {
 		c := newContainer(p, i, spec)
@@ -192,6 +197,7 @@ func (p *pod) stop(grace time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.cutShort = p.cutShort || p.alive.Err() == nil
+	p.endCaching(errStopped)
 	p.grace.start(grace)
 	if grace <= 0 {
 		p.kill()
@@ -212,6 +218,7 @@ func (p *pod) awaitTurnToStop(ctx context.Context, index int) {
 // remove cleans up even if ctx ends, which only cuts the output short.
 func (p *pod) remove(ctx context.Context) error {
 	p.leave()
+	p.endSaves(errRemoved)
 	p.stop(0)
 	p.supervisors.Wait()
 	p.dropFiles()

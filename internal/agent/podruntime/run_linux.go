@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/agent/podruntime/rootfs"
 	"github.com/cellactor/cellactor/internal/agent/podruntime/runc"
 	"github.com/cellactor/cellactor/internal/agent/podruntime/spool"
 	"github.com/cellactor/cellactor/internal/api/output"
@@ -61,6 +62,12 @@ func (c *container) tryRun(ctx context.Context, spec corev1.Container) (r *run, 
 	if r.stopSignal, err = runc.ParseSignal(signal); err == nil && spec.TerminationMessagePath != "" {
 		r.message, err = mountMessageFile(r.memory()+".message", spec.TerminationMessagePath, &r.bundle.config)
 	}
+	if err == nil {
+		r.bundle.sources, err = rootfs.OpenSources(r.bundle.config)
+	}
+	if err == nil && len(c.artifacts()) > 0 {
+		r.bundle.forSaves, err = r.bundle.sources.MirrorForSaves(c.pod.sandbox.Memory, r.bundle.view.Projected)
+	}
 	if err != nil {
 		r.discard()
 		return nil, kubelet.CreateContainerError, err
@@ -81,6 +88,7 @@ func (r *run) execute(wanted context.Context) (kubelet.Container, kubelet.Cause)
 	var err error
 	r.started, err = runc.Start(id, r.memory(), r.bundle.config, runc.Streams{Output: true, Stdin: r.spec.Stdin, Terminal: r.spec.TTY})
 	if err != nil {
+		r.becomeLast().discard()
 		return running.End(kubelet.Exit{StartErr: errors.New(r.forStatus(err.Error())), Time: time.Now()}), kubelet.Exited
 	}
 	defer r.started.Close()
@@ -175,6 +183,17 @@ func (r *run) terminate(alive context.Context) {
 func (r *run) becomeCurrent() (before *run) {
 	r.borrowers.Add(1)
 	r.update(func() { before, r.current, r.last = r.last, r, r })
+	return before
+}
+
+// becomeLast is becomeCurrent for a run that could not start. The files of a run that did are worth more.
+func (r *run) becomeLast() (before *run) {
+	r.pod.mu.Lock()
+	defer r.pod.mu.Unlock()
+	if r.last == nil || r.last.started == nil {
+		r.borrowers.Add(1)
+		before, r.last = r.last, r
+	}
 	return before
 }
 

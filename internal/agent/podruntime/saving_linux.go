@@ -7,11 +7,14 @@ import (
 	"io"
 	"os"
 	"slices"
+	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/agent/podruntime/rootfs"
 	"github.com/cellactor/cellactor/internal/api/files"
+	"github.com/cellactor/cellactor/internal/api/workload"
 	"github.com/cellactor/cellactor/internal/kube/kubelet"
 	"github.com/cellactor/cellactor/internal/kube/podspec"
 	"github.com/cellactor/cellactor/internal/system/filetree"
@@ -19,7 +22,8 @@ import (
 
 var (
 	errNeverStarted = errors.New("the container never started")
-	errCutShort     = errors.New("the pod was stopped before it had finished")
+	errStopped      = errors.New("the pod was stopped before the cache was saved")
+	errDiskShort    = errors.New("the node's disk ran short before the files were saved")
 	errRemoved      = errors.New("the pod was removed from its cell before the files were saved")
 )
 
@@ -43,36 +47,79 @@ func (c *container) artifacts() []events.Artifact {
 	return slices.DeleteFunc(podspec.Artifacts(c.pod.Pod), func(a events.Artifact) bool { return a.Container != c.name })
 }
 
-// saveArtifacts ends the chore that finish has begun. The results come in one report, since each is a commit.
+// reportEvery gathers results, since each report is a commit. Yet none waits for a long save, which the cell may not outlive.
+const reportEvery = time.Second
+
+// saveArtifacts ends the chore that finish has begun.
 func (c *container) saveArtifacts() {
 	artifacts := c.artifacts()
 	if len(artifacts) == 0 {
 		return
 	}
 	p := c.pod
+	saving, done := context.WithCancel(context.Background())
+	var reporter sync.WaitGroup
+	reporter.Go(func() {
+		for sleep(saving, reportEvery, nil) {
+			p.change(func() {})
+		}
+	})
+	var hopeless error
 	p.mu.Lock()
 	last := c.last
 	p.mu.Unlock()
-	var mirror *rootfs.Mirror
-	unreachable := errNeverStarted
-	if last != nil {
-		mirror, unreachable = last.mirror(last.bundle.view.Projected...)
+	if last == nil || last.started == nil {
+		hopeless = errNeverStarted
+	} else if p.alive.Err() != nil {
+		c.awaitOtherWriters()
 	}
 	for _, artifact := range artifacts {
-		saved, err := events.Tree{}, unreachable
+		saved, err := events.Tree{}, hopeless
 		if err == nil {
-			saved, err = p.save(files.PodScope(p.Claim.Pod, p.Claim.UID), mirror.Artifact(artifact.Path))
+			saved, err = c.saveSteady(last.bundle.forSaves.Artifact(artifact.Path))
+		}
+		if errors.Is(err, workload.ErrStoreFails) {
+			hopeless = err
 		}
 		p.mu.Lock()
 		p.noteArtifact(artifact, saved, err)
 		p.mu.Unlock()
 	}
-	if mirror != nil {
-		last.closeMirror(mirror)
-	}
+	done()
+	reporter.Wait()
 	p.change(func() {
 		p.chores--
 		p.holdsStarts = p.holdsStarts && c.role != kubelet.Init
+	})
+}
+
+// saveSteady tries again if a file changes meanwhile. That is cheap, since the store has most of the blobs by then.
+func (c *container) saveSteady(source filetree.Source) (events.Tree, error) {
+	const tries = 3
+	p := c.pod
+	for try := 1; ; try++ {
+		saved, err := p.save(p.savable, files.PodScope(p.Claim.Pod, p.Claim.UID), source)
+		if try == tries || !errors.Is(err, filetree.ErrChanged) {
+			return saved, err
+		}
+		// The pod waits for an init container's save, so its sidecars would never end.
+		if try == tries-1 && c.role != kubelet.Init {
+			c.awaitOtherWriters()
+		}
+	}
+}
+
+// awaitOtherWriters waits for the end of the containers that can write to one of this one's volumes.
+func (c *container) awaitOtherWriters() {
+	p := c.pod
+	isAtWork := func(other *container) bool {
+		isShared := func(mount corev1.VolumeMount) bool { return p.mayWrite(other.latest(), mount.Name) }
+		return (other.stage == kubelet.Held || other.stage == kubelet.Active) && slices.ContainsFunc(c.latest().VolumeMounts, isShared)
+	}
+	_ = p.advanced.Until(p.savable, func() bool { // The save that follows gives the cause.
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		return !slices.ContainsFunc(p.containers, isAtWork)
 	})
 }
 
@@ -85,11 +132,11 @@ func (p *pod) noteArtifact(artifact events.Artifact, saved events.Tree, err erro
 	p.notes.Saved = append(slices.Clip(p.notes.Saved), events.ArtifactSaved{Artifact: artifact, Tree: saved})
 }
 
-// save stores a tree within what is left of the pod's limit. Only the pod's removal ends it early.
-func (p *pod) save(scope string, source filetree.Source) (events.Tree, error) {
+// save stores a tree within what is left of the pod's limit.
+func (p *pod) save(ctx context.Context, scope string, source filetree.Source) (events.Tree, error) {
 	p.saving.Lock()
 	defer p.saving.Unlock()
-	saved, err := p.store().Save(p.present, scope, func(sink filetree.Sink) error {
+	saved, err := p.store().Save(ctx, scope, func(sink filetree.Sink) error {
 		total := p.savedBytes
 		return source(func(entry filetree.Entry, content io.Reader) error {
 			total += entry.Size
@@ -99,8 +146,8 @@ func (p *pod) save(scope string, source filetree.Source) (events.Tree, error) {
 			return sink(entry, content)
 		})
 	})
-	if err != nil && p.present.Err() != nil {
-		return saved, errRemoved
+	if err != nil && ctx.Err() != nil {
+		return saved, context.Cause(ctx)
 	}
 	p.savedBytes += saved.Size
 	return saved, err
@@ -113,6 +160,9 @@ func (p *pod) saveCaches() {
 			continue
 		}
 		saved, err := p.saveCache(v)
+		if errors.Is(err, workload.ErrStoreFails) {
+			p.endCaching(err)
+		}
 		p.mu.Lock()
 		if err != nil {
 			failure := events.CacheNotSaved{Volume: v.Name, Message: p.forStatus(err.Error())}
@@ -125,18 +175,15 @@ func (p *pod) saveCaches() {
 }
 
 func (p *pod) saveCache(v *inputVolume) (events.Tree, error) {
-	p.mu.Lock()
-	cutShort := p.cutShort
-	p.mu.Unlock()
-	if cutShort {
-		return events.Tree{}, errCutShort
+	if err := context.Cause(p.cacheable); err != nil {
+		return events.Tree{}, err
 	}
 	root, err := os.OpenRoot(v.dir)
 	if err != nil {
 		return events.Tree{}, err
 	}
 	defer root.Close()
-	return p.save(files.CacheScope(v.Cache), func(sink filetree.Sink) error {
+	return p.save(p.cacheable, files.CacheScope(v.Cache), func(sink filetree.Sink) error {
 		return filetree.Walk(root, filetree.Top, filetree.WalkOptions{})(func(entry filetree.Entry, content io.Reader) error {
 			if entry.Path == filetree.Top {
 				return nil // Its time would make each generation differ.

@@ -9,10 +9,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/cellactor/cellactor/internal/agent/podruntime/image"
 	"github.com/cellactor/cellactor/internal/api/session"
 	"github.com/cellactor/cellactor/internal/api/workload"
 	"github.com/cellactor/cellactor/internal/dev/testbed"
 	"github.com/cellactor/cellactor/internal/kube/annotation"
+	"github.com/cellactor/cellactor/internal/kube/podspec"
 	"github.com/cellactor/cellactor/internal/system/filetree"
 )
 
@@ -46,10 +48,12 @@ func (b *bench) wantDebugOutput(container, want string) {
 	}
 }
 
-func (b *bench) copyIn(path string, words ...string) error {
+func (b *bench) copyIn(path string, words ...string) error { return b.copyInto("main", path, words...) }
+
+func (b *bench) copyInto(container, path string, words ...string) error {
 	var archive bytes.Buffer
 	testbed.Must(b.T, filetree.WriteTar(&archive, treeOf(words...)))
-	return b.runtime.CopyIn(b.Context(), b.workload.Claim, "main", path, &archive)
+	return b.runtime.CopyIn(b.Context(), b.workload.Claim, container, path, &archive)
 }
 
 func (b *bench) copyOut(path string) string {
@@ -139,4 +143,40 @@ func TestVisitsToARunningPod(t *testing.T) {
 	}
 	wantContains(t, (<-stalled).Error(), "ended")
 	wantContains(t, b.copyOut("/work"), "are gone")
+	b.kept = true
+	b.debug(b.script("late", "true"), "")
+	wantContains(t, b.awaitDebugged(2).EphemeralContainerStatuses[2].State.Terminated.Message, "nothing left to debug")
+}
+
+func TestACommandThatIsNotFoundLeavesFilesToLookAt(t *testing.T) {
+	b := newFilesBench(t)
+	b.kept = true
+	spec := b.define(corev1.RestartPolicyNever, b.script("never", "true"))
+	spec.InitContainers = []corev1.Container{b.script("main", "", mountAt("src"))}
+	spec.InitContainers[0].Command = []string{"absent"}
+	b.give("src", podspec.UploadAttribute, "a=1")
+	b.saves("main:/src")
+	b.workload.Pod.Annotations[annotation.KeepOnFailureKey] = "30m"
+	b.start()
+	b.await("it ends", final)
+	b.wantResults(map[string]string{"/src": "!never started"})
+	b.debug(b.script("look", "cat /target/src/a"), "main")
+	b.awaitDebugged(0)
+	b.wantDebugOutput("look", "1")
+	b.debug(b.script("in-vain", "true"), "never")
+	wantContains(t, b.awaitDebugged(1).EphemeralContainerStatuses[1].State.Terminated.Message, "has not started")
+}
+
+func TestTheLastRunKeepsItsImageWhileANewOneCannotStart(t *testing.T) {
+	b := newFilesBench(t)
+	main := b.script("main", "trap exit TERM; echo up; sleep 1000 & wait")
+	b.run(corev1.RestartPolicyAlways, main)
+	b.awaitPrinted("main", "up")
+	b.workload.Pod, b.workload.Revision = b.workload.Pod.DeepCopy(), 1
+	b.workload.Pod.Spec.Containers[0].Image = b.probe // It has no shell.
+	b.runtime.Update(b.workload)
+	b.awaitSummary("Running RunContainerError")
+	wantContains(t, fmt.Sprint(image.Remove(t.Context(), b.options.Images, main.Image)), "a pod is using it")
+	b.remove()
+	testbed.Must(t, image.Remove(t.Context(), b.options.Images, main.Image))
 }

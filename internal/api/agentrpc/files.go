@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"fmt"
 	"slices"
 
 	"github.com/nats-io/nats.go"
@@ -16,12 +17,15 @@ import (
 // FilesSubject is where a node asks the file store. The body is a claim as a line of JSON, and then a files.Request.
 func FilesSubject(node string) string { return Subject(node, FromAgent, "files") }
 
+// ErrNoAnswer tells the file store's silence from its refusals.
+var ErrNoAnswer = commands.Refuse(commands.Unavailable, "the file store does not answer")
+
 // RequestFiles asks the file store once, for a claim's pod. An error that is worth another try has the code Unavailable.
 func RequestFiles(ctx context.Context, conn *nats.Conn, claim events.Claim, request files.Request) (files.Response, error) {
 	line, _ := json.Marshal(claim) // Strings and numbers cannot fail.
 	reply, err := conn.RequestWithContext(ctx, FilesSubject(claim.Node), slices.Concat(line, []byte{'\n'}, request.Encode()))
 	if err != nil {
-		return files.Response{}, commands.Refuse(commands.Unavailable, "the file store does not answer: %v", err)
+		return files.Response{}, fmt.Errorf("%w: %w", ErrNoAnswer, err)
 	}
 	return files.DecodeResponse(reply.Data)
 }

@@ -68,9 +68,9 @@ func WantsDir(name string) bool { return strings.HasSuffix(name, "/") || strings
 
 // Unpack takes an archive that may be hostile. Unless top is empty, all entries must lie within that name.
 func (d Destination) Unpack(archive filetree.Source, top string) error {
-	name := cmp.Or(d.Name, top)
+	name, options := cmp.Or(d.Name, top), filetree.UnpackOptions{Owner: d.Owner, SpareFiles: true}
 	if name == "" || name == filetree.Top {
-		return filetree.Unpack(d.Dir, archive, filetree.UnpackOptions{Owner: d.Owner})
+		return filetree.Unpack(d.Dir, archive, options)
 	}
 	entries := 0
 	placed := func(sink filetree.Sink) error {
@@ -93,7 +93,7 @@ func (d Destination) Unpack(archive filetree.Source, top string) error {
 			return sink(entry, content)
 		})
 	}
-	if err := filetree.Unpack(d.Dir, placed, filetree.UnpackOptions{Owner: d.Owner}); err != nil || entries > 0 {
+	if err := filetree.Unpack(d.Dir, placed, options); err != nil || entries > 0 {
 		return err
 	}
 	return errors.New("the archive is empty")

@@ -52,3 +52,20 @@ func TestAHostileArchiveStaysWithinItsCopy(t *testing.T) {
 		}
 	}
 }
+
+func TestACopyIntoADirectoryNeverSwapsAFileAndADirectory(t *testing.T) {
+	root, err := os.OpenRoot(t.TempDir())
+	testbed.Must(t, err)
+	defer root.Close()
+	testbed.Must(t, errors.Join(root.MkdirAll("usr/bin", 0o755), root.Symlink("usr/bin", "bin"), root.WriteFile("usr/data", nil, 0o644)))
+	for name, kind := range map[string]filetree.Type{"bin": filetree.Dir, "usr/data": filetree.Dir, "usr/bin": filetree.File} {
+		err := session.Destination{Dir: root}.Unpack(func(sink filetree.Sink) error {
+			return sink(filetree.Entry{Path: name, Type: kind, Mode: 0o755}, strings.NewReader(""))
+		}, "")
+		left, statErr := root.Lstat(name)
+		testbed.Must(t, statErr)
+		if err == nil || !strings.Contains(err.Error(), "cannot copy") || left.IsDir() == (kind == filetree.Dir) {
+			t.Errorf("%s has become %v: %v", name, left.Mode(), err)
+		}
+	}
+}

@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"errors"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -24,13 +25,23 @@ type Notes struct {
 // Results say what has become of a pod's files. They only grow, and a final status has one for each artifact.
 // If the phase is Succeeded, it also has one for each cache that has changed.
 type Results struct {
-	Saved          []events.ArtifactSaved   `json:"saved,omitempty"`
-	Missing        []events.ArtifactMissing `json:"missing,omitempty"`
-	CachesSaved    []events.CacheSaved      `json:"cachesSaved,omitempty"`
-	CachesNotSaved []events.CacheNotSaved   `json:"cachesNotSaved,omitempty"`
+	Saved           []events.ArtifactSaved   `json:"saved,omitempty"`
+	Missing         []events.ArtifactMissing `json:"missing,omitempty"`
+	CachesSaved     []events.CacheSaved      `json:"cachesSaved,omitempty"`
+	CachesNotSaved  []events.CacheNotSaved   `json:"cachesNotSaved,omitempty"`
+	CachesNotFilled []CacheNotFilled         `json:"cachesNotFilled,omitempty"`
 	// EndedFirst says that the containers had ended before any stop, so one that came during the save is not the cause.
 	EndedFirst bool `json:"endedFirst,omitempty"`
 }
+
+// CacheNotFilled says why a cache volume has started empty, whatever was chosen for it.
+type CacheNotFilled struct {
+	Volume  string `json:"volume"`
+	Message string `json:"message"`
+}
+
+// ErrStoreFails ends a request that the file store has refused for so long that the next is not worth making.
+var ErrStoreFails = errors.New("the file store keeps failing")
 
 // WithPull replaces the container's last pull.
 func (n Notes) WithPull(pull events.ImagePulled) Notes {

@@ -28,7 +28,7 @@ func (s *Store) Choose(ctx context.Context, question protocol.ChooseInputs) (pro
 	var changed <-chan struct{}
 	for {
 		answer, awaited := s.choose(question)
-		if answer.Waiting == "" || answer.Waiting != question.Waiting {
+		if inputs.IsNews(answer, question) {
 			return answer, nil
 		}
 		if awaited != watched { // A commit may have come before the watch, so the loop looks again.

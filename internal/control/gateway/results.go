@@ -1,9 +1,11 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/cellactor/cellactor/actors/pod"
@@ -18,7 +20,7 @@ import (
 var errStrangeResult = errors.New("the report names an artifact or a cache that the pod does not have, or names one twice")
 
 func hasResults(r workload.Results) bool {
-	return len(r.Saved)+len(r.Missing)+len(r.CachesSaved)+len(r.CachesNotSaved) > 0
+	return len(r.Saved)+len(r.Missing)+len(r.CachesSaved)+len(r.CachesNotSaved)+len(r.CachesNotFilled) > 0
 }
 
 // vetResults allows one result for each artifact and cache of the pod, with its tree in the right scope.
@@ -35,7 +37,9 @@ func vetResults(r workload.Results, s pod.State) error {
 			caches[volume.Name] = files.CacheScope(volume.Cache)
 		}
 	}
-	if slices.ContainsFunc(r.Saved, func(e events.ArtifactSaved) bool { return !tickOff(artifacts, e.Artifact, &e.Tree) }) ||
+	filled := maps.Clone(caches)
+	if slices.ContainsFunc(r.CachesNotFilled, func(c workload.CacheNotFilled) bool { return !tickOff(filled, c.Volume, nil) }) ||
+		slices.ContainsFunc(r.Saved, func(e events.ArtifactSaved) bool { return !tickOff(artifacts, e.Artifact, &e.Tree) }) ||
 		slices.ContainsFunc(r.Missing, func(e events.ArtifactMissing) bool { return !tickOff(artifacts, e.Artifact, nil) }) ||
 		slices.ContainsFunc(r.CachesSaved, func(e events.CacheSaved) bool { return !tickOff(caches, e.Volume, &e.Tree) }) ||
 		slices.ContainsFunc(r.CachesNotSaved, func(e events.CacheNotSaved) bool { return !tickOff(caches, e.Volume, nil) }) {
@@ -82,6 +86,10 @@ func (c *Cells) settleResults(ctx context.Context, s pod.State, reported workloa
 		} else {
 			r.CachesSaved = append(r.CachesSaved, saved)
 		}
+	}
+	for _, empty := range reported.CachesNotFilled {
+		empty.Message = agentrpc.Clip(cmp.Or(empty.Message, "the node gave no reason"))
+		r.CachesNotFilled = append(r.CachesNotFilled, empty)
 	}
 	for i := range r.Missing {
 		r.Missing[i].Message = agentrpc.Clip(r.Missing[i].Message)

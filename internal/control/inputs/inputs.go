@@ -2,6 +2,7 @@
 package inputs
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -29,7 +30,7 @@ func Sources(namespace string, volume podspec.FileVolume) []events.Key {
 	return []events.Key{events.CacheKey(namespace, volume.Cache)}
 }
 
-// Choose answers at once. With an answer that is Waiting, it also gives the entity that is waited for.
+// Choose answers at once. With an answer that is Waiting or Impossible, it also gives the entity that is in the way.
 func Choose(store *readmodel.Store, question protocol.ChooseInputs, check Check) (answer protocol.InputsAnswer, awaited events.Key) {
 	if check == nil {
 		check = func(string, events.Tree) string { return "" }
@@ -49,7 +50,7 @@ func Choose(store *readmodel.Store, question protocol.ChooseInputs, check Check)
 			switch {
 			case question.Caches: // A pod can do without its cache.
 			case impossible != "":
-				return protocol.InputsAnswer{Impossible: fmt.Sprintf("the volume %s cannot be filled: %s", volume.Name, impossible)}, events.Key{}
+				return protocol.InputsAnswer{Impossible: fmt.Sprintf("the volume %s cannot be filled: %s", volume.Name, impossible)}, source
 			case answer.Waiting == "":
 				answer.Waiting, awaited = fmt.Sprintf("the volume %s waits for %s", volume.Name, waiting), source
 			}
@@ -99,4 +100,10 @@ func artifactsOf(store *readmodel.Store, source events.Key, check Check) (trees 
 		trees = append(trees, saved.Tree)
 	}
 	return trees, "", ""
+}
+
+// IsNews reports whether an answer is to be given at once. A pod may also wait for what is impossible, until it has been made anew.
+func IsNews(answer protocol.InputsAnswer, question protocol.ChooseInputs) bool {
+	why := cmp.Or(answer.Impossible, answer.Waiting)
+	return why == "" || why != question.Waiting
 }

@@ -184,7 +184,7 @@ func (c *controller) chooseInputs(request reactor.Request) {
 		answer, _ := inputs.Choose(&c.tables, question, nil)
 		return answer
 	}
-	if answer := choose(); answer.Waiting == "" || answer.Waiting != question.Waiting {
+	if answer := choose(); inputs.IsNews(answer, question) {
 		request.Reply(answer, nil)
 		return
 	}

@@ -48,10 +48,10 @@ func (o *oracle) filesCommitted(commit events.Commit, before, s pod.State) {
 	}
 }
 
-// requireTimeToSave checks that a deletion with a grace period does not cut a save short.
+// requireTimeToSave checks that a deletion with a grace period does not cut a save short, unless the client has gone.
 func (o *oracle) requireTimeToSave(before pod.State, missing events.ArtifactMissing, now time.Time) {
 	if deletion := before.Deletion; deletion != nil && deletion.GracePeriodSeconds > 0 && strings.Contains(missing.Message, "in time") {
-		o.require(now.Sub(deletion.Deadline()) > longestSave, "%s is given no time to save its artifacts", before.UID())
+		o.require(before.Lapsed || now.Sub(deletion.Deadline()) > longestSave, "%s is given no time to save its artifacts", before.UID())
 	}
 }
 

@@ -73,7 +73,7 @@ func WhiteoutLayer(t testing.TB) v1.Layer {
 
 func busyboxImages(t testing.TB) map[string]v1.Image {
 	t.Helper()
-	base := busyboxLayer(t)
+	base := BusyboxLayer(t)
 	return map[string]v1.Image{
 		"busybox":         Image(t, v1.Config{Env: []string{"PATH=/bin"}, Cmd: []string{"sh"}}, base),
 		"private/busybox": Image(t, v1.Config{Env: []string{"PATH=/bin", "PRIVATE=1"}, Cmd: []string{"sh"}}, base),
@@ -85,7 +85,8 @@ func busyboxImages(t testing.TB) map[string]v1.Image {
 	}
 }
 
-func busyboxLayer(t testing.TB) v1.Layer {
+// BusyboxLayer has busybox and its commands in /bin.
+func BusyboxLayer(t testing.TB) v1.Layer {
 	t.Helper()
 	busybox.Lock()
 	defer busybox.Unlock()

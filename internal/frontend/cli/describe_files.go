@@ -11,7 +11,9 @@ import (
 func (d *description) files(files commands.PodFiles) {
 	var inputs, artifacts, caches [][]string
 	for _, input := range files.Inputs {
-		if len(input.Trees) == 0 {
+		if input.NotFilled != "" {
+			inputs = append(inputs, []string{input.Volume, input.From, "0", "0", "Not filled: " + input.NotFilled})
+		} else if len(input.Trees) == 0 {
 			inputs = append(inputs, []string{input.Volume, orNone(input.From), "0", "0", "<empty>"})
 		}
 		for _, tree := range input.Trees {

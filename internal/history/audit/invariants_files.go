@@ -23,7 +23,8 @@ func (p *podModel) checkFiles(v *verdict, event events.Event) bool {
 	f := &p.files
 	switch e := event.(type) {
 	case events.InputsChosen:
-		v.require(!p.finished && !(p.active() && p.authorized), "the pod has finished, or may have started already")
+		isChoice := slices.ContainsFunc(e.Inputs, func(input events.Input) bool { return input.NotFilled == "" })
+		v.require(!p.finished && !(isChoice && p.active() && p.authorized), "the pod has finished, or may have started already")
 	case events.ArtifactSaved:
 		f.account(v, e.Artifact)
 	case events.ArtifactMissing:

@@ -41,6 +41,9 @@ func Tree(tree events.Tree) string {
 
 // Input says where a volume's files are from, and which they are.
 func Input(input events.Input) string {
+	if input.NotFilled != "" {
+		return "an empty cache in place of " + input.From + aside(input.NotFilled)
+	}
 	if input.From == "" {
 		return "an empty cache"
 	}

@@ -21,6 +21,8 @@ func TestRefusalsOfFiles(t *testing.T) {
 	saving := func(paths string) sketch {
 		return sketch{metadata: `annotations: {cellactor/artifacts: "` + paths + `"}`}
 	}
+	projected := saving("/app/out/*")
+	projected.spec, projected.container = "volumes: [{name: c, configMap: {name: c}}]", "volumeMounts: [{name: c, mountPath: /app}]"
 	two := saving("/out")
 	two.spec = "containers: [{name: a, image: a}, {name: b, image: b}]"
 	for _, c := range []struct {
@@ -46,6 +48,7 @@ func TestRefusalsOfFiles(t *testing.T) {
 		{saving("/a/[b"), artifacts, "glob"},
 		{saving("/a main:/a/"), artifacts, "Duplicate"},
 		{saving("other:/a"), artifacts, `no container "other"`},
+		{projected, artifacts, "nothing is saved"},
 		{two, artifacts, "CONTAINER:PATH"},
 		{sketch{metadata: `annotations: {cellactor/keep-on-failure: "30"}`}, "metadata.annotations[cellactor/keep-on-failure]", "such as 30m"},
 	} {

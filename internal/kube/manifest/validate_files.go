@@ -3,6 +3,7 @@ package manifest
 import (
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 
@@ -109,8 +110,22 @@ func artifactProblem(pod *corev1.Pod, word string, artifact events.Artifact) str
 		return "must be CONTAINER:PATH, since the pod has several containers"
 	case !podspec.HasContainer(pod, artifact.Container):
 		return fmt.Sprintf("the pod has no container %q", artifact.Container)
+	case isInProjection(pod, artifact):
+		return "lies in the mount of a Secret, ConfigMap, downwardAPI or projected volume, below which nothing is saved"
 	}
 	return ""
+}
+
+func isInProjection(pod *corev1.Pod, artifact events.Artifact) bool {
+	covers := func(mount corev1.VolumeMount) bool {
+		isBelow := strings.HasPrefix(artifact.Path+"/", path.Join("/", mount.MountPath)+"/")
+		return isBelow && slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
+			return v.Name == mount.Name && (v.Secret != nil || v.ConfigMap != nil || v.DownwardAPI != nil || v.Projected != nil)
+		})
+	}
+	return slices.ContainsFunc(podspec.Containers(pod), func(c corev1.Container) bool {
+		return c.Name == artifact.Container && slices.ContainsFunc(c.VolumeMounts, covers)
+	})
 }
 
 // files refuses other storage drivers, and warns of what would never take effect.

@@ -197,3 +197,24 @@ func TestMove(t *testing.T) {
 		}
 	}
 }
+
+func TestAWalkPassesOverWhatVanishesAndASteadyOneNoticesGrowth(t *testing.T) {
+	for _, steady := range []bool{false, true} {
+		root := rootAt(t, t.TempDir())
+		testbed.Must(t, filetree.Unpack(root, sourceOf(file("a", 0o644), dir("b", 0o755), file("c", 0o644)), filetree.UnpackOptions{}))
+		var seen string
+		err := filetree.Walk(root, filetree.Top, filetree.WalkOptions{Steady: steady})(func(e filetree.Entry, _ io.Reader) error {
+			seen += e.Path
+			switch e.Path {
+			case "a":
+				return root.Remove("b")
+			case "c":
+				return root.WriteFile("c", []byte("longer"), 0o644)
+			}
+			return nil
+		})
+		if seen != ".ac" || (err != nil) != steady || steady && !errors.Is(err, filetree.ErrChanged) {
+			t.Errorf("with steady %v, the walk gave %q and %v", steady, seen, err)
+		}
+	}
+}

@@ -22,6 +22,8 @@ type UnpackOptions struct {
 	Owner *Owner
 	// SetTop gives the root itself the mode and the time of the entry Top.
 	SetTop bool
+	// SpareFiles refuses a directory where there is a file or a link, as cp does.
+	SpareFiles bool
 }
 
 // Unpack writes a tree into root. Directories are merged, and a file or a link that is in the way is replaced.
@@ -109,6 +111,8 @@ func (u *unpacker) enter(name string, entry *Entry) error {
 	case err != nil:
 	case !info.IsDir() && entry == nil:
 		err = errors.New("a file or a link is in the place of this directory")
+	case !info.IsDir() && u.SpareFiles:
+		err = errors.New("cannot copy a directory over the file or link of this name")
 	case !info.IsDir():
 		if err = parent.root.Remove(name); err == nil {
 			err = u.makeDir(name)
@@ -174,6 +178,9 @@ func (u *unpacker) replace(name string, entry Entry, content io.Reader) (err err
 	}
 	if err != nil {
 		_ = dir.Remove(u.partial) // It may never have been made.
+		if old, statErr := dir.Lstat(name); statErr == nil && old.IsDir() {
+			err = errors.New("cannot copy a file over the directory of this name")
+		}
 	}
 	return err
 }

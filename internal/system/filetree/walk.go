@@ -11,30 +11,41 @@ import (
 	"syscall"
 )
 
-// WalkOptions may all be nil.
+// WalkOptions may be left zero.
 type WalkOptions struct {
 	// Skip leaves out an entry, and all below it. It is asked about a directory before any of that directory's entries.
 	Skip func(name string, info fs.FileInfo) (bool, error)
 	// OnSpecial hears of each device, socket and named pipe. These are left out.
 	OnSpecial func(name string)
+	// Steady gives ErrChanged for a file that was written while it was read. Without it, only one that shrinks does.
+	Steady bool
 }
 
 // Walk gives the entry called name in root, and all below it, in the order of their names.
-// The paths start with name, which may be Top.
+// The paths start with name, which may be Top. An entry below it that vanishes meanwhile is left out.
 func Walk(root *os.Root, name string, options WalkOptions) Source {
-	return func(sink Sink) error { return walker{options, sink}.visit(root, name, name) }
+	return func(sink Sink) error { return walker{options, sink, name}.visit(root, name, name) }
 }
 
 type walker struct {
 	WalkOptions
 	sink Sink
+	top  string
+}
+
+// unreadable is about an entry that has not gone to the sink.
+func (w walker) unreadable(full string, err error) error {
+	if full != w.top && errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return about(full, err)
 }
 
 // visit takes the entry's name in dir, and its path in the tree.
 func (w walker) visit(dir *os.Root, name, full string) error {
 	info, err := dir.Lstat(name)
 	if err != nil {
-		return about(full, err)
+		return w.unreadable(full, err)
 	}
 	if w.Skip != nil {
 		if skip, err := w.Skip(full, info); skip || err != nil {
@@ -53,7 +64,7 @@ func (w walker) visit(dir *os.Root, name, full string) error {
 	case fs.ModeSymlink:
 		entry.Type = Symlink
 		if entry.Target, err = dir.Readlink(name); err != nil {
-			return about(full, err)
+			return w.unreadable(full, err)
 		}
 		return w.sink(entry, noContent{})
 	}
@@ -64,17 +75,17 @@ func (w walker) visit(dir *os.Root, name, full string) error {
 }
 
 func (w walker) visitDir(parent *os.Root, name string, entry Entry) error {
-	if err := w.sink(entry, noContent{}); err != nil {
-		return err
-	}
 	dir, err := openDir(parent, name)
 	if err != nil {
-		return about(entry.Path, err)
+		return w.unreadable(entry.Path, err)
 	}
 	defer dir.Close()
 	names, err := namesIn(dir)
 	if err != nil {
-		return about(entry.Path, err)
+		return w.unreadable(entry.Path, err)
+	}
+	if err := w.sink(entry, noContent{}); err != nil {
+		return err
 	}
 	for _, child := range names {
 		if err := w.visit(dir, child, path.Join(entry.Path, child)); err != nil {
@@ -108,7 +119,7 @@ func (w walker) visitFile(dir *os.Root, name string, entry Entry) error {
 	// Running code may have put a named pipe in the file's place.
 	file, err := dir.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
-		return about(entry.Path, err)
+		return w.unreadable(entry.Path, err)
 	}
 	defer file.Close()
 	info, err := file.Stat()
@@ -116,16 +127,24 @@ func (w walker) visitFile(dir *os.Root, name string, entry Entry) error {
 		return about(entry.Path, err)
 	}
 	if !info.Mode().IsRegular() {
-		return about(entry.Path, errChanged)
+		return about(entry.Path, ErrChanged)
 	}
 	entry.Type, entry.Size = File, info.Size()
-	return w.sink(entry, &exactReader{file: file, path: entry.Path, left: entry.Size})
+	if err := w.sink(entry, &exactReader{file: file, path: entry.Path, left: entry.Size}); err != nil || !w.Steady {
+		return err
+	}
+	after, err := file.Stat()
+	if err == nil && (after.Size() != info.Size() || !after.ModTime().Equal(info.ModTime())) {
+		err = ErrChanged
+	}
+	return about(entry.Path, err)
 }
 
 var (
 	// ErrTooMany refuses a tree that has more than MaxEntries.
 	ErrTooMany = fmt.Errorf("there are more than %d files and directories", MaxEntries)
-	errChanged = errors.New("the file changed while it was read")
+	// ErrChanged says that what was read of a file may be cut or torn.
+	ErrChanged = errors.New("the file changed while it was read")
 )
 
 // An exactReader gives as many bytes as the entry has promised, or an error.
@@ -142,7 +161,7 @@ func (r *exactReader) Read(buffer []byte) (int, error) {
 	n, err := r.file.Read(buffer[:min(int64(len(buffer)), r.left)])
 	r.left -= int64(n)
 	if errors.Is(err, io.EOF) {
-		err = errChanged
+		err = ErrChanged
 	}
 	return n, about(r.path, err)
 }

@@ -9,12 +9,12 @@ import (
 	"os"
 	"path"
 	"slices"
+	"strings"
 
+	securejoin "github.com/cyphar/filepath-securejoin"
 	"github.com/cyphar/filepath-securejoin/pathrs-lite"
-	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 
-	"github.com/cellactor/cellactor/internal/agent/podruntime/runc"
 	"github.com/cellactor/cellactor/internal/system/filetree"
 )
 
@@ -28,26 +28,39 @@ type Mirror struct {
 	root *os.Root
 	// hidden has the resolved paths of the mounts that were left out.
 	hidden []string
+	// forSaves says that the mirror is made before the start, and gives no file that changes while it is read.
+	forSaves bool
 }
 
-// New mounts a mirror in parent, for a container that runc has started. It leaves out the mounts with the given destinations.
-func New(parent string, config runc.Config, without []string) (_ *Mirror, err error) {
-	dir, err := os.MkdirTemp(parent, "mirror.")
-	if err != nil {
+// Mirror mounts a mirror in parent, for a container that runc has tried to start. It lacks a volume whose path is gone.
+func (s *Sources) Mirror(parent string) (*Mirror, error) {
+	return (&Mirror{}).mount(parent, s.root, s.mounts, nil)
+}
+
+// MirrorForSaves must come before the container starts. Its mounts then follow their directories through
+// renames, as the container's do. It leaves out the mounts with the given destinations.
+func (s *Sources) MirrorForSaves(parent string, without []string) (*Mirror, error) {
+	root := s.root
+	root.readOnly = false // Even a read-only root gets mount points.
+	return (&Mirror{forSaves: true}).mount(parent, root, s.mounts, without)
+}
+
+func (m *Mirror) mount(parent string, root source, mounts []source, without []string) (_ *Mirror, err error) {
+	if m.Dir, err = os.MkdirTemp(parent, "mirror."); err != nil {
 		return nil, err
 	}
-	top, err := os.Open(dir)
+	m.hidden = slices.Clone(kernelDirs)
+	top, err := os.Open(m.Dir)
 	if err == nil {
 		defer top.Close()
-		err = graft(config.Root, top, config.Security.ReadOnlyRoot)
+		err = root.graft(top)
 	}
-	m := &Mirror{Dir: dir, hidden: slices.Clone(kernelDirs)}
 	if err == nil {
-		m.root, err = os.OpenRoot(dir)
+		m.root, err = os.OpenRoot(m.Dir)
 	}
-	for _, mount := range config.Mounts {
+	for _, mount := range mounts {
 		if err == nil {
-			err = m.add(mount, slices.Contains(without, mount.Destination))
+			err = m.add(mount, slices.Contains(without, mount.destination))
 		}
 	}
 	if err != nil {
@@ -57,10 +70,15 @@ func New(parent string, config runc.Config, without []string) (_ *Mirror, err er
 	return m, nil
 }
 
-func (m *Mirror) add(mount specs.Mount, hide bool) error {
-	point, name, err := m.open(mount.Destination)
+func (m *Mirror) add(mount source, hide bool) error {
+	if m.forSaves {
+		if err := m.makePoint(mount); err != nil {
+			return fmt.Errorf("make the mount point %s: %w", mount.destination, err)
+		}
+	}
+	point, name, err := m.open(mount.destination)
 	if isAbsent(err) {
-		return nil // It lies within a mount that is left out.
+		return nil // It lies within a mount that is left out, or the container has moved it.
 	}
 	if err != nil {
 		return err
@@ -70,35 +88,55 @@ func (m *Mirror) add(mount specs.Mount, hide bool) error {
 		m.hidden = append(m.hidden, name)
 		return nil
 	}
-	return graft(mount.Source, point, slices.Contains(mount.Options, "ro"))
+	return mount.graft(point)
 }
 
-// graft goes by descriptors, since a running container can change what a path means.
-func graft(source string, point *os.File, readOnly bool) error {
-	clone, err := unix.OpenTree(unix.AT_FDCWD, source, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_RECURSIVE)
+// makePoint makes what is missing of a mount's destination, as runc is about to.
+func (m *Mirror) makePoint(mount source) error {
+	full, err := securejoin.SecureJoin(m.Dir, mount.destination)
 	if err != nil {
-		return callError("open_tree", err)
+		return err
 	}
-	defer unix.Close(clone)
-	if err := unix.MoveMount(clone, "", int(point.Fd()), "", unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH); err != nil {
-		return callError("move_mount", err)
+	name := relative(strings.TrimPrefix(full, m.Dir))
+	info, err := mount.file.Stat()
+	if err != nil || m.hides(name) {
+		return err
 	}
-	attributes := unix.MountAttr{Attr_set: unix.MOUNT_ATTR_NODEV | unix.MOUNT_ATTR_NOSUID, Propagation: unix.MS_PRIVATE}
-	if readOnly {
-		attributes.Attr_set |= unix.MOUNT_ATTR_RDONLY
-	}
-	return callError("mount_setattr", unix.MountSetattr(clone, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, &attributes))
+	return m.makePath(name, info.IsDir())
 }
 
-func callError(call string, err error) error {
-	if errors.Is(err, unix.ENOSYS) {
-		return errors.New("that needs Linux 5.12")
+func (m *Mirror) makePath(name string, isDir bool) error {
+	if _, err := m.root.Lstat(name); !errors.Is(err, fs.ErrNotExist) {
+		return err
 	}
-	return os.NewSyscallError(call, err)
+	if err := m.makePath(path.Dir(name), true); err != nil {
+		return err
+	}
+	if !isDir {
+		file, err := m.root.OpenFile(name, os.O_CREATE|unix.O_NONBLOCK, 0o644)
+		if err != nil {
+			return err
+		}
+		return file.Close()
+	}
+	if err := m.root.Mkdir(name, 0o755); errors.Is(err, fs.ErrExist) {
+		return nil // Another container has the same volume.
+	} else if err != nil {
+		return err
+	}
+	// The umask must not keep the container's user out, and a setgid bit that was inherited stays.
+	made, err := m.root.Lstat(name)
+	if err != nil {
+		return err
+	}
+	return m.root.Chmod(name, made.Mode()|0o755)
 }
 
-// Close unmounts the mirror, and never removes a file that it shows.
+// Close unmounts the mirror, if there is one, and never removes a file that it shows.
 func (m *Mirror) Close() error {
+	if m == nil {
+		return nil
+	}
 	if m.root != nil {
 		m.root.Close()
 	}
