@@ -150,7 +150,7 @@ var mutants = []struct{ rule, file, old, broken string }{
 	{"a live node's machine is no orphan", "actors/node/cell.go",
 		`case s.variant().goneForGood():`, `case s.Ending == nil || s.Terminated:`},
 	{"final phases are final", "actors/pod/state.go",
-		`if !s.Exists() || s.Final != nil || s.Attempt.Holds() {`, `if !s.Exists() || s.Attempt.Holds() {`},
+		`if !s.Exists() || s.Final != nil || s.Attempt.Holds() ||`, `if !s.Exists() || s.Attempt.Holds() ||`},
 	{"an idle system appends nothing", "actors/pod/effects.go",
 		"case a.HasStarted:\n\t\treturn r.update(s)",
 		"case a.HasStarted:\nreturn append(r.update(s), entity.Effect{ID: fmt.Sprint(a.ContactRevision), GracePeriod: time.Minute, " +
@@ -176,7 +176,7 @@ var mutants = []struct{ rule, file, old, broken string }{
 	{"no more cost than the limit", "actors/dispenser/plan.go",
 		`case p.taken.cost+p.savedUp+cost > p.budget():`, `case p.taken.cost > p.budget():`},
 	{"an interrupted pod is never Succeeded", "actors/pod/attempt.go",
-		`over && c.Notice != "" &&`, `false &&`},
+		`interrupted := stopped && c.Notice != ""`, `interrupted := false`},
 	{"the agent records a notice before it stops a pod", "internal/agent/notice.go",
 		"if err := a.save(next); err != nil {\n\t\t\treturn err\n\t\t}",
 		"if a.save(next) != nil { defer func(unsaved Ledger) { a.ledger = unsaved }(a.ledger); a.ledger = next }"},
