@@ -54,7 +54,8 @@ func TestTheClientCopiesFilesAndBoundsAnExec(t *testing.T) {
 
 		var printed bytes.Buffer
 		options := client.ExecOptions{Env: map[string]string{"A": "set"}, Workdir: "/in", Timeout: time.Second}
-		_, err = conn.ExecWith(ctx, target, container, []string{"sh", "-c", "echo $A $PWD; sleep 1000"}, client.Streams{Stdout: &printed}, options)
+		command := []string{"sh", "-c", "echo $A $PWD; sleep 1000"}
+		_, err = conn.ExecWith(ctx, target, container, command, client.Streams{Stdout: &printed}, options)
 		equal(s, "the exec timed out", errors.Is(err, client.ErrExecTimeout), true)
 		equal(s, "its output", printed.String(), "set /in\n")
 

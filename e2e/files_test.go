@@ -90,7 +90,9 @@ func TestFilesReachAHostFromAnotherMachineAndOutlastItsAgent(t *testing.T) {
 		box := r.join("box")
 		r.run("user", "add", "ci", "--role", "operator", "--key-file", "ci.nk").ok()
 		remote := *r.site
-		remote.env = []string{"CELLACTOR_DATA_DIR=none", "NATS_URL=tls://" + rackAddress(1) + ":4222", "NATS_NKEY=ci.nk", "NATS_CA=" + r.data.CA()}
+		remote.env = []string{
+			"CELLACTOR_DATA_DIR=none", "NATS_URL=tls://" + rackAddress(1) + ":4222", "NATS_NKEY=ci.nk", "NATS_CA=" + r.data.CA(),
+		}
 		remote.buildAndFail()
 
 		r.noise("in/big", bigFile)
@@ -133,7 +135,7 @@ func (s *site) inS3() []string {
 	_, err := s3.NewFromConfig(sdk).CreateBucket(s.Context(), &s3.CreateBucketInput{Bucket: new("files")})
 	testbed.Must(s, err)
 	// Only the controller has credentials.
-	s.write("credentials", fmt.Sprintf("[default]\naws_access_key_id = %s\naws_secret_access_key = %s\n", ec2test.AccessKey, ec2test.SecretKey))
+	s.write("credentials", "[default]\naws_access_key_id = "+ec2test.AccessKey+"\naws_secret_access_key = "+ec2test.SecretKey)
 	return []string{"--config", s.write("config.yaml", "files: {s3: {bucket: files, region: us-east-1, endpoint: '"+endpoint+"'}}")}
 }
 

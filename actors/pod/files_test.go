@@ -104,9 +104,13 @@ func TestArtifacts(t *testing.T) {
 	}
 	run(t, rulestest.Cases{
 		"a saved artifact is recorded before the end": {Given: l.running, When: good, Then: rulestest.History{saved, reported}.And(succeeded...)},
-		"a result is recorded once":                   {Given: l.running.And(saved), When: good, Then: rulestest.History{reported}.And(succeeded...)},
-		"a missing artifact is no success":            {Given: l.running, When: bad, Then: rulestest.History{missing, reported}.And(notSaved...)},
-		"nor is a node's silence about one":           {Given: l.running, When: mute, Then: rulestest.History{reported, missing}.And(notSaved...)},
+		"a result is recorded once": {
+			Given: l.running.And(saved), When: good, Then: rulestest.History{reported}.And(succeeded...),
+		},
+		"a missing artifact is no success": {Given: l.running, When: bad, Then: rulestest.History{missing, reported}.And(notSaved...)},
+		"nor is a node's silence about one": {
+			Given: l.running, When: mute, Then: rulestest.History{reported, missing}.And(notSaved...),
+		},
 		"a notice during the save does not undo a success": {
 			Given: l.running, When: late, Then: rulestest.History{saved, reported}.And(succeeded...),
 		},
@@ -164,8 +168,10 @@ func TestCaches(t *testing.T) {
 		"a failure is not": {
 			Given: l.running, When: bad, Then: rulestest.History{reportedBad, events.PodFinished{Phase: corev1.PodFailed}, succeeded[1]},
 		},
-		"nor is a pod that answers TERM with 0": {Given: l.running.And(deleting), When: good, Then: rulestest.History{reported}.And(succeeded...)},
-		"the answer frees the cell":             {Given: finished, When: rulestest.Answer{Effect: "cache"}, Then: offered, Owes: release},
+		"nor is a pod that answers TERM with 0": {
+			Given: l.running.And(deleting), When: good, Then: rulestest.History{reported}.And(succeeded...),
+		},
+		"the answer frees the cell": {Given: finished, When: rulestest.Answer{Effect: "cache"}, Then: offered, Owes: release},
 		"so does a refusal": {
 			Given: finished, When: rulestest.Answer{Effect: "cache", Err: commands.Refuse(commands.Internal, "quarantined")}, Then: offered,
 		},

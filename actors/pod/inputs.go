@@ -122,7 +122,8 @@ func (s State) emptyCaches(results workload.Results) events.List {
 // askForCaches is a step that cannot fail, so an error is only repeated.
 func (s State) askForCaches() entity.Effect {
 	effect := entity.Effect{ID: s.effectID("dispatch/" + dispatch.Caches), Timeout: dispatch.Timeout}
-	return entity.Asking(effect, protocol.ChooseInputs{Pod: s.Pod, Caches: true}, func(answer protocol.InputsAnswer, err error) reactor.Message {
+	question := protocol.ChooseInputs{Pod: s.Pod, Caches: true}
+	return entity.Asking(effect, question, func(answer protocol.InputsAnswer, err error) reactor.Message {
 		if err != nil {
 			return nil
 		}

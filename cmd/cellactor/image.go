@@ -109,7 +109,7 @@ func sendImages(cmd *cobra.Command, controller *client.Client, archive *os.File)
 		mu.Lock()
 		defer mu.Unlock()
 		sent, known = sent+moved, known+had
-		progress.Set(fmt.Sprintf("loading images: %d MiB sent, %d MiB there already", sent>>20, known>>20))
+		progress.Set("loading images: %d MiB sent, %d MiB there already", sent>>20, known>>20)
 	}
 	return image.Send(cmd.Context(), store, archive, func(name string, loaded events.LoadedImage) error {
 		if _, err := controller.RecordImage(cmd.Context(), loaded, client.WriteOptions{}); err != nil {

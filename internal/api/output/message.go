@@ -56,7 +56,9 @@ func (s *Store) Message(ctx context.Context, subject string) (string, error) {
 // with the subject at which it is kept. A StartError's is the runtime's own.
 func Messages(pod Source, status *corev1.PodStatus) iter.Seq2[*string, string] {
 	return func(yield func(*string, string) bool) {
-		for _, containers := range [][]corev1.ContainerStatus{status.InitContainerStatuses, status.ContainerStatuses, status.EphemeralContainerStatuses} {
+		for _, containers := range [][]corev1.ContainerStatus{
+			status.InitContainerStatuses, status.ContainerStatuses, status.EphemeralContainerStatuses,
+		} {
 			for _, c := range containers {
 				for _, ended := range []*corev1.ContainerStateTerminated{c.State.Terminated, c.LastTerminationState.Terminated} {
 					if ended == nil || ended.Message == "" || ended.Reason == "StartError" {

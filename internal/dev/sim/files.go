@@ -61,7 +61,8 @@ func (w *world) scheduleFiles(within time.Duration) {
 		debug := protocol.DebugPod{Key: events.PodKey(namespace, pick(w, "a", "b"))}
 		debug.OnHost = w.ownsHosts && w.oneIn(2)
 		debug.Container.Name = w.newID("debug-")
-		w.commandAfter(at, fileset.Store{Key: events.UploadKey(namespace, uploadName), UID: tree.Digest, UploadStored: events.UploadStored{Tree: tree}})
+		stored := events.UploadStored{Tree: tree}
+		w.commandAfter(at, fileset.Store{Key: events.UploadKey(namespace, uploadName), UID: tree.Digest, UploadStored: stored})
 		w.commandAfter(w.between(time.Second, within), debug)
 	}
 	if w.oneIn(4) {
@@ -121,7 +122,8 @@ func (c *container) store(phase corev1.PodPhase) (results workload.Results) {
 // ephemeralStatuses shows each debug container as running for good.
 func (c *container) ephemeralStatuses() (statuses []corev1.ContainerStatus) {
 	for _, spec := range c.Pod.Spec.EphemeralContainers {
-		statuses = append(statuses, corev1.ContainerStatus{Name: spec.Name, State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}})
+		running := corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}
+		statuses = append(statuses, corev1.ContainerStatus{Name: spec.Name, State: running})
 	}
 	return statuses
 }

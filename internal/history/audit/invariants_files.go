@@ -24,7 +24,7 @@ func (p *podModel) checkFiles(v *verdict, event events.Event) bool {
 	switch e := event.(type) {
 	case events.InputsChosen:
 		isChoice := slices.ContainsFunc(e.Inputs, func(input events.Input) bool { return input.NotFilled == "" })
-		v.require(!p.finished && !(isChoice && p.active() && p.authorized), "the pod has finished, or may have started already")
+		v.require(!p.finished && (!isChoice || !p.active() || !p.authorized), "the pod has finished, or may have started already")
 	case events.ArtifactSaved:
 		f.account(v, e.Artifact)
 	case events.ArtifactMissing:

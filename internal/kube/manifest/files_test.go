@@ -63,7 +63,8 @@ func TestFilesThatWouldDoNothingGetAWarning(t *testing.T) {
 		spec:     "volumes: [" + filled("upload: src") + "]",
 	}.pod(t)
 	warnings, err := Admit(pod, provider.Traits{})
-	if err != nil || len(warnings) != 2 || !strings.Contains(warnings[0], "no container mounts") || !strings.Contains(warnings[1], "not Never") {
+	if err != nil || len(warnings) != 2 ||
+		!strings.Contains(warnings[0], "no container mounts") || !strings.Contains(warnings[1], "not Never") {
 		t.Errorf("got %q, %v", warnings, err)
 	}
 }

@@ -142,7 +142,8 @@ func FuzzUnpack(f *testing.F) {
 func TestSetuidIsDroppedAndTheTopIsLeftAlone(t *testing.T) {
 	root := rootAt(t, filepath.Join(t.TempDir(), "target"))
 	archive := tarOf(t, tar.Header{Typeflag: tar.TypeDir, Name: "./", Mode: 0o777}, tar.Header{Name: "./sh", Mode: 0o6755})
-	testbed.Must(t, errors.Join(root.Chmod(".", 0o700), filetree.Unpack(root, filetree.ReadTar(bytes.NewReader(archive)), filetree.UnpackOptions{})))
+	testbed.Must(t, root.Chmod(".", 0o700))
+	testbed.Must(t, filetree.Unpack(root, filetree.ReadTar(bytes.NewReader(archive)), filetree.UnpackOptions{}))
 	for name, want := range map[string]fs.FileMode{".": fs.ModeDir | 0o700, "sh": 0o755} {
 		if info, err := root.Stat(name); err != nil || info.Mode() != want {
 			t.Errorf("%s: got %v, %v", name, info, err)
