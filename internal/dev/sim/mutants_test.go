@@ -47,7 +47,7 @@ var mutants = []struct{ rule, file, old, broken string }{
 	{"a pod gets no cell before it has its inputs", "actors/pod/inputs.go",
 		`return volume.Cache == "" && !hasVolume(`, `return false && !hasVolume(`},
 	{"a pod that fails publishes no cache", "actors/pod/caches.go",
-		`end.Phase != corev1.PodSucceeded || `, ``},
+		`end.Phase != corev1.PodSucceeded || `, `end.Phase == corev1.PodUnknown || `},
 	{"a pod offers its caches before it gives its cell back", "actors/pod/effects.go",
 		`case len(a.Unoffered) > 0:`, `case false:`},
 	{"a cache takes no offer twice", "actors/fileset/rules.go",
