@@ -30,6 +30,20 @@ func reportOf(phase corev1.PodPhase, results workload.Results) (protocol.Report,
 		events.StatusReported{Revision: 2, Status: statusOf(phase)}
 }
 
+func TestAPodKeepsWhatItHasWhileItWaitsForTheRest(t *testing.T) {
+	pod := withVolume(podWith(never), map[string]string{"upload": "src"})
+	second := pod.Spec.Volumes[len(pod.Spec.Volumes)-1]
+	second.Name = "w"
+	pod.Spec.Volumes = append(pod.Spec.Volumes, second)
+	l, first := lifeOf(pod), []events.Input{{Volume: "v", From: "upload/src", Trees: []events.Tree{someTree}}}
+	waits := events.PodWaiting{Reason: protocol.ReasonWaitingForInput, Message: "none yet"}
+	run(t, rulestest.Cases{"one of two": {
+		Given: l.waiting.And(waits), When: rulestest.Answer{Effect: "inputs", Result: protocol.InputsAnswer{Inputs: first, Waiting: "none yet"}},
+		Then: rulestest.History{events.InputsChosen{Inputs: first}, waits},
+		Owes: rulestest.Owed{protocol.ChooseInputs{Pod: l.pod, Waiting: "none yet", Chosen: first}},
+	}})
+}
+
 func TestInputs(t *testing.T) {
 	l := lifeOf(withVolume(podWith(never), map[string]string{"upload": "src"}))
 	inputs := []events.Input{{Volume: "v", From: "upload/src", Trees: []events.Tree{someTree}}}

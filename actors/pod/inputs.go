@@ -1,6 +1,7 @@
 package pod
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -72,8 +73,8 @@ func withInputs(earlier, chosen []events.Input) []events.Input {
 }
 
 func (s State) askForInputs() entity.Effect {
-	question := protocol.ChooseInputs{Pod: s.Pod, Waiting: s.Waiting.Message}
-	effect := entity.Effect{ID: s.effectID("inputs/" + s.Waiting.Message), Timeout: inputsTimeout}
+	question := protocol.ChooseInputs{Pod: s.Pod, Waiting: s.Waiting.Message, Chosen: s.Files.Inputs}
+	effect := entity.Effect{ID: s.effectID(fmt.Sprint("inputs/", len(s.Files.Inputs), "/", s.Waiting.Message)), Timeout: inputsTimeout}
 	return entity.Asking(effect, question, func(answer protocol.InputsAnswer, err error) reactor.Message {
 		if err != nil {
 			return nil
@@ -87,14 +88,19 @@ func (s State) inputsAnswered(c inputsAnswered) events.List {
 	if answer.Impossible != "" && s.lacksInputs() && s.wouldBeReplaced() {
 		answer = protocol.InputsAnswer{Waiting: answer.Impossible}
 	}
+	// What is there is chosen at once, so that it is kept while the pod waits for the rest.
+	fresh := slices.DeleteFunc(slices.Clone(answer.Inputs), func(input events.Input) bool { return hasVolume(s.Files.Inputs, input.Volume) })
+	waits := events.PodWaiting{Reason: protocol.ReasonWaitingForInput, Message: answer.Waiting}
 	switch {
 	case c.uid != s.UID() || !s.lacksInputs():
 	case answer.Impossible != "":
 		return s.fail(reasonInputUnavailable, answer.Impossible)
 	case answer.Waiting == "":
-		return events.List{events.InputsChosen{Inputs: answer.Inputs}}
+		return events.List{events.InputsChosen{Inputs: fresh}}
+	case len(fresh) > 0:
+		return events.List{events.InputsChosen{Inputs: fresh}, waits}
 	case answer.Waiting != s.Waiting.Message:
-		return events.List{events.PodWaiting{Reason: protocol.ReasonWaitingForInput, Message: answer.Waiting}}
+		return events.List{waits}
 	}
 	return nil
 }

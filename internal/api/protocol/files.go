@@ -19,11 +19,13 @@ type ChooseInputs struct {
 	Pod     *corev1.Pod
 	Caches  bool
 	Waiting string
+	// Chosen has the inputs that the pod has already, which are not asked about.
+	Chosen []events.Input
 }
 
-// An InputsAnswer has one of its fields set.
+// An InputsAnswer has one of its fields set, or both Inputs and Waiting.
 type InputsAnswer struct {
-	// Inputs has each volume that was asked about.
+	// Inputs has each volume that was asked about and need not wait.
 	Inputs []events.Input
 	// Waiting says what is not there yet, and Impossible what never will be.
 	Waiting, Impossible string

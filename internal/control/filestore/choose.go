@@ -46,7 +46,7 @@ func (s *Store) Choose(ctx context.Context, question protocol.ChooseInputs) (pro
 	}
 }
 
-// ChooseNow gives a new pod's uploads and artifacts if they are all there, and else nil.
+// ChooseNow gives those of a new pod's uploads and artifacts that are there.
 func (s *Store) ChooseNow(question protocol.ChooseInputs) []events.Input {
 	select {
 	case <-s.ready:

@@ -4,6 +4,7 @@ package inputs
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -35,9 +36,9 @@ func Choose(store *readmodel.Store, question protocol.ChooseInputs, check Check)
 	if check == nil {
 		check = func(string, events.Tree) string { return "" }
 	}
-	var chosen []events.Input
 	for _, volume := range podspec.FileVolumes(question.Pod) {
-		if (volume.Cache != "") != question.Caches {
+		isChosen := slices.ContainsFunc(question.Chosen, func(input events.Input) bool { return input.Volume == volume.Name })
+		if isChosen || (volume.Cache != "") != question.Caches {
 			continue
 		}
 		input := events.Input{Volume: volume.Name}
@@ -55,10 +56,9 @@ func Choose(store *readmodel.Store, question protocol.ChooseInputs, check Check)
 				answer.Waiting, awaited = fmt.Sprintf("the volume %s waits for %s", volume.Name, waiting), source
 			}
 		}
-		chosen = append(chosen, input)
-	}
-	if answer.Waiting == "" {
-		answer.Inputs = chosen
+		if question.Caches || len(input.Trees) > 0 {
+			answer.Inputs = append(answer.Inputs, input)
+		}
 	}
 	return answer, awaited
 }
@@ -85,7 +85,7 @@ func artifactsOf(store *readmodel.Store, source events.Key, check Check) (trees 
 	s, name := store.Pods.Get(source).State, "the pod "+source.Name
 	switch {
 	case !s.Exists():
-		return nil, name + ", which does not exist", ""
+		return nil, name + ", which does not exist or has expired", ""
 	case s.Final == nil:
 		return nil, name + " to finish", ""
 	case s.Final.Phase != corev1.PodSucceeded:
@@ -105,5 +105,5 @@ func artifactsOf(store *readmodel.Store, source events.Key, check Check) (trees 
 // IsNews reports whether an answer is to be given at once. A pod may also wait for what is impossible, until it has been made anew.
 func IsNews(answer protocol.InputsAnswer, question protocol.ChooseInputs) bool {
 	why := cmp.Or(answer.Impossible, answer.Waiting)
-	return why == "" || why != question.Waiting
+	return why == "" || why != question.Waiting || len(answer.Inputs) > 0
 }
