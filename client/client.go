@@ -15,6 +15,8 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/cellactor/cellactor/internal/api/files"
+
 	"github.com/cellactor/cellactor/internal/system/failover"
 )
 
@@ -30,8 +32,9 @@ type Config struct {
 	// CAFile is the path of the PEM that verifies a server with TLS. Without it
 	// the system's roots do.
 	CAFile string
-	// Patience is how long a call keeps trying while no controller answers. Zero means until its context ends. A call that follows
-	// changes waits without limit once it has begun. In a cluster the time is at least 20 s, which outlasts the loss of a server.
+	// Patience is how long a call keeps trying while no controller answers. Zero means until its context ends. A transfer, or a
+	// call that follows changes, waits without limit once it has begun. In a cluster the time is at least 20 s, which outlasts the
+	// loss of a server.
 	Patience time.Duration
 	// OnConnection, if set, hears when the connection is lost and regained.
 	OnConnection func(connected bool)
@@ -46,6 +49,8 @@ type Client struct {
 	conn   *nats.Conn
 	js     jetstream.JetStream
 	watch  failover.Watch
+	// transfers is for all requests to the file store, since they share the connection.
+	transfers *files.Throttle
 
 	mu    sync.Mutex
 	feeds map[*feed]struct{}
@@ -61,7 +66,7 @@ func Connect(config Config) (*Client, error) {
 	if config.CAFile != "" {
 		trust = nats.RootCAs(config.CAFile)
 	}
-	c := &Client{config: config, feeds: map[*feed]struct{}{}}
+	c := &Client{config: config, feeds: map[*feed]struct{}{}, transfers: files.NewThrottle()}
 	c.conn, err = nats.Connect(config.URL, key, trust,
 		nats.Name("cellactor client"),
 		nats.MaxReconnects(-1),

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -26,25 +27,40 @@ var errNoFilesSubject = commands.Refuse(commands.Conflict, "the NATS servers do 
 type FileEntry = filetree.Entry
 
 // FileStore gives a namespace's part of the file store. The empty namespace has the loaded images.
+// Once the store has answered it, it waits out an outage of any length.
 func (c *Client) FileStore(namespace string) files.Remote {
-	return files.Remote{Call: func(ctx context.Context, request files.Request) (files.Response, error) {
-		return c.askFiles(ctx, commands.FilesSubject(namespace), request.Encode())
-	}}
+	t := &transfer{client: c, subject: commands.FilesSubject(namespace)}
+	return files.Remote{Call: t.ask}
 }
 
-func (c *Client) filesOf(namespace string) files.Remote {
+func (c *Client) filesOf(namespace, scope string) files.Remote {
+	if scope == files.Images {
+		return c.FileStore("")
+	}
 	return c.FileStore(cmp.Or(namespace, commands.DefaultNamespace))
 }
 
-func (c *Client) askFiles(ctx context.Context, subject string, body []byte) (response files.Response, err error) {
-	limit, unheard := tryTimeout, 0
+// A transfer is what the requests of one files.Remote have learned.
+type transfer struct {
+	client   *Client
+	subject  string
+	answered atomic.Bool
+	// timeout is the time.Duration that a try gets, once one has run out of time.
+	timeout atomic.Int64
+}
+
+func (t *transfer) ask(ctx context.Context, request files.Request) (response files.Response, err error) {
+	c, body, unheard, begun := t.client, request.Encode(), 0, t.answered.Load()
+	if begun {
+		ctx = asBegun(ctx)
+	}
 	err = c.retry(ctx, func(context.Context) error {
-		try, cancel := context.WithTimeout(ctx, limit)
-		defer cancel()
-		reply, err := c.conn.RequestWithContext(try, subject, body)
+		reply, err := t.try(ctx, request, body)
 		switch {
 		case err == nil:
+			t.answered.Store(true)
 			response, err = files.DecodeResponse(reply.Data)
+		case begun:
 		case c.mayNotSendFiles():
 			return errNoFilesSubject
 		case errors.Is(err, nats.ErrNoResponders) && c.controllerAnswers(ctx):
@@ -53,12 +69,26 @@ func (c *Client) askFiles(ctx context.Context, subject string, body []byte) (res
 			if unheard > 1 {
 				return errNoFilesSubject
 			}
-		case errors.Is(err, context.DeadlineExceeded):
-			limit = min(2*limit, maxFileTry)
 		}
 		return err
 	})
 	return response, err
+}
+
+func (t *transfer) try(ctx context.Context, request files.Request, body []byte) (*nats.Msg, error) {
+	done, err := t.client.transfers.Admit(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	limit := max(tryTimeout, time.Duration(t.timeout.Load()))
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	reply, err := t.client.conn.RequestWithContext(ctx, t.subject, body)
+	if errors.Is(err, context.DeadlineExceeded) {
+		t.timeout.Store(int64(min(2*limit, maxFileTry)))
+	}
+	done(err == nil)
+	return reply, err
 }
 
 func (c *Client) mayNotSendFiles() bool {
@@ -76,16 +106,16 @@ func (c *Client) controllerAnswers(ctx context.Context) bool {
 
 // ListTree visits the entries of a stored tree, and fetches no contents.
 func (c *Client) ListTree(ctx context.Context, namespace string, tree events.Tree, visit func(FileEntry) error) error {
-	return c.filesOf(namespace).List(ctx, tree, visit)
+	return c.filesOf(namespace, tree.Scope).List(ctx, tree, visit)
 }
 
 // VerifyTree reads all of a stored tree, and fails unless it has its digest. One that is no longer kept is refused as NotFound.
 func (c *Client) VerifyTree(ctx context.Context, namespace string, tree events.Tree) error {
-	return c.filesOf(namespace).Open(ctx, tree)(func(FileEntry, io.Reader) error { return nil })
+	return c.filesOf(namespace, tree.Scope).Open(ctx, tree)(func(FileEntry, io.Reader) error { return nil })
 }
 
 // PodFiles gives what went into a pod and came out of it, and the pod's UID. It also finds a pod that has been deleted or has
-// expired, until its history is archived. Without a UID it is the latest pod of the name.
+// expired. Without a UID it is the latest pod of the name.
 func (c *Client) PodFiles(ctx context.Context, target commands.Get) (commands.FilesOfPod, error) {
 	return valueOf(request[commands.FilesOfPod](ctx, c, commands.GetPodFiles, nil, target))
 }

@@ -33,27 +33,32 @@ var errFound = errors.New("found")
 // Download writes a stored tree, or a part of it, to a local target. It writes nothing outside the target, and never makes the
 // target a link. A Path that the tree lacks is refused as NotFound.
 func (c *Client) Download(ctx context.Context, tree events.Tree, target string, options DownloadOptions) error {
-	remote, part := c.filesOf(options.Namespace), path.Join(filetree.Top, path.Clean("/"+options.Path))
-	kind := filetree.Dir
+	remote, part := c.filesOf(options.Namespace, tree.Scope), path.Join(filetree.Top, path.Clean("/"+options.Path))
+	kind, from, to := filetree.Dir, int64(0), tree.Size
 	if part != filetree.Top {
+		found, offset := false, int64(0)
 		err := remote.List(ctx, tree, func(entry FileEntry) error {
-			if entry.Path == part {
-				kind = entry.Type
-			}
 			if filetree.Within(entry.Path, part) {
-				return errFound
+				if !found && entry.Path == part {
+					kind = entry.Type
+				}
+				if !found {
+					found, from = true, offset
+				}
+				to = offset + entry.Size
 			}
+			offset += entry.Size
 			return nil
 		})
-		if err == nil {
-			return commands.Refuse(commands.NotFound, "the files have no %q", options.Path)
-		}
-		if !errors.Is(err, errFound) {
+		if err != nil {
 			return err
 		}
+		if !found {
+			return commands.Refuse(commands.NotFound, "the files have no %q", options.Path)
+		}
 	}
-	remote.OnProgress = counting(&Progress{Total: tree.Size}, options.OnProgress)
-	source := remote.Open(ctx, tree)
+	remote.OnProgress = counting(&Progress{Total: to - from}, options.OnProgress)
+	source := remote.OpenPart(ctx, tree, from, to)
 	switch {
 	case !options.Rename:
 		return unpackInto(target, source.Move(part, part))

@@ -63,7 +63,7 @@ func (c *Client) Upload(ctx context.Context, local string, options UploadOptions
 	if err != nil {
 		return Uploaded{}, err
 	}
-	remote := c.filesOf(options.Namespace)
+	remote := c.filesOf(options.Namespace, files.Uploads)
 	limits, err := remote.Call(ctx, files.Request{Op: files.Offer, Scope: files.Uploads})
 	if err != nil {
 		return Uploaded{}, err
@@ -85,7 +85,7 @@ func (c *Client) Upload(ctx context.Context, local string, options UploadOptions
 		return Uploaded{}, fmt.Errorf("upload %s: %w", local, err)
 	}
 	upload := commands.Upload{Namespace: options.Namespace, Name: options.Name, Tree: result.Tree}
-	reply, err := command(ctx, c, commands.RecordUpload, upload, WriteOptions{})
+	reply, err := command(asBegun(ctx), c, commands.RecordUpload, upload, WriteOptions{})
 	result.Name, result.Created = reply.Name, reply.Created
 	return result, err
 }

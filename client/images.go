@@ -9,7 +9,7 @@ import (
 
 // RecordImage gives a tag an image whose trees have been saved in FileStore("").
 func (c *Client) RecordImage(ctx context.Context, image events.LoadedImage, options WriteOptions) (commands.Reply, error) {
-	return command(ctx, c, commands.RecordImage, image, options)
+	return command(asBegun(ctx), c, commands.RecordImage, image, options)
 }
 
 // DeleteImage removes a loaded tag. It is refused as Conflict while a pod needs the image.

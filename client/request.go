@@ -38,6 +38,11 @@ const (
 
 var errDisconnected = errors.New("the connection is lost")
 
+type begunKey struct{}
+
+// asBegun marks calls that are part of something under way, and so wait out an outage of any length.
+func asBegun(ctx context.Context) context.Context { return context.WithValue(ctx, begunKey{}, true) }
+
 // retry calls try until it succeeds or fails for good.
 func (c *Client) retry(ctx context.Context, try func(context.Context) error) error {
 	return c.retryHeld(ctx, 0, try)
@@ -70,7 +75,7 @@ func (c *Client) retryHeld(ctx context.Context, held time.Duration, try func(con
 			if errors.Is(err, context.DeadlineExceeded) {
 				timeouts++
 			}
-			if c.config.Patience > 0 && time.Since(heard) >= giveUpAfter && unanswered >= minTries {
+			if c.config.Patience > 0 && ctx.Value(begunKey{}) == nil && time.Since(heard) >= giveUpAfter && unanswered >= minTries {
 				return last
 			}
 		case commands.CodeOf(err) == commands.Unavailable:

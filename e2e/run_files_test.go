@@ -59,7 +59,7 @@ func randomText(size int) string {
 
 func (s *site) buildTwice() {
 	s.write("large", randomText(3<<20))
-	args := s.shellJob("mkdir -p out; cat source >> /root/.cache/seen; cp /root/.cache/seen out/",
+	args := s.shellJob("mkdir -p out; cat source >> /root/.cache/seen; cp /root/.cache/seen out/; head -c 3145728 /dev/urandom > out/app",
 		"--rm", "--upload", ".:/src", "--workdir", "/src", "--cache", "go:/root/.cache", "--download", "/src/out:./out")
 	s.write("source", "one\n")
 	s.run(args...).ok("sent 3.0 MiB")

@@ -4,10 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync/atomic"
 	"time"
-
-	"golang.org/x/sync/semaphore"
 
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
@@ -21,12 +18,6 @@ const (
 	// A request that times out gets twice as long at its next try, so that even a slow link carries it in the end.
 	firstFilesTimeout = 15 * time.Second
 	lastFilesTimeout  = 8 * time.Minute
-
-	// bulkBytes is the size from which a request could hold a heartbeat up.
-	bulkBytes = 64 << 10
-	// bulkAtOnce such requests are under way on a link that answers within promptAnswer. A slower link gets one at a time.
-	bulkAtOnce   = 4
-	promptAnswer = time.Second
 )
 
 // refusedAtMost keeps a store that is broken for good from holding a finished pod's cell. Silence is waited out.
@@ -41,7 +32,7 @@ func (u *Uplink) requestFiles(
 	ctx context.Context, claim events.Claim, request files.Request, patience time.Duration,
 ) (files.Response, error) {
 	for try, timeout := 1, firstFilesTimeout; ; try++ {
-		done, err := u.transfers.admit(ctx, request)
+		done, err := u.transfers.Admit(ctx, request)
 		if err != nil {
 			return files.Response{}, err
 		}
@@ -71,36 +62,4 @@ func (u *Uplink) requestFiles(
 			return files.Response{}, ctx.Err()
 		}
 	}
-}
-
-// A throttle bounds what a heartbeat waits behind, over all of a connection's transfers.
-type throttle struct {
-	room *semaphore.Weighted
-	fast atomic.Bool
-}
-
-func newThrottle() *throttle { return &throttle{room: semaphore.NewWeighted(bulkAtOnce)} }
-
-func (t *throttle) admit(ctx context.Context, request files.Request) (done func(answered bool), err error) {
-	size := len(request.Data)
-	if request.Op == files.Get {
-		for _, blob := range request.Blobs {
-			size += blob.Size
-		}
-	}
-	if size < bulkBytes {
-		return func(bool) {}, nil
-	}
-	weight := int64(bulkAtOnce)
-	if t.fast.Load() {
-		weight = 1
-	}
-	if err := t.room.Acquire(ctx, weight); err != nil {
-		return nil, err
-	}
-	began := time.Now()
-	return func(answered bool) {
-		t.fast.Store(answered && time.Since(began) < promptAnswer)
-		t.room.Release(weight)
-	}, nil
 }

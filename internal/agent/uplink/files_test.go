@@ -31,24 +31,9 @@ func TestARequestForFilesIsRepeatedOnlyWhileTheStoreIsUnavailable(t *testing.T) 
 	testbed.Must(t, err)
 	u := New(conn, slog.Default())
 	defer u.Close()
-	_, err = u.Files(t.Context(), events.Claim{Node: "cell"}, files.Request{Op: files.Put, Data: make([]byte, bulkBytes)})
+	_, err = u.Files(t.Context(), events.Claim{Node: "cell"}, files.Request{Op: files.Put, Data: make([]byte, files.MaxBlob)})
 	if commands.CodeOf(err) != commands.Forbidden {
 		t.Errorf("got %v, with %d answers left", err, len(codes))
-	}
-}
-
-func TestALinkThatIsNotKnownToBeFastCarriesOneLargeRequestAtATime(t *testing.T) {
-	throttle := newThrottle()
-	done, err := throttle.admit(t.Context(), files.Request{Op: files.Get, Blobs: []files.Blob{{Size: files.MaxBlob}}})
-	testbed.Must(t, err)
-	if throttle.room.TryAcquire(1) {
-		t.Error("there is room for a second")
-	}
-	_, err = throttle.admit(t.Context(), files.Request{Op: files.Offer, Blobs: []files.Blob{{Size: files.MaxBlob}}})
-	testbed.Must(t, err)
-	done(false)
-	if !throttle.room.TryAcquire(bulkAtOnce) {
-		t.Error("the room was not given back")
 	}
 }
 

@@ -21,6 +21,7 @@ import (
 	"github.com/cellactor/cellactor/internal/agent/sessions"
 	"github.com/cellactor/cellactor/internal/api/agentrpc"
 	"github.com/cellactor/cellactor/internal/api/fault"
+	"github.com/cellactor/cellactor/internal/api/files"
 	"github.com/cellactor/cellactor/internal/api/output"
 	"github.com/cellactor/cellactor/internal/api/protocol"
 	"github.com/cellactor/cellactor/internal/api/workload"
@@ -43,7 +44,7 @@ type Uplink struct {
 	system    *actors.System
 	sent      sentDiagnostics
 	watch     failover.Watch
-	transfers *throttle
+	transfers *files.Throttle
 
 	mu    sync.Mutex
 	cells map[string]*cell
@@ -65,7 +66,7 @@ type cell struct {
 // that the controller answers: agentrpc.Inbox or agentrpc.SharedInbox.
 func New(conn *nats.Conn, log *slog.Logger) *Uplink {
 	u := &Uplink{conn: conn, watch: failover.Watch{Conn: conn, After: failOverAfter}, cells: map[string]*cell{}}
-	u.transfers = newThrottle()
+	u.transfers = files.NewThrottle()
 	u.connected, u.disconnect = context.WithCancel(context.Background())
 	conn.SetDisconnectErrHandler(u.onDisconnect)
 	u.system = actors.New(actors.Config{Kinds: []events.Kind{protocol.KindAgent}, New: u.newAgent, Outside: u.carry, Log: log})

@@ -10,6 +10,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"regexp"
+	"strings"
 
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
@@ -79,7 +80,9 @@ type Request struct {
 	Blobs []Blob `json:"blobs,omitempty"`
 	// Tree is the tree to seal. In a get, it is the tree that has the blobs.
 	Tree events.Tree `json:"tree,omitzero"`
-	Data []byte      `json:"-"`
+	// Transfer tells one sender's saves apart, so that the blobs of one stay for as long as it goes on.
+	Transfer uint16 `json:"transfer,omitempty"`
+	Data     []byte `json:"-"`
 }
 
 // A Response is sent as a Request is.
@@ -99,6 +102,14 @@ type Response struct {
 type Link struct {
 	URL    string            `json:"url"`
 	Header map[string]string `json:"header,omitempty"`
+}
+
+// Lost completes a sentence about a tree that ought to be in the store, and is not whole.
+const Lost = "is lost: the file store is damaged, or a restore has not brought it back"
+
+// IsLost tells the refusal of such a tree from that of one which has expired or been dropped. Both are NotFound.
+func IsLost(err error) bool {
+	return commands.CodeOf(err) == commands.NotFound && strings.Contains(err.Error(), Lost)
 }
 
 // A Call asks the controller, for one namespace. It rides out an outage, so any error is final.

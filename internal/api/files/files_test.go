@@ -231,3 +231,23 @@ func FuzzIndex(f *testing.F) {
 		})
 	})
 }
+
+func TestAFewBlobsCannotStandForEndlessWork(t *testing.T) {
+	store := &filestest.Memory{}
+	put := func(text string) (digest, named string) {
+		blob := files.BlobOf([]byte(text))
+		store.Set(files.Uploads, blob.Digest, []byte(text))
+		return blob.Digest, fmt.Sprintf(`{"digest":%q,"size":%d}`, blob.Digest, blob.Size)
+	}
+	content, _ := put("x")
+	_, list := put(strings.Repeat(content+" 1\n", 100))
+	_, index := put("f 644 0 0 100 a \n")
+	for want, indexes := range map[string]string{"too many blobs": index, "a blob twice": index + "," + index} {
+		digest, _ := put(`{"format":1,"index":[` + indexes + `],"list":[` + list + `]}`)
+		tree := events.Tree{Scope: files.Uploads, Digest: digest, Size: 100, Entries: 1}
+		err := files.Remote{Call: store.Call}.Blobs(t.Context(), tree, func(files.Blob) error { return nil })
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}

@@ -26,18 +26,47 @@ func (r Remote) Open(ctx context.Context, tree events.Tree) filetree.Source {
 		if err != nil {
 			return err
 		}
-		content := r.stream(ctx, tree, r.listed(ctx, tree, top))
-		return r.entries(ctx, tree, top, func(entry filetree.Entry) error {
-			file := &io.LimitedReader{R: content, N: entry.Size}
-			if err := sink(entry, file); err != nil {
-				return err
-			}
-			if _, err := io.Copy(io.Discard, file); err != nil || file.N == 0 {
-				return err
-			}
-			return errMismatch
-		})
+		return r.pass(ctx, tree, top, r.stream(ctx, tree, r.listed(ctx, tree, top)), 0, tree.Size, sink)
 	}
+}
+
+// OpenPart is Open for the entries that lie between two offsets, as Range counts them.
+func (r Remote) OpenPart(ctx context.Context, tree events.Tree, from, to int64) filetree.Source {
+	if from == 0 && to == tree.Size {
+		return r.Open(ctx, tree)
+	}
+	return func(sink filetree.Sink) error {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		top, err := r.root(ctx, tree)
+		if err != nil {
+			return err
+		}
+		content, err := r.Range(ctx, tree, from, to-from)
+		if err != nil {
+			return err
+		}
+		return r.pass(ctx, tree, top, content, from, to, sink)
+	}
+}
+
+// pass gives the sink the entries between two offsets, whose bytes are the content.
+func (r Remote) pass(ctx context.Context, tree events.Tree, top root, content io.Reader, from, to int64, sink filetree.Sink) error {
+	var end int64
+	return r.entries(ctx, tree, top, func(entry filetree.Entry) error {
+		end += entry.Size
+		if end-entry.Size < from || end > to {
+			return nil
+		}
+		file := &io.LimitedReader{R: content, N: entry.Size}
+		if err := sink(entry, file); err != nil {
+			return err
+		}
+		if _, err := io.Copy(io.Discard, file); err != nil || file.N == 0 {
+			return err
+		}
+		return errMismatch
+	})
 }
 
 // List visits a stored tree's entries, and fetches no contents.
@@ -88,6 +117,13 @@ func (r Remote) root(ctx context.Context, tree events.Tree) (top root, err error
 	if json.Unmarshal(data, &top) != nil || top.Format != format || slices.ContainsFunc(slices.Concat(top.Index, top.List), invalid) {
 		return top, fmt.Errorf("%s is not the root of a tree of format %d", tree.Digest, format)
 	}
+	seen := map[string]bool{}
+	for _, blob := range top.Index {
+		if seen[blob.Digest] {
+			return top, errors.New("the tree's index has a blob twice")
+		}
+		seen[blob.Digest] = true
+	}
 	return top, nil
 }
 
@@ -118,15 +154,21 @@ func (r Remote) entries(ctx context.Context, tree events.Tree, top root, visit f
 // listed yields the blobs of content. They have as many bytes as the tree says.
 func (r Remote) listed(ctx context.Context, tree events.Tree, top root) iter.Seq2[Blob, error] {
 	return func(yield func(Blob, error) bool) {
-		left := tree.Size
+		// Save never makes more lines, and without a bound a few blobs could stand for hours of work.
+		left, linesLeft := tree.Size, 2*int64(tree.Entries)+tree.Size/groupBytes+1
 		for line, err := range r.lines(ctx, tree, top.List) {
 			var blob Blob
 			if err == nil {
 				blob, err = parseBlob(line)
 			}
 			left -= int64(blob.Size)
-			if err == nil && left < 0 {
+			linesLeft--
+			switch {
+			case err != nil:
+			case left < 0:
 				err = errMismatch
+			case linesLeft < 0:
+				err = errors.New("the tree's contents are cut into too many blobs")
 			}
 			if !yield(blob, err) || err != nil {
 				return

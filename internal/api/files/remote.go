@@ -36,6 +36,8 @@ type Remote struct {
 	// OnProgress, if set, hears of bytes that have been moved, and of bytes that the store had already.
 	// It is called concurrently.
 	OnProgress func(moved, known int64)
+
+	transfer uint16
 }
 
 var linkClient = &http.Client{
@@ -52,11 +54,11 @@ func (r Remote) progress(moved, known int) {
 // store sends those of a batch's blobs that the scope lacks.
 func (r Remote) store(ctx context.Context, scope string, blobs []Blob, parts [][]byte) error {
 	return retryLinks(ctx, func() error {
-		answer, err := r.Call(ctx, Request{Op: Offer, Scope: scope, Blobs: blobs})
+		answer, err := r.Call(ctx, Request{Op: Offer, Scope: scope, Blobs: blobs, Transfer: r.transfer})
 		if err != nil {
 			return err
 		}
-		put := Request{Op: Put, Scope: scope}
+		put := Request{Op: Put, Scope: scope, Transfer: r.transfer}
 		var missing [][]byte
 		for _, i := range answer.Missing {
 			if i < 0 || i >= len(blobs) {
@@ -176,7 +178,7 @@ func follow(ctx context.Context, method string, link Link, body []byte) ([]byte,
 	_, err = answer.ReadFrom(io.LimitReader(response.Body, MaxBlob))
 	switch {
 	case response.StatusCode == http.StatusNotFound && method == http.MethodGet:
-		return nil, commands.Refuse(commands.NotFound, "%s no longer has a part of the files", request.Host)
+		return nil, commands.Refuse(commands.NotFound, "%s no longer has a part of the files, so their tree %s", request.Host, Lost)
 	case response.StatusCode != http.StatusOK:
 		return nil, linkError{fmt.Errorf("%s answers a %s with %s", request.Host, method, response.Status)}
 	case err != nil:

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"hash/crc32"
 	"io"
+	"math/rand/v2"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -26,6 +27,7 @@ const (
 
 // Save stores a tree in a scope, and sends only the blobs that the scope lacks. It may read the source twice.
 func (r Remote) Save(ctx context.Context, scope string, source filetree.Source) (tree events.Tree, err error) {
+	r.transfer = uint16(rand.Uint32())
 	// A blob that the scope had when it was offered may be collected before the seal.
 	for range 2 {
 		if tree, err = r.write(ctx, scope, source); err != nil {

@@ -315,7 +315,7 @@ func (c *Controller) makeServices() {
 	}
 	c.backups = &maintenance.Backups{
 		Life: c.life, Dir: c.Dir, SecretsKey: c.secretsKey(), Conn: c.conn,
-		Archives: c.archives, Vault: c.vault, Registry: c.registry, Store: &c.store, System: c.system,
+		Archives: c.archives, Vault: c.vault, Files: c.files, Registry: c.registry, Store: &c.store, System: c.system,
 	}
 	c.archiver = &maintenance.Archiver{
 		Life: c.life, Dir: c.Dir, Events: c.events, Archives: c.archives, Registry: c.registry, System: c.system,

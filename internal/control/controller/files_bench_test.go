@@ -30,11 +30,11 @@ func memoryInUse() int64 {
 
 // BenchmarkFiles is meant for -benchtime 1x.
 func BenchmarkFiles(b *testing.B) {
-	small := make([]filetree.Entry, 20_000)
+	small := make([]filetree.Entry, 50_000)
 	for i := range small {
 		small[i] = filetree.Entry{Path: fmt.Sprintf("dir%d/file%d", i/100, i), Type: filetree.File, Mode: 0o644, Size: 4 << 10}
 	}
-	for name, source := range map[string]filetree.Source{"2GiB": oneFile("large", 2<<30), "20000x4KiB": entries(small...)} {
+	for name, source := range map[string]filetree.Source{"2GiB": oneFile("large", 2<<30), "50000x4KiB": entries(small...)} {
 		b.Run(name, func(b *testing.B) {
 			if url, key, isClient := strings.Cut(os.Getenv(benchClientVar), " "); isClient {
 				moveFiles(b, client.Config{URL: url, SeedFile: key}, source)

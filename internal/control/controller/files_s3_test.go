@@ -104,7 +104,14 @@ func TestFilesInS3(t *testing.T) {
 		t.Errorf("the link signs %q, for %s s", signed, link.Query().Get("X-Amz-Expires"))
 	}
 
-	// A restore brings the log without the records of trees.
+	artifact := r.wantUploadToBorrow()
+	r.await(r.accept(commands.DeletePod, "name: lender"), commands.StageDeleted)
+	r.archive()
+	r.moveTo(r.backUp())
+	r.accept(commands.Resume, "")
+	testbed.Must(t, r.client.VerifyTree(ctx, "", artifact))
+
+	// The log may be ahead of the records of trees.
 	conn, err := r.controller.ConnectAsCell("none")
 	testbed.Must(t, err)
 	js, err := jetstream.New(conn)

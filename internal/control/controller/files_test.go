@@ -159,6 +159,20 @@ func savedAs(path string, tree events.Tree) []events.ArtifactSaved {
 	return []events.ArtifactSaved{{Artifact: events.Artifact{Container: "main", Path: path}, Tree: tree}}
 }
 
+// wantUploadToBorrow leaves the finished pod "lender", and gives its artifact.
+func (r *rig) wantUploadToBorrow() events.Tree {
+	cell, out := r.standIn(podWith("lender", "/out")), r.TempDir()
+	tree := r.save(cell.Remote, cell.scope, oneFile("out/app", 100<<10))
+	testbed.Must(r, cell.finish(workload.Results{Saved: savedAs("/out", tree)}))
+	testbed.Must(r, r.client.Download(r.Context(), tree, out, client.DownloadOptions{}))
+	uploaded, err := r.client.Upload(r.Context(), out, client.UploadOptions{})
+	if err != nil || uploaded.Moved > 1<<10 {
+		r.Errorf("uploading what was downloaded: %+v, %v", uploaded, err)
+	}
+	testbed.Must(r, r.client.VerifyTree(r.Context(), "", uploaded.Tree))
+	return tree
+}
+
 func TestFilesGoUpAndComeDown(t *testing.T) {
 	onBoth(t, func(r *rig) {
 		large := string(randomBytes(files.MaxBlob + 5))
@@ -192,7 +206,12 @@ func TestFilesGoUpAndComeDown(t *testing.T) {
 		out := r.TempDir()
 		testbed.Must(r, r.client.Download(r.Context(), first.Tree, out+"/all", client.DownloadOptions{}))
 		testbed.Must(r, r.client.Download(r.Context(), first.Tree, out+"/part", client.DownloadOptions{Path: "/src", Rename: true}))
-		testbed.Must(r, r.client.Download(r.Context(), first.Tree, out+"/one", client.DownloadOptions{Path: "src/build/y", Rename: true}))
+		var part client.Progress
+		one := client.DownloadOptions{Path: "src/build/y", Rename: true, OnProgress: func(p client.Progress) { part = p }}
+		testbed.Must(r, r.client.Download(r.Context(), first.Tree, out+"/one", one))
+		if part.Total != 3 || part.Moved > 10<<10 {
+			r.Errorf("one small file takes %+v", part)
+		}
 		r.wantFile(out+"/all/large", large)
 		r.wantFile(out+"/part/build/y", "why")
 		r.wantFile(out+"/one", "why")
@@ -275,7 +294,7 @@ func TestTheFileStoreChecksWhatItIsTold(t *testing.T) {
 		r.save(confined.client.FileStore("team"), files.Uploads, oneFile("x", 1))
 		_, err = confined.client.FileStore("").Save(ctx, files.Images, oneFile("x", 1))
 		r.wantRefusal(err, commands.Forbidden, "confined")
-		r.save(r.client.FileStore(""), files.Images, oneFile("x", 1))
+		testbed.Must(r, r.client.VerifyTree(ctx, "", r.save(r.client.FileStore(""), files.Images, oneFile("x", 1))))
 		_, err = store.Save(ctx, artifact.Scope, oneFile("x", 1))
 		r.wantRefusal(err, commands.Forbidden, "write only")
 	})
@@ -290,6 +309,20 @@ func TestTheFileStoreChecksWhatItIsTold(t *testing.T) {
 		}
 	})
 
+	t.Run("an upload borrows from artifacts", func(*testing.T) { r.wantUploadToBorrow() })
+
+	t.Run("a waiting pod keeps the artifacts of one that is deleted and archived", func(*testing.T) {
+		created := r.accept(commands.CreatePod, podWith("patient", "", "artifactsOf: pod/lender", "upload: last"))
+		saved := r.podFiles("lender").Saved
+		r.await(r.accept(commands.DeletePod, "name: lender"), commands.StageDeleted)
+		r.upload("last", 1)
+		r.await(created, commands.StageRunning)
+		r.archive()
+		if got := r.podFiles("lender").Saved; r.inStream("lender") != "Archived" || !slices.Equal(got, saved) {
+			r.Errorf("the stream has %s, and the pod %+v", r.inStream("lender"), got)
+		}
+	})
+
 	t.Run("a damaged bucket", func(*testing.T) {
 		conn, err := r.controller.ConnectAsCell("none")
 		testbed.Must(r, err)
@@ -301,6 +334,17 @@ func TestTheFileStoreChecksWhatItIsTold(t *testing.T) {
 		root, err := bucket.GetBytes(ctx, "default/uploads/"+other.Tree.Digest)
 		if err != nil || !bytes.HasPrefix(root, []byte(`{"format":1`)) {
 			r.Errorf("the stock client reads %q, %v", root, err)
+		}
+		stream, err := js.Stream(ctx, "OBJ_"+filestore.ObjectBucket)
+		testbed.Must(r, err)
+		chunk, err := stream.GetLastMsgForSubject(ctx, "$O."+filestore.ObjectBucket+".C.*."+strings.TrimPrefix(artifact.Digest, "sha256:")+".*")
+		testbed.Must(r, err)
+		_, err = js.Publish(ctx, chunk.Subject, bytes.ToUpper(chunk.Data))
+		testbed.Must(r, err)
+		for range 2 {
+			if err := r.client.VerifyTree(ctx, "", artifact); !files.IsLost(err) {
+				r.Errorf("a corrupted artifact gives %v", err)
+			}
 		}
 		testbed.Must(r, js.DeleteObjectStore(ctx, filestore.ObjectBucket))
 		r.restart()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"path"
 	"time"
 
 	"github.com/cellactor/cellactor/internal/control/election"
@@ -32,6 +33,10 @@ func (c *Controller) openLease(ctx context.Context) (err error) {
 	secretsKey, _ := os.ReadFile(c.secretsKey()) // The vault has just read it.
 	site := map[string]string{
 		"provider": c.Config.Provider, "join key": election.Fingerprint(c.joinSecret), "key of the secrets": election.Fingerprint(secretsKey),
+	}
+	site["place of the files"] = "JetStream"
+	if s3 := c.Config.Files.S3; s3 != nil {
+		site["place of the files"] = "s3://" + path.Join(s3.Bucket, s3.Prefix)
 	}
 	if c.cells.Provider.Traits().SharesMachine {
 		hostname, _ := os.Hostname()

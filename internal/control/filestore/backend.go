@@ -29,6 +29,8 @@ type Bucket interface {
 	Check(context.Context) error
 	// Size gives fs.ErrNotExist for a blob that is not there.
 	Size(context.Context, Area, files.Blob) (int, error)
+	// Copy stays within the bucket.
+	Copy(ctx context.Context, from, to Area, blob files.Blob) error
 	// PutLink is valid only for the blob's own bytes.
 	PutLink(context.Context, Area, files.Blob) (files.Link, error)
 	GetLink(context.Context, Area, files.Blob) (files.Link, error)

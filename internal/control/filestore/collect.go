@@ -20,6 +20,7 @@ type round struct {
 	goal int64
 	// hopeful says that something can go as soon as its hold ends.
 	hopeful bool
+	marks   map[*area]*marks
 }
 
 func (s *Store) keepCollecting(ctx context.Context) {
@@ -51,8 +52,9 @@ func (s *Store) mayCollect() bool {
 }
 
 func (s *Store) collect(ctx context.Context) error {
+	onDisk := s.lackOnDisk()
 	s.mu.Lock()
-	lacking, uses, used, idle := s.shortage.bytes, s.uses, s.used, len(s.areas) == 0
+	lacking, uses, used, idle := max(s.shortage.bytes, onDisk), s.uses, s.used, len(s.areas) == 0
 	s.shortage.bytes, s.uses = 0, map[events.Key]bool{}
 	s.mu.Unlock()
 	if idle && lacking == 0 && s.Entities.FileSets[events.KindUpload].Len()+s.Entities.FileSets[events.KindCache].Len() == 0 {
@@ -60,9 +62,10 @@ func (s *Store) collect(ctx context.Context) error {
 	}
 	// A little more than is lacking spares a large transfer a round for each blob.
 	const maxExtra = 64 << 20
-	r := &round{Store: s, needed: s.pins(), goal: used - lacking - min(s.limit()/32, maxExtra)}
+	r := &round{Store: s, needed: s.pins(), goal: used - lacking - min(s.limit()/32, maxExtra), marks: map[*area]*marks{}}
 	// The first sweep comes before any release, since it tells the blobs of old trees from those of transfers.
 	err := errors.Join(r.sweepDue(ctx, s.Abandoned), r.expireSets(ctx, uses), r.expireTrees(ctx), r.sweepDue(ctx, s.Abandoned))
+	err = errors.Join(err, s.expireLinks(ctx))
 	if lacking > 0 {
 		err = errors.Join(err, r.makeRoom(ctx))
 	}
@@ -78,6 +81,9 @@ func (s *Store) collect(ctx context.Context) error {
 			// A writer who has stopped waiting for a slow round must still hear of its outcome.
 			s.shortage.finalUntil = now.Add(min(s.Every, time.Second) + 10*now.Sub(r.needed.at))
 		}
+	}
+	if onDisk > 0 && s.used < used { // The disk may take a while to show what has been freed.
+		s.shortage.crowdedSince = time.Now()
 	}
 	again := s.used < used || time.Now().Before(s.shortage.finalUntil)
 	s.mu.Unlock()

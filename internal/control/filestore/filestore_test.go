@@ -46,7 +46,9 @@ func TestTransfersResumeAndAreCollectedOnlyWhenThatIsSafe(t *testing.T) {
 		return s.Serve(t.Context(), Sender{Name: text, Namespace: "default"}, request)
 	}
 
-	s, stop := start(DefaultTimes)
+	prompt := DefaultTimes
+	prompt.Relieve = 0
+	s, stop := start(prompt)
 	_, err := ask(s, files.Put, "unsealed")
 	testbed.Must(t, err)
 	full.Store(true)

@@ -17,6 +17,10 @@ type area struct {
 	due time.Time
 	// seals has the start of each seal that is under way, by its tree.
 	seals map[string]time.Time
+	// transfers has those that have been active of late.
+	transfers map[transferID]*transfer
+	// sweptAt is when the last sweep began.
+	sweptAt time.Time
 	// damagedAt is when a blob was last found to be missing.
 	damagedAt time.Time
 	// recording keeps the writes of records in the order of their decisions. It is taken before the store's lock.
@@ -27,12 +31,30 @@ type blob struct {
 	size int
 	// seenAt is when the back end last had it, and zero while it is only expected.
 	seenAt time.Time
-	// wantedAt is when a transfer last offered it, and zero once a seal has covered it. wantedBy is that transfer's sender.
+	// wantedAt is when a transfer last offered it, and zero once a seal has covered it. wantedBy is that transfer.
 	wantedAt time.Time
-	wantedBy string
+	wantedBy *transfer
+	// linkedAt is when a link to put it was last given out.
+	linkedAt time.Time
 	// checkedAt is when a seal last relied on it.
 	checkedAt time.Time
 	deleting  bool
+}
+
+type transferID struct {
+	sender string
+	number uint16
+}
+
+// A transfer is one save. All of its blobs are spared while it goes on, however long ago it sent them.
+type transfer struct{ activeAt time.Time }
+
+// lastWanted is zero if no transfer wants the blob.
+func (b *blob) lastWanted() time.Time {
+	if b.wantedAt.IsZero() || b.wantedBy == nil {
+		return b.wantedAt
+	}
+	return b.wantedBy.activeAt
 }
 
 type sealed struct {
@@ -47,6 +69,13 @@ type sealed struct {
 }
 
 func charge(size int) int64 { return int64(max(size, leastCharge)) }
+
+func chargeOf(blobs []files.Blob) (sum int64) {
+	for _, named := range blobs {
+		sum += charge(named.Size)
+	}
+	return sum
+}
 
 // pod gives the name and the UID of the pod whose artifacts are in the area.
 func (a Area) pod() (name, uid string, is bool) {
@@ -63,19 +92,13 @@ func (a *area) sweepBy(at time.Time) {
 	}
 }
 
-func (a *area) keepsTrees() bool {
-	for _, t := range a.trees {
-		if t.Gone == "" {
-			return true
-		}
-	}
-	return false
-}
-
 // areaOf makes the area if need be. It and the methods below need the lock.
 func (s *Store) areaOf(key Area) *area {
 	if s.areas[key] == nil {
-		s.areas[key] = &area{Area: key, blobs: map[string]*blob{}, trees: map[string]*sealed{}, seals: map[string]time.Time{}}
+		s.areas[key] = &area{
+			Area: key, blobs: map[string]*blob{}, trees: map[string]*sealed{},
+			seals: map[string]time.Time{}, transfers: map[transferID]*transfer{},
+		}
 	}
 	return s.areas[key]
 }
@@ -93,6 +116,7 @@ func (s *Store) enter(a *area, named files.Blob) *blob {
 	if b == nil {
 		b = &blob{}
 		a.blobs[named.Digest] = b
+		s.blobs++
 	} else {
 		s.used -= charge(b.size)
 	}
@@ -104,6 +128,7 @@ func (s *Store) enter(a *area, named files.Blob) *blob {
 func (s *Store) forget(a *area, digest string) {
 	if b := a.blobs[digest]; b != nil {
 		s.used -= charge(b.size)
+		s.blobs--
 		delete(a.blobs, digest)
 	}
 }

@@ -33,8 +33,9 @@ const (
 // An objectStore keeps each blob as an object of one chunk. The object's ID, and so the chunk's subject, spells out the blob.
 // A read thus needs no consumer, and a listing reads no message.
 type objectStore struct {
-	js     jetstream.JetStream
-	stream jetstream.Stream
+	js       jetstream.JetStream
+	stream   jetstream.Stream
+	replicas int
 }
 
 func openObjectStore(ctx context.Context, js jetstream.JetStream, replicas int) (*objectStore, error) {
@@ -43,7 +44,7 @@ func openObjectStore(ctx context.Context, js jetstream.JetStream, replicas int) 
 		Subjects: []string{chunkPrefix + ">", metaPrefix + ">"}, Replicas: replicas,
 		MaxMsgsPerSubject: 1, AllowDirect: true, AllowAtomicPublish: true,
 	})
-	return &objectStore{js: js, stream: stream}, err
+	return &objectStore{js: js, stream: stream, replicas: replicas}, err
 }
 
 func openStream(ctx context.Context, js jetstream.JetStream, config jetstream.StreamConfig) (jetstream.Stream, error) {
@@ -77,13 +78,21 @@ func (*objectStore) Name() string { return "JetStream's object store" }
 
 func (o *objectStore) List(ctx context.Context, visit func(Area, files.Blob)) error {
 	// A handle of its own, because Info writes to the one that it is called on.
-	stream, err := o.js.Stream(ctx, objects.StreamOf(ObjectBucket))
+	call, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	stream, err := o.js.Stream(call, objects.StreamOf(ObjectBucket))
 	if err != nil {
 		return err
 	}
+	before := stream.CachedInfo().Cluster
+	ctx, cancel = context.WithTimeout(ctx, walkTimeout)
+	defer cancel()
 	info, err := stream.Info(ctx, jetstream.WithSubjectFilter(chunkPrefix+"*.*.*"))
 	if err != nil {
 		return err
+	}
+	if o.replicas > 1 && !sameLeader(before, info.Cluster) {
+		return errors.New("its stream is electing a leader")
 	}
 	for subject := range info.State.Subjects {
 		tokens := strings.Split(strings.TrimPrefix(subject, chunkPrefix), ".")
@@ -95,6 +104,11 @@ func (o *objectStore) List(ctx context.Context, visit func(Area, files.Blob)) er
 		}
 	}
 	return nil
+}
+
+// sameLeader reports whether a listing is whole. Without a leader any replica answers, even one that is behind.
+func sameLeader(before, after *jetstream.ClusterInfo) bool {
+	return before != nil && after != nil && before.Leader != "" && before.Leader == after.Leader
 }
 
 func (o *objectStore) Read(ctx context.Context, area Area, blob files.Blob) ([]byte, error) {

@@ -26,6 +26,8 @@ type pins struct {
 	trees map[ref]int
 	// areas has those of the pods that have not finished, or that others wait for.
 	areas map[Area]bool
+	// pods has the UIDs of the former, whose caches may be sealed long before they are reported.
+	pods map[string]bool
 	// names has the uploads and caches that such pods use or will use.
 	names map[events.Key]bool
 	sets  []*entity.Fold[fileset.State]
@@ -33,7 +35,7 @@ type pins struct {
 
 // pins looks at the pods first, since a saved cache passes from its pod to the cache, and must be seen in one of them.
 func (s *Store) pins() pins {
-	p := pins{at: time.Now(), trees: map[ref]int{}, areas: map[Area]bool{}, names: map[events.Key]bool{}}
+	p := pins{at: time.Now(), trees: map[ref]int{}, areas: map[Area]bool{}, pods: map[string]bool{}, names: map[events.Key]bool{}}
 	s.Entities.Pods.Each(func(fold *entity.Fold[pod.State]) {
 		if state := fold.State; state.Exists() && (state.Final == nil || state.Attempt.Holds()) {
 			s.pinPod(p, state)
@@ -56,6 +58,7 @@ func (s *Store) pins() pins {
 
 func (s *Store) pinPod(p pins, state pod.State) {
 	namespace := state.Pod.Namespace
+	p.pods[state.UID()] = true
 	if state.Pod.Annotations[podspec.ArtifactsAnnotation] != "" {
 		p.areas[Area{namespace, files.PodScope(state.Pod.Name, state.UID())}] = true
 	}
@@ -93,7 +96,9 @@ func (s *Store) isListed(key Area) bool {
 	return s.listedUID(events.PodKey(key.Namespace, name)) == uid
 }
 
-func (p pins) has(r record) bool { return p.areas[r.area()] || p.trees[ref{r.Namespace, r.Tree}] > 0 }
+func (p pins) has(r record) bool {
+	return p.areas[r.area()] || p.pods[r.Pod] || p.trees[ref{r.Namespace, r.Tree}] > 0
+}
 
 func sourceOf(namespace string, input events.Input) events.Key {
 	kind, name, _ := strings.Cut(input.From, "/")

@@ -26,6 +26,8 @@ type record struct {
 	Namespace string      `json:"namespace"`
 	Tree      events.Tree `json:"tree"`
 	SealedAt  time.Time   `json:"sealedAt"`
+	// Pod is the UID of the pod that sealed it, if one did.
+	Pod string `json:"pod,omitempty"`
 	// Gone completes a sentence about a tree that is no longer kept.
 	Gone   string    `json:"gone,omitempty"`
 	GoneAt time.Time `json:"goneAt,omitzero"`

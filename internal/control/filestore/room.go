@@ -8,6 +8,7 @@ import (
 
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/internal/api/files"
+	"github.com/cellactor/cellactor/internal/system/disk"
 )
 
 const (
@@ -21,6 +22,9 @@ const (
 type shortage struct {
 	// bytes is the most that a writer has lacked since the last round.
 	bytes int64
+	// onDisk is the most that a writer has wanted of a disk without room, and crowdedSince is when the wait for relief began.
+	onDisk       int64
+	crowdedSince time.Time
 	// since is when rounds began to fall short, and zero if the last one did not.
 	since time.Time
 	// finalUntil is how long writers are told that nothing more can be freed.
@@ -41,19 +45,39 @@ func (s *Store) limit() int64 {
 	return math.MaxInt64
 }
 
-// diskRoom is what may be written before the log's disk would refuse new pods.
-func (s *Store) diskRoom() int64 {
+// diskSpace reports false if the blobs are elsewhere, or if only a write will tell whether there is room.
+func (s *Store) diskSpace() (disk.Space, bool) {
 	if s.bucket != nil {
-		return math.MaxInt64
+		return disk.Space{}, false
 	}
 	space, err := s.Space()
-	switch {
-	case err != nil || space.Size == 0: // A write will tell.
-		return math.MaxInt64
-	case space.ShortOfInodes():
+	return space, err == nil && space.Size > 0
+}
+
+// diskRoom stops well short of the threshold, so that files alone never have new pods refused.
+func diskRoom(space disk.Space) int64 { return space.RoomForNew() - space.Floor()/4 }
+
+// lackOnDisk is what must be dropped for a writer or for new pods. A shortage that passes by itself costs nothing.
+func (s *Store) lackOnDisk() int64 {
+	space, known := s.diskSpace()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	lacking := -space.RoomForNew()
+	if s.shortage.onDisk > 0 {
+		lacking = s.shortage.onDisk - diskRoom(space)
+	}
+	if !known || lacking <= 0 {
+		s.shortage.onDisk, s.shortage.crowdedSince = 0, time.Time{}
 		return 0
 	}
-	return space.RoomForNew() - 2*files.MaxBlob // A batch is staged before it is stored.
+	if s.shortage.crowdedSince.IsZero() {
+		s.shortage.crowdedSince = time.Now()
+	}
+	if time.Since(s.shortage.crowdedSince) < s.Relieve {
+		return 0
+	}
+	s.shortage.onDisk = 0
+	return lacking + space.Floor()/4
 }
 
 // reserve enters blobs as expected. If room is short, it gives the collector a moment to make some.
@@ -75,33 +99,42 @@ func (s *Store) reserve(ctx context.Context, from Sender, key Area, blobs []file
 }
 
 func (s *Store) tryReserve(from Sender, key Area, blobs []files.Blob) error {
-	limit, diskRoom := s.limit(), s.diskRoom()
+	limit := s.limit()
+	space, onDisk := s.diskSpace()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	var more, bytes int64
+	var more, written int64
 	for _, named := range blobs {
-		bytes += charge(named.Size)
 		switch b := s.blobOf(key, named.Digest); {
 		case b == nil:
 			more += charge(named.Size)
+			written += max(0, leastPodCharge-charge(named.Size))
 		case b.deleting:
 			return commands.Refuse(commands.Unavailable, "the file store is just removing an old copy of a blob")
 		case b.seenAt.IsZero():
 			more += max(0, charge(named.Size)-charge(b.size))
 		}
 	}
-	if from.Written != nil && from.Written.Load()+more > s.MaxPerPod+s.MaxPerPod/4+indexAllowance {
+	written += more
+	if from.Written != nil && from.Written.Load()+written > s.MaxPerPod+s.MaxPerPod/4+indexAllowance {
 		s.giveUp(from, key)
 		return commands.Refuse(commands.TooLarge, "the pod has saved more than %d bytes, which is files.maxPerPod", s.MaxPerPod)
 	}
 	if lacking := more - (limit - s.used); more > 0 && lacking > 0 {
 		return s.refuseRoom(from, key, lacking, fmt.Sprintf("the file store has reached files.maxTotal, which is %d bytes", limit))
 	}
-	if bytes+s.writing > diskRoom {
-		return s.refuseRoom(from, key, bytes+s.writing-diskRoom, "the disk of the file store is nearly full, and the rest is kept for the log")
+	if more > 0 && s.blobs+len(blobs) > maxBlobs {
+		return s.refuseRoom(from, key, more, fmt.Sprintf("the file store has reached its limit of %d blobs", maxBlobs))
+	}
+	if onDisk && space.ShortOfInodes() { // Blobs share a few large files, so dropping them would not help.
+		return commands.Refuse(commands.Unavailable, "the disk of the file store is short of inodes")
+	}
+	if wanted := chargeOf(blobs) + s.writing; onDisk && wanted > diskRoom(space) {
+		s.shortage.onDisk = max(s.shortage.onDisk, wanted)
+		return s.refuseRoom(from, key, 0, "the disk of the file store is nearly full, and the rest is kept for the log")
 	}
 	if from.Written != nil {
-		from.Written.Add(more)
+		from.Written.Add(written)
 	}
 	a := s.areaOf(key)
 	for _, named := range blobs {
@@ -138,8 +171,9 @@ func (s *Store) giveUp(from Sender, key Area) {
 	if a == nil {
 		return
 	}
+	refused := a.transfers[transferID{from.Name, from.transfer}]
 	for _, b := range a.blobs {
-		if b.wantedBy == from.Name && (s.bucket != nil || !b.seenAt.IsZero()) { // A put may still be on its way to the disk.
+		if refused != nil && b.wantedBy == refused && (s.bucket != nil || !b.seenAt.IsZero()) { // A put may still be on its way to the disk.
 			b.wantedAt = time.Time{}
 		}
 	}

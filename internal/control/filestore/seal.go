@@ -17,8 +17,8 @@ import (
 const (
 	// maxTreesPerPod bounds the records that one pod can leave.
 	maxTreesPerPod = 1024
-	// maxSealsPerArea bounds the walks that outlast their requests.
-	maxSealsPerArea = 16
+	// Walks outlast their requests, so they have bounds of their own: for the store, and for each sender.
+	maxWalks, maxWalksEach = 8, 2
 	// trustWalkFor lets a sender who has tried again hear the outcome of a long walk.
 	trustWalkFor = 30 * time.Second
 )
@@ -32,8 +32,12 @@ func (s *Store) reader(key Area) files.Remote {
 }
 
 // aside runs a walk that may outlast its request. A request that comes meanwhile joins it.
-func (s *Store) aside(ctx context.Context, name string, walk func(context.Context) error) error {
+func (s *Store) aside(ctx context.Context, from Sender, name string, walk func(context.Context) error) error {
 	outcome := s.walks.DoChan(name, func() (any, error) {
+		if !s.beginWalk(from.Name) {
+			return nil, commands.Refuse(commands.Unavailable, "the file store is busy checking other trees; try again")
+		}
+		defer s.endWalk(from.Name)
 		ctx, cancel := context.WithTimeout(s.life, walkTimeout)
 		defer cancel()
 		return nil, walk(ctx)
@@ -46,7 +50,30 @@ func (s *Store) aside(ctx context.Context, name string, walk func(context.Contex
 	}
 }
 
-func (s *Store) seal(ctx context.Context, namespace string, tree events.Tree) error {
+func (s *Store) beginWalk(sender string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	total := 0
+	for _, count := range s.walking {
+		total += count
+	}
+	if total >= maxWalks || s.walking[sender] >= maxWalksEach {
+		return false
+	}
+	s.walking[sender]++
+	return true
+}
+
+func (s *Store) endWalk(sender string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.walking[sender]--
+	if s.walking[sender] == 0 {
+		delete(s.walking, sender)
+	}
+}
+
+func (s *Store) seal(ctx context.Context, from Sender, tree events.Tree) error {
 	switch {
 	case tree.Size < 0 || tree.Entries < 0 || tree.Entries > filetree.MaxEntries:
 		return commands.RefuseField("tree", "needs a size that is not negative, and at most %d entries", filetree.MaxEntries)
@@ -54,8 +81,9 @@ func (s *Store) seal(ctx context.Context, namespace string, tree events.Tree) er
 		return commands.Refuse(commands.TooLarge, "the files have %d bytes, and files.maxPerPod is %d", tree.Size, s.MaxPerPod)
 	}
 	s.mu.Lock()
-	t, gone := s.find(namespace, tree)
-	recent := gone == "" && t.members != nil && time.Since(t.walkedAt) < trustWalkFor && t.walkedAt.After(s.areas[t.area()].damagedAt)
+	t, gone := s.find(from.Namespace, tree)
+	recent := gone == "" && t.Pod == from.Pod && t.members != nil &&
+		time.Since(t.walkedAt) < trustWalkFor && t.walkedAt.After(s.areas[t.area()].damagedAt)
 	if recent {
 		t.until = time.Now().Add(s.Grace)
 		s.cover(s.areas[t.area()], t.members)
@@ -64,7 +92,11 @@ func (s *Store) seal(ctx context.Context, namespace string, tree events.Tree) er
 	if recent {
 		return nil
 	}
-	return s.aside(ctx, fmt.Sprint("seal ", namespace, tree), func(ctx context.Context) error { return s.sealNow(ctx, namespace, tree) })
+	return s.aside(ctx, from, sealName(from, tree), func(ctx context.Context) error { return s.sealNow(ctx, from, tree) })
+}
+
+func sealName(from Sender, tree events.Tree) string {
+	return fmt.Sprintf("seal %s %q %v", from.Namespace, from.Pod, tree)
 }
 
 // cover leaves blobs to the tree that has them. It needs the lock.
@@ -77,14 +109,10 @@ func (s *Store) cover(a *area, members map[string]bool) {
 }
 
 // sealNow marks each blob as it finds it, and a sweep spares what has been marked since the oldest seal under way began.
-func (s *Store) sealNow(ctx context.Context, namespace string, tree events.Tree) error {
-	key, name := Area{namespace, tree.Scope}, fmt.Sprint(tree)
+func (s *Store) sealNow(ctx context.Context, from Sender, tree events.Tree) error {
+	key, name := Area{from.Namespace, tree.Scope}, sealName(from, tree)
 	s.mu.Lock()
 	a := s.areaOf(key)
-	if len(a.seals) >= maxSealsPerArea {
-		s.mu.Unlock()
-		return commands.Refuse(commands.Unavailable, "the file store is checking %d trees of this scope; try again", maxSealsPerArea)
-	}
 	crowded := key.isPods() && len(a.trees) >= maxTreesPerPod && a.trees[tree.Digest] == nil
 	began := time.Now()
 	a.seals[name] = began
@@ -103,7 +131,7 @@ func (s *Store) sealNow(ctx context.Context, namespace string, tree events.Tree)
 	}
 	a.recording.Lock()
 	defer a.recording.Unlock()
-	r := record{Namespace: namespace, Tree: tree, SealedAt: time.Now()}
+	r := record{Namespace: from.Namespace, Tree: tree, Pod: from.Pod, SealedAt: time.Now()}
 	if err := s.records.put(ctx, r); err != nil {
 		return unavailable(err)
 	}
@@ -111,6 +139,7 @@ func (s *Store) sealNow(ctx context.Context, namespace string, tree events.Tree)
 	defer s.mu.Unlock()
 	a.trees[tree.Digest] = &sealed{record: r, until: r.SealedAt.Add(s.Grace), walkedAt: began, members: members, readAt: r.SealedAt}
 	s.cover(a, members)
+	s.noteRecent(r)
 	return nil
 }
 
@@ -182,7 +211,7 @@ func (s *Store) walk(ctx context.Context, r record) (map[string]bool, error) {
 }
 
 // membersOf keeps its answer for the gets that follow.
-func (s *Store) membersOf(ctx context.Context, t *sealed) (map[string]bool, error) {
+func (s *Store) membersOf(ctx context.Context, from Sender, t *sealed) (map[string]bool, error) {
 	s.mu.Lock()
 	t.readAt = time.Now()
 	r, members := t.record, t.members
@@ -190,7 +219,7 @@ func (s *Store) membersOf(ctx context.Context, t *sealed) (map[string]bool, erro
 	if members != nil {
 		return members, nil
 	}
-	err := s.aside(ctx, fmt.Sprintf("members %p", t), func(ctx context.Context) error {
+	err := s.aside(ctx, from, fmt.Sprintf("members %p", t), func(ctx context.Context) error {
 		found, err := s.walk(ctx, r)
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -202,7 +231,7 @@ func (s *Store) membersOf(ctx context.Context, t *sealed) (map[string]bool, erro
 	if err != nil {
 		return nil, err
 	}
-	return s.membersOf(ctx, t)
+	return s.membersOf(ctx, from, t)
 }
 
 // blame gives up a tree whose walk has found a blob missing.

@@ -11,6 +11,7 @@ import (
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/api/files"
 	"github.com/cellactor/cellactor/internal/engine/backoff"
+	"github.com/cellactor/cellactor/internal/system/streams"
 )
 
 // CheckBackend refuses a bucket that has never worked, and a change of back end that would lose files, unless those are to be
@@ -18,7 +19,10 @@ import (
 func (s *Store) CheckBackend(ctx context.Context, abandon bool) error {
 	ctx, cancel := context.WithTimeout(ctx, 3*callTimeout)
 	defer cancel()
-	last, err := s.records.backend(ctx)
+	last, err := s.lastBackend(ctx)
+	if s.objects.replicas > 1 && streams.IsRetryable(err) || errors.Is(err, context.Canceled) {
+		return err
+	}
 	if err != nil {
 		s.Log.Error("the file store is damaged, and is not used in this run", "error", err)
 		s.Shut(err)
@@ -38,6 +42,18 @@ func (s *Store) CheckBackend(ctx context.Context, abandon bool) error {
 		}
 	}
 	return s.records.setBackend(ctx, s.backend.Name())
+}
+
+// lastBackend waits out an election, which may still be going on at a takeover.
+func (s *Store) lastBackend(ctx context.Context) (string, error) {
+	for {
+		call, cancel := context.WithTimeout(ctx, streams.CallLimit(s.objects.replicas))
+		last, err := s.records.backend(call)
+		cancel()
+		if !streams.IsRetryable(err) || !backoff.Sleep(ctx, 100*time.Millisecond) {
+			return last, err
+		}
+	}
 }
 
 func (s *Store) leaveBackend(ctx context.Context, last string, abandon bool) error {
@@ -89,13 +105,12 @@ func (s *Store) Run(ctx context.Context) {
 
 // load counts every blob as wanted by a transfer, since nothing says which of them are.
 func (s *Store) load(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, walkTimeout)
-	defer cancel()
 	now := time.Now()
 	err := s.records.each(ctx, func(r record) bool {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.areaOf(r.area()).trees[r.Tree.Digest] = &sealed{record: r, until: r.SealedAt.Add(s.Grace)}
+		s.noteRecent(r)
 		return true
 	})
 	if err != nil {
@@ -136,9 +151,9 @@ func (s *Store) adopt(ctx context.Context) {
 	s.mu.Unlock()
 	for _, r := range unrecorded {
 		// Without its record the tree would be collected, so a passing failure must not count as a loss.
-		err := s.sealNow(ctx, r.namespace, r.tree)
+		err := s.sealNow(ctx, Sender{Namespace: r.namespace}, r.tree)
 		for failures := 1; isPassing(err) && backoff.Sleep(ctx, backoff.Quick.Delay(failures, "files")); failures++ {
-			err = s.sealNow(ctx, r.namespace, r.tree)
+			err = s.sealNow(ctx, Sender{Namespace: r.namespace}, r.tree)
 		}
 		if err != nil && ctx.Err() == nil {
 			s.Log.Error("the file store has lost a part of a tree", "namespace", r.namespace, "scope", r.tree.Scope, "error", err)

@@ -17,6 +17,7 @@ import (
 
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/api/files"
 	"github.com/cellactor/cellactor/internal/control/readmodel"
 	"github.com/cellactor/cellactor/internal/engine/reactor"
 	"github.com/cellactor/cellactor/internal/system/bell"
@@ -29,12 +30,16 @@ const (
 	walkTimeout = 10 * time.Minute
 	// leastCharge is what any blob counts as, so that tiny ones cannot fill the index.
 	leastCharge = 4 << 10
+	// leastPodCharge is the same for a pod's own limit, and keeps one pod from using up maxBlobs.
+	leastPodCharge = 16 << 10
+	// maxBlobs bounds the index, and so the memory that it takes and the time to read it.
+	maxBlobs = 2_000_000
 )
 
 // These complete a sentence about a tree.
 const (
 	goneUnknown = "is not in the file store: it has expired or been removed, or a restore has not brought it back"
-	goneDamaged = "is lost, because the file store is damaged"
+	goneDamaged = files.Lost
 )
 
 // Times say how long things are spared.
@@ -47,6 +52,8 @@ type Times struct {
 	Grace time.Duration
 	// Hold is how long a tree stays for a commit that is on its way.
 	Hold time.Duration
+	// Relieve is how long the disk must be short of room before anything is dropped for it, and between two such drops.
+	Relieve time.Duration
 	// Every is the time between the collector's rounds.
 	Every time.Duration
 }
@@ -54,6 +61,7 @@ type Times struct {
 // DefaultTimes are the product's.
 var DefaultTimes = Times{
 	Settle: time.Minute, Abandoned: 6 * time.Hour, Grace: 10 * time.Minute, Hold: 45 * time.Second, Every: 5 * time.Second,
+	Relieve: 10 * time.Second,
 }
 
 // Config is what a Store works with.
@@ -103,7 +111,13 @@ type Store struct {
 	areas         map[Area]*area
 	// used is what all blobs count as, and writing how much of that is on its way to the disk.
 	used, writing int64
+	blobs         int
 	shortage      shortage
+	// walking counts the walks under way by their senders, and links has what each sender may have put in the bucket.
+	walking map[string]int
+	links   map[string]*linkQueue
+	// recent has, for each namespace, the areas of the pods that were the last to save artifacts.
+	recent map[string][]Area
 	// uses has the uploads and caches that have been chosen since the last round.
 	uses map[events.Key]bool
 }
@@ -113,6 +127,7 @@ func New(life context.Context, config Config) *Store {
 	return &Store{
 		Config: config, life: life, ready: make(chan struct{}), wake: make(chan struct{}, 1),
 		areas: map[Area]*area{}, uses: map[events.Key]bool{},
+		walking: map[string]int{}, links: map[string]*linkQueue{}, recent: map[string][]Area{},
 	}
 }
 

@@ -15,6 +15,8 @@ const (
 	deleteAtOnce = 64
 	// keepMembersFor is how long a tree's blobs stay listed in memory after it was last read.
 	keepMembersFor = time.Minute
+	// restPerTree spaces out the sweeps of an area with many trees, since each reads them all. A shortage does not wait for it.
+	restPerTree = 250 * time.Millisecond
 )
 
 var errNotCollecting = errors.New("this controller may no longer collect")
@@ -42,7 +44,8 @@ func (s *Store) release(ctx context.Context, t *sealed, gone string, unlessHeldP
 	if !noted {
 		delete(a.trees, t.Tree.Digest)
 	}
-	a.sweepBy(t.GoneAt)
+	rest := min(time.Duration(len(a.trees))*restPerTree, s.Grace)
+	a.sweepBy(t.GoneAt.Add(rest - min(rest, time.Since(a.sweptAt))))
 	s.mu.Unlock()
 	if gone == goneDamaged {
 		s.Log.Error("the file store is damaged, and has lost a tree", "namespace", r.Namespace, "scope", r.Tree.Scope, "tree", r.Tree.Digest)
@@ -66,6 +69,7 @@ func (s *Store) tidy(ctx context.Context) error {
 				old[t] = a
 			}
 		}
+		maps.DeleteFunc(a.transfers, func(_ transferID, t *transfer) bool { return time.Since(t.activeAt) > s.Grace })
 		if len(a.blobs)+len(a.trees)+len(a.seals) == 0 {
 			delete(s.areas, key)
 		}
@@ -113,11 +117,12 @@ func (r *round) sweepDue(ctx context.Context, grace time.Duration) (err error) {
 func (r *round) sweep(ctx context.Context, a *area, grace time.Duration) (err error) {
 	r.mu.Lock()
 	horizon := slices.MinFunc(append(slices.Collect(maps.Values(a.seals)), time.Now()), time.Time.Compare)
-	trees := slices.Collect(maps.Values(a.trees))
-	if len(a.trees) > 0 && !a.keepsTrees() && a.isPods() && !r.needed.areas[a.Area] {
+	kept := maps.Clone(a.trees)
+	maps.DeleteFunc(kept, func(_ string, t *sealed) bool { return t.Gone != "" })
+	if len(a.trees) > 0 && len(kept) == 0 && a.isPods() && !r.needed.areas[a.Area] {
 		grace = min(grace, r.Hold) // No transfer comes for a pod that has finished.
 	}
-	a.due = time.Time{}
+	a.due, a.sweptAt = time.Time{}, time.Now()
 	r.mu.Unlock()
 	defer func() {
 		r.mu.Lock()
@@ -126,14 +131,14 @@ func (r *round) sweep(ctx context.Context, a *area, grace time.Duration) (err er
 			a.sweepBy(time.Now())
 		}
 	}()
-	marked, err := r.mark(ctx, trees)
+	marked, err := r.mark(ctx, a, kept)
 	if err != nil {
 		return err
 	}
 	var unmarked []string
 	r.mu.Lock()
 	for digest, b := range a.blobs {
-		if !marked[digest] {
+		if marked[digest] == 0 {
 			unmarked = append(unmarked, digest)
 		} else if b.wantedAt.Before(r.loadedAt) {
 			b.wantedAt = time.Time{}
@@ -148,34 +153,6 @@ func (r *round) sweep(ctx context.Context, a *area, grace time.Duration) (err er
 	return nil
 }
 
-// mark fails unless it knows the blobs of every tree that is kept.
-func (s *Store) mark(ctx context.Context, trees []*sealed) (map[string]bool, error) {
-	marked := map[string]bool{}
-	for _, t := range trees {
-		s.mu.Lock()
-		r, members := t.record, t.members
-		if a := s.areas[r.area()]; a == nil || !t.walkedAt.After(a.damagedAt) {
-			members = nil
-		}
-		s.mu.Unlock()
-		if r.Gone != "" {
-			continue
-		}
-		var err error
-		if members == nil {
-			members, err = s.walk(ctx, r)
-		}
-		if errors.Is(err, errMissing) {
-			_, err = s.release(ctx, t, goneDamaged, time.Time{})
-		}
-		if err != nil {
-			return nil, err
-		}
-		maps.Copy(marked, members)
-	}
-	return marked, nil
-}
-
 // remove decides under the lock, so that an offer or a seal either saves a blob or sees that it is going.
 func (s *Store) remove(ctx context.Context, a *area, digests []string, horizon time.Time, grace time.Duration) error {
 	if !s.mayCollect() {
@@ -188,10 +165,12 @@ func (s *Store) remove(ctx context.Context, a *area, digests []string, horizon t
 		case b == nil:
 		case !b.checkedAt.Before(horizon):
 			a.sweepBy(time.Now().Add(s.Hold))
-		case time.Since(b.wantedAt) < grace && grace <= s.Hold:
-			a.sweepBy(b.wantedAt.Add(grace))
-		case time.Since(b.wantedAt) < grace:
-			a.sweepBy(b.wantedAt.Add(s.Abandoned))
+		case time.Since(b.lastWanted()) < grace && grace <= s.Hold:
+			a.sweepBy(b.lastWanted().Add(grace))
+		case time.Since(b.lastWanted()) < grace:
+			a.sweepBy(b.lastWanted().Add(s.Abandoned))
+		case b.seenAt.IsZero() && time.Since(b.linkedAt) < linkLife: // It may yet be put, and would then be in no index.
+			a.sweepBy(b.linkedAt.Add(linkLife))
 		default:
 			b.deleting, going = true, append(going, files.Blob{Digest: digest, Size: b.size})
 		}

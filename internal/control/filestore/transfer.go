@@ -27,8 +27,12 @@ const (
 type Sender struct {
 	Name      string
 	Namespace string
+	// Pod is the UID of the pod that a cell speaks for.
+	Pod string
 	// Written is set for a cell, and adds up the room that its pod has taken.
 	Written *atomic.Int64
+
+	transfer uint16
 }
 
 func unavailable(err error) error {
@@ -48,6 +52,7 @@ func (s *Store) Serve(ctx context.Context, from Sender, request files.Request) (
 		return answer, err
 	}
 	key := Area{from.Namespace, request.Scope}
+	from.transfer = request.Transfer
 	switch request.Op {
 	case files.Offer:
 		answer, err = s.offer(ctx, from, key, request.Blobs)
@@ -56,7 +61,7 @@ func (s *Store) Serve(ctx context.Context, from Sender, request files.Request) (
 	case files.Get:
 		answer, err = s.get(ctx, from, key, request)
 	case files.Seal:
-		err = s.seal(ctx, from.Namespace, request.Tree)
+		err = s.seal(ctx, from, request.Tree)
 	}
 	s.pacer.note(len(request.Data) + len(answer.Data))
 	return answer, unavailable(err)
@@ -68,6 +73,9 @@ func (s *Store) offer(ctx context.Context, from Sender, key Area, blobs []files.
 		answer.MaxSize = min(s.MaxPerPod, answer.MaxSize)
 	}
 	if err := s.confirm(ctx, key, blobs); err != nil {
+		return answer, err
+	}
+	if err := s.borrow(ctx, from, key, blobs); err != nil {
 		return answer, err
 	}
 	var missing []files.Blob
@@ -83,28 +91,18 @@ func (s *Store) offer(ctx context.Context, from Sender, key Area, blobs []files.
 	if s.bucket == nil || len(missing) == 0 {
 		return answer, nil
 	}
-	if err := s.reserve(ctx, from, key, missing); err != nil {
-		return answer, err
-	}
-	answer.Links, err = links(ctx, s.bucket.PutLink, key, missing)
+	answer.Links, err = s.putLinks(ctx, from, key, missing)
 	return answer, err
-}
-
-type linker = func(context.Context, Area, files.Blob) (files.Link, error)
-
-func links(ctx context.Context, sign linker, key Area, blobs []files.Blob) (all []files.Link, err error) {
-	all = make([]files.Link, len(blobs))
-	for i, named := range blobs {
-		if all[i], err = sign(ctx, key, named); err != nil {
-			return nil, err
-		}
-	}
-	return all, nil
 }
 
 // want needs the lock.
 func (s *Store) want(a *area, b *blob, from Sender) {
-	b.wantedAt, b.wantedBy = time.Now(), from.Name
+	id := transferID{from.Name, from.transfer}
+	if a.transfers[id] == nil {
+		a.transfers[id] = &transfer{}
+	}
+	b.wantedAt, b.wantedBy = time.Now(), a.transfers[id]
+	b.wantedBy.activeAt = b.wantedAt
 	a.sweepBy(b.wantedAt.Add(s.Abandoned))
 }
 
@@ -152,20 +150,26 @@ func (s *Store) put(ctx context.Context, from Sender, key Area, request files.Re
 	if err != nil || len(parts) == 0 {
 		return err
 	}
-	if err := s.reserve(ctx, from, key, request.Blobs); err != nil {
+	return s.write(ctx, from, key, request.Blobs, func() error { return s.objects.write(ctx, key, request.Blobs, parts) })
+}
+
+// write makes room for blobs, has them stored, and enters them as seen.
+func (s *Store) write(ctx context.Context, from Sender, key Area, blobs []files.Blob, store func() error) error {
+	if err := s.reserve(ctx, from, key, blobs); err != nil {
 		return err
 	}
+	size := chargeOf(blobs)
 	s.mu.Lock()
-	s.writing += int64(len(request.Data))
+	s.writing += size
 	s.mu.Unlock()
-	err = s.objects.write(ctx, key, request.Blobs, parts)
+	err := store()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.writing -= int64(len(request.Data))
+	s.writing -= size
 	if err != nil {
 		return err
 	}
-	for _, named := range request.Blobs {
+	for _, named := range blobs {
 		if b := s.blobOf(key, named.Digest); b != nil {
 			b.seenAt = time.Now()
 		}
@@ -181,7 +185,7 @@ func (s *Store) get(ctx context.Context, from Sender, key Area, request files.Re
 		return answer, refuseGone(gone)
 	}
 	if from.Written != nil {
-		members, err := s.membersOf(ctx, t)
+		members, err := s.membersOf(ctx, from, t)
 		if err != nil {
 			return answer, s.blame(ctx, t, err)
 		}

@@ -89,7 +89,8 @@ func (f *Files) onCell(ctx context.Context, msg *nats.Msg) {
 			return filestore.Sender{}, request, commands.Refuse(commands.Forbidden, "no pod holds that claim on this node")
 		}
 		written := &f.Cells.tenantOf(f.Cells.peerOf(node), claim).written
-		return filestore.Sender{Name: "pod " + claim.UID, Namespace: claim.Namespace, Written: written}, request, permitCell(s, request)
+		from := filestore.Sender{Name: "pod " + claim.UID, Namespace: claim.Namespace, Pod: claim.UID, Written: written}
+		return from, request, permitCell(s, request)
 	})
 }
 

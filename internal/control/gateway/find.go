@@ -56,12 +56,14 @@ func (u *Users) podFiles(c command, query commands.Get) ([]byte, error) {
 			return nil, unavailable(err)
 		}
 	}
-	switch s := fold.State; {
-	case fold.Archived():
-		return nil, commands.Refuse(commands.NotFound, "the history of the pod %q has been archived, and audit log shows its files", query.Name)
-	case s.Pod == nil || isOther(s):
-		return nil, commands.Refuse(commands.NotFound, "pod %q not found", query.Name)
-	default:
-		return json.Marshal(commands.FilesOfPod{UID: s.UID(), Phase: s.Phase(), PodFiles: s.Files})
+	s := fold.State
+	if fold.Archived() || s.Pod == nil || isOther(s) {
+		if s, err = u.archivedPod(c.ctx, key, query.UID); err != nil {
+			return nil, err
+		}
 	}
+	if s.Pod == nil {
+		return nil, commands.Refuse(commands.NotFound, "pod %q not found", query.Name)
+	}
+	return json.Marshal(commands.FilesOfPod{UID: s.UID(), Phase: s.Phase(), PodFiles: s.Files})
 }

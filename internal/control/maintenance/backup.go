@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
@@ -17,6 +18,7 @@ import (
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/api/protocol"
+	"github.com/cellactor/cellactor/internal/control/filestore"
 	"github.com/cellactor/cellactor/internal/control/readmodel"
 	"github.com/cellactor/cellactor/internal/control/recovery"
 	"github.com/cellactor/cellactor/internal/control/registry"
@@ -37,7 +39,7 @@ const (
 )
 
 // backedUp has the log first, so that all that it names is in the streams that follow.
-var backedUp = []string{events.Stream, vault.Stream, objects.StreamOf(store.Bucket)}
+var backedUp = []string{events.Stream, vault.Stream, objects.StreamOf(store.Bucket), filestore.TreeStream}
 
 // Backups hands out one backup at a time. The backup waits in a file with no name,
 // since the server gives up a snapshot whose reader is slow.
@@ -50,6 +52,7 @@ type Backups struct {
 	Conn       *nats.Conn
 	Archives   *store.Store
 	Vault      *vault.Vault
+	Files      *filestore.Store
 	Registry   *registry.Registry
 	Store      *readmodel.Store
 	System     *actors.System
@@ -138,6 +141,9 @@ func (b *Backups) writeBackup(file io.Writer, recipient age.Recipient, origin re
 		return err
 	}
 	head := backup.Head{TakenAt: time.Now().UTC(), Keys: map[string][]byte{}, Streams: backedUp}
+	if b.Files.IsShut() { // A damaged file store must not stand in the way of a backup.
+		head.Streams = slices.DeleteFunc(slices.Clone(backedUp), filestore.HasStream)
+	}
 	for name, path := range keyFiles(b.Dir) {
 		if path == b.Dir.SecretsKey() {
 			path = b.SecretsKey

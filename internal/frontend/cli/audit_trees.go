@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/cellactor/cellactor/client"
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/api/files"
 	"github.com/cellactor/cellactor/internal/history/audit"
 )
 
@@ -39,7 +41,7 @@ func (r *reading) verifyTrees(cmd *cobra.Command) error {
 			bytes += tree.Size
 		case ctx.Err() != nil || errors.Is(err, client.ErrNoController) || code == commands.Unavailable || code == commands.Forbidden:
 			return err
-		case code == commands.NotFound && !r.isCurrent(ctx, recordedBy[tree], tree.Tree):
+		case code == commands.NotFound && !files.IsLost(err) && !r.isCurrent(ctx, recordedBy[tree], tree.Tree):
 			gone++
 		default:
 			failures = append(failures, fmt.Errorf("the files %s of %s are damaged: %w", tree.Digest, recordedBy[tree], oneLine{err}))
@@ -51,10 +53,16 @@ func (r *reading) verifyTrees(cmd *cobra.Command) error {
 	return report(cmd.ErrOrStderr(), failures)
 }
 
-// isCurrent reports whether an upload or a cache still has the tree, which must then be in the store.
+// isCurrent reports whether an upload, a cache or a loaded tag still has the tree, which must then be in the store.
 func (r *reading) isCurrent(ctx context.Context, key events.Key, tree events.Tree) bool {
 	if key.Kind == events.KindPod {
 		return false
+	}
+	if tree.Scope == files.Images {
+		images, _ := r.client.Images(ctx) // Without an answer it counts as gone, as an upload does.
+		return slices.ContainsFunc(images, func(image commands.Image) bool {
+			return slices.Contains(treesOf(events.ImageLoaded{Image: image.LoadedImage}), tree)
+		})
 	}
 	object, err := objectsOf(r.client, key.Kind).Get(ctx, commands.Get{Namespace: key.Namespace, Name: key.Name})
 	set, isSet := object.(*commands.FileSet)
@@ -89,6 +97,10 @@ func treesOf(event events.Event) (trees []events.Tree) {
 	case events.InputsChosen:
 		for _, input := range e.Inputs {
 			trees = append(trees, input.Trees...)
+		}
+	case events.ImageLoaded:
+		for _, variant := range e.Image.Variants {
+			trees = append(trees, variant.Tree)
 		}
 	case events.ArtifactSaved:
 		trees = append(trees, e.Tree)

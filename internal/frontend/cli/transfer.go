@@ -3,6 +3,9 @@ package cli
 import (
 	"fmt"
 	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -67,4 +70,27 @@ func warnOfSpecial(w io.Writer, names []string) {
 	if len(names) > 0 {
 		warn(w, "sockets, devices and named pipes are left out: %s", strings.Join(names, ", "))
 	}
+}
+
+// checkNoPlantedLink refuses a target that is reached by a link inside another target, since a pod may have put that link there.
+func checkNoPlantedLink(local string, all []download) error {
+	at, err := filepath.Abs(local)
+	if err != nil {
+		return err
+	}
+	for link := ""; at != filepath.Dir(at); at = filepath.Dir(at) {
+		if info, err := os.Lstat(at); err == nil && info.Mode()&fs.ModeSymlink != 0 {
+			link = at
+		}
+		parent, err := os.Stat(filepath.Dir(at))
+		if link == "" || err != nil {
+			continue
+		}
+		for _, other := range all {
+			if outer, err := os.Stat(other.local); err == nil && os.SameFile(outer, parent) {
+				return fmt.Errorf("%s is a symbolic link inside the download %s, so nothing is written through it", link, other.local)
+			}
+		}
+	}
+	return nil
 }

@@ -31,6 +31,7 @@ import (
 
 const (
 	linkLifetime = 5 * time.Minute
+	pageTimeout  = time.Minute
 	digestPrefix = "sha256:"
 )
 
@@ -81,7 +82,9 @@ func (b *bucket) key(area filestore.Area, blob files.Blob) *string {
 
 func (b *bucket) List(ctx context.Context, visit func(filestore.Area, files.Blob)) error {
 	for pages := s3.NewListObjectsV2Paginator(b.client, &s3.ListObjectsV2Input{Bucket: b.name, Prefix: &b.prefix}); pages.HasMorePages(); {
-		page, err := pages.NextPage(ctx)
+		call, cancel := context.WithTimeout(ctx, pageTimeout)
+		page, err := pages.NextPage(call)
+		cancel()
 		if err != nil {
 			return err
 		}
@@ -122,6 +125,12 @@ func (b *bucket) Size(ctx context.Context, area filestore.Area, blob files.Blob)
 		return 0, absentIf(err)
 	}
 	return int(aws.ToInt64(object.ContentLength)), nil
+}
+
+func (b *bucket) Copy(ctx context.Context, from, to filestore.Area, blob files.Blob) error {
+	source := *b.name + "/" + strings.ReplaceAll(url.QueryEscape(*b.key(from, blob)), "+", "%20")
+	_, err := b.client.CopyObject(ctx, &s3.CopyObjectInput{Bucket: b.name, Key: b.key(to, blob), CopySource: &source})
+	return err
 }
 
 func (b *bucket) Delete(ctx context.Context, area filestore.Area, blobs []files.Blob) error {
