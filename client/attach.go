@@ -27,6 +27,7 @@ func (c *Client) Attach(ctx context.Context, pod commands.Get, container string,
 
 // AttachFromStart is Attach for a container that has started, and runs only once. It first writes what the container
 // has printed so far, and also serves one that has ended. No byte is left out or written twice.
+// If the call ends before Stdin has, a container with stdinOnce and no terminal is killed, so that it takes no part for the whole.
 func (c *Client) AttachFromStart(ctx context.Context, pod commands.Get, container string, streams Streams) (int, error) {
 	streams.Stdout, streams.Stderr = cmp.Or(streams.Stdout, io.Discard), cmp.Or(streams.Stderr, io.Discard)
 	a := &attachment{catchUp: func(to output.Place) error { return c.writeUpTo(ctx, pod, container, to, streams) }}
@@ -73,11 +74,13 @@ func (c *Client) writeUpTo(ctx context.Context, pod commands.Get, container stri
 }
 
 func (c *Client) attach(ctx context.Context, pod commands.Get, container string, streams Streams, a *attachment) (int, error) {
-	s, err := c.openProcess(ctx, pod, session.Spec{Kind: events.SessionAttach, Container: container}, streams)
+	spec := session.Spec{Kind: events.SessionAttach, Container: container, WholeInput: a.catchUp != nil && streams.Stdin != nil}
+	s, err := c.openProcess(ctx, pod, spec, streams)
 	if err != nil {
 		return 0, err
 	}
 	defer s.close()
+	ctx = Patiently(ctx)
 	streams.Stdout, streams.Stderr = a.counting(streams.Stdout), a.counting(streams.Stderr)
 	code, err := s.stream(ctx, 0, streams, func(frame session.Frame) (err error) {
 		if frame.Kind != session.Joined {

@@ -23,6 +23,7 @@ import (
 
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/internal/api/output"
+	"github.com/cellactor/cellactor/internal/api/session"
 )
 
 // A fakeController answers as a test tells it to, on a real NATS server. It is
@@ -287,5 +288,23 @@ func TestARequestOutlastsAMoveToAnotherServer(t *testing.T) {
 		return podAt("job", 1, commands.StageRunning), nil
 	})
 	_, err := c.Pod(t.Context(), commands.Get{Name: "job"})
+	must(t, err)
+}
+
+func TestASessionOutlastsTheClientsPatience(t *testing.T) {
+	fake := newFakeController(t)
+	fake.config.Patience = time.Nanosecond
+	s := &userSession{client: connect(t, fake.config), subject: "session"}
+	tries := 0
+	_, err := fake.conn.Subscribe(s.subject, func(request *nats.Msg) {
+		reply := nats.NewMsg(request.Reply)
+		if tries++; tries <= minTries {
+			reply.Header.Set("Status", "503") // This is how a server says that nobody listens.
+		}
+		_ = request.RespondMsg(reply) // A failure shows as silence.
+	})
+	must(t, err)
+	must(t, fake.conn.Flush())
+	_, err = s.ask(t.Context(), session.Request{Op: session.Keep})
 	must(t, err)
 }

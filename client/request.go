@@ -15,6 +15,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/internal/api/session"
 )
 
 const (
@@ -43,6 +44,21 @@ type begunKey struct{}
 // asBegun marks calls that are part of something under way, and so wait out an outage of any length.
 func asBegun(ctx context.Context) context.Context { return context.WithValue(ctx, begunKey{}, true) }
 
+type patientKey struct{}
+
+// Patiently gives a context whose calls wait for an absent controller for at least a minute, which is as long as a
+// session does. It is for work that is under way, and would be lost by giving up.
+func Patiently(ctx context.Context) context.Context {
+	return context.WithValue(ctx, patientKey{}, true)
+}
+
+func (c *Client) patienceIn(ctx context.Context) time.Duration {
+	if ctx.Value(patientKey{}) != nil {
+		return max(c.config.Patience, session.IdleLimit)
+	}
+	return c.config.Patience
+}
+
 // retry calls try until it succeeds or fails for good.
 func (c *Client) retry(ctx context.Context, try func(context.Context) error) error {
 	return c.retryHeld(ctx, 0, try)
@@ -54,7 +70,7 @@ func (c *Client) retryHeld(ctx context.Context, held time.Duration, try func(con
 	heard, unanswered, timeouts := time.Now(), 0, 0
 	began, told := heard, false
 	for pause := firstPause; ; pause = min(2*pause, maxPause) {
-		timeout, giveUpAfter := tryTimeout, c.config.Patience
+		timeout, giveUpAfter := tryTimeout, c.patienceIn(ctx)
 		sent := time.Now()
 		if c.inCluster() {
 			if timeouts < shortTries {

@@ -74,8 +74,9 @@ func (s *userSession) part(request session.Request) {
 	_, _ = s.ask(ctx, request)
 }
 
-// ask repeats a request for as long as the cell answers Again.
+// ask repeats a request for as long as the cell answers Again, or may still have the session.
 func (s *userSession) ask(ctx context.Context, request session.Request) (session.Response, error) {
+	ctx = Patiently(ctx)
 	request.Session = s.id
 	message := &nats.Msg{Subject: s.subject, Data: request.Encode()}
 	for {

@@ -81,7 +81,7 @@ func TestExec(t *testing.T) {
 		done := s.pipe("from stdin", "exec", "-i", "web", "--", "sh", "-c", "cat; hostname >&2; exit 7").exits(7)
 		equal(s, "stdout", done.stdout, "from stdin")
 		equal(s, "stderr", done.stderr, "web\n")
-		s.run("exec", "web", "--", "/missing").exits(125, "/missing")
+		s.run("exec", "web", "--", "/missing").exits(127, "/missing")
 
 		// A session outlives the controller, and its command is killed with its user.
 		command := s.command(program(), "exec", "-i", "web", "--", "sh", "-c", "echo ready; read line; echo got $line; exec sleep 4711")

@@ -55,11 +55,12 @@ func (r *reader) runTheSandboxExample() {
 // playGitLabRunner calls the executor as GitLab's manual says that its runner does. It is no real runner.
 func (r *reader) playGitLabRunner() {
 	const buildFailure, systemFailure = 1, 2
+	image := "alpine:3"
 	executor := func(job string, args ...string) result {
 		command := r.command("examples/gitlab/executor", args...)
 		command.Env = append(command.Env,
 			"JOB_RESPONSE_FILE="+r.write(job+".json", `{"id": "`+job+`"}`), "BUILD_EXIT_CODE_FILE=code",
-			"CUSTOM_ENV_CI_JOB_ID=the same for all", "CUSTOM_ENV_CI_JOB_IMAGE=alpine:3",
+			"CUSTOM_ENV_CI_JOB_ID=the same for all", "CUSTOM_ENV_CI_JOB_IMAGE="+image,
 			fmt.Sprint("BUILD_FAILURE_EXIT_CODE=", buildFailure), fmt.Sprint("SYSTEM_FAILURE_EXIT_CODE=", systemFailure))
 		return start(r, command).wait()
 	}
@@ -76,4 +77,8 @@ func (r *reader) playGitLabRunner() {
 	stage("8", "cat /builds/source\n").exits(systemFailure, "not found")
 	executor("7", "cleanup").ok()
 	executor("8", "cleanup").ok()
+
+	image = r.registry.Host + "/busybox:absent"
+	executor("9", "prepare").exits(buildFailure, "image cannot be used", "MANIFEST_UNKNOWN")
+	executor("9", "cleanup").ok()
 }

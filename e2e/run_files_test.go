@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -20,11 +21,12 @@ import (
 
 func TestRunAsAScriptUsesIt(t *testing.T) {
 	onSite(t, func(s *site) {
-		s.up()
+		s.up("--config", s.write("config.yaml", "output: {maxPerPod: 8Mi}"))
 		t.Run("case", func(t *testing.T) {
 			for name, check := range map[string]func(*site){
 				"twice": (*site).buildTwice, "failure": (*site).failWithResults, "input": (*site).pipeInput, "terminal": (*site).runInTerminal,
 				"keep": (*site).keepAndDebug, "killed": (*site).killTheClient, "ours": (*site).failByOurFault, "timeout": (*site).runOutOfTime,
+				"cut": (*site).cutTheInput, "mistakes": (*site).makeMistakes, "gap": (*site).loseOutput,
 			} {
 				t.Run(name, func(t *testing.T) {
 					t.Parallel()
@@ -74,12 +76,13 @@ func (s *site) buildTwice() {
 
 func (s *site) failWithResults() {
 	s.write("a:b.txt", "given\n")
-	s.run(s.shellJob(`mkdir -p /out/api; cp /etc/given /out/api/unit.xml; touch "/out/$(printf 'x\033[2J')"; exit 3`,
+	s.run(s.shellJob(`mkdir -p /out/api; cp /etc/given /out/api/unit.xml; touch "/out/[id].js" "/out/$(printf 'x\033[2J')"; exit 3`,
 		"failing", "--rm", "--upload", "a:b.txt:/etc/given", "--download", "/out/*/*.xml:reports", "--download", "/out/api/unit.xml:new/one",
-		"--artifact", "/out", "--artifact", "/absent", "--artifact", "/out/*.log",
+		"--download", "/out/[id].js:pages", "--artifact", "/out", "--artifact", "/absent", "--artifact", "/out/*.log",
 	)...).exits(3, "/absent was not saved", "/out/*.log matched nothing")
 	s.wantFile("reports/api/unit.xml", "given\n")
 	s.wantFile("new/one", "given\n")
+	s.wantFile("pages/[id].js", "")
 
 	s.run("artifacts", "ls", "failing").ok("/out/api/unit.xml", `/out/x\x1b[2J`)
 	s.run("artifacts", "get", "failing", "-o", "all").exits(1, "/absent was not saved")
@@ -159,4 +162,49 @@ func (s *site) runOutOfTime() {
 	script := "trap 'exit 0' TERM; echo part > /out; sleep 1000 & wait"
 	s.run(s.shellJob(script, "--rm", "--timeout", "5s", "--download", "/out:out")...).exits(124, "--timeout of 5s")
 	s.wantFile("out", "part\n")
+}
+
+// interrupt stops a command whose input has brought the line "part", and is still open.
+func (s *site) interrupt(cue string, args ...string) result {
+	input, feed, err := os.Pipe()
+	testbed.Must(s, err)
+	defer input.Close()
+	defer feed.Close()
+	fmt.Fprintln(feed, "part")
+	command := s.command(program(), args...)
+	command.Stdin = input
+	user := start(s, command)
+	s.Cleanup(user.kill)
+	user.awaitOutput(cue)
+	user.signal(syscall.SIGINT)
+	return user.wait()
+}
+
+func (s *site) cutTheInput() {
+	s.interrupt("part", s.shellJob("tee /c/input", "cut", "-i", "--cache", "cut:/c")...).exits(130, "is killed if its input was cut short")
+	s.run("wait", "--for=finished", "pod/cut").exits(1, "137")
+	s.run("get", "cache", "cut").exits(1, "not found")
+}
+
+func (s *site) makeMistakes() {
+	s.run("run", "--image", s.busybox(), "--rm", "--command", "--", "nosuch").exits(127, "nosuch")
+	s.run(s.shellJob("trap exit TERM; sleep 1000 & wait", "box")...).ok()
+	s.run("wait", "--for=condition=Ready", "pod/box", "--timeout", "2m").ok()
+	s.run("exec", "box", "--", "nosuch").exits(127, "nosuch")
+	s.run("exec", "box", "--", "/nosuch").exits(127, "/nosuch")
+	s.run("exec", "box", "--", "/bin").exits(126, "/bin")
+	s.run("exec", "box", "-w", "/nope", "--", "pwd").exits(126, "/nope")
+	s.run("debug", "box", "--", "nosuch").exits(127, "nosuch")
+	s.pipe("unread", "exec", "box", "--", "cat").ok("pass it on with -i")
+	s.interrupt("begun", "debug", "box", "-c", "left", "--", "sh", "-c", "echo begun; sleep 1000").
+		exits(130, "pass it on with -i", "cellactor attach box -c left")
+	s.run("delete", "pod", "box").ok()
+}
+
+// loseOutput reads nothing until the store has dropped most of the output.
+func (s *site) loseOutput() {
+	const script = `{ "$@"; echo "code $?" >&2; } | { until "$1" wait --for=finished pod/flood 2>/dev/null; do sleep 1; done; wc -c; }`
+	job := s.shellJob("head -c 40000000 /dev/zero; echo done > /out", "flood", "--download", "/out:out")
+	s.background("sh", slices.Concat([]string{"-c", script, "sh", program()}, job)...).wait().ok("is not whole", "code 125")
+	s.wantFile("out", "done\n")
 }

@@ -144,7 +144,7 @@ func (f agentFlags) hostOptions(cmd *cobra.Command, o shim.Options) (options hos
 			return options, fmt.Errorf("--url: %w", err)
 		}
 	}
-	options.JoinToken, err = f.joinToken(cmd.InOrStdin())
+	options.JoinToken, err = f.joinToken(cli.Interruptible(cmd.Context(), cmd.InOrStdin()))
 	return options, err
 }
 

@@ -56,11 +56,12 @@ with the tag latest, or none, is used only with imagePullPolicy: IfNotPresent or
 			if err != nil {
 				return err
 			}
-			archive, err := openArchive(input)
+			file, err := openArchive(input)
 			if err != nil {
 				return err
 			}
-			defer archive.Close()
+			defer file.Close()
+			archive := cli.Interruptible(cmd.Context(), file)
 			if places.controller != nil {
 				return sendImages(cmd, places.controller, archive)
 			}
@@ -98,7 +99,7 @@ func loadImages(cmd *cobra.Command, dir datadir.Dir, archive io.Reader) error {
 	return err
 }
 
-func sendImages(cmd *cobra.Command, controller *client.Client, archive *os.File) error {
+func sendImages(cmd *cobra.Command, controller *client.Client, archive io.Reader) error {
 	progress := cli.NewProgress(cmd.ErrOrStderr())
 	defer progress.Clear()
 	progress.Set("reading the archive")

@@ -59,7 +59,7 @@ func restore(cmd *cobra.Command, globals *cli.Globals, key *backup.Key, servers,
 		defer file.Close()
 		in = file
 	}
-	if in, err = key.Decrypt(in); err != nil {
+	if in, err = key.Decrypt(cli.Interruptible(cmd.Context(), in)); err != nil {
 		return err
 	}
 	from, err := backup.Open(in)

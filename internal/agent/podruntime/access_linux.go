@@ -47,7 +47,7 @@ func (r *Runtime) Exec(
 	})()
 	go followSize(ctx, process, stdio.Resize)
 	if stdio.Stdin != nil {
-		go feed(process, stdio.Stdin, process.EndInput)
+		go feed(process, stdio.Stdin, process.EndInput, process.KillGroup)
 	}
 	var copiers sync.WaitGroup
 	relay := func(to io.Writer, from io.Reader) {
@@ -91,21 +91,32 @@ func (r *Runtime) Attach(ctx context.Context, claim events.Claim, container stri
 	}
 	switch {
 	case stdio.Stdin == nil:
-	case run.spec.StdinOnce && !run.spec.TTY:
-		go feed(process, stdio.Stdin, process.EndInput)
+	case !run.spec.StdinOnce || run.spec.TTY:
+		go feed(process, stdio.Stdin, leave, leave)
+	case stdio.WholeInput:
+		go feed(process, stdio.Stdin, process.EndInput, process.KillGroup)
 	default:
-		go feed(process, stdio.Stdin, leave)
+		go feed(process, stdio.Stdin, process.EndInput, process.EndInput)
 	}
 	code, err := run.attachments.play(ctx, l, stdio.Stdout, stdio.Stderr)
 	return code, cmp.Or(err, ctx.Err())
 }
 
-// feed calls atEnd when the input ends. A process that closes its own input has the rest of it dropped.
-func feed(process *runc.Process, input io.Reader, atEnd func()) {
-	if _, err := io.Copy(process, input); err != nil {
-		_, _ = io.Copy(io.Discard, input) // Any failure ends the input.
+// feed calls atEnd when the input ends, or atCut if it breaks off. A process that closes its own input has the rest of it dropped.
+func feed(process *runc.Process, input io.Reader, atEnd, atCut func()) {
+	if _, err := io.Copy(lenientWriter{process}, input); err != nil {
+		atCut()
+		return
 	}
 	atEnd()
+}
+
+// A lenientWriter drops what it cannot write.
+type lenientWriter struct{ to io.Writer }
+
+func (w lenientWriter) Write(data []byte) (int, error) {
+	_, _ = w.to.Write(data)
+	return len(data), nil
 }
 
 func followSize(ctx context.Context, process *runc.Process, sizes <-chan commands.WindowSize) {

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/iotest"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -228,4 +229,23 @@ func TestUsageWithoutACgroupSaysSo(t *testing.T) {
 	b.awaitSummary("Running running")
 	_, err := b.runtime.Usage(t.Context(), b.workload.Claim)
 	wantContains(t, fmt.Sprint(err), "no cgroup")
+}
+
+func TestAnInputThatBreaksOffKillsOnlyWhereItMustBeWhole(t *testing.T) {
+	t.Parallel()
+	b := newBench(t)
+	whole, plain := b.shell("main", "cat; exit 0"), b.shell("plain", "cat; exit 0")
+	whole.Stdin, whole.StdinOnce, plain.Stdin, plain.StdinOnce = true, true, true, true
+	b.run(never, whole, plain)
+	b.awaitSummary("Running running running")
+	stdio := workload.Stdio{Stdin: iotest.ErrReader(io.ErrClosedPipe), Stdout: io.Discard, Stderr: io.Discard}
+	if code, err := b.exec(t.Context(), "cat; exit 0", stdio); code != 137 {
+		t.Errorf("the exec ended with %d, %v", code, err)
+	}
+	for _, name := range []string{"main", "plain"} {
+		stdio.WholeInput = name == "main"
+		_, err := b.runtime.Attach(t.Context(), b.workload.Claim, name, stdio)
+		testbed.Must(t, err)
+	}
+	b.awaitSummary("Failed Error:137 Completed:0")
 }

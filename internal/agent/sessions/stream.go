@@ -166,7 +166,7 @@ func (s *stream) finish(code int, err error) {
 func (s *stream) run(access workload.Access, claim events.Claim, spec session.Spec) (int, error) {
 	stdio := workload.Stdio{
 		Stdout: frameWriter{s, session.Stdout}, Stderr: frameWriter{s, session.Stderr},
-		TTY: spec.TTY, Size: spec.Size, Resize: s.resize,
+		TTY: spec.TTY, Size: spec.Size, Resize: s.resize, WholeInput: spec.WholeInput,
 		Joined: func(at output.Place) { _ = s.send(session.Joined, []byte(at.String())) }, // It fails only if the user has gone.
 	}
 	if spec.Stdin {

@@ -68,6 +68,7 @@ type call struct {
 	Command    workload.Command    `json:"command,omitzero"`
 	Path       string              `json:"path,omitzero"`
 	Stdin      bool                `json:"stdin,omitzero"`
+	WholeInput bool                `json:"wholeInput,omitzero"`
 	TTY        bool                `json:"tty,omitzero"`
 	Size       commands.WindowSize `json:"size,omitzero"`
 	Chunk      output.Chunk        `json:"chunk,omitzero"`

@@ -2,6 +2,7 @@ package shim
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net"
 	"slices"
@@ -41,6 +42,7 @@ func (c *Client) CopyOut(ctx context.Context, claim events.Claim, container, pat
 
 func (c *Client) session(ctx context.Context, request call, stdio workload.Stdio) (int, error) {
 	request.Stdin, request.TTY, request.Size = stdio.Stdin != nil, stdio.TTY, stdio.Size
+	request.WholeInput = stdio.WholeInput
 	a, err := c.shim.Load().follow(ctx, request, func(ctx context.Context, s *stream) (answer, error) {
 		wanted := make(chan struct{}, 1)
 		defer close(wanted)
@@ -73,8 +75,12 @@ func (c *Client) session(ctx context.Context, request call, stdio workload.Stdio
 func sendData(s *stream, stdin io.Reader, wanted <-chan struct{}) {
 	buffer := make([]byte, pieceBytes)
 	for range wanted {
-		n, _ := io.ReadAtLeast(stdin, buffer, 1) // Any failure ends the input.
-		_ = send(s, input{Data: buffer[:n]})     // A broken stream shows in the answer.
+		n, err := io.ReadAtLeast(stdin, buffer, 1)
+		if err != nil && !errors.Is(err, io.EOF) {
+			s.Close() // An empty input would pass for the proper end.
+			return
+		}
+		_ = send(s, input{Data: buffer[:n]}) // A broken stream shows in the answer.
 	}
 }
 
@@ -89,7 +95,7 @@ func (s *stream) stdio(c call) workload.Stdio {
 	stdio := workload.Stdio{Stdout: s.output(false), Stderr: s.output(true), TTY: c.TTY, Size: c.Size, Resize: s.sizes}
 	stdio.Joined = func(at output.Place) { s.reply(answer{Update: &update{Joined: at}}, nil) }
 	if c.Stdin {
-		stdio.Stdin = &inputReader{stream: s, asks: true}
+		stdio.Stdin, stdio.WholeInput = &inputReader{stream: s, asks: true}, c.WholeInput
 	}
 	return stdio
 }
@@ -122,9 +128,14 @@ func (r *inputReader) Read(buffer []byte) (int, error) {
 		if r.asks {
 			r.stream.reply(answer{Update: &update{WantInput: true}}, nil)
 		}
-		if r.unread = <-r.stream.data; len(r.unread) == 0 {
+		data, open := <-r.stream.data
+		switch {
+		case !open:
+			return 0, io.ErrClosedPipe
+		case len(data) == 0:
 			return 0, io.EOF
 		}
+		r.unread = data
 	}
 	n := copy(buffer, r.unread)
 	r.unread = r.unread[n:]

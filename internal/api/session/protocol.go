@@ -55,6 +55,9 @@ type Spec struct {
 	TTY       bool                `json:"tty,omitempty"`
 	Size      commands.WindowSize `json:"size,omitzero"`
 	Ports     []int32             `json:"ports,omitempty"`
+	// WholeInput has an attach kill a container with stdinOnce if the session ends before the input has.
+	// Otherwise that closes the container's input, as on a kubelet. An exec is always killed.
+	WholeInput bool `json:"wholeInput,omitempty"`
 	// Path is where a copy reads or writes in the container. A relative one starts at the working directory.
 	Path string `json:"path,omitempty"`
 	// Env, Workdir and TimeoutSeconds are for an exec.

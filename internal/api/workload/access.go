@@ -52,6 +52,8 @@ type Stdio struct {
 	// Stdin is nil if the user sends none. A Read ends when the call's ctx does.
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
+	// WholeInput has Attach kill a container, and not close its input, if Stdin ends with anything but io.EOF.
+	WholeInput bool
 	// TTY asks for a terminal, whose output all goes to Stdout. Its size is
 	// Size, if that is not zero, and then whatever Resize brings.
 	TTY    bool

@@ -104,17 +104,31 @@ func (o *debugOptions) debug(cmd *cobra.Command, c *client.Client, pod commands.
 	for _, warning := range reply.Warnings {
 		warn(cmd.ErrOrStderr(), "pod/%s: %s", pod.Name, warning)
 	}
+	cmd.SetContext(client.Patiently(ctx))
+	defer o.watchUnreadInput(cmd)()
+	err = o.attend(cmd, c, pod, container)
+	if _, ended := errors.AsType[exitError](err); err != nil && !ended && (ctx.Err() != nil || isClosedPipe(err)) {
+		warn(cmd.ErrOrStderr(), "the container %s %s; reach it with cellactor attach %s%s -c %[1]s",
+			container.Name, o.goesOn(), pod.Name, namespaceWords(pod.Namespace))
+	}
+	return err
+}
+
+// attend passes the new container's streams on, and gives its code as an exitError.
+func (o *debugOptions) attend(cmd *cobra.Command, c *client.Client, pod commands.Get, container corev1.EphemeralContainer) error {
+	ctx := cmd.Context()
 	if err := awaitDebugger(cmd, c, pod, container.Name); err != nil {
 		return err
 	}
 	if o.tty {
 		o.note(cmd, "This is the container %s. The files of %s are at %s.", container.Name, container.TargetContainerName, targetRoot)
 	}
-	err = o.connect(cmd, func(streams client.Streams) (int, error) { return c.AttachFromStart(ctx, pod, container.Name, streams) })
+	err := o.connect(cmd, func(streams client.Streams) (int, error) { return c.AttachFromStart(ctx, pod, container.Name, streams) })
 	if _, failed := errors.AsType[exitError](err); failed {
 		// The output does not show why the container could not start, or was killed.
 		if state, _ := debuggerState(ctx, c, pod, container.Name); state.Terminated != nil && state.Terminated.Reason != reasonError {
 			printError(cmd.ErrOrStderr(), errors.New(joinDetails(container.Name+" failed", state.Terminated.Reason, state.Terminated.Message)))
+			return exitOf(state.Terminated)
 		}
 	}
 	return err

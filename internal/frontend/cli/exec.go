@@ -42,7 +42,8 @@ func newExec(globals *Globals) *cobra.Command {
 		Use:   "exec POD [-c CONTAINER] [-i] [-t] -- COMMAND [ARG...]",
 		Short: "Run a command in a running container",
 		Long: `Run a command in a running container, and exit with its code: 124 if it ran past
---timeout, and 125 if cellactor failed. The log records who ran which program.`,
+--timeout, 125 if cellactor failed, 126 if the command cannot be run, and 127 if it is
+not found. The log records who ran which program.`,
 		Example: `  cellactor exec web -- cat /etc/hosts
   cellactor exec -it web -c proxy -- sh
   cellactor exec box --workdir /src --env CI=true --timeout 10m -- make test
@@ -65,12 +66,17 @@ func newExec(globals *Globals) *cobra.Command {
 			if err != nil {
 				return err
 			}
+			defer o.watchUnreadInput(cmd)()
 			err = o.connect(cmd, func(streams client.Streams) (int, error) {
 				return c.ExecWith(cmd.Context(), client.TargetOf(pod), container.Name, args[1:], streams, options)
 			})
 			if errors.Is(err, client.ErrExecTimeout) {
 				printError(cmd.ErrOrStderr(), fmt.Errorf("the command ran past its --timeout of %s, and was killed", options.Timeout))
 				return exitError(exitTimedOut)
+			}
+			if code, is := startFailure(fmt.Sprint(err)); is {
+				printError(cmd.ErrOrStderr(), err)
+				return code
 			}
 			if commands.CodeOf(err) == commands.Conflict && client.PodStage(pod) == commands.StageKept {
 				return fmt.Errorf("%w; to look at its files, run cellactor debug %s%s", err, pod.Name, namespaceWords(pod.Namespace))
@@ -117,6 +123,7 @@ The end of the input ends the attach, unless the container has stdinOnce: true.`
 			if o.tty {
 				o.note(cmd, "If you don't see a command prompt, try pressing enter.")
 			}
+			defer o.watchUnreadInput(cmd)()
 			return o.connect(cmd, func(streams client.Streams) (int, error) {
 				return c.Attach(cmd.Context(), client.TargetOf(pod), container.Name, streams)
 			})

@@ -66,7 +66,7 @@ func (g *Globals) read(cmd *cobra.Command, paths []string) (r *reading, err erro
 		if g.archives != "" {
 			return nil, usageError(cmd, "--archives has no effect with --file; name each archive with a --file of its own")
 		}
-		r.files = &archive.Files{Paths: paths, Stdin: cmd.InOrStdin()}
+		r.files = &archive.Files{Paths: paths, Stdin: Interruptible(cmd.Context(), cmd.InOrStdin())}
 		return r, nil
 	}
 	if r.client, err = g.connectToFollow(cmd); err != nil {

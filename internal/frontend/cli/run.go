@@ -145,6 +145,9 @@ func (o *runOptions) run(cmd *cobra.Command, globals *Globals, pod *corev1.Pod) 
 	if err != nil {
 		return err
 	}
+	if err := checkNamed(cmd.Context(), c, pod, o.files.named); err != nil {
+		return err
+	}
 	if o.dry == dryRunNone && len(o.files.uploads) > 0 {
 		// The controller may refuse the pod, and should do so before a long upload.
 		if _, err := createPod(cmd, c, pod, true); err != nil {
@@ -174,23 +177,12 @@ func (o *runOptions) run(cmd *cobra.Command, globals *Globals, pod *corev1.Pod) 
 	if o.dry == dryRunServer {
 		return o.announce(cmd, pod, reply)
 	}
-	// A slow writer's input may come only while the pod runs.
-	if !warnOfUnreadInput(cmd) {
-		defer warnOfUnreadInput(cmd)
-	}
+	defer o.watchUnreadInput(cmd)()
 	if !o.wait {
 		return o.announce(cmd, pod, reply)
 	}
 	j.pod.UID = reply.UID
 	return j.seeThrough()
-}
-
-func warnOfUnreadInput(cmd *cobra.Command) (warned bool) {
-	if cmd.Flags().Changed("stdin") || !hasUnreadInput() {
-		return false
-	}
-	warn(cmd.ErrOrStderr(), "standard input has data, which the container does not get; pass it on with -i, or say --stdin=false")
-	return true
 }
 
 func createPod(cmd *cobra.Command, c *client.Client, pod *corev1.Pod, dry bool) (commands.Reply, error) {

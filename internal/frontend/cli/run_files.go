@@ -31,6 +31,7 @@ type runFiles struct {
 	volumes   []corev1.Volume
 	mounts    []corev1.VolumeMount
 	uploads   []localInput
+	named     []string
 	artifacts []string
 	downloads []download
 }
@@ -146,6 +147,7 @@ func (f *runFiles) addNamed(entry, workdir string) error {
 		return err
 	}
 	name = strings.TrimPrefix(name, "upload/")
+	f.named = append(f.named, name)
 	return f.mount("upload", corev1.VolumeMount{MountPath: at}, map[string]string{podspec.UploadAttribute: name})
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -44,6 +45,7 @@ func (j *job) seeThrough() error {
 		j.note(j.cmd, "pod/%s created", j.pod.Name)
 	}
 	warnIfEndless(stderr, j.manifest)
+	j.cmd.SetContext(client.Patiently(j.cmd.Context()))
 	err := j.attend()
 	switch {
 	case errors.Is(err, errNoImage):
@@ -56,9 +58,13 @@ func (j *job) seeThrough() error {
 		if removeErr != nil && err != nil {
 			warn(stderr, "pod/%s may be left until its lease runs out: %v", j.pod.Name, removeErr)
 		}
+		if j.ended == nil && len(j.files.downloads) > 0 {
+			warn(stderr, "nothing was downloaded; to fetch what gets saved: cellactor artifacts get %s%s --uid %s -o DIR",
+				j.pod.Name, namespaceWords(j.pod.Namespace), j.pod.UID)
+		}
 		return cmp.Or(err, removeErr)
 	case j.ended == nil:
-		warn(stderr, "pod/%s goes on; stop it with cellactor delete pod %[1]s -n %s", j.pod.Name, j.pod.Namespace)
+		warn(stderr, "pod/%s %s; stop it with cellactor delete pod %[1]s -n %[3]s", j.pod.Name, j.goesOn(), j.pod.Namespace)
 	}
 	return err
 }
@@ -89,7 +95,7 @@ func (j *job) attend() error {
 		return fmt.Errorf("%w: %s", errNoImage, joinDetails(state.Reason, state.Message))
 	}
 	streamErr := j.stream(state)
-	if streamErr != nil {
+	if streamErr != nil && !errors.Is(streamErr, lines.ErrNotWhole) {
 		// The pod's own end, if it has come, is the better explanation.
 		if now, err := j.client.Pod(ctx, j.pod); err != nil || isClosedPipe(streamErr) || !podspec.IsFinal(now.Status.Phase) {
 			return streamErr
@@ -129,6 +135,9 @@ func (j *job) stream(state commands.PodState) error {
 		})
 	}
 	output := j.client.Output(ctx, j.pod, client.OutputOptions{Container: container, Follow: true, AllRuns: true})
+	if !isTerminal(os.Stdout) { // A person sees the notes of gaps, and a program does not.
+		output = lines.Whole(output)
+	}
 	return lines.Copy(output, j.cmd.OutOrStdout(), j.cmd.ErrOrStderr(), j.cmd.ErrOrStderr())
 }
 
@@ -151,6 +160,7 @@ func (j *job) outcome(state commands.PodState) error {
 	for _, container := range status.ContainerStatuses {
 		if ended := container.State.Terminated; ended != nil && ended.Reason != reasonError {
 			printError(stderr, errors.New(joinDetails("pod/"+j.pod.Name+" failed", ended.Reason, ended.Message)))
+			return exitOf(ended)
 		}
 	}
 	return exitError(code)

@@ -3,9 +3,11 @@ package cli
 import (
 	"context"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"os/signal"
+	"sync"
 	"syscall"
 )
 
@@ -36,4 +38,31 @@ func catchSignals() (context.Context, context.CancelFunc) {
 func isClosedPipe(err error) bool {
 	failure, ok := errors.AsType[*fs.PathError](err)
 	return ok && errors.Is(failure, syscall.EPIPE) && (failure.Path == os.Stdout.Name() || failure.Path == os.Stderr.Name())
+}
+
+// Interruptible gives a reader that fails when ctx ends, even while r is silent. It takes nothing from r before its
+// first Read, and may read ahead after that. A regular file is never silent, and is given back as it is.
+func Interruptible(ctx context.Context, r io.Reader) io.Reader {
+	if file, is := r.(*os.File); is {
+		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
+			return r
+		}
+	}
+	out, in := io.Pipe()
+	relay := func() {
+		defer context.AfterFunc(ctx, func() { in.CloseWithError(ctx.Err()) })()
+		_, err := io.Copy(in, r)
+		in.CloseWithError(err)
+	}
+	return lazyReader{out, sync.OnceFunc(func() { go relay() })}
+}
+
+type lazyReader struct {
+	from  io.Reader
+	begin func()
+}
+
+func (r lazyReader) Read(buffer []byte) (int, error) {
+	r.begin()
+	return r.from.Read(buffer)
 }

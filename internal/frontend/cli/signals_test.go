@@ -1,6 +1,9 @@
 package cli
 
 import (
+	"context"
+	"errors"
+	"io"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -66,4 +69,18 @@ func TestRunRemovesItsPodHoweverItEnds(t *testing.T) {
 			t.Errorf("it said %s", &stderr)
 		}
 	})
+}
+
+func TestASilentInputCanBeInterrupted(t *testing.T) {
+	silent, feed := io.Pipe()
+	defer feed.Close()
+	ctx, interrupt := context.WithCancel(t.Context())
+	input := Interruptible(ctx, io.MultiReader(strings.NewReader("a"), silent))
+	if _, err := io.ReadFull(input, make([]byte, 1)); err != nil {
+		t.Fatal(err)
+	}
+	interrupt()
+	if _, err := io.ReadAll(input); !errors.Is(err, context.Canceled) {
+		t.Errorf("the read ended with %v", err)
+	}
 }

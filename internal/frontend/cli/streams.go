@@ -86,6 +86,27 @@ func resizes(ctx context.Context, terminal int) <-chan commands.WindowSize {
 	return sizes
 }
 
+// goesOn says what becomes of a new container that the user has left.
+func (o *processOptions) goesOn() string {
+	if o.stdin && !o.tty {
+		return "is killed if its input was cut short, and otherwise goes on"
+	}
+	return "goes on"
+}
+
+// watchUnreadInput warns once of input that is not passed on: now, or at lookAgain, since a slow writer's comes later.
+func (o *processOptions) watchUnreadInput(cmd *cobra.Command) (lookAgain func()) {
+	settled := o.stdin || cmd.Flags().Changed("stdin")
+	look := func() {
+		if !settled && hasUnreadInput() {
+			settled = true
+			warn(cmd.ErrOrStderr(), "standard input has data, which the container does not get; pass it on with -i, or say --stdin=false")
+		}
+	}
+	look()
+	return look
+}
+
 // hasUnreadInput reports whether bytes wait on standard input. It takes none, since they may be
 // for a loop around this program, and it does not wait, since a CI runner's pipe never ends.
 func hasUnreadInput() bool {

@@ -106,7 +106,10 @@ func Copy(output iter.Seq2[client.Output, error], stdout, stderr, notes io.Write
 	return nil
 }
 
-// Whole ends with an error if the output has a gap, for a reader who expects every byte.
+// ErrNotWhole comes after all that there is of an output with a gap.
+var ErrNotWhole = errors.New("the stream is not whole, since some output was dropped")
+
+// Whole ends with ErrNotWhole if the output has a gap, for a reader who expects every byte.
 func Whole(output iter.Seq2[client.Output, error]) iter.Seq2[client.Output, error] {
 	return func(yield func(client.Output, error) bool) {
 		whole := true
@@ -117,7 +120,7 @@ func Whole(output iter.Seq2[client.Output, error]) iter.Seq2[client.Output, erro
 			}
 		}
 		if !whole {
-			yield(client.Output{}, errors.New("the stream is not whole, since some output was dropped"))
+			yield(client.Output{}, ErrNotWhole)
 		}
 	}
 }

@@ -40,7 +40,7 @@ type parcel struct {
 }
 
 // Send saves the images of an archive, as Load takes it, in the file store. It calls done for each tag as soon as that is there.
-func Send(ctx context.Context, store files.Remote, archive *os.File, done func(name string, image events.LoadedImage) error) error {
+func Send(ctx context.Context, store files.Remote, archive io.Reader, done func(name string, image events.LoadedImage) error) error {
 	limits, err := store.Call(ctx, files.Request{Op: files.Offer, Scope: files.Images})
 	if err != nil {
 		return err
@@ -75,11 +75,13 @@ func Send(ctx context.Context, store files.Remote, archive *os.File, done func(n
 }
 
 // seekable makes a temporary copy of an archive that is compressed or piped.
-func seekable(ctx context.Context, archive *os.File) (_ ociArchive, release func(), _ error) {
+func seekable(ctx context.Context, archive io.Reader) (_ ociArchive, release func(), _ error) {
 	head := make([]byte, 16)
-	if info, err := archive.Stat(); err == nil && info.Mode().IsRegular() {
-		if _, err := archive.ReadAt(head, 0); err == nil && compression.Detect(head) == compression.None {
-			return ociArchive{archive, info.Size()}, func() {}, nil
+	if file, is := archive.(*os.File); is {
+		_, readErr := file.ReadAt(head, 0)
+		info, err := file.Stat()
+		if err == nil && readErr == nil && info.Mode().IsRegular() && compression.Detect(head) == compression.None {
+			return ociArchive{file, info.Size()}, func() {}, nil
 		}
 	}
 	plain, err := compression.DecompressStream(interruptible(ctx, archive))
