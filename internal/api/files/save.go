@@ -49,9 +49,9 @@ func (r Remote) write(ctx context.Context, scope string, source filetree.Source)
 	w.sends, w.ctx = errgroup.WithContext(ctx)
 	w.sends.SetLimit(inFlight)
 	top := root{Format: format}
-	w.index = cutter{writer: w, onBlob: func(blob Blob) { top.Index = append(top.Index, blob) }}
-	w.list = cutter{writer: w, onBlob: func(blob Blob) { top.List = append(top.List, blob) }}
-	w.content = cutter{writer: w, onBlob: func(blob Blob) { w.list.addLine(listLine(blob)) }}
+	w.index = cutter{writer: w, take: w.hold, onBlob: func(blob Blob) { top.Index = append(top.Index, blob) }}
+	w.list = cutter{writer: w, take: w.hold, onBlob: func(blob Blob) { top.List = append(top.List, blob) }}
+	w.content = cutter{writer: w, take: w.queue, onBlob: func(blob Blob) { w.list.addLine(listLine(blob)) }}
 	err := source(w.add)
 	if err == nil {
 		w.content.cut()
@@ -76,6 +76,9 @@ type writer struct {
 	sends *errgroup.Group
 	blobs []Blob
 	parts [][]byte
+	// held has the blobs of the index and the list that are yet to be queued.
+	held      [][]byte
+	heldBytes int
 	// recent keeps a blob that repeats, such as a run of zeros, from being sent in several batches at once.
 	recent map[Blob]bool
 }
@@ -121,9 +124,27 @@ func (w *writer) finish(top root) error {
 	if len(data) > MaxBlob {
 		return commands.Refuse(commands.TooLarge, "the names of the files are too many and too long for one tree")
 	}
+	w.queueHeld()
 	w.tree.Digest = w.queue(data).Digest
 	w.send()
 	return nil
+}
+
+// hold sends the index and the list in a few runs. A NATS server loads a block of 8 MB to read one blob,
+// so a listing would load the whole tree into its memory if those blobs lay among the contents.
+func (w *writer) hold(data []byte) Blob {
+	w.held, w.heldBytes = append(w.held, data), w.heldBytes+len(data)
+	if w.heldBytes >= 4*MaxBlob {
+		w.queueHeld()
+	}
+	return BlobOf(data)
+}
+
+func (w *writer) queueHeld() {
+	for _, data := range w.held {
+		w.queue(data)
+	}
+	w.held, w.heldBytes = nil, 0
 }
 
 // queue keeps the data until it has been sent.
@@ -156,6 +177,7 @@ func (w *writer) send() {
 // A cutter divides one stream of bytes into blobs.
 type cutter struct {
 	writer  *writer
+	take    func([]byte) Blob
 	onBlob  func(Blob)
 	pending []byte
 }
@@ -185,7 +207,7 @@ func (c *cutter) addFrom(content io.Reader, size int64) error {
 
 func (c *cutter) cut() {
 	if len(c.pending) > 0 {
-		c.onBlob(c.writer.queue(c.pending))
+		c.onBlob(c.take(c.pending))
 		c.pending = nil
 	}
 }
