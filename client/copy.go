@@ -56,6 +56,9 @@ func (c *Client) CopyFrom(ctx context.Context, pod commands.Get, container, remo
 	if local == "" {
 		return errors.New("the local path is empty")
 	}
+	if err := filetree.CheckTarget(local); err != nil {
+		return err
+	}
 	resolved, err := filepath.EvalSymlinks(local)
 	if errors.Is(err, fs.ErrNotExist) {
 		resolved, err = filepath.Clean(local), nil

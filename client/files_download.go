@@ -33,6 +33,9 @@ var errFound = errors.New("found")
 // Download writes a stored tree, or a part of it, to a local target. It writes nothing outside the target, and never makes the
 // target a link. A Path that the tree lacks is refused as NotFound.
 func (c *Client) Download(ctx context.Context, tree events.Tree, target string, options DownloadOptions) error {
+	if err := filetree.CheckTarget(target); err != nil {
+		return err
+	}
 	remote, part := c.filesOf(options.Namespace, tree.Scope), path.Join(filetree.Top, path.Clean("/"+options.Path))
 	kind, from, to := filetree.Dir, int64(0), tree.Size
 	if part != filetree.Top {

@@ -115,6 +115,8 @@ func checkSession(spec session.Spec) error {
 		return commands.RefuseField("path", "has at most %d bytes, and no NUL", maxProgramBytes)
 	case copies && (spec.TTY || spec.Stdin && spec.Kind == events.SessionCopyOut):
 		return commands.Refuse(commands.Invalid, "a copy has no tty, and a copy-out no stdin")
+	case spec.WholeInput && spec.Kind != events.SessionAttach:
+		return commands.RefuseField("wholeInput", "is only for an attach")
 	case !isExec && (len(spec.Env) > 0 || spec.Workdir != "" || spec.TimeoutSeconds != 0):
 		return commands.Refuse(commands.Invalid, "only an exec has env, workdir and timeoutSeconds")
 	case spec.Workdir != "" && (!strings.HasPrefix(spec.Workdir, "/") || !isPath(spec.Workdir)):
