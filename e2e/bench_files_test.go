@@ -99,7 +99,7 @@ func (s *site) measureTransfers(timed func(name string, step func())) map[string
 	pod := s.copier("job")
 	pod.Spec.Containers[0].Command[2] = "until [ -e /go ]; do usleep 10000; done; exit 1"
 	timed("fill", func() {
-		s.apply(annotated(pod, "keep-on-failure", "10m"))
+		s.apply(annotated(pod, "artifacts", "/in", "keep-on-failure", "10m"))
 		client("wait", "--for=condition=Ready", "pod/job", "--timeout", "10m")
 	})
 	timed("save", func() {
