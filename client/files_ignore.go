@@ -75,8 +75,7 @@ func (r *ignoreRules) read(file string, dir []string) (patterns []gitignore.Patt
 	if err != nil {
 		return nil, fmt.Errorf("read %q: %w", file, err)
 	}
-	for line := range strings.Lines(string(data)) {
-		line = strings.TrimRight(line, "\r\n")
+	for line := range strings.FieldsFuncSeq(string(data), func(r rune) bool { return r == '\n' || r == '\r' }) {
 		if strings.TrimSpace(line) != "" && !strings.HasPrefix(line, "#") {
 			patterns = append(patterns, gitignore.ParsePattern(line, dir))
 		}

@@ -177,7 +177,7 @@ func TestFilesGoUpAndComeDown(t *testing.T) {
 	onBoth(t, func(r *rig) {
 		large := string(randomBytes(files.MaxBlob + 5))
 		dir := r.dirWith(map[string]string{
-			client.IgnoreFile: "\ufeff*.key\r\n!public.key\r\n/build/\r\n", ".gitignore": "large\n", "large": large, "a.key": "", "public.key": "",
+			client.IgnoreFile: "\ufeff*.key\r!public.key\r\n/build/\r\n", ".gitignore": "large\n", "large": large, "a.key": "", "public.key": "",
 			"build/x": "", "src/build/y": "why", "src/" + client.IgnoreFile: "z", "src/z": "", "z": "",
 		})
 		testbed.Must(r, syscall.Mkfifo(filepath.Join(dir, "pipe"), 0o600))

@@ -41,7 +41,7 @@ func (r *reading) verifyTrees(cmd *cobra.Command) error {
 			bytes += tree.Size
 		case ctx.Err() != nil || errors.Is(err, client.ErrNoController) || code == commands.Unavailable || code == commands.Forbidden:
 			return err
-		case code == commands.NotFound && !files.IsLost(err) && !r.isCurrent(ctx, recordedBy[tree], tree.Tree):
+		case code == commands.NotFound && !isLostArtifact(recordedBy[tree], err) && !r.isCurrent(ctx, recordedBy[tree], tree.Tree):
 			gone++
 		default:
 			failures = append(failures, fmt.Errorf("the files %s of %s are damaged: %w", tree.Digest, recordedBy[tree], oneLine{err}))
@@ -51,6 +51,11 @@ func (r *reading) verifyTrees(cmd *cobra.Command) error {
 	cmd.PrintErrf("checked %s of files: %d whole (%s), %d expired or dropped, %d damaged\n",
 		Count(len(trees), "tree"), whole, byteSize(bytes), gone, len(failures))
 	return report(cmd.ErrOrStderr(), failures)
+}
+
+// isLostArtifact leaves out the other kinds, whose loss matters only while they are current.
+func isLostArtifact(recordedBy events.Key, err error) bool {
+	return recordedBy.Kind == events.KindPod && files.IsLost(err)
 }
 
 // isCurrent reports whether an upload, a cache or a loaded tag still has the tree, which must then be in the store.

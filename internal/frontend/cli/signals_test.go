@@ -53,7 +53,7 @@ func TestRunRemovesItsPodHoweverItEnds(t *testing.T) {
 	t.Run("nohup", func(t *testing.T) {
 		cmd := signalled(t, `trap "" HUP; `+run+"serve", syscall.SIGHUP)
 		mustRun(t, "cellactor delete pod job")
-		wantExit(t, cmd, 0)
+		wantExit(t, cmd, exitOwnFailure) // It has outlived the signal, and seen its pod deleted.
 	})
 	t.Run("closed pipe", func(t *testing.T) {
 		reader, writer, err := os.Pipe()

@@ -156,7 +156,7 @@ func TestThePageWorksByKeyboard(t *testing.T) {
 	p.expect("#title", "ci/lint")
 	p.filter(strings.Repeat(kb.Backspace, len("error")), kb.Tab, kb.ArrowDown)
 	p.expect(names, "ci/build", "ci/lint", "ci/build")
-	p.press(strings.Repeat(kb.Tab, 1+6), kb.Enter)
+	p.press(strings.Repeat(kb.Tab, 1+7), kb.Enter)
 	p.expect(`#legend [aria-pressed="true"]`, "Succeeded 1")
 	p.expect(statuses, "Succeeded")
 }
