@@ -100,6 +100,12 @@ func requests() (all []request) {
 		add(operators, "pods: [{name: web, namespace: second}, "+target+"]", commands.DeletePods)
 		add(operators, target, commands.DeletePod, commands.DeleteSecret, commands.DeleteConfigMap)
 		add(operators, "{}", session.Subject(namespace, "web", session.VerbOpen), session.Subject(namespace, "none", session.VerbIO))
+		add(operators, target, commands.DebugPod, commands.RenewLease)
+		add(operators, fmt.Sprintf("{name: web, namespace: %s, tree: {scope: uploads, digest: 'sha256:%064d'}}", namespace, 0),
+			commands.RecordUpload)
+		add(anyUser, target, commands.GetPodFiles)
+		add(anyUser, "namespace: "+namespace, commands.ListUploads, commands.QuerySubject(events.KindCache, "list"))
+		add(operators, target, commands.CommandSubject(events.KindUpload, "delete"), commands.CommandSubject(events.KindCache, "delete"))
 		add("OA", target, commands.ApplyDaemonSet, commands.DeleteDaemonSet)
 		add(admins, fmt.Sprintf("{name: new, role: admin, namespaces: [%s], key: UDXU4RCSJNZOIQHZNWXHXORDPRTGNJAHAHFRGZNEEJCPQTT2M7NLCNF4}",
 			namespace), commands.AddUser)
@@ -112,6 +118,8 @@ func requests() (all []request) {
 	add(unbounded, "{}", commands.ListPods, commands.TopPods, commands.ListSecrets, commands.ListConfigMaps,
 		commands.ListDaemonSets, commands.ListNodes, commands.TopNodes)
 	add(anyUser, "file: none", commands.GetArchive)
+	add(anyUser, "{}", commands.ListImages)
+	add("OA", "name: app", commands.RecordImage, commands.DeleteImage)
 	add(unbounded, "file: none", commands.ReadArchive, commands.SearchArchive)
 	add(unbounded, "name: web", commands.GetPod, commands.GetSecret, commands.GetNode)
 	add(unbounded, "namespace: own", commands.ListNodes, commands.TopNodes)
