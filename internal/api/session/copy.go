@@ -27,19 +27,8 @@ func ArchiveName(source string) string {
 }
 
 // ReadArchive is filetree.ReadTar, but fails unless the archive has the two empty blocks that end one.
-func ReadArchive(from io.Reader) filetree.Source { return filetree.ReadTar(endless{from}) }
-
-type endless struct{ io.Reader }
-
-func (r endless) Read(buffer []byte) (int, error) {
-	n, err := r.Reader.Read(buffer)
-	switch {
-	case !errors.Is(err, io.EOF):
-		return n, err
-	case n > 0:
-		return n, nil
-	}
-	return 0, ErrCutShort
+func ReadArchive(from io.Reader) filetree.Source {
+	return filetree.ReadTar(filetree.Endless(from, ErrCutShort))
 }
 
 // WriteArchive is filetree.WriteTar, in pieces that are worth a message.

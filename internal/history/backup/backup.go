@@ -17,6 +17,8 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+
+	"github.com/cellactor/cellactor/internal/system/filetree"
 )
 
 const (
@@ -81,7 +83,7 @@ type Reader struct {
 
 // Open reads the head.
 func Open(in io.Reader) (*Reader, error) {
-	r := &Reader{in: in, entries: tar.NewReader(in)}
+	r := &Reader{in: in, entries: tar.NewReader(filetree.Endless(in, io.ErrUnexpectedEOF))}
 	switch err := r.advance(); {
 	case err != nil:
 		return nil, err

@@ -58,6 +58,26 @@ func ReadTar(from io.Reader) Source {
 	}
 }
 
+// Endless gives cutShort in place of io.EOF. A tar reader takes a cut between two entries for the archive's end,
+// while a whole archive ends with two empty blocks, before its input does.
+func Endless(from io.Reader, cutShort error) io.Reader { return endless{from, cutShort} }
+
+type endless struct {
+	io.Reader
+	cutShort error
+}
+
+func (r endless) Read(buffer []byte) (int, error) {
+	n, err := r.Reader.Read(buffer)
+	switch {
+	case !errors.Is(err, io.EOF):
+		return n, err
+	case n > 0:
+		return n, nil
+	}
+	return 0, r.cutShort
+}
+
 func entryOf(header *tar.Header) Entry {
 	entry := Entry{Path: path.Clean(header.Name), Mode: ModeOf(header.Mode), ModTime: header.ModTime}
 	switch header.Typeflag {
