@@ -63,6 +63,7 @@ func (p *Process) Wait() (int, error) {
 
 // Reap is Wait, but leaves the output open for as long as the process's children have it.
 func (p *Process) Reap() (int, error) {
+	defer owned.remove(p.PID())
 	state, err := p.process.Wait()
 	p.ended.Store(true)
 	if err != nil {

@@ -24,9 +24,11 @@ func (c *Container) spawn(dir string, streams Streams, command ...string) (_ *Pr
 		closeAll(theirs.in, theirs.out, theirs.err)
 		if err != nil {
 			p.Close()
+			owned.reapOrphans()
 		}
 	}()
 	pidFile := filepath.Join(dir, "pid")
+	defer owned.expect(pidFile)()
 	args := slices.Concat(command, []string{"--detach", "--pid-file", pidFile})
 	var console *consoleSocket
 	if streams.Terminal {
@@ -57,15 +59,20 @@ func (c *Container) spawn(dir string, streams Streams, command ...string) (_ *Pr
 }
 
 func findProcess(pidFile string) (*os.Process, error) {
+	pid, err := readPID(pidFile)
+	if err != nil {
+		return nil, err
+	}
+	owned.add(pid)
+	return os.FindProcess(pid)
+}
+
+func readPID(pidFile string) (int, error) {
 	text, err := os.ReadFile(pidFile)
 	if err != nil {
-		return nil, err
+		return 0, err
 	}
-	pid, err := strconv.Atoi(string(text))
-	if err != nil {
-		return nil, err
-	}
-	return os.FindProcess(pid)
+	return strconv.Atoi(string(text))
 }
 
 func (p *Process) makePipes(streams Streams, theirs *stdio) error {
