@@ -99,6 +99,14 @@ func abandoned() corev1.PodStatus {
 	return status
 }
 
+// A restore hears only of live pods, and must fail a Never pod that may have run since the backup.
+func TestAPodThatWaitsForAnInputIsLive(t *testing.T) {
+	waiting := lifeOf(withVolume(podWith(never), map[string]string{"upload": "src"})).waiting
+	if summary := rulestest.Fold(testRules, podKey, waiting).Summary(); !summary.Live() || summary.Wants != 0 {
+		t.Errorf("its summary is %+v", summary)
+	}
+}
+
 func TestArtifacts(t *testing.T) {
 	l, moving := lifeOf(podWith(never, "artifacts", "/out")), lifeOf(podWith(always, "artifacts", "/out"))
 	out := events.Artifact{Container: "main", Path: "/out"}

@@ -234,7 +234,7 @@ func (s State) Stage() commands.Stage {
 // Summary is what the other actors need to know of the pod.
 func (s State) Summary() protocol.PodSummary {
 	summary := protocol.PodSummary{
-		Key: s.key(), Pod: s.Pod, Order: s.Order,
+		Key: s.key(), Pod: s.Pod, Order: s.Order, LacksInputs: s.lacksInputs(),
 		Wants: s.wants(), BackingOff: !s.Attempt.retryAt().IsZero(), Waiting: s.Waiting, Finished: s.Final != nil, Deleting: s.Deletion != nil,
 	}
 	summary.Owned = s.Owner != nil && s.Exists()

@@ -31,6 +31,8 @@ type PodSummary struct {
 	Order uint64
 	// Wants is the attempt for which the pod needs a slot, or 0.
 	Wants int
+	// LacksInputs says that the pod will want a slot once it has its inputs. A restore must know of it, since it may have run since.
+	LacksInputs bool
 	// BackingOff says that the pod waits before its next attempt, and needs no slot until it asks for one.
 	BackingOff bool
 	Waiting    events.PodWaiting
@@ -149,7 +151,9 @@ func (s PodSummary) To() reactor.Address    { return s.Key }
 func (s NodeSummary) To() reactor.Address   { return events.NodeKey(s.Machine.ID) }
 func (s LaunchSummary) To() reactor.Address { return events.LaunchKey(s.ID) }
 
-func (s PodSummary) Live() bool    { return s.Wants > 0 || s.Claim != events.Claim{} || s.Owned }
+func (s PodSummary) Live() bool {
+	return s.Wants > 0 || s.LacksInputs || s.Claim != events.Claim{} || s.Owned
+}
 func (s NodeSummary) Live() bool   { return !s.Terminated }
 func (s LaunchSummary) Live() bool { return s.Open }
 
