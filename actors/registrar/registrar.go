@@ -100,18 +100,20 @@ func (r *registrar) insist(command reactor.Message, try int) {
 }
 
 func (r *registrar) list() {
+	known := maps.Clone(r.discovered)
 	reactor.Ask(r.env, reactor.Call{}, protocol.Discover{}, func(instances []provider.Instance, err error) {
 		r.env.After(r.ListEvery, r.list)
 		if err != nil {
 			r.env.Log().Warn("the provider's instances could not be listed, so no node is added or removed", "error", err)
 			return
 		}
-		r.review(instances)
+		r.review(instances, known)
 	})
 }
 
-// review never repeats a command: the next listing finds what is still to be done.
-func (r *registrar) review(listing []provider.Instance) {
+// review never repeats a command: the next listing finds what is still to be done. Only an instance that was
+// known when the listing began can be missed, since another controller may have found a newer one meanwhile.
+func (r *registrar) review(listing []provider.Instance, known map[string]string) {
 	listed, named := map[string]bool{}, map[string]bool{}
 	for _, instance := range listing {
 		if !r.Discover.MatchString(instance.Name) {
@@ -129,7 +131,7 @@ func (r *registrar) review(listing []provider.Instance) {
 	}
 	missed := map[string]bool{}
 	for _, id := range slices.Sorted(maps.Keys(r.discovered)) {
-		missed[id] = !listed[id]
+		missed[id] = !listed[id] && known[id] != ""
 		if missed[id] && r.missed[id] {
 			removal := protocol.DeleteNode{Node: r.discovered[id], Instance: id, Message: "two listings lacked its instance, " + id}
 			r.env.Call(reactor.Call{Message: removal}, reactor.NoReply)

@@ -108,6 +108,22 @@ func TestDiscoveredNodesFollowTheListings(t *testing.T) {
 	}
 }
 
+func TestAListingSaysNothingOfAnInstanceThatIsNewerThanIt(t *testing.T) {
+	var env reactortest.Env
+	r := New(&env, Config{Discover: regexp.MustCompile("^gpu-"), ListEvery: time.Minute})
+	r.Start()
+	// Another controller finds the instance while the first listing is on its way.
+	declared := events.NodeDeclared{Source: events.FromDiscovery, Instance: "i-1"}
+	reactortest.Tell(r, protocol.NodeSummary{Machine: protocol.Host("gpu-a"), Declared: declared})
+	for listing, removals := range []int{0, 0, 1} {
+		env.Take()[0].Reply([]provider.Instance{}, nil)
+		if sent := env.Take(); len(sent) != removals {
+			t.Fatalf("listing %d leads to %v", listing, sent)
+		}
+		env.Advance(time.Minute)
+	}
+}
+
 func TestAStaticNodeIsDeclaredUntilThatIsSettled(t *testing.T) {
 	away, leaving := errors.New("the log is away"), commands.Refuse(commands.Unavailable, "its pods are still leaving")
 	for name, answers := range map[string][]error{
