@@ -76,6 +76,8 @@ type State struct {
 	// HasRun says that a container has started, in any attempt.
 	HasRun  bool
 	Retries Retries
+	// Dollars is the estimated cost of the attempts that have given their slots back.
+	Dollars float64 `json:",omitempty"`
 	// Files has the results of the latest attempt that may have run.
 	Files commands.PodFiles `json:",omitzero"`
 }
