@@ -235,7 +235,7 @@ func isOver(pod *corev1.Pod, container string) bool {
 }
 
 func statusOf(pod *corev1.Pod, container string) corev1.ContainerStatus {
-	for _, status := range slices.Concat(podspec.Statuses(pod.Status), pod.Status.EphemeralContainerStatuses) {
+	for _, status := range podspec.AllStatuses(pod.Status) {
 		if status.Name == container {
 			return status
 		}

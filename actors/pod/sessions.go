@@ -37,7 +37,7 @@ func (s State) mayBeRunning(name string) bool {
 	hasHook := slices.ContainsFunc(podspec.Containers(s.Pod), func(spec corev1.Container) bool {
 		return spec.Name == name && spec.Lifecycle != nil && spec.Lifecycle.PostStart != nil
 	})
-	statuses := slices.Concat(podspec.Statuses(s.Attempt.Status), s.Attempt.Status.EphemeralContainerStatuses)
+	statuses := podspec.AllStatuses(s.Attempt.Status)
 	return hasHook || !slices.ContainsFunc(statuses, func(c corev1.ContainerStatus) bool {
 		return c.Name == name && (c.State.Terminated != nil || c.State.Waiting != nil && c.State.Waiting.Reason == kubelet.CrashLoopBackOff)
 	})

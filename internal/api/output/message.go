@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/kube/podspec"
 )
 
 // MessageSubject is where a run's termination message is stored. A container
@@ -56,19 +57,15 @@ func (s *Store) Message(ctx context.Context, subject string) (string, error) {
 // with the subject at which it is kept. A StartError's is the runtime's own.
 func Messages(pod Source, status *corev1.PodStatus) iter.Seq2[*string, string] {
 	return func(yield func(*string, string) bool) {
-		for _, containers := range [][]corev1.ContainerStatus{
-			status.InitContainerStatuses, status.ContainerStatuses, status.EphemeralContainerStatuses,
-		} {
-			for _, c := range containers {
-				for _, ended := range []*corev1.ContainerStateTerminated{c.State.Terminated, c.LastTerminationState.Terminated} {
-					if ended == nil || ended.Message == "" || ended.Reason == "StartError" {
-						continue
-					}
-					run, _ := ParseContainerID(ended.ContainerID) // No run has the attempt 0.
-					pod.Container = c.Name
-					if !yield(&ended.Message, pod.MessageSubject(run)) {
-						return
-					}
+		for _, c := range podspec.AllStatuses(*status) {
+			for _, ended := range []*corev1.ContainerStateTerminated{c.State.Terminated, c.LastTerminationState.Terminated} {
+				if ended == nil || ended.Message == "" || ended.Reason == "StartError" {
+					continue
+				}
+				run, _ := ParseContainerID(ended.ContainerID) // No run has the attempt 0.
+				pod.Container = c.Name
+				if !yield(&ended.Message, pod.MessageSubject(run)) {
+					return
 				}
 			}
 		}

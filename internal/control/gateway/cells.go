@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -160,7 +159,7 @@ func (c *Cells) report(m protocol.Report, reply reactor.Reply) error {
 		return errors.New("a report may not name resources")
 	}
 	s, held := c.holder(m.Claim)
-	for _, status := range slices.Concat(podspec.Statuses(m.Status), m.Status.EphemeralContainerStatuses) {
+	for _, status := range podspec.AllStatuses(m.Status) {
 		if held && !podspec.HasContainer(s.Pod, status.Name) {
 			return errors.New("the report names a container that the pod does not have")
 		}

@@ -68,7 +68,7 @@ func isNoAddress(text string) bool {
 
 // namesResources reports whether a status has a part that can hold a quantity. No agent sets those.
 func namesResources(status corev1.PodStatus) bool {
-	containers := slices.Concat(status.InitContainerStatuses, status.ContainerStatuses, status.EphemeralContainerStatuses)
+	containers := podspec.AllStatuses(status)
 	return status.AllocatedResources != nil || status.Resources != nil || status.NodeAllocatableResourceClaimStatuses != nil ||
 		slices.ContainsFunc(containers, func(c corev1.ContainerStatus) bool { return c.AllocatedResources != nil || c.Resources != nil })
 }

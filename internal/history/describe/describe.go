@@ -207,7 +207,7 @@ func images(pod *corev1.Pod) string {
 
 func status(pod corev1.PodStatus) string {
 	var states []string
-	for _, container := range slices.Concat(podspec.Statuses(pod), pod.EphemeralContainerStatuses) {
+	for _, container := range podspec.AllStatuses(pod) {
 		state := container.Name + " " + ContainerState(container.State)
 		if container.RestartCount > 0 {
 			state += fmt.Sprintf(" after restart %d", container.RestartCount)

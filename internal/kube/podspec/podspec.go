@@ -27,6 +27,14 @@ func AllContainers(pod *corev1.Pod) []corev1.Container {
 	return all
 }
 
+// AllStatuses gives Statuses, and then the ephemeral containers'. They must not be changed.
+func AllStatuses(status corev1.PodStatus) []corev1.ContainerStatus {
+	if len(status.EphemeralContainerStatuses) == 0 {
+		return Statuses(status)
+	}
+	return slices.Concat(Statuses(status), status.EphemeralContainerStatuses)
+}
+
 // HasContainer reports whether any of AllContainers has the name.
 func HasContainer(pod *corev1.Pod, name string) bool {
 	return slices.ContainsFunc(AllContainers(pod), func(c corev1.Container) bool { return c.Name == name })
