@@ -90,7 +90,8 @@ func (d download) complete(ctx context.Context) error {
 	defer rest.close()
 	whole := io.MultiReader(io.NewSectionReader(d.file, 0, have), io.TeeReader(d.store.withRoom(ctx, rest), d))
 	if err := verify(ctx, whole, d.blob.Digest, func(r io.Reader) error {
-		_, err := io.CopyBuffer(writerFunc(io.Discard.Write), r, make([]byte, 32<<10))
+		// This hides io.Discard's ReadFrom, whose small reads would each cost a write and a look at the disk.
+		_, err := io.CopyBuffer(struct{ io.Writer }{io.Discard}, r, make([]byte, 32<<10))
 		return err
 	}); err != nil {
 		return err
@@ -111,11 +112,6 @@ func (d download) Write(p []byte) (int, error) {
 	}
 	return n, nil
 }
-
-// writerFunc hides io.Discard's ReadFrom, whose small reads would each cost a write and a look at the disk.
-type writerFunc func([]byte) (int, error)
-
-func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
 
 // A resumingReader reads up to size, and opens its content again wherever that was cut.
 type resumingReader struct {
