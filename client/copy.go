@@ -22,6 +22,9 @@ type CopyOptions struct {
 	OnProgress func(bytes int64)
 	// OnSpecial hears of each local device, socket and named pipe. These are left out.
 	OnSpecial func(name string)
+	// OnOutsideLink hears of each symbolic link that is left out because it could lead out of the local target.
+	// Without it, such a link gives ErrOutsideLink once all else is written.
+	OnOutsideLink func(name string)
 }
 
 // CopyTo copies a local file or directory into a container that runs, or whose pod is kept. If remote is a directory, the copy goes
@@ -51,13 +54,10 @@ func (c *Client) CopyTo(ctx context.Context, pod commands.Get, container, local,
 }
 
 // CopyFrom copies a file or directory out of a container, by the rules of CopyTo.
-// Whatever the container sends, nothing is written outside the copy.
+// Whatever the container sends, nothing is written outside the copy, and no link is made that leads out of it.
 func (c *Client) CopyFrom(ctx context.Context, pod commands.Get, container, remote, local string, options CopyOptions) error {
 	if local == "" {
 		return errors.New("the local path is empty")
-	}
-	if err := filetree.CheckTarget(local); err != nil {
-		return err
 	}
 	resolved, err := filepath.EvalSymlinks(local)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -81,17 +81,18 @@ func (c *Client) CopyFrom(ctx context.Context, pod commands.Get, container, remo
 		ended <- err
 	}()
 	destination := session.Destination{Dir: dir, Name: name, WantsDir: session.WantsDir(filepath.ToSlash(local))}
-	err = destination.Unpack(session.ReadArchive(archive), session.ArchiveName(remote))
+	links, top := linkGuard{tell: options.OnOutsideLink}, session.ArchiveName(remote)
+	err = destination.Unpack(links.confine(session.ReadArchive(archive), top), top)
 	if err == nil {
 		// The cell has the last word on whether the archive is whole.
 		_, err = io.Copy(io.Discard, io.LimitReader(archive, session.MaxData))
 	}
 	cancel()
 	archive.Close()
-	if cause := <-ended; errors.Is(err, cause) {
+	if cause := <-ended; cause != nil && errors.Is(err, cause) {
 		return cause // That it was met while reading an archive says nothing.
 	}
-	return err
+	return cmp.Or(err, links.err)
 }
 
 // openPlace opens a directory, and gives no name. For any other path it opens the parent.

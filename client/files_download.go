@@ -26,16 +26,16 @@ type DownloadOptions struct {
 	Rename bool
 	// OnProgress is called by one goroutine at a time.
 	OnProgress func(Progress)
+	// OnOutsideLink hears of each symbolic link that is left out because it could lead out of the local target.
+	// Without it, such a link gives ErrOutsideLink once all else is written.
+	OnOutsideLink func(name string)
 }
 
 var errFound = errors.New("found")
 
-// Download writes a stored tree, or a part of it, to a local target. It writes nothing outside the target, and never makes the
-// target a link. A Path that the tree lacks is refused as NotFound.
+// Download writes a stored tree, or a part of it, to a local target. It writes nothing outside the target, and makes no link
+// that leads out of it. A Path that the tree lacks is refused as NotFound.
 func (c *Client) Download(ctx context.Context, tree events.Tree, target string, options DownloadOptions) error {
-	if err := filetree.CheckTarget(target); err != nil {
-		return err
-	}
 	remote, part := c.filesOf(options.Namespace, tree.Scope), path.Join(filetree.Top, path.Clean("/"+options.Path))
 	kind, from, to := filetree.Dir, int64(0), tree.Size
 	if part != filetree.Top {
@@ -64,19 +64,19 @@ func (c *Client) Download(ctx context.Context, tree events.Tree, target string, 
 	source := remote.OpenPart(ctx, tree, from, to)
 	switch {
 	case !options.Rename:
-		return unpackInto(target, source.Move(part, part))
+		return unpackInto(target, source.Move(part, part), options.OnOutsideLink)
 	case kind == filetree.Dir:
-		return unpackInto(target, source.Move(part, filetree.Top))
+		return unpackInto(target, source.Move(part, filetree.Top), options.OnOutsideLink)
 	case kind == filetree.Symlink:
 		return fmt.Errorf("%q is a symbolic link, which is only downloaded into a directory", options.Path)
 	}
 	if info, err := os.Stat(target); err == nil && info.IsDir() || strings.HasSuffix(target, "/") {
 		target = filepath.Join(target, path.Base(part))
 	}
-	return unpackInto(filepath.Dir(target), onlyFile(source, part, filepath.Base(target)))
+	return unpackInto(filepath.Dir(target), onlyFile(source, part, filepath.Base(target)), options.OnOutsideLink)
 }
 
-func unpackInto(dir string, source filetree.Source) error {
+func unpackInto(dir string, source filetree.Source, onOutsideLink func(string)) error {
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return err
 	}
@@ -85,7 +85,9 @@ func unpackInto(dir string, source filetree.Source) error {
 		return err
 	}
 	defer root.Close()
-	return filetree.Unpack(root, source, filetree.UnpackOptions{})
+	links := linkGuard{tell: onOutsideLink}
+	err = filetree.Unpack(root, links.confine(source, filetree.Top), filetree.UnpackOptions{})
+	return cmp.Or(err, links.err)
 }
 
 // onlyFile stops at the file, so that a later entry of the same path cannot replace it.

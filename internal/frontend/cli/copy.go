@@ -75,8 +75,10 @@ func (o *processOptions) copyFiles(cmd *cobra.Command, globals *Globals, match [
 	var special []string
 	progress := NewProgress(cmd.ErrOrStderr())
 	progress.Set("copying %s", what)
+	var outside []string
 	options := client.CopyOptions{
-		OnSpecial: func(name string) { special = append(special, name) },
+		OnOutsideLink: func(name string) { outside = append(outside, name) },
+		OnSpecial:     func(name string) { special = append(special, name) },
 		OnProgress: func(bytes int64) {
 			moved.Store(bytes)
 			progress.Set("%s: copying %s", byteSize(bytes), what)
@@ -88,6 +90,7 @@ func (o *processOptions) copyFiles(cmd *cobra.Command, globals *Globals, match [
 		err = c.CopyFrom(cmd.Context(), client.TargetOf(pod), container.Name, remote, local, options)
 	}
 	progress.Clear()
+	warnOfOutsideLinks(cmd.ErrOrStderr(), outside)
 	if err != nil {
 		return oneLine{err}
 	}

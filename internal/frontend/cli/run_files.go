@@ -21,7 +21,6 @@ import (
 
 	"github.com/cellactor/cellactor/client"
 	"github.com/cellactor/cellactor/internal/kube/podspec"
-	"github.com/cellactor/cellactor/internal/system/filetree"
 )
 
 // runFiles is what run's flags send into a pod, and take out of it.
@@ -204,9 +203,6 @@ func (f *runFiles) addDownload(entry, workdir string) error {
 
 // checkWritable makes nothing, since the path may lie in a directory that is yet to be uploaded.
 func checkWritable(local string, needsDir bool) error {
-	if err := filetree.CheckTarget(local); err != nil {
-		return err
-	}
 	info, err := os.Stat(local)
 	switch parent := filepath.Dir(filepath.Clean(local)); {
 	case errors.Is(err, fs.ErrNotExist) && parent != filepath.Clean(local):

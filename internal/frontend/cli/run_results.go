@@ -69,11 +69,7 @@ func (j *job) download(wanted download, results commands.FilesOfPod) error {
 	}
 	tree := results.Saved[at].Tree
 	options := client.DownloadOptions{Namespace: j.pod.Namespace, Path: baseOf(wanted.path), Rename: true}
-	err := checkNoPlantedLink(wanted.local, j.files.downloads)
-	if err == nil {
-		err = fetchTree(j.cmd, j.client, wanted.path, tree, wanted.local, options)
-	}
-	if err != nil {
+	if err := fetchTree(j.cmd, j.client, wanted.path, tree, wanted.local, options); err != nil {
 		return fmt.Errorf("%w\nto fetch it again: cellactor artifacts get %s%s %s --uid %s -o DIR",
 			err, j.pod.Name, namespaceWords(j.pod.Namespace), shellWord(wanted.path), results.UID)
 	}

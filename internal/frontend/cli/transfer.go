@@ -3,9 +3,6 @@ package cli
 import (
 	"fmt"
 	"io"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -35,7 +32,12 @@ func sendUpload(
 // fetchTree shows the progress of a download.
 func fetchTree(cmd *cobra.Command, c *client.Client, name string, tree events.Tree, local string, options client.DownloadOptions) error {
 	progress := NewProgress(cmd.ErrOrStderr())
-	defer progress.Clear()
+	var outside []string
+	options.OnOutsideLink = func(name string) { outside = append(outside, name) }
+	defer func() {
+		progress.Clear()
+		warnOfOutsideLinks(cmd.ErrOrStderr(), outside)
+	}()
 	progress.Set("downloading %s", name)
 	options.OnProgress = func(p client.Progress) { progress.Set("%s: downloading %s", shareOf(p), name) }
 	if err := c.Download(cmd.Context(), tree, local, options); err != nil {
@@ -63,34 +65,19 @@ func treeSize(tree events.Tree) string {
 }
 
 func warnOfSpecial(w io.Writer, names []string) {
+	warnOfLeftOut(w, "sockets, devices and named pipes", names)
+}
+
+func warnOfOutsideLinks(w io.Writer, names []string) {
+	warnOfLeftOut(w, "symbolic links that could lead out of the target", names)
+}
+
+func warnOfLeftOut(w io.Writer, what string, names []string) {
 	const shown = 3
 	if len(names) > shown {
 		names = append(names[:shown:shown], fmt.Sprintf("and %d more", len(names)-shown))
 	}
 	if len(names) > 0 {
-		warn(w, "sockets, devices and named pipes are left out: %s", strings.Join(names, ", "))
+		warn(w, "%s are left out: %s", what, printable(strings.Join(names, ", ")))
 	}
-}
-
-// checkNoPlantedLink refuses a target that is reached by a link inside another target, since a pod may have put that link there.
-func checkNoPlantedLink(local string, all []download) error {
-	at, err := filepath.Abs(local)
-	if err != nil {
-		return err
-	}
-	for link := ""; at != filepath.Dir(at); at = filepath.Dir(at) {
-		if info, err := os.Lstat(at); err == nil && info.Mode()&fs.ModeSymlink != 0 {
-			link = at
-		}
-		parent, err := os.Stat(filepath.Dir(at))
-		if link == "" || err != nil {
-			continue
-		}
-		for _, other := range all {
-			if outer, err := os.Stat(other.local); err == nil && os.SameFile(outer, parent) {
-				return fmt.Errorf("%s is a symbolic link inside the download %s, so nothing is written through it", link, other.local)
-			}
-		}
-	}
-	return nil
 }

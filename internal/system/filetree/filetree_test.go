@@ -219,18 +219,3 @@ func TestAWalkPassesOverWhatVanishesAndASteadyOneNoticesGrowth(t *testing.T) {
 		}
 	}
 }
-
-func TestNoTargetIsReachedThroughALinkBelowTheWorkingDirectory(t *testing.T) {
-	base := t.TempDir()
-	testbed.Must(t, errors.Join(os.MkdirAll(base+"/work/out", 0o755), os.Symlink("work", base+"/way")))
-	testbed.Must(t, os.Symlink("../.git", base+"/work/out/planted"))
-	t.Chdir(base + "/way")
-	for target, refused := range map[string]bool{
-		".": false, "out/new/er": false, "../way/out": false, base + "/way": false,
-		"out/planted": true, "./out/planted/": true, "out/planted/hooks": true, base + "/way/out/planted/hooks": true,
-	} {
-		if err := filetree.CheckTarget(target); (err != nil) != refused {
-			t.Errorf("%s: got %v", target, err)
-		}
-	}
-}
