@@ -9,6 +9,7 @@ import (
 
 	"github.com/cellactor/cellactor/internal/agent/podruntime/tree"
 	"github.com/cellactor/cellactor/internal/kube/podspec"
+	"github.com/cellactor/cellactor/internal/system/disk"
 )
 
 // storageLimit is the sum of the containers' limits on ephemeral storage.
@@ -67,8 +68,29 @@ func (p *pod) killToFreeDisk(message string) {
 	p.stop(0)
 }
 
-// saveUnderPressure lets small artifacts out. The guard cannot wait for a slow link, or a controller that is away.
-const saveUnderPressure = 2 * time.Second
+// A pod whose files must go has this long to save them. Past the shortest time, it goes on only while the disk can wait.
+const (
+	shortestSave = 2 * time.Second
+	longestSave  = 5 * time.Minute
+)
+
+// awaitSaves returns once freed is closed, or the pod's saves have had all the time that the disk can give.
+func (p *pod) awaitSaves(freed <-chan struct{}) {
+	for began := time.Now(); time.Since(began) < shortestSave || time.Since(began) < longestSave && p.mayHoldDisk(); {
+		select {
+		case <-freed:
+			return
+		case <-time.After(shortestPause):
+		}
+	}
+	p.endSaves(errDiskShort)
+}
+
+// mayHoldDisk lets the other pods use up half of the disk's last room while this one saves its artifacts.
+func (p *pod) mayHoldDisk() bool {
+	space, err := disk.Stat(p.runtime.options.Dir)
+	return err == nil && !space.Critical() && len(podspec.Artifacts(p.Pod)) > 0
+}
 
 // freeDisk removes the files of a pod that has stopped, ahead of the controller's word,
 // and lets go of its images. A container that cannot be killed holds it up only for a while.
@@ -77,7 +99,6 @@ func (p *pod) freeDisk() {
 		freed := make(chan struct{})
 		go func() {
 			defer close(freed)
-			defer time.AfterFunc(saveUnderPressure, func() { p.endSaves(errDiskShort) }).Stop()
 			p.supervisors.Wait()
 			p.dropFiles()
 			p.releaseImages()
@@ -91,6 +112,7 @@ func (p *pod) freeDisk() {
 				p.log.Warn("cannot remove the pod's files", "error", err)
 			}
 		}()
+		p.awaitSaves(freed)
 		select {
 		case <-freed:
 		case <-time.After(rankingTimeout):

@@ -77,6 +77,9 @@ func (g *diskGuard) look(ctx context.Context) time.Duration {
 		g.tidied = time.Now()
 		return 0
 	}
+	if g.undecided && g.ranking.AnotherEvicts() { // Its pod's save may take minutes, and measuring is costly.
+		return shortestPause
+	}
 	shrunk := space.Free < g.space.Free-growthBytes || space.FreeInodes < g.space.FreeInodes-growthBytes/inodeBytes
 	if shrunk || g.undecided || time.Since(g.measured) >= longestPause {
 		g.evictIfLargest(ctx, space)

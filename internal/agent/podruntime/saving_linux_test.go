@@ -6,8 +6,10 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -168,12 +170,37 @@ func TestAnEvictedPodSavesUnlessThatKeepsTheDiskFull(t *testing.T) {
 		b := newBench(t, func(o *podruntime.Options) {
 			o.Dir, o.Images = filepath.Join(dir, "a", "cell", "pods"), filepath.Join(dir, "images")
 		})
-		b.define(corev1.RestartPolicyNever, b.container("main", "try flood /big", "sleep 1h"))
+		b.define(corev1.RestartPolicyNever, b.container("main", "fill 32 /big", "print done", "sleep 1h"))
 		b.saves("/big")
 		b.storeOutage.Lock()
 		b.start()
+		b.awaitPrinted("main", "done")
+		testbed.FillDisk(t, dir, 4<<20)
 		wantContains(t, b.await("it ends", final).Reason, "Evicted")
 		awaitRoom(t, dir)
 		b.wantResults(map[string]string{"/big": "!disk ran short"})
+	})
+	t.Run("with a slow store", func(t *testing.T) {
+		t.Parallel()
+		dir := smallDisk(t)
+		modest := cellOn(t, dir, "modest", "fill 4 /data")
+		modest.awaitPrinted("main", "done")
+		b := newBench(t, func(o *podruntime.Options) {
+			o.Dir, o.Images = filepath.Join(dir, "a", "cell", "pods"), filepath.Join(dir, "images")
+		})
+		b.define(corev1.RestartPolicyNever, b.container("main", "fill 0 /a", "fill 16 /big", "print done", "sleep 1h"))
+		b.saves("/a")
+		delay := sync.OnceFunc(func() { time.Sleep(3 * time.Second) })
+		b.beforeFiles = func(ctx context.Context, _ files.Request) error {
+			delay()
+			return ctx.Err()
+		}
+		b.start()
+		b.awaitPrinted("main", "done")
+		testbed.FillDisk(t, dir, 16<<20)
+		wantContains(t, b.await("it ends", final).Reason, "Evicted")
+		awaitRoom(t, dir)
+		b.wantResults(map[string]string{"/a": "a="})
+		modest.wantRunning()
 	})
 }

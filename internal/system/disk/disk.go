@@ -65,8 +65,15 @@ func (s Space) Crowded() bool {
 // ShortOfInodes reports whether under a twentieth of the inodes, and under 50,000, are free.
 // A file system that makes inodes as it goes reports none, and is never short.
 func (s Space) ShortOfInodes() bool {
-	return s.FreeInodes < min(s.Inodes/20, 50_000)
+	return s.FreeInodes < s.inodeFloor()
 }
+
+// Critical reports whether half of the floor is used up, or half of the inodes that were left when they ran short.
+func (s Space) Critical() bool {
+	return s.Free < s.Floor()/2 || s.FreeInodes < s.inodeFloor()/2
+}
+
+func (s Space) inodeFloor() int64 { return min(s.Inodes/20, 50_000) }
 
 // Pressed reports whether the disk is under pressure, for bytes or for inodes.
 func (s Space) Pressed() bool {

@@ -69,6 +69,9 @@ func (r *Ranking) Score(bytes int64) { r.move(min(bytes>>10, maxScore)<<tieBits 
 // Evicting keeps the others waiting until the next Score or Reset.
 func (r *Ranking) Evicting() { r.move(evicting) }
 
+// AnotherEvicts reports whether another runtime is evicting a pod.
+func (r *Ranking) AnotherEvicts() bool { return r.table.Held(evicting, 1) }
+
 // Outranked reports whether another runtime has a higher score, or is evicting a pod.
 func (r *Ranking) Outranked() bool { return r.table.Held(r.offset+1, evicting-r.offset) }
 
