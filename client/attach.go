@@ -92,7 +92,7 @@ func (c *Client) attach(ctx context.Context, pod commands.Get, container string,
 		a.writeErr = a.catchUp(a.reached)
 		return a.writeErr
 	})
-	if err == nil || a.writeErr != nil || a.reached == (output.Place{}) || ctx.Err() != nil {
+	if err == nil || a.writeErr != nil || a.leavesRest || a.reached == (output.Place{}) || ctx.Err() != nil {
 		return code, err
 	}
 	// A cell is ended soon after its pod, and does not wait for a slow reader.
@@ -113,6 +113,8 @@ type attachment struct {
 	writeErr error
 	// catchUp, if set, writes the output that came before the attach.
 	catchUp func(output.Place) error
+	// leavesRest says that the caller reads the stored output itself, if the session breaks.
+	leavesRest bool
 }
 
 type writerFunc func([]byte) (int, error)

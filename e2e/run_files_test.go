@@ -26,7 +26,7 @@ func TestRunAsAScriptUsesIt(t *testing.T) {
 			for name, check := range map[string]func(*site){
 				"twice": (*site).buildTwice, "failure": (*site).failWithResults, "input": (*site).pipeInput, "terminal": (*site).runInTerminal,
 				"keep": (*site).keepAndDebug, "killed": (*site).killTheClient, "ours": (*site).failByOurFault, "timeout": (*site).runOutOfTime,
-				"cut": (*site).cutTheInput, "mistakes": (*site).makeMistakes, "gap": (*site).loseOutput,
+				"cut": (*site).cutTheInput, "mistakes": (*site).makeMistakes, "gap": (*site).loseOutput, "held": (*site).holdOutput,
 			} {
 				t.Run(name, func(t *testing.T) {
 					t.Parallel()
@@ -201,10 +201,20 @@ func (s *site) makeMistakes() {
 	s.run("delete", "pod", "box").ok()
 }
 
-// loseOutput reads nothing until the store has dropped most of the output.
+// loseOutput reads nothing until the store has dropped most of the output. A container that may restart is not held up.
 func (s *site) loseOutput() {
 	const script = `{ "$@"; echo "code $?" >&2; } | { until "$1" wait --for=finished pod/flood 2>/dev/null; do sleep 1; done; wc -c; }`
-	job := s.shellJob("head -c 40000000 /dev/zero; echo done > /out", "flood", "--download", "/out:out")
+	job := s.shellJob("head -c 40000000 /dev/zero; echo done > /out", "flood", "--restart", "OnFailure", "--download", "/out:out")
 	s.background("sh", slices.Concat([]string{"-c", script, "sh", program()}, job)...).wait().ok("is not whole", "code 125")
 	s.wantFile("out", "done\n")
+}
+
+// holdOutput reads nothing until the container has had time to print five times what the store keeps.
+func (s *site) holdOutput() {
+	const script = `{ "$@"; echo "code $?" >&2; } | { until "$1" exec held -- test -e /go 2>/dev/null; do sleep 1; done; sleep 2; cksum; }`
+	const prints = "seq 20000; sleep 2; touch /go; seq 200000; head -c 40000000 /dev/zero"
+	want := s.background("sh", "-c", "{ seq 20000; seq 200000; head -c 40000000 /dev/zero; } | cksum").wait().ok()
+	job := s.shellJob(prints, "held", "--wait")
+	got := s.background("sh", slices.Concat([]string{"-c", script, "sh", program()}, job)...).wait().ok("code 0")
+	equal(s, "the checksum", got, want)
 }

@@ -131,8 +131,8 @@ func (a *attachments) play(ctx context.Context, l *listener, stdout, stderr io.W
 		switch {
 		case over && l.overrun: // It no longer changes once l has left.
 			return 0, errOverrun
-		case over:
-			return code, nil
+		case over: // A listener that has left because ctx ended has not had all the output.
+			return code, ctx.Err()
 		case next.stderr:
 			_, err = stderr.Write(next.data)
 		case next.data != nil:

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -134,10 +133,7 @@ func (j *job) stream(state commands.PodState) error {
 			return 0, err
 		})
 	}
-	output := j.client.Output(ctx, j.pod, client.OutputOptions{Container: container, Follow: true, AllRuns: true})
-	if !isTerminal(os.Stdout) { // A person sees the notes of gaps, and a program does not.
-		output = lines.Whole(output)
-	}
+	output := lines.Whole(j.client.HeldOutput(ctx, j.pod, container))
 	return lines.Copy(output, j.cmd.OutOrStdout(), j.cmd.ErrOrStderr(), j.cmd.ErrOrStderr())
 }
 
