@@ -7,7 +7,7 @@ import "time"
 //
 // The subject's next commit repeats the event, so that the tombstone's own commit can be removed later.
 type Archived struct {
-	// UIDs are the UIDs of the pods that have had the name. None of them may run again.
+	// UIDs are those of the pods, Jobs or CronJobs that have had the name. None of them may run again.
 	UIDs []string `json:"uids,omitempty"`
 	// Machine, Ending and Epochs are set for a terminated cell.
 	Machine Machine           `json:"machine,omitzero"`

@@ -32,10 +32,12 @@ type format struct {
 }
 
 var formats = []format{
-	{kind: KindPod, namespaced: true, events: slices.Concat(podEvents, podFileEvents), manifest: "Pod"},
+	{kind: KindPod, namespaced: true, events: slices.Concat(podEvents, podFileEvents, podJobEvents), manifest: "Pod"},
 	{kind: KindNode, events: nodeEvents},
 	{kind: KindLaunch, events: launchEvents},
 	{kind: KindDaemonSet, namespaced: true, events: daemonSetEvents, manifest: "DaemonSet"},
+	{kind: KindJob, namespaced: true, events: jobEvents},
+	{kind: KindCronJob, namespaced: true, events: cronJobEvents},
 	{kind: KindToken, events: tokenEvents},
 	{kind: KindCluster, events: clusterEvents},
 	{kind: KindRoster, events: rosterEvents},

@@ -23,6 +23,8 @@ type PodCreated struct {
 	Pod *corev1.Pod `json:"pod"`
 	// Daemon is set for the pod of a DaemonSet, which makes one attempt, on one node.
 	Daemon *Daemon `json:"daemon,omitempty"`
+	// Job is set for the pod of a Job.
+	Job *JobTry `json:"job,omitempty"`
 }
 
 // A Daemon says which DaemonSet made a pod.

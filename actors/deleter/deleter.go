@@ -26,6 +26,8 @@ type Registry interface {
 	// PodsToDelete gives a command for each pod that a deletion covers, in the order in which to send them.
 	PodsToDelete(protocol.DeletionSummary) []protocol.DeletePod
 	OpenLaunches() []protocol.LaunchSummary
+	// JobsToHalt gives the Jobs that may still make pods.
+	JobsToHalt() []protocol.JobSummary
 	// Remaining counts what a down waits for. With awaitHosts, that includes hosts that may still reconnect.
 	Remaining(awaitHosts bool) commands.Remaining
 }
@@ -34,11 +36,11 @@ type deleter struct {
 	env       reactor.Env
 	registry  Registry
 	startedAt time.Time
-	jobs      map[events.Key]*job
+	tasks     map[events.Key]*task
 }
 
-// A job is one deletion. It goes in rounds, since a pod may join the set meanwhile, or fail to answer.
-type job struct {
+// A task is one deletion. It goes in rounds, since a pod may join the set meanwhile, or fail to answer.
+type task struct {
 	protocol.DeletionSummary
 	// done has the pods that have answered, pending those that this round has yet to ask.
 	done     map[podID]bool
@@ -56,7 +58,7 @@ type podID struct {
 
 // New makes the deleter.
 func New(env reactor.Env, registry Registry) reactor.Reactor {
-	return &deleter{env: env, registry: registry, startedAt: env.Now(), jobs: map[events.Key]*job{}}
+	return &deleter{env: env, registry: registry, startedAt: env.Now(), tasks: map[events.Key]*task{}}
 }
 
 func (*deleter) Start() {}
@@ -67,66 +69,84 @@ func (d *deleter) Receive(request reactor.Request) {
 		request.Reply(nil, fmt.Errorf("the deleter does not take %T", request.Message))
 		return
 	}
-	switch known := d.jobs[summary.Key]; {
+	switch known := d.tasks[summary.Key]; {
 	case !summary.Live():
-		delete(d.jobs, summary.Key)
+		delete(d.tasks, summary.Key)
 	case known != nil && (known.Seq == summary.Seq || !summary.Open):
 		known.Open = summary.Open
 	case summary.Open:
-		j := &job{DeletionSummary: summary, done: map[podID]bool{}}
-		d.jobs[j.Key] = j
-		d.roundAfter(j, 0)
+		t := &task{DeletionSummary: summary, done: map[podID]bool{}}
+		d.tasks[t.Key] = t
+		d.roundAfter(t, 0)
 	}
 }
 
-func (d *deleter) roundAfter(j *job, wait time.Duration) {
+func (d *deleter) roundAfter(t *task, wait time.Duration) {
 	d.env.After(wait, func() {
-		if d.jobs[j.Key] == j {
-			d.round(j)
+		if d.tasks[t.Key] == t {
+			d.round(t)
 		}
 	})
 }
 
-func (d *deleter) round(j *job) {
-	if j.IsDown() {
+func (d *deleter) round(t *task) {
+	if t.IsDown() {
 		for _, launch := range d.registry.OpenLaunches() {
-			d.env.Call(j.call(protocol.Halt{Launch: launch.ID}), reactor.NoReply)
+			d.env.Call(t.call(protocol.Halt{Launch: launch.ID}), reactor.NoReply)
 		}
 	}
-	for _, pod := range d.registry.PodsToDelete(j.DeletionSummary) {
-		if !j.done[podID{pod.Key, pod.UID}] {
-			j.pending = append(j.pending, pod)
+	if t.IsDown() && t.Open && d.haltJobs(t) {
+		return
+	}
+	for _, pod := range d.registry.PodsToDelete(t.DeletionSummary) {
+		if !t.done[podID{pod.Key, pod.UID}] {
+			t.pending = append(t.pending, pod)
 		}
 	}
 	switch {
-	case len(j.pending) > 0:
-		d.send(j)
-	case !j.IsDown():
-		d.finish(j, protocol.FinishDeletion{ID: j.Key.Name, Seq: j.Seq})
-	case j.Open && d.registry.Remaining(d.env.Now().Sub(d.startedAt) < protocol.ReconnectGracePeriod).None():
-		d.finish(j, protocol.FinishDown{Seq: j.Seq})
+	case len(t.pending) > 0:
+		d.send(t)
+	case !t.IsDown():
+		d.finish(t, protocol.FinishDeletion{ID: t.Key.Name, Seq: t.Seq})
+	case t.Open && d.registry.Remaining(d.env.Now().Sub(d.startedAt) < protocol.ReconnectGracePeriod).None():
+		d.finish(t, protocol.FinishDown{Seq: t.Seq})
 	default:
-		d.roundAfter(j, downPoll)
+		d.roundAfter(t, downPoll)
 	}
 }
 
-func (d *deleter) send(j *job) {
-	for len(j.pending) > 0 && j.inFlight < window {
-		pod := j.pending[0]
-		j.pending = j.pending[1:]
-		j.inFlight++
-		d.env.Call(j.call(pod), reactor.Done(func(err error) {
-			j.inFlight--
-			if isFinal(err) {
-				j.done[podID{pod.Key, pod.UID}] = true
-			} else {
-				j.failed = true
-			}
-			d.send(j)
+// haltJobs comes before the pods of a down, or a Job would count them as failures and make others. It reports whether there is any.
+func (d *deleter) haltJobs(t *task) bool {
+	why := events.JobHalted{Reason: "ControllerDown", Message: "cellactor down has ended it; cellactor retry runs what is left"}
+	jobs := d.registry.JobsToHalt()
+	for _, job := range jobs[:min(len(jobs), window)] {
+		t.inFlight++
+		d.env.Call(t.call(protocol.HaltJob{Key: job.Key, UID: job.UID, JobHalted: why, StopPods: true}), reactor.Done(func(err error) {
+			t.inFlight--
+			t.failed = t.failed || err != nil
+			d.send(t)
 		}))
 	}
-	if j.inFlight == 0 {
-		d.endRound(j)
+	return len(jobs) > 0
+}
+
+func (d *deleter) send(t *task) {
+	for len(t.pending) > 0 && t.inFlight < window {
+		pod := t.pending[0]
+		t.pending = t.pending[1:]
+		t.inFlight++
+		d.env.Call(t.call(pod), reactor.Done(func(err error) {
+			t.inFlight--
+			if isFinal(err) {
+				t.done[podID{pod.Key, pod.UID}] = true
+			} else {
+				t.failed = true
+			}
+			d.send(t)
+		}))
+	}
+	if t.inFlight == 0 {
+		d.endRound(t)
 	}
 }
 
@@ -136,27 +156,27 @@ func isFinal(err error) bool {
 	return err == nil || code != "" && code != commands.Unavailable
 }
 
-func (d *deleter) endRound(j *job) {
-	if !j.failed {
-		j.failures = 0
-		d.roundAfter(j, 0)
+func (d *deleter) endRound(t *task) {
+	if !t.failed {
+		t.failures = 0
+		d.roundAfter(t, 0)
 		return
 	}
-	j.failed = false
-	j.failures++
-	d.roundAfter(j, backoff.Quick.Delay(j.failures, j.Key.Name))
+	t.failed = false
+	t.failures++
+	d.roundAfter(t, backoff.Quick.Delay(t.failures, t.Key.Name))
 }
 
-// finish leads to another round unless the summary has ended the job by then.
-func (d *deleter) finish(j *job, message reactor.Message) {
-	d.env.Call(reactor.Call{Message: message, Cause: j.cause()}, reactor.Done(func(error) {
-		j.failed = true
-		d.endRound(j)
+// finish leads to another round unless the summary has ended the task by then.
+func (d *deleter) finish(t *task, message reactor.Message) {
+	d.env.Call(reactor.Call{Message: message, Cause: t.cause()}, reactor.Done(func(error) {
+		t.failed = true
+		d.endRound(t)
 	}))
 }
 
-func (j *job) cause() string { return "seq:" + strconv.FormatUint(j.Seq, 10) }
+func (t *task) cause() string { return "seq:" + strconv.FormatUint(t.Seq, 10) }
 
-func (j *job) call(message reactor.Message) reactor.Call {
-	return reactor.Call{Message: message, By: j.By, Cause: j.cause()}
+func (t *task) call(message reactor.Message) reactor.Call {
+	return reactor.Call{Message: message, By: t.By, Cause: t.cause()}
 }

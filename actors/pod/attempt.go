@@ -116,7 +116,7 @@ func (s State) released(c released) events.List {
 	switch {
 	case !s.Attempt.Holds() || s.Attempt.Claim != c.claim:
 		return nil
-	case s.Deletion != nil:
+	case s.Deletion != nil && !s.awaitsCount():
 		return events.List{events.Unbound{Node: c.claim.Node}, events.PodDeleted{}}
 	}
 	return events.List{events.Unbound{Node: c.claim.Node}}

@@ -31,6 +31,8 @@ func (r Rules) decision(s State, command reactor.Message, now time.Time) (entity
 	case protocol.CreateDaemonPod:
 		facts := events.List{events.PodCreated{Pod: c.Pod, Daemon: &c.Daemon}, choose(c.Pod, 1, c.Offer)}
 		return entity.Decision{UID: string(c.Pod.UID), Events: facts}, s.mayCreate(c.Pod)
+	case protocol.TendPod:
+		return s.tend(c, now)
 	case protocol.Vacate:
 		return s.vacate(c, now)
 	}
@@ -85,6 +87,8 @@ func (r Rules) decide(s State, command reactor.Message, now time.Time) (events.L
 		return s.during(c.claim, func() events.List { return s.stopped(c, now) })
 	case expired:
 		return s.expire(c), nil
+	case counted:
+		return s.counted(c), nil
 	case released:
 		return s.released(c), nil
 	}
@@ -167,7 +171,7 @@ func (s State) delete(c protocol.DeletePod, now time.Time) (events.List, error) 
 	if s.Final == nil {
 		facts = append(facts, s.fail(reasonDeleted, "the pod was deleted while it had no running container")...)
 	}
-	if !s.Attempt.Holds() {
+	if !s.Attempt.Holds() && !s.awaitsCount() {
 		facts = append(facts, events.PodDeleted{})
 	}
 	return facts, nil

@@ -2,6 +2,7 @@ package pod
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -59,7 +60,7 @@ func (a answered) To() reactor.Address { return a.ask.Pod }
 
 // Effects lists what the pod owes.
 func (r Rules) Effects(s State) []entity.Effect {
-	return append(r.owedForStage(s), s.awaitRenewal()...)
+	return slices.Concat(r.owedForStage(s), s.awaitRenewal(), s.tellJob())
 }
 
 func (r Rules) owedForStage(s State) []entity.Effect {

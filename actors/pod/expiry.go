@@ -14,9 +14,9 @@ type expired struct {
 
 func (e expired) To() reactor.Address { return e.key }
 
-// mayExpire leaves an owned pod to its owner, which counts on finding it. A pod with a lease is deleted instead.
+// mayExpire is false while an owner counts on finding the pod. A pod with a lease is deleted instead.
 func (s State) mayExpire() bool {
-	return s.Exists() && s.Final != nil && !s.Attempt.Holds() && s.Owner == nil && !s.leased()
+	return s.Exists() && s.Final != nil && !s.Attempt.Holds() && (s.Owner == nil || s.Counted) && !s.leased()
 }
 
 // Rest implements entity.Resting: a finished pod rests until it expires.

@@ -48,6 +48,10 @@ type State struct {
 	Owner *Owner
 	// Daemon is what a DaemonSet has recorded in its pod. Other rules go by Owner or SharesNode.
 	Daemon *events.Daemon
+	// Job is what a Job has recorded in its pod. Counted says that the Job has recorded the pod's end,
+	// and CutShort that the pod's deletion was requested before it had finished.
+	Job               *events.JobTry `json:",omitempty"`
+	Counted, CutShort bool           `json:",omitempty"`
 	// Revision rises with each update of the manifest. It goes by the clock, so that it
 	// also rises above those that a restore has lost.
 	Revision int
@@ -82,7 +86,7 @@ type State struct {
 	Files commands.PodFiles `json:",omitzero"`
 }
 
-// An Owner is the object that made a pod. It alone changes the pod, and removes it when it has finished.
+// An Owner is the object that made a pod. It alone changes the pod.
 type Owner struct {
 	Kind events.Kind
 	Name string
@@ -239,7 +243,6 @@ func (s State) Summary() protocol.PodSummary {
 		Key: s.key(), Pod: s.Pod, Order: s.Order, LacksInputs: s.lacksInputs(),
 		Wants: s.wants(), BackingOff: !s.Attempt.retryAt().IsZero(), Waiting: s.Waiting, Finished: s.Final != nil, Deleting: s.Deletion != nil,
 	}
-	summary.Owned = s.Owner != nil && s.Exists()
 	if s.Daemon != nil && s.Exists() {
 		summary.Daemon = &protocol.DaemonSummary{
 			Daemon: *s.Daemon, CreatedAt: s.CreatedAt, ReadySince: s.ReadySince, EndedAt: s.EndedAt,
@@ -286,11 +289,15 @@ func (s State) evolve(event events.Event, in events.Commit) State {
 	switch e := event.(type) {
 	case events.PodCreated:
 		return State{
-			Pod: e.Pod, Owner: ownerOf(e), Daemon: e.Daemon, CreatedAt: in.Time, Order: in.Seq,
+			Pod: e.Pod, Owner: ownerOf(e), Daemon: e.Daemon, Job: e.Job, CreatedAt: in.Time, Order: in.Seq,
 			UsedUIDs: append(slices.Clip(s.UsedUIDs), string(e.Pod.UID)),
 		}
 	case events.Archived:
 		return State{UsedUIDs: e.UIDs}
+	case events.Forestalled:
+		s.UsedUIDs = append(slices.Clip(s.UsedUIDs), e.UID)
+	case events.PodCounted:
+		s.Counted = true
 	case events.PodUpdated:
 		s.Pod, s.Revision = e.Pod, max(s.Revision+1, int(in.Time.UnixMilli()))
 	case events.PodWaiting:
@@ -336,6 +343,7 @@ func (s State) evolve(event events.Event, in events.Commit) State {
 		s.Attempt.Contact, s.Attempt.ContactRevision = nil, e.NodeRevision
 	case events.DeletionRequested:
 		s.Deletion = &Deletion{RequestedAt: in.Time, GracePeriodSeconds: e.GracePeriodSeconds}
+		s.CutShort = s.CutShort || s.Job != nil && s.Final == nil
 	case events.LeaseLapsed:
 		s.Lapsed = true
 	case events.EvictionRequested:
@@ -359,10 +367,13 @@ func (s State) evolve(event events.Event, in events.Commit) State {
 }
 
 func ownerOf(created events.PodCreated) *Owner {
-	if created.Daemon == nil {
-		return nil
+	switch {
+	case created.Daemon != nil:
+		return &Owner{Kind: events.KindDaemonSet, Name: created.Daemon.Set}
+	case created.Job != nil:
+		return &Owner{Kind: events.KindJob, Name: created.Job.Job}
 	}
-	return &Owner{Kind: events.KindDaemonSet, Name: created.Daemon.Set}
+	return nil
 }
 
 // steps lays out a new dispatch.

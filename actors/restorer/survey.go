@@ -26,6 +26,8 @@ type survey struct {
 	pods     []protocol.PodSummary
 	nodes    []protocol.NodeSummary
 	launches []protocol.LaunchSummary
+	jobs     []protocol.JobSummary
+	cronJobs []events.Key
 
 	// reports has the latest slot report of each agent that has answered.
 	reports map[string]protocol.SlotReport
@@ -69,6 +71,12 @@ func (s *survey) read(summaries []protocol.Summary) (questions []protocol.AskSlo
 			if !m.Finished {
 				s.pods = append(s.pods, m)
 			}
+		case protocol.JobSummary:
+			if !m.Judged {
+				s.jobs = append(s.jobs, m)
+			}
+		case protocol.CronJobSummary:
+			s.cronJobs = append(s.cronJobs, m.Key)
 		case protocol.LaunchSummary:
 			s.launches = append(s.launches, m)
 		case protocol.NodeSummary:
@@ -111,10 +119,21 @@ func (s *survey) settlement() (messages []reactor.Message) {
 	for _, node := range s.nodes {
 		messages = append(messages, protocol.Resync{Node: node.Machine.ID})
 	}
+	for _, job := range s.jobs {
+		messages = append(messages, protocol.HaltJob{Key: job.Key, UID: job.UID, JobHalted: jobRestored})
+	}
+	for _, key := range s.cronJobs {
+		messages = append(messages, protocol.ReconcileCronJob{Key: key})
+	}
 	for _, pod := range s.pods {
 		messages = append(messages, protocol.Reconcile{Key: pod.Key, UID: string(pod.Pod.UID), Claim: pod.Claim, Confirmed: s.confirms(pod)})
 	}
 	return messages
+}
+
+var jobRestored = events.JobHalted{
+	Reason:  "Restored",
+	Message: "the log was restored from a backup, so its other indexes may have run already; cellactor retry runs them",
 }
 
 const staysAside = "it is set aside and never ended, until cellactor delete node"
@@ -142,6 +161,12 @@ func (s *survey) differences() (found []commands.Difference) {
 	}
 	for _, launch := range s.launches {
 		add(launch.To(), "it was open, and its outcome is not in the log", "it is closed without another try")
+	}
+	for _, job := range s.jobs {
+		add(job.Key, "it was unfinished, and may have run more pods since", "it makes no further pod, until cellactor retry")
+	}
+	for _, key := range s.cronJobs {
+		add(key, "it may have started Jobs since", "the times that it has missed are skipped")
 	}
 	for _, pod := range s.pods {
 		what, onResume := s.ofPod(pod)

@@ -47,8 +47,6 @@ type PodSummary struct {
 	// CannotOverlap says that no later attempt can run beside this claim's: the pod
 	// has finished or is being deleted, or gave the claim up before it could start.
 	CannotOverlap bool
-	// Owned says that the pod has an owner, which must hear of it for as long as it has its name.
-	Owned bool
 	// Daemon is set for the pod of a DaemonSet, for as long as that has its name.
 	Daemon *DaemonSummary
 }
@@ -152,7 +150,7 @@ func (s NodeSummary) To() reactor.Address   { return events.NodeKey(s.Machine.ID
 func (s LaunchSummary) To() reactor.Address { return events.LaunchKey(s.ID) }
 
 func (s PodSummary) Live() bool {
-	return s.Wants > 0 || s.LacksInputs || s.Claim != events.Claim{} || s.Owned
+	return s.Wants > 0 || s.LacksInputs || s.Claim != events.Claim{} || s.Daemon != nil
 }
 func (s NodeSummary) Live() bool   { return !s.Terminated }
 func (s LaunchSummary) Live() bool { return s.Open }

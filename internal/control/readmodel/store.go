@@ -6,9 +6,11 @@ import (
 	"slices"
 
 	"github.com/cellactor/cellactor/actors/cluster"
+	"github.com/cellactor/cellactor/actors/cronjob"
 	"github.com/cellactor/cellactor/actors/daemonset"
 	"github.com/cellactor/cellactor/actors/deletion"
 	"github.com/cellactor/cellactor/actors/fileset"
+	"github.com/cellactor/cellactor/actors/job"
 	"github.com/cellactor/cellactor/actors/launch"
 	"github.com/cellactor/cellactor/actors/loadedimage"
 	"github.com/cellactor/cellactor/actors/node"
@@ -25,6 +27,8 @@ import (
 var Kinds = []kind.Kind{
 	pod.Kind,
 	node.Kind,
+	job.Kind,
+	cronjob.Kind,
 	daemonset.Kind,
 	values.SecretKind,
 	values.ConfigMapKind,
@@ -56,6 +60,7 @@ type Store struct {
 	Pods       *entity.Table[pod.State]
 	Nodes      *entity.Table[node.State]
 	DaemonSets *entity.Table[daemonset.State]
+	Jobs       *entity.Table[job.State]
 	Values     Values
 	Images     *entity.Table[loadedimage.State]
 	// FileSets has the tables of uploads and of caches.
@@ -73,6 +78,7 @@ func NewStore() Store {
 		Pods:       pod.Kind.In(tables),
 		Nodes:      node.Kind.In(tables),
 		DaemonSets: daemonset.Kind.In(tables),
+		Jobs:       job.Kind.In(tables),
 		Images:     loadedimage.Kind.In(tables),
 		Values:     Values{events.KindSecret: values.SecretKind.In(tables), events.KindConfigMap: values.ConfigMapKind.In(tables)},
 		FileSets: map[events.Kind]*entity.Table[fileset.State]{

@@ -37,12 +37,20 @@ type heldPod struct {
 	sharesNode bool
 }
 
+// deletionOf gives the deletion that a summary stands for, or a zero one.
+func deletionOf(summary protocol.Summary) protocol.DeletionSummary {
+	deletion, _ := asHeardBy(protocol.Dispenser, summary).(protocol.DeletionSummary)
+	return deletion
+}
+
 // holds reports whether a pod's effects must wait.
 func (d *deletionGate) holds(fold entity.Fold[pod.State]) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	s := fold.State
-	if s.Exists() && s.Deletion == nil && d.deletions.Cover(s.Pod, s.CreatedSeq(), s.SharesNode()) {
+	// A Job does not delete a pod that has finished, and waits to hear of it.
+	mustReport := s.Job != nil && s.Final != nil
+	if s.Exists() && s.Deletion == nil && !mustReport && d.deletions.Cover(s.Pod, s.CreatedSeq(), s.SharesNode()) {
 		d.held[fold.Key] = heldPod{s.Pod, s.CreatedSeq(), s.SharesNode()}
 		return true
 	}
@@ -81,10 +89,15 @@ func (r *Registry) Deletion(id string) deletion.State {
 }
 
 // OpenDeletions counts the deletions that are under way.
-func (r *Registry) OpenDeletions() int {
+func (r *Registry) OpenDeletions() (count int) {
 	r.deletionGate.mu.Lock()
 	defer r.deletionGate.mu.Unlock()
-	return len(r.deletionGate.deletions)
+	for key := range r.deletionGate.deletions {
+		if key.Kind != events.KindJob {
+			count++
+		}
+	}
+	return count
 }
 
 // isDeletable is false for a quarantined pod, which this build cannot delete.

@@ -22,10 +22,10 @@ func (r *Registry) newRunner(table kind.Table, key events.Key, env reactor.Env) 
 		before, summary := r.publish(change)
 		for _, watcher := range table.About().Watchers {
 			if summary != nil && concerns(watcher, before, summary) {
-				env.Tell(watcher, summary)
+				env.Tell(watcher, asHeardBy(watcher, summary))
 			}
 		}
-		if _, wasDeletion := before.(protocol.DeletionSummary); wasDeletion && !summary.Live() {
+		if deletionOf(before).Live() && !deletionOf(summary).Live() {
 			r.deletionGate.wake(env)
 		}
 		if key == events.ClusterKey {

@@ -18,6 +18,7 @@ import (
 	"github.com/cellactor/cellactor/actors/dispenser"
 	"github.com/cellactor/cellactor/actors/healthcheck"
 	"github.com/cellactor/cellactor/actors/inventory"
+	"github.com/cellactor/cellactor/actors/job"
 	"github.com/cellactor/cellactor/actors/launch"
 	"github.com/cellactor/cellactor/actors/node"
 	"github.com/cellactor/cellactor/actors/pod"
@@ -57,7 +58,8 @@ var Kinds = func() []events.Kind {
 
 // proposers are the actors that keep their state in memory. They sleep through a pause.
 var proposers = []reactor.Address{
-	protocol.Dispenser, protocol.Healthcheck, protocol.Inventory, protocol.Registrar, protocol.Daemons, protocol.Deleter, alarmsAddress,
+	protocol.Dispenser, protocol.Healthcheck, protocol.Inventory, protocol.Registrar, protocol.Daemons, protocol.Deleter,
+	protocol.Sequencer, alarmsAddress,
 }
 
 // A Registry is one controller's reactors.
@@ -159,6 +161,8 @@ func (r *Registry) New(address reactor.Address, env reactor.Env) reactor.Reactor
 		return r.brief(address, deleter.New(env, r))
 	case protocol.Registrar:
 		return r.brief(address, registrar.New(env, r.config.Registrar))
+	case protocol.Sequencer:
+		return r.brief(address, job.NewSequencer(r.job))
 	case protocol.Daemons:
 		return r.brief(address, daemonset.NewController(env, r.config.Dispenser.Admit))
 	}

@@ -20,6 +20,9 @@ func concerns(watcher reactor.Address, before, summary protocol.Summary) bool {
 		case protocol.Healthcheck:
 			return now.Dispatched || was.Dispatched || now.CannotOverlap || was.CannotOverlap
 		}
+	case protocol.JobSummary:
+		was, _ := before.(protocol.JobSummary)
+		return jobConcerns(watcher, was, now)
 	case protocol.DeletionSummary:
 		return before != nil || now.Live()
 	case protocol.NodeSummary:
@@ -38,7 +41,7 @@ func (r *Registry) brief(address reactor.Address, watcher reactor.Reactor) react
 	for _, summary := range r.summariesWhere(func(key events.Key, summary protocol.Summary) bool {
 		return slices.Contains(r.store.Tables[key.Kind].About().Watchers, address) && concerns(address, nil, summary)
 	}) {
-		watcher.Receive(reactor.Request{Message: summary, Reply: reactor.NoReply})
+		watcher.Receive(reactor.Request{Message: asHeardBy(address, summary), Reply: reactor.NoReply})
 	}
 	return watcher
 }
@@ -61,7 +64,7 @@ func (r *Registry) summariesWhere(wanted func(events.Key, protocol.Summary) bool
 }
 
 func (r *Registry) remember(key events.Key, summary protocol.Summary) (before protocol.Summary) {
-	if deletion, is := summary.(protocol.DeletionSummary); is {
+	if deletion := deletionOf(summary); deletion.Key == key {
 		r.deletionGate.update(deletion)
 	}
 	r.mu.Lock()

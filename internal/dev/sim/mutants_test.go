@@ -25,7 +25,7 @@ var mutants = []struct{ rule, file, old, broken string }{
 	{"a pod whose set is being deleted gets no slot and no cell", "actors/dispenser/plan.go",
 		`case w.deleting, w.pod.BackingOff`, `case w.pod.BackingOff`},
 	{"a pod whose set is being deleted is not started", "internal/control/registry/deletions.go",
-		`if s.Exists() && s.Deletion == nil && d.deletions`, `if false && d.deletions`},
+		`s.Deletion == nil && !mustReport && d.deletions`, `false && !mustReport && d.deletions`},
 	{"a set's deletion goes on until each pod has answered", "actors/deleter/deleter.go",
 		`if isFinal(err) {`, `if isFinal(err) || !j.IsDown() {`},
 	{"a down lasts until nothing is left", "actors/deleter/deleter.go",

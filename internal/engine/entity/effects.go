@@ -10,6 +10,9 @@ import (
 	"github.com/cellactor/cellactor/internal/engine/reactor"
 )
 
+// lookAtClockEvery is the most by which a timer that goes by the wall clock is late after that clock has jumped.
+const lookAtClockEvery = 30 * time.Second
+
 // A run is an effect that has been started. It stays, even when done, for as long as the state owes the effect.
 type run struct {
 	effect   Effect
@@ -31,17 +34,23 @@ func (s *Runner[S]) trackEffects() {
 	if s.fold.Quarantine == "" && (s.Paused == nil || !s.Paused()) {
 		owed = s.rules.Effects(s.fold.State)
 	}
+	lacksRun := make(map[string]bool, len(owed))
+	for _, effect := range owed {
+		lacksRun[effect.ID] = true
+	}
 	s.runs = slices.DeleteFunc(s.runs, func(r *run) bool {
-		r.dropped = !slices.ContainsFunc(owed, func(e Effect) bool { return e.ID == r.effect.ID })
+		r.dropped = !lacksRun[r.effect.ID]
+		delete(lacksRun, r.effect.ID)
 		if r.dropped {
 			r.cancel()
 		}
 		return r.dropped
 	})
 	for _, effect := range owed {
-		if slices.ContainsFunc(s.runs, func(r *run) bool { return r.effect.ID == effect.ID }) {
+		if !lacksRun[effect.ID] {
 			continue
 		}
+		delete(lacksRun, effect.ID)
 		r := &run{effect: effect, cause: "seq:" + strconv.FormatUint(s.fold.Seq, 10)}
 		s.runs = append(s.runs, r)
 		s.schedule(r, max(effect.GracePeriod, effect.NotBefore.Sub(s.env.Now())))
@@ -54,6 +63,8 @@ func (s *Runner[S]) schedule(r *run, wait time.Duration) {
 		s.countDown(r, wait-grace, false)
 	case grace > 0:
 		s.countDown(r, wait, true)
+	case r.effect.ByWallClock && wait > 0:
+		r.cancel = s.env.After(min(wait, lookAtClockEvery), func() { s.schedule(r, r.effect.NotBefore.Sub(s.env.Now())) })
 	case r.effect.Message == nil:
 		r.cancel = s.env.After(wait, func() { s.conclude(r, nil, nil) })
 	case wait > 0:

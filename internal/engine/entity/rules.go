@@ -41,6 +41,8 @@ type Effect struct {
 	ID string
 	// NotBefore is a deadline from the log, so it holds across restarts.
 	NotBefore time.Time
+	// ByWallClock makes a timer follow the clock when that is set, or when the machine has slept.
+	ByWallClock bool
 	// GracePeriod is the least time that a timer waits in this process while the log is reachable. If a
 	// deadline passed during an outage, agents get that long to be heard before the timer fires.
 	GracePeriod time.Duration

@@ -1,0 +1,66 @@
+package cronjob
+
+import (
+	"strconv"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/api/kind"
+	"github.com/cellactor/cellactor/internal/api/protocol"
+	"github.com/cellactor/cellactor/internal/engine/entity"
+)
+
+var typeMeta = metav1.TypeMeta{APIVersion: "batch/v1", Kind: "CronJob"}
+
+// Kind describes CronJobs.
+var Kind = kind.Of[State]{
+	Info: kind.Info{
+		Name:    events.KindCronJob,
+		Aliases: []string{"cronjobs", "cj", "cronjob.batch", "cronjobs.batch"},
+	},
+	Rules: Rules{},
+	Summarize: func(fold entity.Fold[State]) protocol.Summary {
+		return protocol.CronJobSummary{Key: fold.Key, Exists: fold.State.Exists()}
+	},
+	Show: func(fold entity.Fold[State]) metav1.Object {
+		if !fold.State.Exists() {
+			return nil
+		}
+		return new(Object(fold))
+	},
+	Labels: func(s State) (map[string]string, bool) {
+		if !s.Exists() {
+			return nil, false
+		}
+		return s.CronJob.Labels, true
+	},
+}
+
+// Object gives a CronJob that has been applied. The result shares memory with the state, and must not be changed.
+func Object(fold entity.Fold[State]) batchv1.CronJob {
+	s := fold.State
+	object := *s.CronJob
+	object.TypeMeta = typeMeta
+	object.ResourceVersion = strconv.FormatUint(fold.Seq, 10)
+	object.CreationTimestamp = metav1.NewTime(s.CreatedAt)
+	object.DeletionTimestamp = timeOrNil(s.DeletingAt)
+	object.Status = batchv1.CronJobStatus{LastScheduleTime: timeOrNil(s.LastScheduled), LastSuccessfulTime: timeOrNil(s.LastSuccess)}
+	for _, run := range s.Active() {
+		object.Status.Active = append(object.Status.Active, corev1.ObjectReference{
+			APIVersion: "batch/v1", Kind: "Job", Namespace: object.Namespace, Name: run.Job, UID: types.UID(run.UID),
+		})
+	}
+	return object
+}
+
+func timeOrNil(at time.Time) *metav1.Time {
+	if at.IsZero() {
+		return nil
+	}
+	return new(metav1.NewTime(at))
+}

@@ -1,0 +1,46 @@
+package job
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/api/kind"
+	"github.com/cellactor/cellactor/internal/api/protocol"
+	"github.com/cellactor/cellactor/internal/engine/entity"
+	"github.com/cellactor/cellactor/internal/engine/reactor"
+)
+
+// Kind describes Jobs.
+var Kind = kind.Of[State]{
+	Info: kind.Info{
+		Name:     events.KindJob,
+		Aliases:  []string{"jobs", "job.batch", "jobs.batch"},
+		Evicted:  true,
+		Watchers: []reactor.Address{protocol.Dispenser, protocol.Sequencer},
+	},
+	Rules:     Rules{},
+	Summarize: summarize,
+	Show: func(fold entity.Fold[State]) metav1.Object {
+		if !fold.State.Exists() {
+			return nil
+		}
+		return new(Object(fold))
+	},
+	Labels: func(s State) (map[string]string, bool) {
+		if !s.Exists() {
+			return nil, false
+		}
+		return s.Job.Labels, true
+	},
+}
+
+func summarize(fold entity.Fold[State]) protocol.Summary {
+	s := fold.State
+	summary := protocol.JobSummary{Key: fold.Key, UID: s.UID()}
+	if s.Exists() && fold.Quarantine == "" { // A quarantined Job answers nobody, so nothing may wait for it.
+		summary.Judged = s.Verdict != nil || s.Deleting()
+		summary.Unfinished, summary.Needs = !summary.Judged || len(s.Tries) > 0, s.Needs()
+		summary.Stopping = len(s.Tries) > 0 && (summary.Judged || s.Suspended)
+	}
+	return summary
+}
