@@ -53,6 +53,8 @@ type State struct {
 
 // A Round is what a retry starts afresh.
 type Round struct {
+	// RetriedAt is zero in the first round.
+	RetriedAt    time.Time
 	Waiting      events.JobWaiting
 	WaitingSince time.Time
 	Inputs       []events.Input `json:",omitzero"`
@@ -137,7 +139,7 @@ func (Rules) Evolve(s State, event events.Event, in events.Commit) State {
 		s.FinishedAt, s.Again = in.Time, nil
 		s.Revision++
 	case events.JobRetried:
-		s.Round = Round{}
+		s.Round = Round{RetriedAt: in.Time}
 		s.Retries++
 		s.Revision++
 	case events.JobDeletionRequested:

@@ -116,7 +116,8 @@ func (s *State) plan(try events.Try) {
 // member derives a pod's name and UID. They are not in the Job's events until the pod ends, so this must never change.
 func (s State) member(try events.Try) podspec.JobMember {
 	const alphabet, suffixLength = "bcdfghjklmnpqrstvwxz2456789", 5
-	round := fmt.Sprint(s.UID(), "/", s.Retries)
+	// The time keeps a retry apart from one that a restore has lost.
+	round := fmt.Sprint(s.UID(), "/", s.Retries, "/", s.RetriedAt.Unix())
 	sum := sha256.Sum256([]byte(round))
 	name := fmt.Appendf(nil, "%s-%d-", s.Job.Name, try.Index)
 	for _, b := range sum[:suffixLength] {

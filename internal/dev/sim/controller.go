@@ -9,8 +9,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cellactor/cellactor/actors/cronjob"
 	"github.com/cellactor/cellactor/actors/daemonset"
 	"github.com/cellactor/cellactor/actors/fileset"
+	"github.com/cellactor/cellactor/actors/job"
 	"github.com/cellactor/cellactor/actors/launch"
 	"github.com/cellactor/cellactor/actors/node"
 	"github.com/cellactor/cellactor/actors/pod"
@@ -145,6 +147,7 @@ var crashPoints = []string{
 	"NodeReadiness", "Evict", "Scrub", "TerminateMachine", "LaunchMachines", "Enroll", "FitMachine", "Update", "EraseValues",
 	"WriteOff", "Vacate", "CreateDaemonPod", "DeletePod", "Declare", "Reconcile", "EndPause", "TagMachine", "ListMachines", "AskSlotReport",
 	"FinishDeletion", "ChooseInputs", "PublishCache", "AwaitRenewal",
+	"TendPod", "PodNews", "TendJob", "JobNews", "AwaitJobs", "AwaitFollowers", "BeginDeletion",
 }
 
 // deliver goes on when the controller has died: what has left it still arrives.
@@ -258,6 +261,8 @@ func (c *controller) newStore() readmodel.Store {
 	store.Nodes.Observe(func(_, fold entity.Fold[node.State]) { c.nodes[fold.Key.Name] = fold.State.Summary() })
 	observe(c, store.Pods, func() *replay[pod.State] { return c.oracle.pods })
 	observe(c, store.Nodes, func() *replay[node.State] { return c.oracle.nodes })
+	observe(c, store.Jobs, func() *replay[job.State] { return c.oracle.jobs })
+	observe(c, cronjob.Kind.In(store.Tables), func() *replay[cronjob.State] { return c.oracle.cronJobs })
 	observe(c, store.DaemonSets, func() *replay[daemonset.State] { return c.oracle.sets })
 	observe(c, launch.Kind.In(store.Tables), func() *replay[launch.State] { return c.oracle.launches })
 	observe(c, roster.Kind.In(store.Tables), func() *replay[roster.State] { return c.oracle.roster })

@@ -77,6 +77,12 @@ var rareEvents = []string{
 	"AttemptEnded Restored", "LaunchClosed Restored", "NodeAccounted", "NodeSetAside", "StrayScrubbed",
 	"PodWaiting WaitingForInput", "PodFinished InputUnavailable", "PodFinished ArtifactsNotSaved",
 	"ArtifactSaved", "ArtifactMissing", "CachePublished", "CacheNotSaved", "KeepEnded", "FilesRemoved", "LeaseLapsed",
+	"JobJudged CompletionsReached", "JobJudged SuccessPolicy", "JobJudged BackoffLimitExceeded", "JobJudged DeadlineExceeded",
+	"JobJudged PodFailurePolicy", "JobJudged FailedIndexes", "JobJudged MaxFailedIndexesExceeded", "JobJudged EarlierJobFailed",
+	"JobJudged ControllerDown", "JobJudged Restored", "JobUnblocked", "JobInputsChosen", "JobResumed", "JobRetried", "JobDeleted",
+	"TriesStopped", "TryTerminating", "TryRestarted", "TryEnded Ignored retry", "TryEnded Stopped", "Forestalled",
+	"RunHeld", "RunsSkipped Missed", "RunsSkipped Forbidden", "RunsSkipped TooLate", "RunsSkipped Suspended", "RunsSkipped Restored",
+	"CronJobDeleted",
 }
 
 // rareRefusals are a message's type, and how its refusal ends.

@@ -2,7 +2,10 @@ package sim
 
 import (
 	"slices"
+	"strings"
 	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -60,6 +63,9 @@ func isIn(set events.PodSet, pod *corev1.Pod) bool {
 	if len(set.Pods) > 0 {
 		return slices.ContainsFunc(set.Pods, func(named events.PodRef) bool { return named.UID == string(pod.UID) })
 	}
+	if uid, ofJob := strings.CutPrefix(set.LabelSelector, batchv1.ControllerUidLabel+"="); ofJob {
+		return pod.Labels[batchv1.ControllerUidLabel] == uid
+	}
 	_, updated := pod.Labels[selectsUpdated]
 	return set.LabelSelector == "" || updated == (set.LabelSelector == selectsUpdated)
 }
@@ -74,6 +80,9 @@ type begunDeletion struct {
 func (d begunDeletion) covers(pod *corev1.Pod, created uint64) bool {
 	if d.key == events.ClusterKey {
 		return setOf(pod) == ""
+	}
+	if d.key.Kind == events.KindJob {
+		return pod.Labels[batchv1.JobNameLabel] == d.key.Name
 	}
 	return created < d.seq && isIn(d.set, pod)
 }
@@ -117,6 +126,7 @@ func (c *controller) requireDeletionsKept(request reactor.Request) {
 			c.require(c.startsSent[claim] || c.oracle.authorizedAt[claim] < d.seq || !d.covers(s.Pod, s.CreatedSeq()),
 				"%s is started after %s began", claim.UID, d.key)
 		}
+		c.requireJobGoesOn(m)
 		c.startsSent[claim] = true
 	case protocol.FinishDeletion, protocol.FinishDown:
 		for _, d := range c.knownDeletions() {

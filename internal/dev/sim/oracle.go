@@ -2,12 +2,15 @@ package sim
 
 import (
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/actors/cluster"
+	"github.com/cellactor/cellactor/actors/cronjob"
 	"github.com/cellactor/cellactor/actors/daemonset"
 	"github.com/cellactor/cellactor/actors/fileset"
+	"github.com/cellactor/cellactor/actors/job"
 	"github.com/cellactor/cellactor/actors/launch"
 	"github.com/cellactor/cellactor/actors/node"
 	"github.com/cellactor/cellactor/actors/pod"
@@ -42,6 +45,8 @@ type oracle struct {
 	uids      map[string]int
 	// mirrors are those that the virtual node has asked for.
 	mirrors map[string]bool
+	// scheduled has the UIDs of the Jobs that CronJobs have created, and completed the names of the Jobs that have been Complete.
+	scheduled, completed map[string]bool
 	// trees are in the file store, and generations are those of them that are caches. Both are by digest.
 	trees       map[string]bool
 	generations map[string]generation
@@ -59,6 +64,8 @@ type recorded struct {
 	cluster  *replay[cluster.State]
 	roster   *replay[roster.State]
 	fileSets *replay[fileset.State]
+	jobs     *replay[job.State]
+	cronJobs *replay[cronjob.State]
 
 	// The rest is kept from the events and the acts alone, so that it does not
 	// rest on the rules that it checks.
@@ -77,6 +84,9 @@ type recorded struct {
 	accounts map[events.Claim]account
 	// newest has the sequence of the last CacheSaved for each key, and published the last that the cache has taken.
 	newest, published map[string]uint64
+	// By UID: the sequence of a Job's verdict or deletion, and the next time that a CronJob must deal with.
+	stoppedAt map[string]uint64
+	nextRun   map[string]time.Time
 	// By UID. cutShort were deleted before they had finished.
 	created, seenRunning, cutShort map[string]bool
 	finalPhases                    map[string]corev1.PodPhase
@@ -116,6 +126,7 @@ func newOracle(w *world) oracle {
 		authorized: map[events.Claim]bool{}, fenced: map[events.Claim]bool{}, ran: map[events.Claim]bool{},
 		succeeded: map[string]bool{}, starts: map[string]int{},
 		lastRanOn: map[string]*machine{}, uids: map[string]int{}, mirrors: map[string]bool{},
+		scheduled: map[string]bool{}, completed: map[string]bool{},
 		trees: map[string]bool{}, generations: map[string]generation{},
 		recorded: recorded{
 			pods: newReplay(w.config.Pod), nodes: newReplay(w.config.Node), launches: newReplay(w.config.Launch), values: newReplay(values.Rules{}),
@@ -124,6 +135,7 @@ func newOracle(w *world) oracle {
 			daemons: map[[2]string]string{}, spent: map[string]string{}, created: map[string]bool{}, seenRunning: map[string]bool{},
 			pulls: map[events.Claim]pullProgress{}, fileSets: newReplay(fileset.Rules{}),
 			accounts: map[events.Claim]account{}, newest: map[string]uint64{}, published: map[string]uint64{},
+			jobs: newReplay(job.Rules{}), cronJobs: newReplay(cronjob.Rules{}), stoppedAt: map[string]uint64{}, nextRun: map[string]time.Time{},
 			cutShort: map[string]bool{}, finalPhases: map[string]corev1.PodPhase{}, requests: map[string]entity.Accepted{},
 		},
 	}
@@ -171,6 +183,13 @@ func (o *oracle) stored(record events.Record) {
 		o.launches.apply(record)
 	case events.KindDaemonSet:
 		o.sets.apply(record)
+	case events.KindJob:
+		o.jobs.apply(record)
+		o.jobCreated(commit)
+		o.jobCommitted(commit)
+	case events.KindCronJob:
+		o.cronJobs.apply(record)
+		o.cronJobCommitted(commit)
 	case events.KindCluster:
 		o.cluster.apply(record)
 		o.deletionCommitted(commit)
@@ -306,6 +325,7 @@ func (o *oracle) taking(m *machine, w workload.Workload) {
 
 // starting is told when a container is about to run.
 func (o *oracle) starting(c *container) {
+	o.requireRoomInJob(c)
 	for _, m := range slices.Concat(o.cloud.machines, o.hosts) {
 		for _, other := range m.containers {
 			if other.Claim.UID == c.Claim.UID && other.running() {

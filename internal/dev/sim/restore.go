@@ -54,6 +54,7 @@ func (r recorded) clone() recorded {
 		abandoned: maps.Clone(r.abandoned), disowned: maps.Clone(r.disowned), daemons: maps.Clone(r.daemons), spent: maps.Clone(r.spent),
 		created: maps.Clone(r.created), seenRunning: maps.Clone(r.seenRunning), pulls: maps.Clone(r.pulls),
 		finalPhases: maps.Clone(r.finalPhases), requests: maps.Clone(r.requests),
+		jobs: r.jobs.clone(), cronJobs: r.cronJobs.clone(), stoppedAt: maps.Clone(r.stoppedAt), nextRun: maps.Clone(r.nextRun),
 		cutShort: maps.Clone(r.cutShort), deletions: r.deletions,
 	}
 }

@@ -66,6 +66,9 @@ func Run(seed uint64) Result {
 				w.scheduleKubeUser(name, storm)
 			}
 		}
+		if w.oneIn(5) {
+			w.scheduleJobs(storm)
+		}
 		w.scheduleDeletions(storm)
 		w.scheduleIncidents()
 		w.runWithFaults()
@@ -76,6 +79,7 @@ func Run(seed uint64) Result {
 		if w.reached["busy orphan"] > 0 {
 			w.clearUnknownWork()
 		}
+		w.stopCronJob()
 		w.settle()
 		if w.reached["Archived"] > 0 {
 			w.comeBackInAWeek()

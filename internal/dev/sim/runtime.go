@@ -164,6 +164,9 @@ func (c *container) start() {
 	if len(spec.Command) > 0 {
 		duration, _ := time.ParseDuration(spec.Command[0])
 		code, _ := strconv.ParseInt(spec.Command[1], 10, 32)
+		if spec.Command[1] == flaky {
+			code = pick[int64](m.world, 0, 0, 0, 1, fatalCode)
+		}
 		m.after(duration, func() { c.exit(int32(code)) })
 	}
 }

@@ -65,7 +65,7 @@ func (w *world) unsettled() string {
 	case w.kube != nil && w.kube.unsettled() != "":
 		return w.kube.unsettled()
 	}
-	if problem := cmp.Or(w.unsettledHosts(), w.unsettledInstances(), w.oracle.unpublished()); problem != "" {
+	if problem := cmp.Or(w.unsettledHosts(), w.unsettledInstances(), w.unsettledJobs(), w.oracle.unpublished()); problem != "" {
 		return problem
 	}
 	var serving []*machine
@@ -75,7 +75,7 @@ func (w *world) unsettled() string {
 		switch s := w.oracle.pods.latest[key].State; {
 		case s.Exists() && s.Pod.Annotations[annotation.LeaseKey] != "":
 			return fmt.Sprintf("%s has outlived its client", key)
-		case !s.Exists() || s.Stage() == commands.StageFinished && s.Owner == nil && w.config.Pod.KeepFinished == 0:
+		case !s.Exists() || s.Stage() == commands.StageFinished && (s.Owner == nil || s.Counted) && w.config.Pod.KeepFinished == 0:
 		case w.serves(s):
 			if m := w.cloud.byID[s.Attempt.Claim.Node]; !m.IsHost() && !s.SharesNode() {
 				serving = append(serving, m)
@@ -171,7 +171,7 @@ func (w *world) unsettledRecords(cells []*machine) string {
 	}
 	c := w.controllers[0]
 	return cmp.Or(w.unerased(), behind(c, w.oracle.sets), behind(c, w.oracle.pods), behind(c, w.oracle.nodes),
-		behind(c, w.oracle.launches), behind(c, w.oracle.values))
+		behind(c, w.oracle.launches), behind(c, w.oracle.values), behind(c, w.oracle.jobs), behind(c, w.oracle.cronJobs))
 }
 
 func behind[S any](c *controller, truth *replay[S]) string {

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/cellactor/cellactor/events"
 )
 
@@ -34,7 +36,9 @@ func (w *world) noteCommit(commit events.Commit) {
 	who := commit.Name
 	switch commit.Kind {
 	case events.KindPod:
-		who = cmp.Or(commit.UID, who)
+		if uuid.Validate(commit.UID) != nil { // The pod of a Job has a UID that says nothing.
+			who = cmp.Or(commit.UID, who)
+		}
 	case events.KindLaunch, events.KindToken, events.KindCluster, events.KindDeletion:
 		who = string(commit.Kind)
 	}
@@ -66,6 +70,12 @@ func gist(event events.Event) string {
 		reason = e.Reason
 	case events.LaunchClosed:
 		reason = e.Reason
+	case events.JobJudged:
+		reason = e.Reason
+	case events.TryEnded:
+		reason, retryAt = string(e.Outcome), e.RetryAt
+	case events.RunsSkipped:
+		reason = e.Reason
 	}
 	text := strings.TrimSpace(events.TypeOf(event) + " " + reason)
 	if !retryAt.IsZero() {
@@ -85,6 +95,12 @@ func detail(event events.Event) string {
 		s := e.Status
 		return fmt.Sprintf("desired %d, current %d, ready %d, updated %d, misscheduled %d",
 			s.DesiredNumberScheduled, s.CurrentNumberScheduled, s.NumberReady, s.UpdatedNumberScheduled, s.NumberMisscheduled)
+	case events.TriesPlanned:
+		return fmt.Sprint(e.Tries)
+	case events.TryEnded:
+		return e.Pod
+	case events.RunStarted:
+		return e.Job
 	case events.NodeChosen:
 		return fmt.Sprintf("%s@%d", e.Claim.Node, e.Claim.Epoch)
 	case events.StepCompleted:

@@ -64,6 +64,9 @@ func (c *controller) newWitness() *witness {
 		if deletion, is := summary.(protocol.DeletionSummary); is {
 			w.learn(deletion)
 		}
+		if job, is := summary.(protocol.JobSummary); is {
+			w.learn(job.Deletion())
+		}
 	}
 	return w
 }

@@ -12,6 +12,8 @@ import (
 	"strconv"
 	"time"
 
+	batchv1 "k8s.io/api/batch/v1"
+
 	"github.com/cellactor/cellactor/eventlog"
 	"github.com/cellactor/cellactor/internal/control/registry"
 )
@@ -43,6 +45,8 @@ type world struct {
 	ownsHosts, goingDown bool
 	// hasFiles is set for a run whose pods have inputs, artifacts and caches.
 	hasFiles bool
+	// cronJob is the manifest of the run's CronJob, if it has one.
+	cronJob *batchv1.CronJob
 
 	dice       dice
 	theme      theme

@@ -9,6 +9,8 @@ type invariants struct {
 	pods     map[events.Key]*podModel
 	nodes    map[string]*nodeModel
 	launches map[string]*launchModel
+	jobs     map[events.Key]*jobModel
+	cronJobs map[events.Key]*cronJobModel
 	// spent says of each token that has been issued whether it has been used.
 	spent map[string]bool
 	// daemons has the pod of each set on each node.
@@ -23,6 +25,7 @@ type invariants struct {
 func newInvariants() invariants {
 	return invariants{
 		pods: map[events.Key]*podModel{}, nodes: map[string]*nodeModel{}, launches: map[string]*launchModel{},
+		jobs: map[events.Key]*jobModel{}, cronJobs: map[events.Key]*cronJobModel{},
 		spent: map[string]bool{}, daemons: map[[3]string]string{}, users: map[string]events.UserAdded{}, deleting: map[events.Key]bool{},
 	}
 }
@@ -58,6 +61,10 @@ func (inv *invariants) check(commit events.Commit, event events.Event) string {
 		inv.checkNode(&v, commit, event)
 	case events.KindLaunch:
 		inv.checkLaunch(&v, commit, event)
+	case events.KindJob:
+		inv.checkJob(&v, commit, event)
+	case events.KindCronJob:
+		inv.checkCronJob(&v, commit, event)
 	case events.KindToken:
 		inv.checkToken(&v, commit, event)
 	case events.KindCluster:

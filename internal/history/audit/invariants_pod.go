@@ -19,7 +19,10 @@ type podModel struct {
 	// interrupted says that the last attempt that may have run was reclaimed.
 	interrupted       bool
 	finished, leaving bool
-	files             podFiles
+	phase             corev1.PodPhase
+	// recorded says that the pod's Job has recorded its end, and uncounted that the pod has yet to hear so.
+	recorded, uncounted bool
+	files               podFiles
 }
 
 func (p *podModel) active() bool { return p.held && !p.ended }
@@ -32,6 +35,13 @@ func (inv *invariants) checkPod(v *verdict, commit events.Commit, event events.E
 		v.require(p == nil, "the name is taken")
 		v.require(string(created.Pod.UID) == commit.UID && created.Pod.Name == commit.Name, "the manifest is another pod's")
 		inv.pods[commit.Key()] = newPodModel(created)
+		if created.Job != nil {
+			inv.checkJobPod(v, commit.Namespace, *created.Job, inv.pods[commit.Key()])
+		}
+		return
+	}
+	if forestalled, is := event.(events.Forestalled); is {
+		v.require(p == nil || p.uid != forestalled.UID, "the pod has been created")
 		return
 	}
 	v.require(p != nil && p.uid == commit.UID, "no such pod exists")
@@ -41,19 +51,24 @@ func (inv *invariants) checkPod(v *verdict, commit events.Commit, event events.E
 	if p.checkFiles(v, event) {
 		return
 	}
-	switch event.(type) {
+	switch e := event.(type) {
 	case events.PodFinished:
 		v.require(!p.finished, "the pod has finished before")
-		p.finished = true
+		p.finished, p.phase = true, e.Phase
+	case events.PodCounted:
+		v.require(p.recorded && p.uncounted, "no Job has just recorded the pod's end")
+		p.uncounted = false
 	case events.DeletionRequested:
 		p.leaving = true
 	case events.PodDeleted:
 		v.require(p.leaving && p.finished, "nobody has asked for that, or the pod has not finished")
 		v.require(!p.held, "the pod still holds its claim")
+		v.require(!p.uncounted, "its Job has not counted it")
 		delete(inv.pods, commit.Key())
 		delete(inv.daemons, p.spot())
 	case events.PodExpired:
 		v.require(p.finished && !p.held && p.daemonSet == "", "the pod has not finished, still holds its claim, or is a daemon's")
+		v.require(!p.uncounted, "its Job has not counted it")
 		delete(inv.pods, commit.Key())
 	case events.PodWaiting:
 		v.require(!p.held && !p.finished, "the pod needs no cell")
