@@ -4,7 +4,7 @@ import "time"
 
 // A Tree is a set of files in the file store. Its namespace is that of the entity that records it.
 type Tree struct {
-	// Scope is the part of the namespace's store that holds it: "uploads", "images", "cache/KEY" or "pod/NAME/UID".
+	// Scope is the part of the namespace's store that holds it: "uploads", "images", "cache/KEY", "pod/NAME/UID" or "job/NAME/UID".
 	Scope string `json:"scope"`
 	// Digest is "sha256:HEX", and covers the names, modes, times and contents of all files.
 	Digest string `json:"digest"`
@@ -16,7 +16,7 @@ type Tree struct {
 // An Input is what one of a pod's volumes is filled with.
 type Input struct {
 	Volume string `json:"volume"`
-	// From is "upload/NAME", "pod/NAME" or "cache/KEY". It is empty for a cache that has no generation yet.
+	// From is "upload/NAME", "pod/NAME", "job/NAME" or "cache/KEY". It is empty for a cache that has no generation yet.
 	From string `json:"from,omitempty"`
 	// Trees are unpacked over each other, in this order.
 	Trees []Tree `json:"trees,omitempty"`

@@ -115,13 +115,14 @@ func (d *deleter) round(t *task) {
 	}
 }
 
+var jobDown = events.JobHalted{Reason: "ControllerDown", Message: "cellactor down has ended it; cellactor retry runs what is left"}
+
 // haltJobs comes before the pods of a down, or a Job would count them as failures and make others. It reports whether there is any.
 func (d *deleter) haltJobs(t *task) bool {
-	why := events.JobHalted{Reason: "ControllerDown", Message: "cellactor down has ended it; cellactor retry runs what is left"}
 	jobs := d.registry.JobsToHalt()
 	for _, job := range jobs[:min(len(jobs), window)] {
 		t.inFlight++
-		d.env.Call(t.call(protocol.HaltJob{Key: job.Key, UID: job.UID, JobHalted: why, StopPods: true}), reactor.Done(func(err error) {
+		d.env.Call(t.call(protocol.HaltJob{Key: job.Key, UID: job.UID, JobHalted: jobDown, StopPods: true}), reactor.Done(func(err error) {
 			t.inFlight--
 			t.failed = t.failed || err != nil
 			d.send(t)

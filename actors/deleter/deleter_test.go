@@ -30,11 +30,13 @@ type rig struct {
 	t         *testing.T
 	covered   []protocol.DeletePod
 	launches  []protocol.LaunchSummary
+	jobs      []protocol.JobSummary
 	remaining commands.Remaining
 }
 
 func (r *rig) PodsToDelete(protocol.DeletionSummary) []protocol.DeletePod { return r.covered }
 func (r *rig) OpenLaunches() []protocol.LaunchSummary                     { return r.launches }
+func (r *rig) JobsToHalt() []protocol.JobSummary                          { return r.jobs }
 func (r *rig) Remaining(bool) commands.Remaining                          { return r.remaining }
 
 func begin(t *testing.T, deletion protocol.DeletionSummary, covered ...protocol.DeletePod) *rig {
@@ -112,4 +114,15 @@ func TestADownKeepsHaltingTheOpenLaunches(t *testing.T) {
 	r.launches, r.remaining = []protocol.LaunchSummary{{ID: "l"}}, commands.Remaining{Cells: 1}
 	r.want(0, protocol.Halt{Launch: "l"})
 	r.want(downPoll, protocol.Halt{Launch: "l"})
+}
+
+func TestADownEndsTheJobsBeforeItDeletesTheirPods(t *testing.T) {
+	r := begin(t, down, podA)
+	r.jobs = []protocol.JobSummary{{Key: events.JobKey("default", "sweep"), UID: "uid"}}
+	halt := protocol.HaltJob{Key: r.jobs[0].Key, UID: "uid", JobHalted: jobDown, StopPods: true}
+	r.want(0, halt)[0].Reply(nil, errors.New("no answer"))
+	sent := r.want(time.Second, halt)
+	r.jobs = nil
+	sent[0].Reply(nil, nil)
+	r.want(0, podA)
 }

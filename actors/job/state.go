@@ -11,6 +11,7 @@ import (
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/engine/entity"
 	"github.com/cellactor/cellactor/internal/kube/indexset"
+	"github.com/cellactor/cellactor/internal/kube/podspec"
 )
 
 // Rules are the pure functions of a Job.
@@ -139,7 +140,7 @@ func (Rules) Evolve(s State, event events.Event, in events.Commit) State {
 		s.FinishedAt, s.Again = in.Time, nil
 		s.Revision++
 	case events.JobRetried:
-		s.Round = Round{RetriedAt: in.Time}
+		s.Round = s.nextRound(in.Time)
 		s.Retries++
 		s.Revision++
 	case events.JobDeletionRequested:
@@ -155,6 +156,13 @@ func (Rules) Evolve(s State, event events.Event, in events.Commit) State {
 		return s.evolveTries(event)
 	}
 	return s
+}
+
+func (s State) nextRound(now time.Time) Round {
+	if podspec.IsIndexed(s.Job) {
+		return Round{RetriedAt: now}
+	}
+	return Round{RetriedAt: now, Next: s.Next} // Each pod keeps an index of its own, under which its artifacts are found.
 }
 
 // maxArchivedUIDs keeps a name's tombstone well within a commit.

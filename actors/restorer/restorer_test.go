@@ -32,7 +32,7 @@ type rig struct {
 	reactortest.Env
 	restorer         reactor.Reactor
 	resumed, unknown bool
-	launches         []protocol.Summary
+	others           []protocol.Summary
 	// report is nil while the agent does not answer.
 	report protocol.SlotReport
 	// errs has the error with which each type of command is answered, if any.
@@ -45,7 +45,7 @@ func (r *rig) IsUnknownMachine(events.Machine) bool { return r.unknown }
 
 func (r *rig) Summaries() []protocol.Summary {
 	node := protocol.NodeSummary{Machine: cell, Slots: []protocol.Slot{{Name: protocol.WorkloadSlot, Holder: &claim}}}
-	return append([]protocol.Summary{job, node}, r.launches...)
+	return append([]protocol.Summary{job, node}, r.others...)
 }
 
 func newRig(report protocol.SlotReport) *rig {
@@ -124,7 +124,7 @@ func TestASurveyShowsTheDifferencesAndChangesNothing(t *testing.T) {
 
 func TestAResumeSettlesEveryEntityBeforeItEndsThePause(t *testing.T) {
 	r := newRig(hasJob)
-	r.launches = []protocol.Summary{protocol.LaunchSummary{ID: "open", Open: true}}
+	r.others = []protocol.Summary{protocol.LaunchSummary{ID: "open", Open: true}}
 	if _, err := r.ask(protocol.Resume{}); err != nil {
 		t.Fatal(err)
 	}
@@ -184,4 +184,17 @@ func TestAnUnknownMachineIsSetAsideBeforeItJoins(t *testing.T) {
 		}
 		r.wantCommands(t, want...)
 	}
+}
+
+func TestAResumeKeepsJobsAndCronJobsFromRunningAnythingAgain(t *testing.T) {
+	r := newRig(hasJob)
+	sweep, nightly := events.JobKey("default", "sweep"), events.CronJobKey("default", "nightly")
+	r.others = []protocol.Summary{
+		protocol.JobSummary{Key: sweep, UID: "uid"}, protocol.JobSummary{Judged: true}, protocol.CronJobSummary{Key: nightly},
+	}
+	if differences, err := r.ask(protocol.Resume{}); err != nil || len(differences) != 2 {
+		t.Errorf("got %v, %v", differences, err)
+	}
+	r.wantCommands(t, protocol.Resync{Node: "cell"}, protocol.HaltJob{Key: sweep, UID: "uid", JobHalted: jobRestored},
+		protocol.ReconcileCronJob{Key: nightly}, reconcile(true), protocol.EndPause{})
 }

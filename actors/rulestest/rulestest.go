@@ -116,7 +116,7 @@ func Run[S any](t *testing.T, rules entity.Rules[S], key events.Key, cases Cases
 	}
 }
 
-func commandOf(t *testing.T, when reactor.Message, effects []entity.Effect) reactor.Message {
+func commandOf(t testing.TB, when reactor.Message, effects []entity.Effect) reactor.Message {
 	answer, isAnswer := when.(Answer)
 	if !isAnswer {
 		return when

@@ -38,6 +38,9 @@ func CacheScope(key string) string { return "cache/" + key }
 // PodScope has a pod's artifacts.
 func PodScope(name, uid string) string { return "pod/" + name + "/" + uid }
 
+// JobScope has the artifacts of all of a Job's indexes, copied into one tree.
+func JobScope(name, uid string) string { return "job/" + name + "/" + uid }
+
 // A Blob is a run of bytes in a scope.
 type Blob struct {
 	Digest string `json:"digest"`

@@ -27,6 +27,7 @@ func (s *Store) Choose(ctx context.Context, question protocol.ChooseInputs) (pro
 	var watched events.Key
 	var changed <-chan struct{}
 	for {
+		gathered := s.gatheredOne.Rung()
 		answer, awaited := s.choose(question)
 		if inputs.IsNews(answer, question) {
 			return answer, nil
@@ -38,6 +39,7 @@ func (s *Store) Choose(ctx context.Context, question protocol.ChooseInputs) (pro
 		select {
 		case <-changed:
 			watched = events.Key{}
+		case <-gathered:
 		case <-timeout.C:
 			return answer, nil
 		case <-ctx.Done():
@@ -64,7 +66,7 @@ func (s *Store) choose(question protocol.ChooseInputs) (protocol.InputsAnswer, e
 		}
 		return s.hold(namespace, tree, s.Hold)
 	}
-	answer, awaited := inputs.Choose(s.Entities, question, check)
+	answer, awaited := inputs.Choose(s.Entities, question, check, s.gathered)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, input := range answer.Inputs {
@@ -76,9 +78,12 @@ func (s *Store) choose(question protocol.ChooseInputs) (protocol.InputsAnswer, e
 }
 
 func (s *Store) watch(key events.Key) (changed <-chan struct{}) {
-	if key.Kind == events.KindPod {
+	switch key.Kind {
+	case events.KindPod:
 		_, changed = s.Entities.Pods.Watch(key)
-	} else {
+	case events.KindJob:
+		_, changed = s.Entities.Jobs.Watch(key)
+	default:
 		_, changed = s.Entities.FileSets[key.Kind].Watch(key)
 	}
 	return changed

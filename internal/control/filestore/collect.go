@@ -154,7 +154,7 @@ func (r *round) expireTrees(ctx context.Context) error {
 	return r.tidy(ctx)
 }
 
-// makeRoom never drops a named upload, an artifact of a listed pod, or what a pod needs.
+// makeRoom never drops a named upload, an artifact of a listed pod or Job, or what a pod needs.
 func (r *round) makeRoom(ctx context.Context) error {
 	if err := r.sweepDue(ctx, r.Grace); err != nil {
 		return err
@@ -168,7 +168,7 @@ func (r *round) makeRoom(ctx context.Context) error {
 			}
 		}
 	}
-	for _, t := range r.unpinned(func(one record) bool { return one.area().isPods() && !r.isListed(one.area()) }) {
+	for _, t := range r.unpinned(func(one record) bool { return one.area().isPods() && !r.isListed(one) }) {
 		if r.Bytes() <= r.goal {
 			break
 		}

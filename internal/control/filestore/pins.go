@@ -5,7 +5,10 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/cellactor/cellactor/actors/fileset"
+	"github.com/cellactor/cellactor/actors/job"
 	"github.com/cellactor/cellactor/actors/pod"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/api/files"
@@ -28,6 +31,8 @@ type pins struct {
 	areas map[Area]bool
 	// pods has the UIDs of the former, whose caches may be sealed long before they are reported.
 	pods map[string]bool
+	// jobs has the UIDs of the Jobs that have not finished, or whose artifacts others wait for.
+	jobs map[string]bool
 	// names has the uploads and caches that such pods use or will use.
 	names map[events.Key]bool
 	sets  []*entity.Fold[fileset.State]
@@ -36,6 +41,13 @@ type pins struct {
 // pins looks at the pods first, since a saved cache passes from its pod to the cache, and must be seen in one of them.
 func (s *Store) pins() pins {
 	p := pins{at: time.Now(), trees: map[ref]int{}, areas: map[Area]bool{}, pods: map[string]bool{}, names: map[events.Key]bool{}}
+	p.jobs = map[string]bool{}
+	s.Entities.Jobs.Each(func(fold *entity.Fold[job.State]) {
+		if state := fold.State; state.Exists() && state.Finished() == "" {
+			p.jobs[state.UID()] = true
+			s.pinInputs(p, podspec.TemplateOf(state.Job), state.Inputs)
+		}
+	})
 	s.Entities.Pods.Each(func(fold *entity.Fold[pod.State]) {
 		if state := fold.State; state.Exists() && (state.Final == nil || state.Attempt.Holds()) {
 			s.pinPod(p, state)
@@ -65,39 +77,58 @@ func (s *Store) pinPod(p pins, state pod.State) {
 	for _, saved := range state.Files.CachesSaved {
 		p.trees[ref{namespace, saved.Tree}]++
 	}
-	for _, input := range state.Files.Inputs {
+	s.pinInputs(p, state.Pod, state.Files.Inputs)
+}
+
+// pinInputs keeps what a pod or a Job has chosen, and what it has yet to choose from.
+func (s *Store) pinInputs(p pins, taker *corev1.Pod, chosen []events.Input) {
+	namespace := taker.Namespace
+	for _, input := range chosen {
 		for _, tree := range input.Trees {
 			p.trees[ref{namespace, tree}]++
 		}
 	}
-	for _, volume := range podspec.FileVolumes(state.Pod) {
-		chosen := slices.ContainsFunc(state.Files.Inputs, func(input events.Input) bool { return input.Volume == volume.Name })
+	for _, volume := range podspec.FileVolumes(taker) {
+		isChosen := slices.ContainsFunc(chosen, func(input events.Input) bool { return input.Volume == volume.Name })
 		for _, source := range inputs.Sources(namespace, volume) {
-			if source.Kind != events.KindPod {
+			switch {
+			case source.Kind != events.KindPod && source.Kind != events.KindJob:
 				p.names[source] = true
-			} else if !chosen {
-				p.areas[Area{namespace, files.PodScope(source.Name, s.listedUID(source))}] = true
+			case isChosen:
+			case source.Kind == events.KindPod:
+				p.areas[Area{namespace, files.PodScope(source.Name, listedUID(s.Entities.Pods, source))}] = true
+			default:
+				p.jobs[listedUID(s.Entities.Jobs, source)] = true
 			}
 		}
 	}
 }
 
-// listedUID is empty if no pod has the name. It unpacks nothing.
-func (s *Store) listedUID(key events.Key) string {
-	item := s.Entities.Pods.Item(key)
+// An object is the state of a pod or a Job.
+type object interface {
+	Exists() bool
+	UID() string
+}
+
+// listedUID is empty if nothing has the name. It unpacks nothing.
+func listedUID[S object](table *entity.Table[S], key events.Key) string {
+	item := table.Item(key)
 	if item.Open != nil && item.Open.State.Exists() {
 		return item.Open.State.UID()
 	}
 	return item.Rest().UID
 }
 
-func (s *Store) isListed(key Area) bool {
-	name, uid, _ := key.pod()
-	return s.listedUID(events.PodKey(key.Namespace, name)) == uid
+// isListed reports whether the pod that saved an artifact is listed, or its Job is.
+func (s *Store) isListed(r record) bool {
+	name, uid, _ := r.area().pod()
+	return listedUID(s.Entities.Pods, events.PodKey(r.Namespace, name)) == uid ||
+		r.Job.UID != "" && listedUID(s.Entities.Jobs, events.JobKey(r.Namespace, r.Job.Name)) == r.Job.UID
 }
 
 func (p pins) has(r record) bool {
-	return p.areas[r.area()] || p.pods[r.Pod] || p.trees[ref{r.Namespace, r.Tree}] > 0
+	ofPinnedJob := r.Job.UID != "" && p.jobs[r.Job.UID] && r.area().isPods()
+	return ofPinnedJob || p.areas[r.area()] || p.pods[r.Pod] || p.trees[ref{r.Namespace, r.Tree}] > 0
 }
 
 func sourceOf(namespace string, input events.Input) events.Key {

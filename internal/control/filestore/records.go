@@ -28,9 +28,17 @@ type record struct {
 	SealedAt  time.Time   `json:"sealedAt"`
 	// Pod is the UID of the pod that sealed it, if one did.
 	Pod string `json:"pod,omitempty"`
+	// Job is set if that pod belongs to one. The pod may expire long before its Job does.
+	Job JobRef `json:"job,omitzero"`
 	// Gone completes a sentence about a tree that is no longer kept.
 	Gone   string    `json:"gone,omitempty"`
 	GoneAt time.Time `json:"goneAt,omitzero"`
+}
+
+// A JobRef names a Job of a namespace, and no later Job of that name.
+type JobRef struct {
+	Name string `json:"name"`
+	UID  string `json:"uid"`
 }
 
 func (r record) area() Area { return Area{r.Namespace, r.Tree.Scope} }

@@ -131,7 +131,7 @@ func (s *Store) sealNow(ctx context.Context, from Sender, tree events.Tree) erro
 	}
 	a.recording.Lock()
 	defer a.recording.Unlock()
-	r := record{Namespace: from.Namespace, Tree: tree, Pod: from.Pod, SealedAt: time.Now()}
+	r := record{Namespace: from.Namespace, Tree: tree, Pod: from.Pod, Job: from.Job, SealedAt: time.Now()}
 	if err := s.records.put(ctx, r); err != nil {
 		return unavailable(err)
 	}

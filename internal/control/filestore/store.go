@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/sync/singleflight"
 
 	"github.com/cellactor/cellactor/commands"
@@ -77,6 +78,8 @@ type Config struct {
 	Entities *readmodel.Store
 	// Command has an upload or a cache decide a message.
 	Command func(context.Context, reactor.Message) error
+	// EndedTries visits the ended tries of the Job with a UID, in the order of the log.
+	EndedTries func(ctx context.Context, job events.Key, uid string, visit func(events.TryEnded) error) error
 	// Active reports whether this controller has the lease, and Paused whether its log has been restored and not yet resumed.
 	Active, Paused func() bool
 	// Pins, if set, names further trees that must stay.
@@ -102,6 +105,9 @@ type Store struct {
 	// wake starts the collector's round early, and collected rings at a round's end.
 	wake      chan struct{}
 	collected bell.Bell
+	// gatherers bounds the Jobs whose artifacts are being gathered, and gatheredOne rings when that ends for one.
+	gatherers   *semaphore.Weighted
+	gatheredOne bell.Bell
 
 	mu sync.Mutex
 	// shut is why the store does nothing in this run, and trouble why it is not ready yet.
@@ -120,6 +126,8 @@ type Store struct {
 	recent map[string][]Area
 	// uses has the uploads and caches that have been chosen since the last round.
 	uses map[events.Key]bool
+	// gatherings are by the Jobs' UIDs.
+	gatherings map[string]*gathering
 }
 
 // New makes a store that needs Open, CheckBackend and Run, or else Shut.
@@ -127,6 +135,7 @@ func New(life context.Context, config Config) *Store {
 	return &Store{
 		Config: config, life: life, ready: make(chan struct{}), wake: make(chan struct{}, 1),
 		areas: map[Area]*area{}, uses: map[events.Key]bool{},
+		gatherers: semaphore.NewWeighted(2), gatherings: map[string]*gathering{},
 		walking: map[string]int{}, links: map[string]*linkQueue{}, recent: map[string][]Area{},
 	}
 }

@@ -29,6 +29,8 @@ type Sender struct {
 	Namespace string
 	// Pod is the UID of the pod that a cell speaks for.
 	Pod string
+	// Job is set if that pod belongs to one.
+	Job JobRef
 	// Written is set for a cell, and adds up the room that its pod has taken.
 	Written *atomic.Int64
 

@@ -90,6 +90,9 @@ func (f *Files) onCell(ctx context.Context, msg *nats.Msg) {
 		}
 		written := &f.Cells.tenantOf(f.Cells.peerOf(node), claim).written
 		from := filestore.Sender{Name: "pod " + claim.UID, Namespace: claim.Namespace, Pod: claim.UID, Written: written}
+		if s.Job != nil {
+			from.Job = filestore.JobRef{Name: s.Job.Job, UID: s.Job.JobUID}
+		}
 		return from, request, permitCell(s, request)
 	})
 }

@@ -184,7 +184,7 @@ func (c *controller) chooseInputs(request reactor.Request) {
 	const held = 20 * time.Second
 	question := request.Message.(protocol.ChooseInputs)
 	choose := func() protocol.InputsAnswer {
-		answer, _ := inputs.Choose(&c.tables, question, nil)
+		answer, _ := inputs.Choose(&c.tables, question, nil, c.gather)
 		return answer
 	}
 	if answer := choose(); inputs.IsNews(answer, question) {

@@ -70,6 +70,13 @@ func (w *world) scheduleFiles(within time.Duration) {
 	}
 }
 
+// gather is ready when it is asked a second time.
+func (w *world) gather(_ events.Key, uid string) (tree events.Tree, ready bool, _ error) {
+	tree.Digest = "artifacts-of-" + uid
+	ready, w.oracle.trees[tree.Digest] = w.oracle.trees[tree.Digest], true
+	return tree, ready, nil
+}
+
 // hasToSave reports whether the final status waits for the file store.
 func (c *container) hasToSave() bool {
 	return len(podspec.Artifacts(c.Pod))+len(podspec.FileVolumes(c.Pod)) > 0
@@ -133,6 +140,11 @@ func (w *world) awaitsInput(pod *corev1.Pod) bool {
 	for _, volume := range podspec.FileVolumes(pod) {
 		if volume.Upload != "" && !w.oracle.fileSets.latest[events.UploadKey(namespace, volume.Upload)].State.Exists() {
 			return true
+		}
+		if name, needs := strings.CutPrefix(volume.ArtifactsOf, podspec.JobPrefix); needs {
+			if producer := w.oracle.jobs.latest[events.JobKey(pod.Namespace, name)].State; !producer.Exists() || producer.Finished() == "" {
+				return true
+			}
 		}
 		if name, needs := strings.CutPrefix(volume.ArtifactsOf, "pod/"); needs {
 			if producer := w.oracle.pods.latest[events.PodKey(namespace, name)].State; !producer.Exists() || producer.Final == nil {

@@ -85,6 +85,11 @@ func (w *world) scheduleJobs(within time.Duration) {
 	if w.oneIn(3) {
 		second := w.randomJob("sum")
 		second.Annotations = map[string]string{podspec.AfterAnnotation: podspec.JobPrefix + first.Name}
+		if w.oneIn(2) {
+			results := corev1.CSIVolumeSource{Driver: podspec.Driver, VolumeAttributes: map[string]string{podspec.ArtifactsOfAttribute: "job/sweep"}}
+			template := &second.Spec.Template.Spec
+			template.Volumes = append(template.Volumes, corev1.Volume{Name: "results", VolumeSource: corev1.VolumeSource{CSI: &results}})
+		}
 		w.scheduleJob(second, within)
 	}
 	if w.oneIn(3) {
