@@ -32,6 +32,8 @@ type Log interface {
 	Append(ctx context.Context, entry Entry) (uint64, error)
 	// Load gives an entity's records after a sequence, in order.
 	Load(ctx context.Context, key events.Key, after uint64) ([]events.Record, error)
+	// Scan visits what Load would give, one record at a time, until visit returns an error.
+	Scan(ctx context.Context, key events.Key, after uint64, visit func(events.Record) error) error
 	// Last gives the sequence of the newest record, and 0 for an empty log.
 	Last(ctx context.Context) (uint64, error)
 	// Follow visits every record after a sequence, in order, and waits for more

@@ -89,6 +89,11 @@ func (l *JetStream) Load(ctx context.Context, key events.Key, after uint64) ([]e
 	return records, nil
 }
 
+// Scan implements Log.
+func (l *JetStream) Scan(ctx context.Context, key events.Key, after uint64, visit func(events.Record) error) error {
+	return l.each(ctx, key.Subject(), after, visit)
+}
+
 // CatchUp visits the records after a sequence, to the end. It is slower than Follow, but needs
 // no consumer, which a cluster that has just lost a server may be slow to make.
 func (l *JetStream) CatchUp(ctx context.Context, after uint64, visit func(events.Record) error) error {

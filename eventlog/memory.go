@@ -54,6 +54,17 @@ func (m *Memory) Load(_ context.Context, key events.Key, after uint64) ([]events
 	return slices.DeleteFunc(slices.Clone(m.byKey[key]), func(r events.Record) bool { return r.Seq <= after }), nil
 }
 
+// Scan implements Log.
+func (m *Memory) Scan(ctx context.Context, key events.Key, after uint64, visit func(events.Record) error) error {
+	records, err := m.Load(ctx, key, after)
+	for _, record := range records {
+		if err := visit(record); err != nil {
+			return err
+		}
+	}
+	return err
+}
+
 // Last implements Log.
 func (m *Memory) Last(context.Context) (uint64, error) {
 	m.mu.Lock()

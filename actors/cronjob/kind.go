@@ -20,8 +20,9 @@ var typeMeta = metav1.TypeMeta{APIVersion: "batch/v1", Kind: "CronJob"}
 // Kind describes CronJobs.
 var Kind = kind.Of[State]{
 	Info: kind.Info{
-		Name:    events.KindCronJob,
-		Aliases: []string{"cronjobs", "cj", "cronjob.batch", "cronjobs.batch"},
+		Name:     events.KindCronJob,
+		Aliases:  []string{"cronjobs", "cj", "cronjob.batch", "cronjobs.batch"},
+		Resource: &resource,
 	},
 	Rules: Rules{},
 	Summarize: func(fold entity.Fold[State]) protocol.Summary {

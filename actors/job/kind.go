@@ -17,6 +17,7 @@ var Kind = kind.Of[State]{
 		Aliases:  []string{"jobs", "job.batch", "jobs.batch"},
 		Evicted:  true,
 		Watchers: []reactor.Address{protocol.Dispenser, protocol.Sequencer},
+		Resource: &resource,
 	},
 	Rules:     Rules{},
 	Summarize: summarize,

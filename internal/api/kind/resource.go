@@ -1,6 +1,10 @@
 package kind
 
 import (
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cellactor/cellactor/events"
@@ -32,4 +36,27 @@ type Resource struct {
 	// Columns stand between NAME and AGE in a table, and WideColumns after AGE. Row gives the values of both, in that order.
 	Columns, WideColumns []string
 	Row                  func(metav1.Object) []string
+	// RowAt takes the place of Row for a kind whose columns hold ages.
+	RowAt func(object metav1.Object, now time.Time) []string
+}
+
+// TemplateRow gives the values of the columns CONTAINERS, IMAGES and SELECTOR.
+func TemplateRow(template corev1.PodTemplateSpec, selector *metav1.LabelSelector) []string {
+	var names, images []string
+	for _, container := range template.Spec.Containers {
+		names = append(names, container.Name)
+		images = append(images, container.Image)
+	}
+	return []string{strings.Join(names, ","), strings.Join(images, ","), metav1.FormatLabelSelector(selector)}
+}
+
+// Cells gives the values of an object's Columns and WideColumns.
+func (r *Resource) Cells(object metav1.Object, now time.Time) []string {
+	switch {
+	case r.RowAt != nil:
+		return r.RowAt(object, now)
+	case r.Row != nil:
+		return r.Row(object)
+	}
+	return nil
 }

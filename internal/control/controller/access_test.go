@@ -106,6 +106,13 @@ func requests() (all []request) {
 		add(anyUser, target, commands.GetPodFiles)
 		add(anyUser, "namespace: "+namespace, commands.ListUploads, commands.QuerySubject(events.KindCache, "list"))
 		add(operators, target, commands.CommandSubject(events.KindUpload, "delete"), commands.CommandSubject(events.KindCache, "delete"))
+		add(anyUser, target, commands.GetJob, commands.GetJobState, commands.ListTries, commands.GetCronJob)
+		add(anyUser, "namespace: "+namespace, commands.ListJobs, commands.ListCronJobs)
+		add(operators, target, commands.RetryJob, commands.DeleteJob, commands.DeleteCronJob)
+		const jobSpec = "{suspend: true, template: {spec: {restartPolicy: Never, containers: [{name: a, image: a}]}}}"
+		batch := "{apiVersion: batch/v1, metadata: {name: batch, namespace: " + namespace + "}, "
+		add(operators, batch+"kind: Job, spec: "+jobSpec+"}", commands.ApplyJob, commands.CreateJob)
+		add(operators, batch+"kind: CronJob, spec: {schedule: '@yearly', jobTemplate: {spec: "+jobSpec+"}}}", commands.ApplyCronJob)
 		add("OA", target, commands.ApplyDaemonSet, commands.DeleteDaemonSet)
 		add(admins, fmt.Sprintf("{name: new, role: admin, namespaces: [%s], key: UDXU4RCSJNZOIQHZNWXHXORDPRTGNJAHAHFRGZNEEJCPQTT2M7NLCNF4}",
 			namespace), commands.AddUser)

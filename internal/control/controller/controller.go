@@ -337,7 +337,7 @@ func (c *Controller) makeServices() {
 		Conn: c.conn, System: c.system, Store: &c.store, Events: c.events, Output: c.output, Vault: c.vault, Archives: c.archives,
 		Catalog: c.cells.Catalog, Sites: c.cells.Sites(), Cloud: c.cells.Cloud, Architecture: c.cells.Architecture,
 		Sender: c.bus.Sender, Roster: c.observer.currentRoster, AdminKey: c.adminKey, MakeToken: c.enrolment.MakeToken,
-		Active: c.active, Closed: c.closed, Crowded: c.crowded, Unwritable: c.disk.Unwritable,
+		Active: c.active, Closed: c.closed, Crowded: c.crowded, RoomFor: c.roomFor, Unwritable: c.disk.Unwritable,
 		Registry: c.registry, Archiver: c.archiver, Backups: c.backups, Shutdown: c.shutdown, Files: c.files, Leases: &c.leases,
 		CommandsPerSecond: c.Config.Limits.CommandsPerSecond, Log: c.Log,
 	}
@@ -398,6 +398,20 @@ func (c *Controller) serve(context.Context) error {
 func (c *Controller) crowded() error {
 	if limit := c.Config.Limits.MaxWaitingPods; c.observer.waiting.Load() >= int64(limit) {
 		return commands.Refuse(commands.Unavailable, "%d pods are waiting for a cell, which is limits.maxWaitingPods; try again", limit)
+	}
+	return nil
+}
+
+// roomFor is crowded for Jobs. They make their pods unasked, so all that they can have at once count as waiting.
+func (c *Controller) roomFor(pods int) error {
+	limit, spoken := int64(c.Config.Limits.MaxWaitingPods), c.observer.spokenFor.Load()
+	switch more := int64(pods); {
+	case more > limit:
+		return commands.Refuse(commands.TooLarge, "the Job would have %d more pods at once, and limits.maxWaitingPods is %d", more, limit)
+	case more > 0 && spoken+more > limit:
+		return commands.Refuse(commands.Unavailable,
+			"waiting pods and the parallelism of unfinished Jobs add up to %d, and %d more would pass limits.maxWaitingPods; try again",
+			spoken, more)
 	}
 	return nil
 }

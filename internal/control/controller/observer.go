@@ -10,6 +10,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/cellactor/cellactor/actors/job"
 	"github.com/cellactor/cellactor/actors/launch"
 	"github.com/cellactor/cellactor/actors/node"
 	"github.com/cellactor/cellactor/actors/pod"
@@ -38,6 +39,8 @@ type observer struct {
 	roster atomic.Pointer[roster.State]
 	// waiting counts the pods that have no cell.
 	waiting atomic.Int64
+	// spokenFor counts those of them that belong to no Job, and the pods that the Jobs can have at once.
+	spokenFor atomic.Int64
 	// troubledLaunch is the latest launch to have had any trouble.
 	troubledLaunch atomic.Pointer[protocol.LaunchSummary]
 }
@@ -45,6 +48,7 @@ type observer struct {
 // observe must come before the replay.
 func (o *observer) observe() {
 	o.store.Pods.Observe(o.pod)
+	o.store.Jobs.Observe(o.job)
 	o.store.Nodes.Observe(o.node)
 	launch.Kind.In(o.store.Tables).Observe(o.launch)
 	roster.Kind.In(o.store.Tables).Observe(o.users)
@@ -52,6 +56,7 @@ func (o *observer) observe() {
 
 func (o *observer) pod(before, fold entity.Fold[pod.State]) {
 	o.waiting.Add(waits(fold.State) - waits(before.State))
+	o.spokenFor.Add(waitsAlone(fold.State) - waitsAlone(before.State))
 	recalled := before.State.Pod == nil && !fold.State.Exists()
 	if fold.State.Pod == nil || recalled || !o.running() {
 		return
@@ -80,6 +85,33 @@ func waits(s pod.State) int64 {
 		return 1
 	}
 	return 0
+}
+
+func waitsAlone(s pod.State) int64 {
+	if s.Job != nil {
+		return 0
+	}
+	return waits(s)
+}
+
+func (o *observer) job(before, fold entity.Fold[job.State]) {
+	o.spokenFor.Add(int64(fold.State.Demand() - before.State.Demand()))
+	recalled := before.State.Job == nil && !fold.State.Exists()
+	if fold.State.Job == nil || recalled || !o.running() {
+		return
+	}
+	state := job.StateMessage(fold)
+	var old commands.JobState
+	if before.State.Job != nil {
+		old = job.StateMessage(before)
+		old.Seq, old.Time = state.Seq, state.Time
+	}
+	if !reflect.DeepEqual(old, state) {
+		publish(o, fold.Key, state)
+	}
+	if state.Finished && !old.Finished {
+		o.log.Info(fold.Key.String(), "verdict", state.Verdict, "reason", state.Reason, "succeeded", state.Succeeded, "failed", state.Failed)
+	}
 }
 
 func (o *observer) users(_, fold entity.Fold[roster.State]) {
@@ -120,7 +152,7 @@ func (o *observer) launch(_, fold entity.Fold[launch.State]) {
 // running is false during the replay, when nothing is news.
 func (o *observer) running() bool { return isClosed(o.resumed) }
 
-func publish[T commands.PodState | commands.NodeState](o *observer, key events.Key, state T) {
+func publish[T commands.PodState | commands.NodeState | commands.JobState](o *observer, key events.Key, state T) {
 	if !o.active() {
 		return
 	}

@@ -80,6 +80,8 @@ type Users struct {
 	MakeToken         TokenMaker
 	// Closed gives an error while nothing can be created, and Crowded while no pod can be created.
 	Closed, Crowded func() error
+	// RoomFor gives an error if a Job cannot be allowed so many more pods at once.
+	RoomFor func(pods int) error
 	// Unwritable gives an error while nothing can be committed.
 	Unwritable func() error
 	Registry   *registry.Registry
@@ -92,6 +94,7 @@ type Users struct {
 	subscriptions []*nats.Subscription
 	intake        intake
 	lanes         lanes
+	jobLocks      namespaceLocks
 	// refusalLog keeps a flood of bare publishes out of the log.
 	refusalLog      rate.Sometimes
 	queries, relays atomic.Int64

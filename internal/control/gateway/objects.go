@@ -7,6 +7,7 @@ import (
 	"errors"
 	"slices"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -114,6 +115,8 @@ func (u *Users) show(ctx context.Context, object metav1.Object) (_ []byte, err e
 	switch o := object.(type) {
 	case *corev1.Pod:
 		err = u.fillMessages(ctx, o)
+	case *batchv1.Job:
+		u.countReady(o)
 	case *corev1.ConfigMap:
 		object, err = u.wholeConfigMap(ctx, events.ConfigMapKey(o.Namespace, o.Name))
 	}

@@ -51,6 +51,13 @@ var routes = withResources(map[string]route{
 	commands.PodOutlook: {need: viewer, query: reading((*Users).podOutlook)},
 	commands.TopPods:    {need: viewer, query: reading((*Users).topPods)},
 
+	commands.ApplyJob:     {need: operator, command: with(false, (*Users).applyJob)},
+	commands.CreateJob:    {need: operator, command: with(true, (*Users).applyJob)},
+	commands.RetryJob:     {need: operator, command: decoding((*Users).retryJob)},
+	commands.GetJobState:  {need: viewer, query: reading((*Users).jobState)},
+	commands.ListTries:    {need: viewer, query: reading((*Users).listTries)},
+	commands.ApplyCronJob: {need: operator, command: (*Users).applyCronJob},
+
 	commands.GetPodFiles:  {need: viewer, query: reading((*Users).podFiles)},
 	commands.RecordUpload: {need: operator, command: decoding((*Users).recordUpload)},
 

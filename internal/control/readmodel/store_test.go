@@ -42,7 +42,7 @@ func TestEveryKindOfTheLogIsDescribedWhole(t *testing.T) {
 		if slices.Contains(events.ManifestKinds(), r.Type.Kind) != (r.Decode != nil) {
 			t.Errorf("%s needs a manifest name in events/kinds.go if it has Decode, and only then", info.Name)
 		}
-		if r.Row != nil && len(r.Row(r.New())) != len(r.Columns)+len(r.WideColumns) || r.Row == nil && len(r.Columns) > 0 {
+		if len(r.Cells(r.New(), time.Time{})) != len(r.Columns)+len(r.WideColumns) {
 			t.Errorf("a row of %s does not fit its columns", info.Name)
 		}
 		if object, listed := k.NewTable().Object(events.Key{Kind: info.Name, Name: "absent"}); object != nil || listed {

@@ -77,15 +77,8 @@ func rowOf(k events.Kind, object metav1.Object, now time.Time) []string {
 		return nodeRow(o, now)
 	}
 	r := resourceOf(k)
-	row := append([]string{object.GetName()}, cellsOf(r, object)...)
+	row := append([]string{object.GetName()}, r.Cells(object, now)...)
 	return slices.Insert(row, 1+len(r.Columns), age(object.GetCreationTimestamp().Time, now))
-}
-
-func cellsOf(r *kind.Resource, object metav1.Object) []string {
-	if r.Row == nil {
-		return nil
-	}
-	return r.Row(object)
 }
 
 // describeObject is for every kind but pods and nodes, which are described from their history.
@@ -99,7 +92,7 @@ func describeObject(d *description, r *kind.Resource, object metav1.Object) {
 		describeConfigMap(d, o)
 	default:
 		d.metadata(*object.(metav1.ObjectMetaAccessor).GetObjectMeta().(*metav1.ObjectMeta))
-		for i, cell := range cellsOf(r, object) {
+		for i, cell := range r.Cells(object, time.Now()) {
 			d.field(slices.Concat(r.Columns, r.WideColumns)[i], cell)
 		}
 	}

@@ -23,11 +23,17 @@ var (
 // would, or if it would not run here as it does on a kubelet. The warnings
 // name what is accepted but has no effect.
 func Admit(pod *corev1.Pod, traits provider.Traits) (warnings []string, err error) {
-	if warnings, err = admit(pod, traits, ""); err != nil {
+	return admitOn(pod, traits, "")
+}
+
+// admitOn adds to admit the warnings about annotations.
+func admitOn(pod *corev1.Pod, traits provider.Traits, prefix string) (warnings []string, err error) {
+	if warnings, err = admit(pod, traits, prefix); err != nil {
 		return nil, err
 	}
 	for _, key := range annotation.Ineffective(pod.Annotations, traits.ChoosesType, traits.Cloud) {
-		warnings = append(warnings, fmt.Sprintf("%s: has no effect on the %s provider", metadataPath.Child("annotations").Key(key), traits.Name))
+		path := metadataPath.Child("annotations").Key(key)
+		warnings = append(warnings, fmt.Sprintf("%s%s: has no effect on the %s provider", prefix, path, traits.Name))
 	}
 	return capped(warnings), nil
 }

@@ -8,7 +8,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/labels"
@@ -131,11 +130,7 @@ func (v *validator) template(template corev1.PodTemplateSpec) {
 			v.add(field.Forbidden(path.Child("metadata", "annotations").Key(key), "a daemon pod has no say in its node's machine"))
 		}
 	}
-	rest := template.ObjectMeta
-	rest.Name, rest.Namespace, rest.GenerateName, rest.Labels, rest.Annotations = "", "", "", nil, nil
-	if !equality.Semantic.DeepEqual(rest, metav1.ObjectMeta{}) {
-		v.add(field.Forbidden(path.Child("metadata"), "may have only labels and annotations"))
-	}
+	v.onlyLabelsAndAnnotations(path.Child("metadata"), template.ObjectMeta)
 }
 
 func (v *validator) rollingUpdate(path *field.Path, rolling *appsv1.RollingUpdateDaemonSet) {

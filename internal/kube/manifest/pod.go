@@ -68,10 +68,8 @@ func adviceFor(kind string) string {
 		}
 	}
 	switch {
-	case slices.Contains([]string{"Deployment", "ReplicaSet", "ReplicationController", "StatefulSet", "Job"}, kind):
-		return "only Pods can be created; make one of its spec.template"
-	case kind == "CronJob":
-		return "only Pods can be created; make one of its spec.jobTemplate.spec.template"
+	case slices.Contains([]string{"Deployment", "ReplicaSet", "ReplicationController", "StatefulSet", "Service"}, kind):
+		return "it needs a Kubernetes cluster, whose pods can run here through the virtual node (cellactor-kubelet, see docs/kubernetes.md)"
 	case slices.Contains(applied, kind):
 		return "this command is for Pods; use cell.cmd." + strings.ToLower(kind) + ".apply, or cellactor apply"
 	case kind == "Namespace":

@@ -15,14 +15,19 @@ type Sites struct{ Cells, Hosts provider.Traits }
 // Admit admits a pod for cells. A pod that cells refuse is still accepted if a host could run it, and
 // expectHost says that such a host is expected.
 func (s Sites) Admit(pod *corev1.Pod, expectHost func() bool) ([]string, error) {
+	return s.admitAt(pod, "", expectHost)
+}
+
+// admitAt is Admit with a prefix before each path.
+func (s Sites) admitAt(pod *corev1.Pod, prefix string, expectHost func() bool) ([]string, error) {
 	if s.Cells.Name == provider.None {
-		return Admit(pod, s.Hosts)
+		return admitOn(pod, s.Hosts, prefix)
 	}
-	warnings, onCells := Admit(pod, s.Cells)
+	warnings, onCells := admitOn(pod, s.Cells, prefix)
 	if onCells == nil {
 		return warnings, nil
 	}
-	if warnings, err := Admit(pod, s.Hosts); err == nil && expectHost() {
+	if warnings, err := admitOn(pod, s.Hosts, prefix); err == nil && expectHost() {
 		return append(warnings, "only a host can run this pod: "+onCells.Error()), nil
 	}
 	return nil, onCells

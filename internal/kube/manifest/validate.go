@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/cellactor/cellactor/internal/kube/annotation"
+	"github.com/cellactor/cellactor/internal/kube/podspec"
 )
 
 // A validator holds a pod that has its defaults to the API server's rules.
@@ -130,6 +131,11 @@ func (v *validator) metadata(pod *corev1.Pod) {
 	if pod.UID != "" && !uidPattern.MatchString(string(pod.UID)) {
 		v.add(field.Invalid(metadataPath.Child("uid"), pod.UID,
 			"must be up to 64 letters, digits, '-' and '_', and start with a letter or digit"))
+	}
+	if _, set := pod.Annotations[podspec.AfterAnnotation]; set {
+		v.add(field.Forbidden(metadataPath.Child("annotations").Key(podspec.AfterAnnotation),
+			"only a Job waits for other Jobs; put it in the Job's own metadata"))
+		return
 	}
 	_, errs := annotation.Parse(pod.Annotations)
 	v.add(errs...)

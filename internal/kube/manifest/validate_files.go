@@ -71,9 +71,12 @@ func (v *validator) fileVolume(path *field.Path, attributes map[string]string, p
 }
 
 func (v *validator) producer(path *field.Path, value, podName string) {
+	if name, isJob := strings.CutPrefix(value, podspec.JobPrefix); isJob && isJobName(name) {
+		return
+	}
 	switch name, isPod := strings.CutPrefix(value, "pod/"); {
 	case !isPod || len(validation.IsDNS1123Subdomain(name)) > 0:
-		v.add(field.Invalid(path, value, "must be pod/NAME"))
+		v.add(field.Invalid(path, value, "must be pod/NAME or job/NAME"))
 	case name == podName:
 		v.add(field.Invalid(path, value, "a pod cannot wait for its own artifacts"))
 	}

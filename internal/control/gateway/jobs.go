@@ -1,0 +1,178 @@
+package gateway
+
+import (
+	"cmp"
+	"fmt"
+	"hash/crc32"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/google/uuid"
+	batchv1 "k8s.io/api/batch/v1"
+
+	"github.com/cellactor/cellactor/actors/cronjob"
+	"github.com/cellactor/cellactor/actors/job"
+	"github.com/cellactor/cellactor/actors/pod"
+	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/api/protocol"
+	"github.com/cellactor/cellactor/internal/kube/manifest"
+	"github.com/cellactor/cellactor/internal/kube/podspec"
+)
+
+// namespaceLocks make one step of a check of a namespace's Jobs, and of the commit that relies on it.
+type namespaceLocks [256]sync.Mutex
+
+func (l *namespaceLocks) lock(namespace string) (unlock func()) {
+	mutex := &l[crc32.ChecksumIEEE([]byte(namespace))%uint32(len(l))]
+	mutex.Lock()
+	return mutex.Unlock
+}
+
+func (u *Users) applyJob(c command, mustBeNew bool) (pending, error) {
+	only, err := manifest.Only(c.body, events.KindJob)
+	if err != nil {
+		return nil, err
+	}
+	applied, dropped, err := only.Job()
+	if err != nil {
+		return nil, err
+	}
+	warnings, err := u.Sites.AdmitJob(applied, u.expectsHost)
+	if err != nil {
+		return nil, err
+	}
+	if err := cmp.Or(c.mayTouch(events.JobKey(applied.Namespace, applied.Name)), u.Closed()); err != nil {
+		return nil, err
+	}
+	defer u.jobLocks.lock(applied.Namespace)()
+	var reply commands.Reply
+	if applied.Name == "" {
+		reply = u.commitJobUnderNewName(c, applied)
+	} else {
+		reply = u.commitJob(c, applied, mustBeNew)
+	}
+	reply.Warnings = slices.Concat(dropped, warnings)
+	return func() commands.Reply { return reply }, nil
+}
+
+func (u *Users) commitJobUnderNewName(c command, template *batchv1.Job) commands.Reply {
+	const maxTries = 8
+	// A repeat must arrive at the same name, where the first answer is kept.
+	seed := cmp.Or(c.origin.Request, uuid.NewString())
+	for try := 0; ; try++ {
+		named := *template
+		named.Name = generateName(template.GenerateName, fmt.Sprint(seed, "/", try))
+		if reply := u.commitJob(c, &named, true); reply.OK || reply.Error.Code != commands.AlreadyExists || try == maxTries {
+			return reply
+		}
+	}
+}
+
+// commitJob needs the namespace's lock.
+func (u *Users) commitJob(c command, applied *batchv1.Job, mustBeNew bool) commands.Reply {
+	key := events.JobKey(applied.Namespace, applied.Name)
+	var err error
+	switch s := u.Store.Jobs.Get(key).State; {
+	case !s.Exists() || s.Deleting():
+		err = u.checkStart(applied, 0)
+	case s.Verdict == nil && !mustBeNew: // The template and the Jobs that it needs cannot change.
+		err = u.RoomFor(job.Demand(applied.Spec, s.Succeeded) - job.Demand(s.Job.Spec, s.Succeeded))
+	}
+	if err != nil {
+		return refusal(err)
+	}
+	uid := c.newUID(key)
+	reply := u.ask(c, protocol.ApplyJob{Job: applied, UID: uid, MustBeNew: mustBeNew})()
+	reply.Created = reply.UID == uid
+	return reply
+}
+
+// checkStart makes the checks that the Job's own creations of pods do not pass through.
+func (u *Users) checkStart(starting *batchv1.Job, succeeded int32) error {
+	needsOf := func(name string) []string {
+		return u.Store.Jobs.Get(events.JobKey(starting.Namespace, name)).State.Needs()
+	}
+	if cycle := job.Cycle(starting, needsOf); cycle != nil {
+		path := "spec.template.spec.volumes"
+		if slices.Contains(podspec.After(starting), cycle[1]) {
+			path = "metadata.annotations[" + podspec.AfterAnnotation + "]"
+		}
+		return commands.RefuseField(path, "makes a cycle, in which no Job could start: %s", strings.Join(cycle, " waits for "))
+	}
+	return cmp.Or(u.checkTemplate(starting, "spec.template."), u.RoomFor(job.Demand(starting.Spec, succeeded)))
+}
+
+// checkTemplate is checkCell, with a prefix before the path in a refusal.
+func (u *Users) checkTemplate(of *batchv1.Job, prefix string) error {
+	err := u.checkCell(podspec.TemplateOf(of))
+	if err == nil {
+		return nil
+	}
+	blamed := *refusal(err).Error
+	if blamed.Field != "" {
+		blamed.Message = strings.Replace(blamed.Message, blamed.Field, prefix+blamed.Field, 1)
+		blamed.Field = prefix + blamed.Field
+	}
+	return &blamed
+}
+
+func (u *Users) retryJob(c command, target commands.Get) (pending, error) {
+	key, err := keyOf(events.KindJob, target.Namespace, target.Name)
+	if err := cmp.Or(err, c.mayTouch(key), u.Closed()); err != nil {
+		return nil, err
+	}
+	defer u.jobLocks.lock(key.Namespace)()
+	if s := u.Store.Jobs.Get(key).State; s.Find(key.Name, target.UID) == nil && s.Finished() == batchv1.JobFailed {
+		if err := u.checkStart(s.Job, s.Succeeded); err != nil {
+			return nil, err
+		}
+	}
+	reply := u.ask(c, protocol.RetryJob{Key: key, UID: target.UID})()
+	return func() commands.Reply { return reply }, nil
+}
+
+func (u *Users) applyCronJob(c command) (pending, error) {
+	only, err := manifest.Only(c.body, events.KindCronJob)
+	if err != nil {
+		return nil, err
+	}
+	applied, dropped, err := only.CronJob()
+	if err != nil {
+		return nil, err
+	}
+	warnings, err := u.Sites.AdmitCronJob(applied, u.expectsHost)
+	if err != nil {
+		return nil, err
+	}
+	key, example := events.CronJobKey(applied.Namespace, applied.Name), cronjob.NewJob(applied, applied.Name)
+	if err := cmp.Or(c.mayTouch(key), u.Closed()); err != nil {
+		return nil, err
+	}
+	// It must always be possible to suspend a CronJob.
+	if !*applied.Spec.Suspend {
+		if err := cmp.Or(u.checkTemplate(example, "spec.jobTemplate.spec.template."), u.RoomFor(job.Demand(example.Spec, 0))); err != nil {
+			return nil, err
+		}
+	}
+	uid := c.newUID(key)
+	wait := u.ask(c, protocol.ApplyCronJob{CronJob: applied, UID: uid})
+	return func() commands.Reply {
+		reply := wait()
+		reply.Warnings, reply.Created = slices.Concat(dropped, warnings), reply.UID == uid
+		return reply
+	}, nil
+}
+
+// countReady fills in status.ready, which the Job does not record.
+func (u *Users) countReady(shown *batchv1.Job) {
+	var ready int32
+	for _, try := range u.Store.Jobs.Get(events.JobKey(shown.Namespace, shown.Name)).State.Tries {
+		fold := u.Store.Pods.Get(events.PodKey(shown.Namespace, try.Member.Name))
+		if try.Active() && fold.State.Exists() && fold.State.UID() == try.Member.UID && pod.StateMessage(fold).Ready {
+			ready++
+		}
+	}
+	shown.Status.Ready = new(min(ready, shown.Status.Active))
+}
