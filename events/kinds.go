@@ -38,6 +38,8 @@ var formats = []format{
 	{kind: KindDaemonSet, namespaced: true, events: daemonSetEvents, manifest: "DaemonSet"},
 	{kind: KindJob, namespaced: true, events: jobEvents, manifest: "Job"},
 	{kind: KindCronJob, namespaced: true, events: cronJobEvents, manifest: "CronJob"},
+	{kind: KindResourceQuota, namespaced: true, events: quotaEvents, manifest: "ResourceQuota"},
+	{kind: KindPriorityClass, events: priorityClassEvents, manifest: "PriorityClass"},
 	{kind: KindToken, events: tokenEvents},
 	{kind: KindCluster, events: clusterEvents},
 	{kind: KindRoster, events: rosterEvents},

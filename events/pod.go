@@ -54,6 +54,13 @@ type NodeChosen struct {
 	Claim Claim `json:"claim"`
 	// Host says that the node is no cell.
 	Host bool `json:"host,omitempty"`
+	// HourlyPrice is in US dollars, and 0 if there is none. It is the cell's own, or else what the setting prices gives for the pod.
+	HourlyPrice float64 `json:"hourlyPrice,omitempty"`
+	// BootMillis is how much of a priced cell's boot the pod has waited through.
+	BootMillis int64 `json:"bootMillis,omitempty"`
+	// Quotas must each grant a share of this Usage before the pod asks the node.
+	Quotas []QuotaRef `json:"quotas,omitempty"`
+	Usage  Usage      `json:"usage,omitzero"`
 }
 
 // Bound says that the node granted the claim, and lays out the dispatch.
@@ -176,7 +183,7 @@ var podEvents = []Event{
 	PodCreated{}, PodUpdated{}, PodWaiting{}, NodeChosen{}, Bound{}, StartAuthorized{},
 	StepCompleted{}, DispatchFailed{}, StatusReported{}, ContactLost{}, ContactRestored{}, ImagePulled{}, CheckFailed{},
 	SessionOpened{}, DeletionRequested{}, EvictionRequested{}, PodFinished{}, AttemptEnded{}, Unbound{}, PodDeleted{}, PodExpired{},
-	LeaseLapsed{},
+	LeaseLapsed{}, ShareGranted{},
 }
 
 func (PodCreated) event()        {}

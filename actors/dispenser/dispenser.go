@@ -9,12 +9,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/api/protocol"
 	"github.com/cellactor/cellactor/internal/api/workload"
 	"github.com/cellactor/cellactor/internal/engine/reactor"
 	"github.com/cellactor/cellactor/internal/kube/placement"
+	"github.com/cellactor/cellactor/internal/kube/usage"
 	"github.com/cellactor/cellactor/internal/provider"
 )
 
@@ -27,6 +27,8 @@ type Config struct {
 	MaxCells int
 	// MaxCostPerHour is in US dollars, and 0 for no limit.
 	MaxCostPerHour float64
+	// Prices are for pods on hosts, and on cells that are no cloud's.
+	Prices usage.Prices
 	// Registries are for the pools' images.
 	Registries workload.Registries
 }
@@ -51,13 +53,16 @@ type dispenser struct {
 	daemons map[events.Key]daemonSet
 	// backoffs holds the reasons not to order some shape of cell just now.
 	backoffs map[scope]*backoffState
-	// idleBuffers lets each plan reuse the slices in which the last plan listed the idle cells.
-	idleBuffers map[events.Shape][]*cell
+	// quotas are by namespace, in order of name.
+	quotas     map[string][]*quota
+	priorities priorities
 
 	// deletions are those of sets that are under way, and draining says that one is a down.
 	deletions protocol.Deletions
 	draining  bool
 
+	// plans counts the plans.
+	plans     uint64
 	scheduled bool
 	wakeAt    time.Time
 	stopWake  reactor.Cancel
@@ -65,12 +70,11 @@ type dispenser struct {
 
 // New makes the dispenser.
 func New(env reactor.Env, config Config) reactor.Reactor {
-	inventory := newInventory()
 	return &dispenser{
 		env: env, config: config, catalog: newCatalog(config.Catalog(), config.Pools),
-		queue: newQueue(inventory.cells), inventory: inventory, hosts: hosts{byName: map[string]*host{}},
+		queue: newQueue(), inventory: newInventory(), hosts: hosts{byName: map[string]*host{}},
 		daemons: map[events.Key]daemonSet{}, backoffs: map[scope]*backoffState{},
-		idleBuffers: map[events.Shape][]*cell{}, deletions: protocol.Deletions{},
+		quotas: map[string][]*quota{}, priorities: priorities{}, deletions: protocol.Deletions{},
 	}
 }
 
@@ -86,10 +90,15 @@ func (d *dispenser) Receive(request reactor.Request) {
 		d.launchChanged(m)
 	case protocol.DaemonSetSummary:
 		d.daemonSetChanged(m)
+	case protocol.QuotaSummary:
+		d.quotaChanged(m)
+	case protocol.PriorityClassSummary:
+		d.priorities.update(m)
+		d.planSoon()
 	case protocol.AskForSlot:
 		d.asked(m, request)
 	case protocol.AskOutlook:
-		request.Reply(reactor.Answer(m, d.queue.outlookOf(m.Pod), nil))
+		request.Reply(reactor.Answer(m, d.outlookOf(m.Pod), nil))
 	case protocol.Replan:
 		d.replan()
 	case protocol.DeletionSummary:
@@ -125,83 +134,23 @@ func (d *dispenser) replan() {
 	d.catalog = newCatalog(catalog, d.warmPools())
 	for _, h := range d.hosts.ordered {
 		h.overhead = d.overheadOf(h.NodeSummary)
+		d.recount(h.Node.Name)
 	}
-	for _, w := range d.queue.ordered {
-		w.told.forget()
-		w.hostless = false
-		if w.options != nil && w.onCells == nil {
-			w.options = d.catalog.optionsFor(w.need)
-		}
+	for _, c := range d.queue.classes {
+		c.options, c.unfit = d.optionsOf(c), unfitness{}
 	}
 	d.planSoon()
 }
 
-func (d *dispenser) podChanged(pod protocol.PodSummary) {
-	if protocol.IsDaemonSlot(pod.Claim.Slot) {
-		return
-	}
-	if cell := d.inventory.cells[pod.Claim.Node]; cell != nil && pod.Refused {
-		cell.refused = true
-	}
-	held := d.queue.interestOf(pod.Key)
-	arrived, changed := d.queue.update(pod)
-	if w := d.queue.waiters[pod.Key]; w != nil {
-		d.judge(w)
-	}
-	if held != d.queue.interestOf(pod.Key) {
-		d.reconsider(held.node)
-	} else if arrived == nil && !pod.Refused && d.inventory.cells[held.node] != nil {
-		return // The pod has at most taken up its offer, which the last plan has already counted.
-	}
-	if arrived != nil {
-		d.measure(arrived)
-	}
-	if changed {
-		d.planSoon()
-	}
-}
-
-// measure works out which cells a waiter could run on. If the provider sells several architectures and the pod
-// names none, the pod's images decide.
-func (d *dispenser) measure(w *waiter) {
-	w.need, w.footprint, w.hostless = d.catalog.NeedOf(w.pod.Pod), placement.FootprintOf(w.pod.Pod), false
-	w.told.forget()
-	w.onCells, w.onHosts = d.config.Admit(w.pod.Pod)
-	if w.onCells != nil {
-		w.options = &options{unfit: w.onCells}
-		return
-	}
-	if !d.catalog.Cloud || w.need.Architecture != "" {
-		w.options = d.catalog.optionsFor(w.need)
-		return
-	}
-	reactor.Ask(d.env, reactor.Call{}, protocol.AskArchitecture{Pod: w.pod.Pod}, func(architecture string, _ error) {
-		w.need.Architecture = architecture
-		w.options = d.catalog.optionsFor(w.need)
-		d.planSoon()
-	})
-}
-
-func (d *dispenser) asked(ask protocol.AskForSlot, request reactor.Request) {
-	w := d.queue.waiters[ask.Pod]
-	if w == nil || string(w.pod.Pod.UID) != ask.UID || w.pod.Wants != ask.Attempt {
-		request.Reply(nil, commands.Refuse(commands.Unavailable, "%s is not waiting", ask.Pod))
-		return
-	}
-	w.reply, w.asked = request.Reply, true
-	if !d.keepsCell(w) {
-		d.planSoon()
-	}
-}
-
 func (d *dispenser) nodeChanged(node protocol.NodeSummary) {
-	if node.Machine.IsHost() {
-		d.hostChanged(node)
+	d.planSoon()
+	machine := node.Machine
+	if machine.IsHost() {
+		d.hosts.update(node, d.overheadOf(node))
+		d.recount(machine.ID)
 		return
 	}
-	before := d.inventory.update(node, d.catalog.Catalog)
-	machine := node.Machine
-	d.queue.mark(machine.ID)
+	before := d.inventory.update(node, d.catalog.Catalog, d.env.Now())
 	switch wasBooting := before != nil && before.booting(); {
 	case wasBooting && node.Ending != nil && node.Ending.Reason != protocol.EndSurplus:
 		d.bootFailed(machine, "cell "+machine.ID+" did not boot: "+node.Ending.Message)
@@ -210,25 +159,11 @@ func (d *dispenser) nodeChanged(node protocol.NodeSummary) {
 	case wasBooting && ready(node):
 		d.forgive(machine.Shape)
 		if c := d.inventory.cells[machine.ID]; c != nil {
-			c.fresh = true
+			c.fresh, c.bootedAt = true, d.env.Now()
 		}
 	case node.Terminated && before != nil:
 		d.freeQuota(machine.Market)
-	case before != nil && d.isTakenAsPlanned(before, node):
-		return
-	case before != nil && d.catalog.SharesMachine && before.overhead != shareOf(d.overheadOf(node)):
-		// Its daemon pods take more or less of the machine.
-	case before != nil && (len(d.queue.ordered) == 0 || !unused(node)) && before.standing == standingOf(node):
-		return // Only its labels or its daemon pods have changed.
 	}
-	d.planSoon()
-}
-
-// isTakenAsPlanned reports whether the one change is that a cell has granted the claim that it was kept for.
-func (d *dispenser) isTakenAsPlanned(before *cell, node protocol.NodeSummary) bool {
-	holder, now := node.Slot(protocol.WorkloadSlot).Holder, standingOf(node)
-	now.unused = true
-	return holder != nil && before.standing == now && d.queue.claims[protocol.PodOf(*holder)].node == node.Machine.ID
 }
 
 func (d *dispenser) launchChanged(launch protocol.LaunchSummary) {
@@ -240,9 +175,6 @@ func (d *dispenser) launchChanged(launch protocol.LaunchSummary) {
 	d.planSoon()
 }
 
-// podsAMillisecond delays a plan by a millisecond for so many waiting pods, so that planning takes a small share of a core.
-const podsAMillisecond = 50
-
 // planSoon puts a plan behind the messages that have already arrived, so that
 // a burst of pods shares one plan, and one launch.
 func (d *dispenser) planSoon() {
@@ -250,7 +182,7 @@ func (d *dispenser) planSoon() {
 		return
 	}
 	d.scheduled = true
-	d.env.After(time.Duration(len(d.queue.ordered)/podsAMillisecond)*time.Millisecond, func() {
+	d.env.After(0, func() {
 		d.scheduled = false
 		d.plan()
 	})

@@ -253,8 +253,8 @@ func TestAHostThatComesToSuitAPodIsTheOnlyOneLookedAt(t *testing.T) {
 		return testing.AllocsPerRun(len(names)-1, func() {
 			reactortest.Tell(d, hostWith(names[0], "1"))
 			env.Advance(0)
-			if got := d.(*dispenser).queue.interestOf(events.PodKey("default", names[0])).node; got != names[0] {
-				t.Fatalf("%s was offered %q", names[0], got)
+			if got := d.(*dispenser).queue.waiters[events.PodKey("default", names[0])].offered; got == nil || got.node != names[0] {
+				t.Fatalf("%s was offered %v", names[0], got)
 			}
 			names = names[1:]
 		})

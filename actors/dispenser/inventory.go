@@ -25,9 +25,10 @@ func (m money) String() string { return "$" + strconv.FormatFloat(float64(m)/1e6
 type cell struct {
 	cost money
 	// kind and standing are derived from node, and kept because each plan reads them for every unused cell.
-	kind      unique.Handle[events.Shape]
-	standing  standing
-	spokenFor bool
+	kind     unique.Handle[events.Shape]
+	standing standing
+	// firstHeard and bootedAt bound its boot, as far as this dispenser has seen it.
+	firstHeard, bootedAt time.Time
 	// overhead is what its daemon pods take of a shared machine, as of the last plan.
 	overhead share
 	// refused says that it turned down an offer, so it gets no other.
@@ -49,11 +50,11 @@ func unused(node protocol.NodeSummary) bool {
 	return node.Slot(protocol.WorkloadSlot).Holder == nil && node.Ending == nil && !node.Quarantined && !node.Resyncing
 }
 
-// A standing is the part of a cell that matters to a plan while no pod waits.
-type standing struct{ unused, booting, ready, unwell, cordoned, ending, terminated bool }
+// A standing is the part of a cell that decides whether it can be offered.
+type standing struct{ unused, booting, ready, unwell, cordoned, ending bool }
 
 func standingOf(node protocol.NodeSummary) standing {
-	return standing{unused(node), node.Ready == "", ready(node), unwell(node), node.Cordoned, node.Ending != nil, node.Terminated}
+	return standing{unused(node), node.Ready == "", ready(node), unwell(node), node.Cordoned, node.Ending != nil}
 }
 
 func (c *cell) name() string  { return c.node.Machine.ID }
@@ -97,11 +98,11 @@ func (l *load) add(cells int, each money) {
 func newInventory() inventory { return inventory{cells: map[string]*cell{}, arrived: map[string]int{}} }
 
 // update returns the cell as it was before, or nil if it is new.
-func (s *inventory) update(node protocol.NodeSummary, catalog provider.Catalog) (before *cell) {
+func (s *inventory) update(node protocol.NodeSummary, catalog provider.Catalog, now time.Time) (before *cell) {
 	id, launch := node.Machine.ID, node.Machine.Launch
 	c := s.cells[id]
 	if c == nil {
-		c = &cell{cost: dollars(node.Machine.HourlyPrice)}
+		c = &cell{cost: dollars(node.Machine.HourlyPrice), firstHeard: now}
 		if c.cost == 0 {
 			c.cost = dollars(catalog.Cost(node.Machine.Shape))
 		}

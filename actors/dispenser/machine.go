@@ -3,7 +3,6 @@ package dispenser
 import (
 	"fmt"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/cellactor/cellactor/events"
@@ -59,7 +58,7 @@ type machine struct {
 	overheads map[events.Shape]share
 }
 
-func (m *machine) fits(w *waiter) bool { return m == nil || shareOf(w.footprint).fitsIn(m.free) }
+func (m *machine) fits(c *class) bool { return m == nil || shareOf(c.footprint).fitsIn(m.free) }
 
 func (m *machine) take(amount share) {
 	if m != nil {
@@ -92,20 +91,16 @@ func (p *plan) measureMachine() {
 			m.take(p.overheadOfNew(o.launch.Shape))
 		}
 	}
-	for _, claim := range p.queue.claims {
-		c := p.inventory.cells[claim.node]
+	for node, interests := range p.queue.spokenFor {
+		c := p.inventory.cells[node]
 		if c == nil {
 			continue
 		}
-		asked := shareOf(placement.FootprintOf(claim.pod))
-		m.take(asked)
-		if claim.pod.Spec.RestartPolicy == corev1.RestartPolicyAlways {
-			m.services = m.services.plus(c.overhead).plus(asked)
-		}
-	}
-	for _, w := range p.queue.ordered {
-		if p.offeredCell(w) != nil {
-			m.take(shareOf(w.footprint))
+		for _, held := range interests {
+			m.take(shareOf(held.footprint))
+			if held.service {
+				m.services = m.services.plus(c.overhead).plus(shareOf(held.footprint))
+			}
 		}
 	}
 }
@@ -136,14 +131,14 @@ func (p *plan) spare() share {
 	return spare
 }
 
-// reserve keeps room for a pod and a new cell, or tells the pod that there is none.
+// reserve keeps room for a pod and a new cell, and reports false if there is none.
 func (p *plan) reserve(w *waiter) bool {
 	m := p.machine
 	if m == nil {
 		return true
 	}
-	asked := shareOf(w.footprint)
-	overhead := p.overheadOfNew(w.options.Choices[0].Places[0].Shape)
+	asked := shareOf(w.class.footprint)
+	overhead := p.overheadOfNew(w.class.options.Choices[0].Places[0].Shape)
 	switch free := m.free.minus(overhead); {
 	case asked.fitsIn(free):
 		m.take(asked.plus(overhead))
@@ -155,14 +150,14 @@ func (p *plan) reserve(w *waiter) bool {
 		m.take(asked.plus(overhead))
 		m.saving = true
 	}
-	w.prospect = prospect{}
-	if w.pod.Waiting.Reason != reasonMachineFull {
-		const mebibyte = 1 << 20
-		size := share{m.capacity.milliCPU, m.capacity.memoryBytes / mebibyte * mebibyte}
-		w.explain(waiting(reasonMachineFull,
-			"the pod requests %s, and the other cells and earlier pods leave less than that of the machine's %s", asked, size))
-	}
 	return false
+}
+
+func (m *machine) full(c *class) events.PodWaiting {
+	const mebibyte = 1 << 20
+	size := share{m.capacity.milliCPU, m.capacity.memoryBytes / mebibyte * mebibyte}
+	return waiting(reasonMachineFull,
+		"the pod requests %s, and the other cells and earlier pods leave less than that of the machine's %s", shareOf(c.footprint), size)
 }
 
 // clearMachine retires idle cells, warm ones too, whose daemon pods keep a pod waiting.

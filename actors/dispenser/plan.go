@@ -1,11 +1,11 @@
 package dispenser
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
 	"github.com/cellactor/cellactor/events"
-	"github.com/cellactor/cellactor/internal/api/fault"
 	"github.com/cellactor/cellactor/internal/api/protocol"
 	"github.com/cellactor/cellactor/internal/provider"
 )
@@ -22,14 +22,14 @@ const (
 )
 
 // A plan shares out the inventory once. It works from the whole picture, so no missed or repeated message can
-// leave a pod or a cell forgotten.
+// leave a pod or a cell forgotten. Of each class it looks only at the pods that get something, and at one more.
 type plan struct {
 	*dispenser
 	// pools are in the order in which they were first needed.
 	pools  []*cellPool
 	byKind map[events.Shape]*cellPool
-	// vacancies are the hosts with a free slot. It is nil until a pod asks.
-	vacancies []*vacancy
+	// limited are the classes that limits.maxCells or limits.maxCostPerHour holds back.
+	limited []*class
 	// wanted is what to order.
 	wanted []*want
 
@@ -43,8 +43,6 @@ type plan struct {
 	savedUp money
 	// machine is nil unless the cells share one.
 	machine *machine
-	// measuring says that some pod does not know yet which cells it could use.
-	measuring bool
 }
 
 // A cellPool has the free cells of one kind, for the length of one plan.
@@ -55,6 +53,8 @@ type cellPool struct {
 	// awaited says that a cloud has yet to answer an order. The pods that come
 	// meanwhile share the next one, since a cloud takes few orders a second.
 	awaited bool
+	// demand counts the pods that have this kind as their first choice, and have yet to have their turn.
+	demand int
 }
 
 type want struct {
@@ -84,16 +84,14 @@ func (s *cellPool) await(choice provider.Choice) (arrival, bool) {
 }
 
 func (d *dispenser) plan() {
+	d.plans++
 	p := plan{dispenser: d, byKind: map[events.Shape]*cellPool{}}
+	p.renewOffers()
 	p.takeInventory()
 	p.measureMachine()
-	// Each pod gets its first choice before any takes what is left of its others.
-	for _, w := range slices.DeleteFunc(slices.Clone(d.queue.ordered), p.settle) {
-		if !p.takeLeftover(w) {
-			p.buy(w)
-		}
-	}
+	p.takeTurns()
 	p.clearMachine()
+	p.countStarved()
 	p.makeRoom()
 	for _, pool := range d.catalog.pools {
 		p.fillPool(pool)
@@ -110,7 +108,7 @@ func (d *dispenser) plan() {
 func (p *plan) poolOf(kind events.Shape) *cellPool {
 	s := p.byKind[kind]
 	if s == nil {
-		s = &cellPool{idle: p.idleBuffers[kind][:0]}
+		s = &cellPool{}
 		p.byKind[kind] = s
 		p.pools = append(p.pools, s)
 	}
@@ -125,7 +123,7 @@ func (p *plan) takeInventory() {
 			s = p.poolOf(c.kind.Value())
 		}
 		switch {
-		case c.spokenFor:
+		case len(p.queue.spokenFor[c.name()]) > 0:
 		case c.retiring:
 			p.leaving.add(1, c.cost)
 		case c.booting() && p.draining:
@@ -140,10 +138,6 @@ func (p *plan) takeInventory() {
 			p.retire(c, protocol.EndUnfit, "the cell is idle, and is unwell or has refused a pod")
 		}
 	}
-	clear(p.idleBuffers)
-	for kind, s := range p.byKind {
-		p.idleBuffers[kind] = s.idle
-	}
 	for _, o := range p.inventory.orders {
 		s := p.poolOf(provider.KindOf(o.launch.Shape))
 		outstanding := p.inventory.outstanding(o)
@@ -153,81 +147,70 @@ func (p *plan) takeInventory() {
 	}
 }
 
-// settle gives a pod a host, a cell of its first choice or a warm one, and reports
-// whether nothing more can be done for it. A pod that gets none holds up no other.
-func (p *plan) settle(w *waiter) bool {
-	switch {
-	case w.deleting, w.pod.BackingOff && !w.asked:
-		return true
-	case w.options == nil:
-		p.measuring = true
-		return true
-	case p.keepsHost(w), p.keepsCell(w):
-		return true
+// serve gives a pod a host, a cell that exists or is on its way, or an order.
+// If it reports false, the rest of the class would get nothing either, for the reason that it gives.
+func (p *plan) serve(w *waiter) (why events.PodWaiting, served bool) {
+	c := w.class
+	c.prospect = prospect{}
+	if p.takeHost(w) {
+		return why, true
 	}
-	p.queue.offer(w, "", "")
-	switch {
-	case p.takeHost(w):
-	case p.machine.fits(w) && p.takeCell(w):
-		p.machine.take(shareOf(w.footprint))
-	case w.options.unfit != nil:
-		p.explainUnschedulable(w)
-	default:
-		return !p.reserve(w)
+	var next prospect
+	if c.options.unfit == nil {
+		next = p.withMismatches(c, p.prospectOf(c.options.Choices))
 	}
-	return true
+	switch cost := p.costOn(c, dollars(next.place.Cost), c.options.unfit == nil); {
+	case !p.withinQuotas(c, cost):
+		return p.waitForQuota(w, cost), false
+	case p.machine.fits(c) && p.takeCell(w, next):
+		p.machine.take(shareOf(c.footprint))
+		return c.prospect.explanation(), true
+	case c.options.unfit != nil:
+		return p.whyUnfit(c), false
+	case !p.reserve(w):
+		return p.machine.full(c), false
+	}
+	c.prospect = next
+	return p.buy(w)
 }
 
-// takeCell finds a cell for a pod among those that exist or are on their way.
-func (p *plan) takeCell(w *waiter) bool {
-	o := w.options
+// takeCell finds a cell for a pod among those that exist or are on their way. Next is what would be bought for it.
+func (p *plan) takeCell(w *waiter, next prospect) bool {
+	o := w.class.options
 	warm := func() bool {
 		return slices.ContainsFunc(o.warm, func(kind events.Shape) bool { return p.takeIdle(w, kind) })
 	}
 	if o.unfit != nil {
 		return warm()
 	}
-	return p.takeIdle(w, o.Choices[0].Kind) || warm() || p.takeComing(w, o.Choices[0])
+	return p.takeIdle(w, o.Choices[0].Kind) || warm() || p.takeComing(w, o.Choices[0]) || p.takeFallback(w, next)
 }
 
-// offeredCell gives the cell that a pod has been offered, or nil if there is none or the offer no longer holds.
-func (d *dispenser) offeredCell(w *waiter) *cell {
-	c := d.inventory.cells[w.offered.node]
-	if c == nil || !c.offerable() || w.need.Constraints.Rejects(c.node.Node) != "" {
-		return nil
-	}
-	return c
-}
-
-// keepsCell renews an offer that still holds.
-func (d *dispenser) keepsCell(w *waiter) bool {
-	c := d.offeredCell(w)
-	if c != nil {
-		d.offer(w, c)
-	}
-	return c != nil
-}
-
-// takeLeftover looks among the pod's other choices. That is how a pod finds a cell that was bought for it as a
-// fallback, even after the dispenser has restarted.
-func (p *plan) takeLeftover(w *waiter) bool {
-	return slices.ContainsFunc(w.options.Choices[1:], func(choice provider.Choice) bool {
-		return p.takeIdle(w, choice.Kind) || p.takeComing(w, choice)
+// takeFallback looks among the pod's other choices. That is how a pod finds a cell that was bought for it as a fallback,
+// even after the dispenser has restarted. It leaves a cell to the pods whose first choice that is, unless it would buy the same.
+func (p *plan) takeFallback(w *waiter, next prospect) bool {
+	return slices.ContainsFunc(w.class.options.Choices[1:], func(choice provider.Choice) bool {
+		s := p.byKind[choice.Kind]
+		mayTake := s != nil && (len(s.idle)+len(s.coming) > s.demand || provider.KindOf(next.place.Shape) == choice.Kind)
+		return mayTake && (p.takeIdle(w, choice.Kind) || p.takeComing(w, choice))
 	})
 }
 
 func (p *plan) takeIdle(w *waiter, kind events.Shape) bool {
-	s := p.byKind[kind]
+	s, c := p.byKind[kind], w.class
 	if s == nil {
 		return false
 	}
-	c, found := takeFirst(&s.idle, func(c *cell) bool { return w.need.Constraints.Rejects(c.node.Node) == "" })
-	if found {
-		p.offer(w, c)
-	} else {
-		p.noteMismatch(w, s.idle)
+	taken, found := takeFirst(&s.idle, func(idle *cell) bool {
+		return c.need.Constraints.Rejects(idle.node.Node) == "" && p.withinQuotas(c, p.costOn(c, idle.cost, true))
+	})
+	if !found {
+		p.noteMismatch(c, s.idle)
+		return false
 	}
-	return found
+	taken.surplusSince = time.Time{}
+	p.offer(w, taken.name(), protocol.WorkloadSlot)
+	return true
 }
 
 // takeFirst removes the first wanted item. It is quick in the usual case, in which that is the very first.
@@ -242,51 +225,38 @@ func takeFirst[T any](items *[]T, wanted func(T) bool) (item T, found bool) {
 	return item, true
 }
 
-func (d *dispenser) offer(w *waiter, c *cell) {
-	c.surplusSince = time.Time{}
-	d.queue.offer(w, c.name(), protocol.WorkloadSlot)
-	offer := protocol.Offer{Node: c.name(), Slot: protocol.WorkloadSlot, Epoch: c.node.Slot(protocol.WorkloadSlot).Epoch}
-	w.answer(protocol.SlotAnswer{Offer: offer})
-}
-
 func (p *plan) takeComing(w *waiter, choice provider.Choice) bool {
-	s := p.byKind[choice.Kind]
-	if s == nil || p.sitsOut(w) {
+	s, c := p.byKind[choice.Kind], w.class
+	if s == nil || p.sitsOut(c) {
 		return false
 	}
 	next, found := s.await(choice)
 	if !found {
 		return false
 	}
-	w.prospect = prospect{place: choice.Places[next.placeIn(choice)], openAt: next.retryAt, backoff: p.backoffAt(*next.shape)}
-	if w.prospect.backoff == nil {
-		w.prospect.backoff = p.backoffAt(w.options.Choices[0].Places[0].Shape)
-	}
-	w.prospect = p.withMismatches(w, w.prospect)
-	w.explainProspect()
+	backoff := cmp.Or(p.backoffAt(*next.shape), p.backoffAt(c.options.Choices[0].Places[0].Shape))
+	c.prospect = p.withMismatches(c, prospect{place: choice.Places[next.placeIn(choice)], openAt: next.retryAt, backoff: backoff})
 	return true
 }
 
-func (p *plan) buy(w *waiter) {
-	w.prospect = p.withMismatches(w, p.prospectOf(w.options.Choices))
-	cost := dollars(w.prospect.place.Cost)
-	switch {
+func (p *plan) buy(w *waiter) (why events.PodWaiting, bought bool) {
+	c := w.class
+	switch cost := dollars(c.prospect.place.Cost); {
 	case p.taken.cells >= p.config.MaxCells:
-		p.starve(cost)
-		w.explain(waiting(reasonMaxCells, "limits.maxCells is %d, and that many cells exist", p.config.MaxCells))
+		p.limited = append(p.limited, c)
+		return waiting(reasonMaxCells, "limits.maxCells is %d, and that many cells exist", p.config.MaxCells), false
 	case p.taken.cost+p.savedUp+cost > p.budget():
-		p.starve(cost)
+		p.limited = append(p.limited, c)
 		p.saveUp(w, cost)
-		w.explain(p.overBudget(w.prospect.place))
-		if s := w.prospect.backoff; s != nil && p.env.Now().Before(s.until) {
+		if s := c.prospect.backoff; s != nil && p.env.Now().Before(s.until) {
 			p.planAt(s.until) // The cheaper choice may be affordable.
 		}
-	default:
-		if !p.want(w.prospect, 1) {
-			p.deferred.add(1, cost)
-		}
-		w.explainProspect()
+		return p.overBudget(c.prospect.place), false
+	case !p.want(c.prospect, 1):
+		p.deferred.add(c.unserved(), cost)
+		return c.prospect.explanation(), false
 	}
+	return c.prospect.explanation(), true
 }
 
 // want orders cells, unless that has to wait.
@@ -306,15 +276,4 @@ func (p *plan) want(next prospect, count int) bool {
 	p.wanted[at].count += count
 	p.taken.add(count, dollars(next.place.Cost))
 	return true
-}
-
-func (w *waiter) explainProspect() {
-	switch s := w.prospect.backoff; {
-	case s != nil && s.last.Class == fault.OverQuota:
-		w.explain(waiting(reasonOverQuota, "%s", s.last.Trouble))
-	case s != nil:
-		w.explain(waiting(reasonLaunchFailing, "%s", s.last.Trouble))
-	case w.pod.Waiting.Reason != "":
-		w.explain(events.PodWaiting{Reason: protocol.ReasonWaitingForCell})
-	}
 }

@@ -2,13 +2,9 @@ package dispenser
 
 import (
 	"cmp"
-	"reflect"
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
-	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/api/protocol"
 	"github.com/cellactor/cellactor/internal/engine/reactor"
@@ -18,37 +14,19 @@ import (
 
 // A waiter is a pod that needs a slot.
 type waiter struct {
-	pod  protocol.PodSummary
-	need provider.Need
-	// footprint is what it takes of a host or a shared machine, which have no default size.
-	footprint placement.Footprint
-	// onCells and onHosts say why it may not run there at all, if so.
-	onCells, onHosts error
-	// hostless says that no host had room for the pod. leads names the only hosts that may have gained room since.
-	hostless bool
-	leads    []string
-	// options is nil while the pod's images are being looked at.
-	options *options
-	// prospect is that of the last plan.
-	prospect prospect
-	// mismatches counts the launches whose cells turned out not to suit the pod.
-	mismatches backoffState
-	told       explanation
-	// heldSince is when it first had to wait for money, or for room on the machine.
-	heldSince time.Time
-	asked     bool
-	// deleting says that a deletion covers it.
-	deleting bool
+	pod protocol.PodSummary
+	// class is nil while the pod's images are being looked at.
+	class *class
+	// line is its class's, the offered or the doomed. It is nil while the pod has no class, or backs off.
+	line  *line
+	since time.Time
 	// reply is set while the pod's question is being held.
 	reply reactor.Reply
 	// offered is the slot that is kept for this pod, if one is.
-	offered interest
-}
-
-// An interest ties a pod to a slot, from the offer until the claim is released.
-type interest struct {
-	node, slot string
-	pod        *corev1.Pod
+	offered *interest
+	// turn is the last plan that looked at the pod itself, and prospect is from that plan.
+	turn     uint64
+	prospect prospect
 }
 
 func (w *waiter) answer(answer protocol.SlotAnswer) {
@@ -58,113 +36,108 @@ func (w *waiter) answer(answer protocol.SlotAnswer) {
 	}
 }
 
-// explain tells the pod why it waits. Only a new reason is worth a commit.
-func (w *waiter) explain(why events.PodWaiting) {
-	if why.Reason != w.pod.Waiting.Reason {
-		w.answer(protocol.SlotAnswer{Waiting: why})
+// A line has waiters, first come first.
+type line []*waiter
+
+// moveTo takes the waiter out of its line, and puts it in another unless that is nil.
+func (w *waiter) moveTo(next *line) {
+	place := func(l line) int {
+		at, _ := slices.BinarySearchFunc(l, w.pod.Order, func(other *waiter, order uint64) int { return cmp.Compare(other.pod.Order, order) })
+		return at
+	}
+	if w.line != nil {
+		l := *w.line
+		if at := place(l); at < len(l)/2 { // Pods mostly leave from the front, which must not move all the others.
+			copy(l[1:at+1], l[:at])
+			l[0] = nil
+			*w.line = l[1:]
+		} else {
+			*w.line = slices.Delete(l, at, at+1)
+		}
+	}
+	w.line = next
+	if next != nil {
+		*next = slices.Insert(*next, place(*next), w)
 	}
 }
 
-// A queue knows the pods that wait, and the nodes that pods have chosen.
+// A classKey has all that a plan looks at in a pod.
+type classKey struct{ namespace, priorityClass, need, footprint, onCells, onHosts string }
+
+// A class is the waiting pods that are alike. If its first gets nothing, neither do the others.
+type class struct {
+	key  classKey
+	team *team
+	need provider.Need
+	// footprint is what a pod takes of a host or a shared machine, which have no default size.
+	footprint placement.Footprint
+	// price is a pod's for an hour, where no cloud sets one.
+	price float64
+	// onCells and onHosts say why the pods may not run there at all, if so.
+	onCells, onHosts error
+	options          *options
+
+	waiting line
+	// members also counts the pods that are in another line, or in none.
+	members int
+	// searched is the version of the hosts at which none had room. Only those that have changed since can have any.
+	searched uint64
+	// mismatches counts the launches whose cells turned out not to suit the pods.
+	mismatches backoffState
+	unfit      unfitness
+	notice     notice
+
+	// The rest is from the last plan. It had a cell on the way for the first pods, up to next.
+	next     int
+	priority int32
+	prospect prospect
+}
+
+func (c *class) head() *waiter { return c.waiting[c.next] }
+func (c *class) unserved() int { return len(c.waiting) - c.next }
+
+// A queue knows the pods that wait, and the slots that pods have been offered or have chosen.
 type queue struct {
 	waiters map[events.Key]*waiter
-	// ordered has the waiters, first come first.
-	ordered []*waiter
-	claims  map[events.Key]interest
+	// classes are in the order of their arrival, which keeps plans repeatable.
+	classes []*class
+	byKey   map[classKey]*class
+	teams   map[string]*team
+	// offered has the pods with an offer, and doomed those that were found to be covered by a deletion.
+	offered, doomed line
+	// measuring counts the pods that have no class yet.
+	measuring int
+
+	claims map[events.Key]*interest
 	// spokenFor has, by node, the offers and claims on it.
-	spokenFor map[string][]interest
-	// cells is the inventory's map. The queue keeps each cell's spokenFor up to date, since every plan reads it.
-	cells map[string]*cell
+	spokenFor map[string][]*interest
+	// offers counts all that have been made.
+	offers uint64
 }
 
-func newQueue(cells map[string]*cell) queue {
-	return queue{cells: cells, waiters: map[events.Key]*waiter{}, claims: map[events.Key]interest{}, spokenFor: map[string][]interest{}}
+func newQueue() queue {
+	return queue{
+		waiters: map[events.Key]*waiter{}, byKey: map[classKey]*class{}, teams: map[string]*team{},
+		claims: map[events.Key]*interest{}, spokenFor: map[string][]*interest{},
+	}
 }
 
-// update gives the pod's waiter if that has to be measured, and reports whether the change
-// could matter to a plan.
-func (q *queue) update(pod protocol.PodSummary) (arrived *waiter, changed bool) {
-	w := q.waiters[pod.Key]
-	if w != nil && w.pod.Order == pod.Order && w.pod.Wants == pod.Wants {
-		// An update may bring tolerations, or change their seconds.
-		tolerates := !reflect.DeepEqual(pod.Pod.Spec.Tolerations, w.pod.Pod.Spec.Tolerations)
-		w.pod = pod
-		if tolerates {
-			return w, true
+// enqueue puts a waiter in its class's line, unless it is not ready for that.
+func (q *queue) enqueue(w *waiter) {
+	if c := w.class; c != nil && (!w.pod.BackingOff || w.reply != nil || w.line != nil) {
+		w.moveTo(&c.waiting)
+		c.notice.untold = append(c.notice.untold, w)
+	}
+}
+
+// sweep forgets the classes that have no pods, and the teams that neither wait nor hold anything.
+func (q *queue) sweep() {
+	q.classes = slices.DeleteFunc(q.classes, func(c *class) bool {
+		if c.members == 0 {
+			delete(q.byKey, c.key)
+			c.team.classes--
+			q.dropIfIdle(c.team)
 		}
-		return nil, false
-	}
-	changed = w != nil || pod.Wants > 0 || pod.Refused || q.claims[pod.Key].node != pod.Claim.Node
-	if w != nil {
-		q.offer(w, "", "")
-		delete(q.waiters, pod.Key)
-		at := q.place(w.pod.Order)
-		q.ordered = slices.Delete(q.ordered, at, at+1)
-	}
-	if pod.Wants > 0 {
-		arrived = &waiter{pod: pod}
-		q.waiters[pod.Key] = arrived
-		q.ordered = slices.Insert(q.ordered, q.place(pod.Order), arrived)
-	}
-	claim := interest{pod.Claim.Node, pod.Claim.Slot, pod.Pod}
-	q.moveInterest(q.claims[pod.Key], claim)
-	q.claims[pod.Key] = claim
-	if claim.node == "" {
-		delete(q.claims, pod.Key)
-	}
-	return arrived, changed
-}
-
-// interestOf gives the slot that a pod has been offered or has claimed, if any.
-func (q *queue) interestOf(pod events.Key) interest {
-	if w := q.waiters[pod]; w != nil && w.offered.node != "" {
-		return w.offered
-	}
-	return q.claims[pod]
-}
-
-func (q *queue) outlookOf(pod events.Key) (outlook commands.Outlook) {
-	w := q.waiters[pod]
-	if w == nil {
-		return outlook
-	}
-	if place := w.prospect.place; place.Shape.Zone != "" {
-		outlook.Cell = &commands.Quote{Shape: place.Shape, HourlyPrice: place.HourlyPrice}
-	}
-	if s := w.prospect.backoff; s != nil {
-		outlook.Error, outlook.Tries, outlook.NextTry = s.last.Trouble, s.launches+max(s.last.Tries-1, 0), w.prospect.openAt
-	}
-	return outlook
-}
-
-func (q *queue) place(order uint64) int {
-	at, _ := slices.BinarySearchFunc(q.ordered, order, func(w *waiter, order uint64) int { return cmp.Compare(w.pod.Order, order) })
-	return at
-}
-
-// offer keeps a slot for a waiter, or none if node is empty.
-func (q *queue) offer(w *waiter, node, slot string) {
-	next := interest{node, slot, w.pod.Pod}
-	q.moveInterest(w.offered, next)
-	w.offered = next
-}
-
-func (q *queue) moveInterest(from, to interest) {
-	if at := slices.Index(q.spokenFor[from.node], from); at >= 0 {
-		q.spokenFor[from.node] = slices.Delete(q.spokenFor[from.node], at, at+1)
-		if len(q.spokenFor[from.node]) == 0 {
-			delete(q.spokenFor, from.node)
-		}
-	}
-	if to.node != "" {
-		q.spokenFor[to.node] = append(q.spokenFor[to.node], to)
-	}
-	q.mark(from.node)
-	q.mark(to.node)
-}
-
-func (q *queue) mark(node string) {
-	if c := q.cells[node]; c != nil {
-		c.spokenFor = len(q.spokenFor[node]) > 0
-	}
+		return c.members == 0
+	})
 }

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/api/protocol"
 	"github.com/cellactor/cellactor/internal/provider"
@@ -18,12 +16,12 @@ import (
 // linger is how long a cell that nobody needs is kept for a pod that may yet come.
 const linger = 3 * time.Second
 
-// overtakenFor is how long smaller pods may pass one that waits for money, or for room on the machine.
+// overtakenFor is how long smaller pods may pass one that waits for money, for a quota or for room on the machine.
 const overtakenFor = 2 * time.Minute
 
 func (p *plan) budget() money {
 	if p.config.MaxCostPerHour == 0 {
-		return math.MaxInt64
+		return math.MaxInt64 / 2 // Sums with it must not overflow.
 	}
 	return dollars(p.config.MaxCostPerHour)
 }
@@ -52,9 +50,7 @@ func (p *plan) saveUp(w *waiter, cost money) {
 
 // hasWaitedLong reports whether later pods may no longer pass one that a limit holds back.
 func (p *plan) hasWaitedLong(w *waiter) bool {
-	now := p.env.Now()
-	w.heldSince = cmp.Or(w.heldSince, now)
-	due := w.heldSince.Add(overtakenFor)
+	now, due := p.env.Now(), w.since.Add(overtakenFor)
 	if now.Before(due) {
 		p.planAt(due)
 	}
@@ -62,24 +58,28 @@ func (p *plan) hasWaitedLong(w *waiter) bool {
 }
 
 func (p *plan) costOfServices() (cost money) {
-	for _, claim := range p.queue.claims {
-		if c := p.inventory.cells[claim.node]; c != nil && claim.pod.Spec.RestartPolicy == corev1.RestartPolicyAlways {
+	for node, interests := range p.queue.spokenFor {
+		if c := p.inventory.cells[node]; c != nil && interests[0].service {
 			cost += c.cost
 		}
 	}
 	return cost
 }
 
-// starve counts a pod that a limit holds back, unless it would be over the budget even with every idle cell ended.
-func (p *plan) starve(cost money) {
-	spoken := p.taken.cost - p.leaving.cost + p.starved.cost + cost
+// countStarved counts the pods that a limit holds back, except those that would be over the budget even with every idle cell ended.
+func (p *plan) countStarved() {
+	left := p.budget() - (p.taken.cost - p.leaving.cost)
 	for _, s := range p.pools {
 		for _, c := range s.idle {
-			spoken -= c.cost
+			left += c.cost
 		}
 	}
-	if spoken <= p.budget() {
-		p.starved.add(1, cost)
+	for _, c := range p.limited {
+		count, each := c.unserved(), dollars(c.prospect.place.Cost)
+		if each > 0 {
+			count = int(min(money(count), max(left-p.starved.cost, 0)/each))
+		}
+		p.starved.add(count, each)
 	}
 }
 
@@ -120,7 +120,7 @@ func (p *plan) fillPool(pool warmPool) {
 		short = int(min(money(short), (p.budget()-p.taken.cost-p.deferred.cost-max(p.starved.cost, p.savedUp))/each))
 	}
 	short = p.reserveWarm(next.place.Shape, short)
-	if short > 0 && !p.measuring {
+	if short > 0 && p.queue.measuring == 0 {
 		p.want(next, short)
 	}
 }
@@ -137,7 +137,7 @@ func (s *cellPool) unclaimed() []*cell {
 }
 
 func (p *plan) retireSurplus() {
-	if p.measuring {
+	if p.queue.measuring > 0 {
 		return
 	}
 	now := p.env.Now()

@@ -30,9 +30,12 @@ func (s State) answered(c answered) events.List {
 }
 
 func choose(pod *corev1.Pod, attempt int, offer protocol.Offer) events.NodeChosen {
-	return events.NodeChosen{Host: offer.Host, Claim: events.Claim{
+	claim := events.Claim{
 		Namespace: pod.Namespace, Pod: pod.Name, UID: string(pod.UID), Attempt: attempt, Node: offer.Node, Slot: offer.Slot, Epoch: offer.Epoch,
-	}}
+	}
+	return events.NodeChosen{
+		Claim: claim, Host: offer.Host, HourlyPrice: offer.HourlyPrice, BootMillis: offer.BootMillis, Quotas: offer.Quotas, Usage: offer.Usage,
+	}
 }
 
 func (r Rules) bind(s State, now time.Time) events.List {

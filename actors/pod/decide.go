@@ -33,6 +33,8 @@ func (r Rules) decision(s State, command reactor.Message, now time.Time) (entity
 		return entity.Decision{UID: string(c.Pod.UID), Events: facts}, s.mayCreate(c.Pod)
 	case protocol.TendPod:
 		return s.tend(c, now)
+	case protocol.AwaitRelease:
+		return s.awaitRelease(c.Claim)
 	case protocol.Vacate:
 		return s.vacate(c, now)
 	}
@@ -75,6 +77,8 @@ func (r Rules) decide(s State, command reactor.Message, now time.Time) (events.L
 		return s.during(c.Claim, func() events.List { return s.evict(c, now) })
 	case protocol.Missing:
 		return s.during(c.Claim, func() events.List { return s.missing(now) })
+	case shareAnswered:
+		return s.during(c.claim, func() events.List { return s.shareAnswered(c) })
 	case granted:
 		return s.during(c.claim, func() events.List { return r.bind(s, now) })
 	case refused:

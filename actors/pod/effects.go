@@ -81,6 +81,8 @@ func (r Rules) owedForStage(s State) []entity.Effect {
 			Message: protocol.ReleaseSlot{Claim: a.Claim},
 			Then:    entity.OnSuccess(released{about{a.Claim}}),
 		}}
+	case len(a.Ungranted) > 0:
+		return []entity.Effect{s.takeShare()}
 	case !a.bound():
 		return []entity.Effect{r.claim(s)}
 	case s.stopping() != nil:

@@ -97,6 +97,12 @@ type Attempt struct {
 	Claim   events.Claim
 	OnHost  bool
 	BoundAt time.Time
+	// HourlyPrice is paid from BoundAt on, and for the part of the cell's boot that the pod waited through.
+	HourlyPrice float64 `json:",omitempty"`
+	BootMillis  int64   `json:",omitempty"`
+	// Ungranted has the quotas that have yet to grant a share of Usage.
+	Ungranted []events.QuotaRef `json:",omitzero"`
+	Usage     events.Usage      `json:",omitzero"`
 	// Status is the agent's last report.
 	Status         corev1.PodStatus
 	StatusRevision uint64
@@ -250,7 +256,7 @@ func (s State) Summary() protocol.PodSummary {
 		}
 	}
 	if a := s.Attempt; a.Holds() {
-		summary.Claim = a.Claim
+		summary.Claim, summary.HourlyPrice, summary.Ungranted = a.Claim, a.HourlyPrice, a.Ungranted
 		summary.Refused = a.Ended != nil && a.Ended.Reason == reasonClaimRefused
 		summary.Bound, summary.Dispatched = a.active() && a.bound(), a.active() && a.dispatched()
 		summary.CannotOverlap = s.Final != nil || s.Deletion != nil || a.Ended != nil && !a.Authorized
@@ -305,6 +311,10 @@ func (s State) evolve(event events.Event, in events.Commit) State {
 	case events.NodeChosen:
 		s.Attempt, s.Waiting = Attempt{Claim: e.Claim, OnHost: e.Host}, events.PodWaiting{}
 		s.Attempt.EarlierEphemeral = len(s.Pod.Spec.EphemeralContainers)
+		s.Attempt.HourlyPrice, s.Attempt.BootMillis = e.HourlyPrice, e.BootMillis
+		s.Attempt.Ungranted, s.Attempt.Usage = e.Quotas, e.Usage
+	case events.ShareGranted:
+		s.Attempt.Ungranted = s.Attempt.Ungranted[1:]
 	case events.InputsChosen:
 		s.Files.Inputs, s.Waiting = withInputs(s.Files.Inputs, e.Inputs), events.PodWaiting{}
 	case events.ArtifactSaved, events.ArtifactMissing, events.CacheNotSaved:
@@ -355,6 +365,7 @@ func (s State) evolve(event events.Event, in events.Commit) State {
 		s.Attempt.Notes = workload.Notes{}
 	case events.Unbound:
 		s.Attempt.Unbound = true
+		s.Dollars += s.Attempt.dollarsUntil(in.Time)
 		if s.Final == nil {
 			s.Earlier = carryOver(s.Earlier, s.Attempt.Status)
 		}

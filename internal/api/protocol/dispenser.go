@@ -28,6 +28,11 @@ type Offer struct {
 	Node, Slot string
 	Epoch      uint64
 	Host       bool
+	// The rest is as in events.NodeChosen.
+	HourlyPrice float64
+	BootMillis  int64
+	Quotas      []events.QuotaRef
+	Usage       events.Usage
 }
 
 // Replan tells the dispenser that its catalog has changed.

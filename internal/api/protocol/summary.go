@@ -38,6 +38,9 @@ type PodSummary struct {
 	Waiting    events.PodWaiting
 	// Claim is zero while the pod has none.
 	Claim events.Claim
+	// HourlyPrice is that of the claim, and Ungranted has the quotas that it has yet to get a share of.
+	HourlyPrice float64
+	Ungranted   []events.QuotaRef
 	// Bound says that the claim is granted and its attempt under way, and Finished that the pod has its final phase.
 	Bound, Finished, Deleting bool
 	// Refused says that the node turned the claim down.

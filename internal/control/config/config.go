@@ -21,6 +21,7 @@ import (
 
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/internal/kube/manifest"
+	"github.com/cellactor/cellactor/internal/kube/usage"
 	"github.com/cellactor/cellactor/internal/provider"
 )
 
@@ -37,19 +38,20 @@ const (
 
 // Config has a default for everything.
 type Config struct {
-	Provider   string     `json:"provider"`
-	WarmPools  []WarmPool `json:"warmPools"`
-	Limits     Limits     `json:"limits"`
-	Health     Health     `json:"health"`
-	Deadlines  Deadlines  `json:"deadlines"`
-	Output     Output     `json:"output"`
-	Files      Files      `json:"files"`
-	Pods       Pods       `json:"pods"`
-	Secrets    Secrets    `json:"secrets"`
-	Nodes      Nodes      `json:"nodes"`
-	Cells      Cells      `json:"cells"`
-	TLS        TLS        `json:"tls"`
-	Registries Registries `json:"registries,omitempty"`
+	Provider   string       `json:"provider"`
+	WarmPools  []WarmPool   `json:"warmPools"`
+	Limits     Limits       `json:"limits"`
+	Prices     usage.Prices `json:"prices,omitzero"`
+	Health     Health       `json:"health"`
+	Deadlines  Deadlines    `json:"deadlines"`
+	Output     Output       `json:"output"`
+	Files      Files        `json:"files"`
+	Pods       Pods         `json:"pods"`
+	Secrets    Secrets      `json:"secrets"`
+	Nodes      Nodes        `json:"nodes"`
+	Cells      Cells        `json:"cells"`
+	TLS        TLS          `json:"tls"`
+	Registries Registries   `json:"registries,omitempty"`
 
 	// Drivers are the providers to choose from. Each holds its own section of the file, which copies of a Config share.
 	Drivers []provider.Driver `json:"-"`
@@ -221,6 +223,9 @@ func (c Config) PublicURL() string {
 
 // Check refuses the first field that cannot be honoured.
 func (c Config) Check() error {
+	if err := c.checkPrices(); err != nil {
+		return err
+	}
 	var names []string
 	var sectionErr error
 	for _, driver := range c.Drivers {

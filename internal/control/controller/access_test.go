@@ -113,6 +113,9 @@ func requests() (all []request) {
 		batch := "{apiVersion: batch/v1, metadata: {name: batch, namespace: " + namespace + "}, "
 		add(operators, batch+"kind: Job, spec: "+jobSpec+"}", commands.ApplyJob, commands.CreateJob)
 		add(operators, batch+"kind: CronJob, spec: {schedule: '@yearly', jobTemplate: {spec: "+jobSpec+"}}}", commands.ApplyCronJob)
+		add(anyUser, target, commands.GetResourceQuota)
+		add(anyUser, "namespace: "+namespace, commands.ListResourceQuotas)
+		add("A", target, commands.ApplyResourceQuota, commands.DeleteResourceQuota)
 		add("OA", target, commands.ApplyDaemonSet, commands.DeleteDaemonSet)
 		add(admins, fmt.Sprintf("{name: new, role: admin, namespaces: [%s], key: UDXU4RCSJNZOIQHZNWXHXORDPRTGNJAHAHFRGZNEEJCPQTT2M7NLCNF4}",
 			namespace), commands.AddUser)
@@ -125,7 +128,9 @@ func requests() (all []request) {
 	add(unbounded, "{}", commands.ListPods, commands.TopPods, commands.ListSecrets, commands.ListConfigMaps,
 		commands.ListDaemonSets, commands.ListNodes, commands.TopNodes)
 	add(anyUser, "file: none", commands.GetArchive)
-	add(anyUser, "{}", commands.ListImages)
+	add(anyUser, "{}", commands.ListImages, commands.ListPriorityClasses, commands.WhoAmI)
+	add(anyUser, "name: high", commands.GetPriorityClass)
+	add("A", "name: high", commands.ApplyPriorityClass, commands.DeletePriorityClass)
 	add("OA", "name: app", commands.RecordImage, commands.DeleteImage)
 	add(unbounded, "file: none", commands.ReadArchive, commands.SearchArchive)
 	add(unbounded, "name: web", commands.GetPod, commands.GetSecret, commands.GetNode)

@@ -81,7 +81,7 @@ const keepClosed = 1000
 
 func (c *Controller) registryConfig() (registry.Config, error) {
 	buying := dispenser.Config{Catalog: c.cells.Catalog, Admit: c.cells.Sites().Where, MaxCells: c.Config.Limits.MaxCells}
-	buying.Registries = c.cells.Env.Registries
+	buying.Registries, buying.Prices = c.cells.Env.Registries, c.Config.Prices
 	for i, pool := range c.Config.WarmPools {
 		if _, err := buying.Catalog().Warm(pool.InstanceType); err != nil {
 			return registry.Config{}, commands.RefuseField(fmt.Sprintf("warmPools[%d].instanceType", i), "on the provider %s, %v",

@@ -106,6 +106,8 @@ type command struct {
 	body   []byte
 	origin reactor.Origin
 	user   events.User
+	// home replaces the default namespace, unless it is empty.
+	home string
 	// rehearsal marks a dry run that the sender's later commands wait for.
 	rehearsal bool
 	// earlier counts the sender's commands about pods that are still under way.
@@ -249,6 +251,7 @@ func (u *Users) commandOf(msg *nats.Msg) (command, error) {
 		return command{}, access.ErrNoUser
 	}
 	c := command{body: msg.Data, user: user, origin: reactor.Origin{By: user.Name, Cause: "request:" + msg.Subject}}
+	c.home = homeFor(user, msg.Subject)
 	switch dryRun := header(msg, commands.HeaderDryRun); dryRun {
 	case "", "false":
 	case "true":

@@ -29,6 +29,7 @@ func (u *Users) applyObject(c command, k kind.Info) (pending, error) {
 	if err != nil {
 		return nil, err
 	}
+	object.SetNamespace(cmp.Or(object.GetNamespace(), c.home))
 	var admitted []string
 	if k.Resource.Admit != nil {
 		if admitted, err = k.Resource.Admit(object, u.Sites); err != nil {

@@ -39,6 +39,7 @@ func (u *Users) applyPods(c command, step podStep) (pending, error) {
 	sends := make([]func(command) pending, len(pods))
 	named := map[events.Key]bool{}
 	for i, p := range pods {
+		p.Pod.Namespace = cmp.Or(p.Pod.Namespace, c.home)
 		warnings, err := u.Sites.Admit(p.Pod, func() bool { return u.expectsHost(p.Pod) })
 		key := events.PodKey(p.Pod.Namespace, p.Pod.Name)
 		if err = cmp.Or(err, c.mayTouch(key)); err == nil && key.Name != "" && named[key] {
@@ -114,6 +115,10 @@ func (u *Users) createPod(c command, index int, pod *corev1.Pod) (func(command) 
 	if err := cmp.Or(u.Closed(), u.Crowded()); err != nil {
 		return nil, err
 	}
+	warnings, err := u.checkPriorityClass(&pod.Spec, "spec")
+	if err != nil {
+		return nil, err
+	}
 	// A repeat must arrive at the same name, where the first answer is kept.
 	seed := string(pod.UID)
 	if pod.UID == "" {
@@ -128,9 +133,9 @@ func (u *Users) createPod(c command, index int, pod *corev1.Pod) (func(command) 
 		send = func(c command) pending { return u.createUnderNewName(c, pod, seed, 0) }
 	}
 	if c.origin.DryRun && u.Cloud != nil {
-		return func(c command) pending { return u.withQuote(c, pod, send(c)) }, nil
+		return func(c command) pending { return withWarnings(u.withQuote(c, pod, send(c)), warnings) }, nil
 	}
-	return send, nil
+	return func(c command) pending { return withWarnings(send(c), warnings) }, nil
 }
 
 func (u *Users) createUnderNewName(c command, template *corev1.Pod, seed string, try int) pending {

@@ -9,7 +9,6 @@ import (
 	"github.com/cellactor/cellactor/internal/api/auth/access"
 	"github.com/cellactor/cellactor/internal/api/session"
 	"github.com/cellactor/cellactor/internal/control/readmodel"
-	"github.com/cellactor/cellactor/internal/kube/manifest"
 )
 
 // A route is the permission that a subject needs, and its handler. The namespace is checked once the body has been read.
@@ -83,6 +82,7 @@ var routes = withResources(map[string]route{
 
 	commands.AddUser:    {need: admin, command: decoding((*Users).addUser)},
 	commands.RemoveUser: {need: admin, command: decoding((*Users).removeUser), whilePaused: true},
+	commands.WhoAmI:     {need: viewer, query: reading((*Users).whoAmI)},
 	commands.ListUsers:  {need: admin, query: reading((*Users).listUsers)},
 
 	commands.Down:          {need: everywhere(admin), command: (*Users).down},
@@ -124,7 +124,7 @@ func with[T any](argument T, method func(*Users, command, T) (pending, error)) c
 func decoding[Body any](method func(*Users, command, Body) (pending, error)) commandHandler {
 	return func(u *Users, c command) (pending, error) {
 		var body Body
-		if err := manifest.Document(c.body, &body); err != nil {
+		if err := decode(c, &body); err != nil {
 			return nil, err
 		}
 		return method(u, c, body)
@@ -135,7 +135,7 @@ func decoding[Body any](method func(*Users, command, Body) (pending, error)) com
 func reading[Q any](method func(*Users, command, Q) ([]byte, error)) queryHandler {
 	return func(u *Users, c command) ([]byte, error) {
 		var query Q
-		if err := manifest.Document(c.body, &query); err != nil {
+		if err := decode(c, &query); err != nil {
 			return nil, err
 		}
 		var err error

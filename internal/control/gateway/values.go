@@ -28,7 +28,7 @@ func (u *Users) applyValues(c command, kind events.Kind) (pending, error) {
 	if err != nil {
 		return nil, err
 	}
-	key := events.Key{Kind: kind, Namespace: cmp.Or(v.Meta.Namespace, commands.DefaultNamespace), Name: v.Meta.Name}
+	key := events.Key{Kind: kind, Namespace: cmp.Or(v.Meta.Namespace, c.home, commands.DefaultNamespace), Name: v.Meta.Name}
 	apply := protocol.ApplyValues{Key: key, UID: c.newUID(key), Values: events.ValuesApplied{
 		Labels: v.Meta.Labels, Type: v.Type, Immutable: v.Immutable, Keys: v.Keys(),
 		DataDigest:        u.Vault.Digest(key, vault.Contents{Data: v.Data, BinaryData: v.BinaryData}),
@@ -97,7 +97,7 @@ func (u *Users) seal(ctx context.Context, key events.Key, v manifest.Values) (ui
 
 // deletionOf reads the command to delete something other than a pod.
 func deletionOf(c command, kind events.Kind) (key events.Key, request commands.Delete, err error) {
-	if err := manifest.Document(c.body, &request); err != nil {
+	if err := decode(c, &request); err != nil {
 		return key, request, err
 	}
 	if request.GracePeriodSeconds != nil {

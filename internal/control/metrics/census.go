@@ -62,6 +62,7 @@ func count(holds bool) float64 {
 // pods and nodes give every series, so that an alert sees a 0 and not a gap.
 func (c Census) pods(gauge gauge) (quarantined float64) {
 	phases, stages := map[corev1.PodPhase]float64{}, map[commands.Stage]float64{}
+	waiting := map[string]float64{}
 	for item := range c.Store.Pods.All() {
 		fold := item.Open
 		quarantined += count(fold != nil && fold.Quarantine != "")
@@ -72,8 +73,10 @@ func (c Census) pods(gauge gauge) (quarantined float64) {
 		case fold != nil && fold.State.Exists():
 			phases[fold.State.Phase()]++
 			stages[fold.State.Stage()]++
+			waiting[item.Key.Namespace] += count(fold.State.Stage() == commands.StageWaiting)
 		}
 	}
+	c.quotas(gauge, waiting)
 	for _, phase := range []corev1.PodPhase{corev1.PodPending, corev1.PodRunning, corev1.PodSucceeded, corev1.PodFailed, corev1.PodUnknown} {
 		gauge(podsGauge, phases[phase], string(phase))
 	}

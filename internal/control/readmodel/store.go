@@ -15,6 +15,8 @@ import (
 	"github.com/cellactor/cellactor/actors/loadedimage"
 	"github.com/cellactor/cellactor/actors/node"
 	"github.com/cellactor/cellactor/actors/pod"
+	"github.com/cellactor/cellactor/actors/priorityclass"
+	"github.com/cellactor/cellactor/actors/quota"
 	"github.com/cellactor/cellactor/actors/roster"
 	"github.com/cellactor/cellactor/actors/token"
 	"github.com/cellactor/cellactor/actors/values"
@@ -32,6 +34,8 @@ var Kinds = []kind.Kind{
 	daemonset.Kind,
 	values.SecretKind,
 	values.ConfigMapKind,
+	quota.Kind,
+	priorityclass.Kind,
 	fileset.UploadKind,
 	fileset.CacheKind,
 	loadedimage.Kind,

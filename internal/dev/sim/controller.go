@@ -16,6 +16,7 @@ import (
 	"github.com/cellactor/cellactor/actors/launch"
 	"github.com/cellactor/cellactor/actors/node"
 	"github.com/cellactor/cellactor/actors/pod"
+	"github.com/cellactor/cellactor/actors/quota"
 	"github.com/cellactor/cellactor/actors/roster"
 	"github.com/cellactor/cellactor/actors/values"
 	"github.com/cellactor/cellactor/eventlog"
@@ -148,6 +149,7 @@ var crashPoints = []string{
 	"WriteOff", "Vacate", "CreateDaemonPod", "DeletePod", "Declare", "Reconcile", "EndPause", "TagMachine", "ListMachines", "AskSlotReport",
 	"FinishDeletion", "ChooseInputs", "PublishCache", "AwaitRenewal",
 	"TendPod", "PodNews", "TendJob", "JobNews", "AwaitJobs", "AwaitFollowers", "BeginDeletion",
+	"TakeShare", "AwaitRelease",
 }
 
 // deliver goes on when the controller has died: what has left it still arrives.
@@ -266,6 +268,7 @@ func (c *controller) newStore() readmodel.Store {
 	observe(c, store.DaemonSets, func() *replay[daemonset.State] { return c.oracle.sets })
 	observe(c, launch.Kind.In(store.Tables), func() *replay[launch.State] { return c.oracle.launches })
 	observe(c, roster.Kind.In(store.Tables), func() *replay[roster.State] { return c.oracle.roster })
+	observe(c, quota.Kind.In(store.Tables), func() *replay[quota.State] { return c.oracle.quotas })
 	for _, table := range store.FileSets {
 		observe(c, table, func() *replay[fileset.State] { return c.oracle.fileSets })
 	}

@@ -73,6 +73,7 @@ var rareEvents = []string{
 	"LaunchHalted", "LaunchDelayed", "LaunchClosed NoCapacity", "LaunchClosed Unrecorded", "LaunchClosed Overdue", "ValuesErased",
 	"SlotWrittenOff", "HostRemoved", "NodeEnding Deleted", "EvictionRequested", "AttemptEnded Evicted", "PodFinished Evicted",
 	"PodWaiting Unschedulable", "PodWaiting MachineFull", "DaemonSetDeleted",
+	"PodWaiting NamespaceQuota", "ShareGranted", "ShareReturned", "QuotaDeleted",
 	"SetDeletionFinished", "DownFinished", "UserAdded", "UserRemoved", "Archived", "Resumed",
 	"AttemptEnded Restored", "LaunchClosed Restored", "NodeAccounted", "NodeSetAside", "StrayScrubbed",
 	"PodWaiting WaitingForInput", "PodFinished InputUnavailable", "PodFinished ArtifactsNotSaved",

@@ -67,7 +67,7 @@ func isIn(set events.PodSet, pod *corev1.Pod) bool {
 		return pod.Labels[batchv1.ControllerUidLabel] == uid
 	}
 	_, updated := pod.Labels[selectsUpdated]
-	return set.LabelSelector == "" || updated == (set.LabelSelector == selectsUpdated)
+	return pod.Namespace == set.Namespace && (set.LabelSelector == "" || updated == (set.LabelSelector == selectsUpdated))
 }
 
 // A begunDeletion is a set's deletion, or a down, that the log has and that has not finished.

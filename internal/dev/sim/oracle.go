@@ -14,6 +14,7 @@ import (
 	"github.com/cellactor/cellactor/actors/launch"
 	"github.com/cellactor/cellactor/actors/node"
 	"github.com/cellactor/cellactor/actors/pod"
+	"github.com/cellactor/cellactor/actors/quota"
 	"github.com/cellactor/cellactor/actors/roster"
 	"github.com/cellactor/cellactor/actors/values"
 	"github.com/cellactor/cellactor/events"
@@ -66,6 +67,7 @@ type recorded struct {
 	fileSets *replay[fileset.State]
 	jobs     *replay[job.State]
 	cronJobs *replay[cronjob.State]
+	quotas   *replay[quota.State]
 
 	// The rest is kept from the events and the acts alone, so that it does not
 	// rest on the rules that it checks.
@@ -77,6 +79,8 @@ type recorded struct {
 	daemons map[[2]string]string
 	// deletions are never changed in place.
 	deletions []begunDeletion
+	// quotaSince has the creation of the quota that each claim names.
+	quotaSince map[events.Claim]uint64
 	// spent has the key for which each token was used.
 	spent map[string]string
 	// pulls has the last progress that each attempt has recorded.
@@ -134,6 +138,7 @@ func newOracle(w *world) oracle {
 			history: map[string]*nodeHistory{}, abandoned: map[events.Claim]bool{}, disowned: map[events.Claim]bool{},
 			daemons: map[[2]string]string{}, spent: map[string]string{}, created: map[string]bool{}, seenRunning: map[string]bool{},
 			pulls: map[events.Claim]pullProgress{}, fileSets: newReplay(fileset.Rules{}),
+			quotas: newReplay(quota.Rules{}), quotaSince: map[events.Claim]uint64{},
 			accounts: map[events.Claim]account{}, newest: map[string]uint64{}, published: map[string]uint64{},
 			jobs: newReplay(job.Rules{}), cronJobs: newReplay(cronjob.Rules{}), stoppedAt: map[string]uint64{}, nextRun: map[string]time.Time{},
 			cutShort: map[string]bool{}, finalPhases: map[string]corev1.PodPhase{}, requests: map[string]entity.Accepted{},
@@ -163,6 +168,7 @@ func (o *oracle) stored(record events.Record) {
 	o.audit(record, commit)
 	o.records = append(o.records, record)
 	o.sawCommit(commit)
+	o.teamsCommitted(record, commit)
 	if commit.Request != "" {
 		_, repeated := o.requests[commit.Request]
 		o.require(!repeated, "%s has had an effect twice", commit.Request)

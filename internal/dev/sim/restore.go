@@ -50,6 +50,7 @@ func (r recorded) clone() recorded {
 		records: slices.Clone(r.records), history: history,
 		pods: r.pods.clone(), nodes: r.nodes.clone(), launches: r.launches.clone(), values: r.values.clone(),
 		sets: r.sets.clone(), cluster: r.cluster.clone(), roster: r.roster.clone(), fileSets: r.fileSets.clone(),
+		quotas: r.quotas.clone(), quotaSince: maps.Clone(r.quotaSince),
 		accounts: maps.Clone(r.accounts), newest: maps.Clone(r.newest), published: maps.Clone(r.published),
 		abandoned: maps.Clone(r.abandoned), disowned: maps.Clone(r.disowned), daemons: maps.Clone(r.daemons), spent: maps.Clone(r.spent),
 		created: maps.Clone(r.created), seenRunning: maps.Clone(r.seenRunning), pulls: maps.Clone(r.pulls),

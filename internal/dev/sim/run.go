@@ -69,6 +69,9 @@ func Run(seed uint64) Result {
 		if w.oneIn(5) {
 			w.scheduleJobs(storm)
 		}
+		if w.theme >= manyTeams {
+			w.scheduleTeams(storm)
+		}
 		w.scheduleDeletions(storm)
 		w.scheduleIncidents()
 		w.runWithFaults()

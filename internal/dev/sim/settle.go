@@ -65,7 +65,8 @@ func (w *world) unsettled() string {
 	case w.kube != nil && w.kube.unsettled() != "":
 		return w.kube.unsettled()
 	}
-	if problem := cmp.Or(w.unsettledHosts(), w.unsettledInstances(), w.unsettledJobs(), w.oracle.unpublished()); problem != "" {
+	problem := cmp.Or(w.unsettledHosts(), w.unsettledInstances(), w.unsettledJobs(), w.oracle.unpublished(), w.oracle.unsettledQuotas())
+	if problem != "" {
 		return problem
 	}
 	var serving []*machine

@@ -23,6 +23,7 @@ type witness struct {
 	// doomedSince has the beginning of each deletion that is under way.
 	doomedSince        map[events.Key]uint64
 	draining, hadPools bool
+	teamView
 }
 
 // witnessed gives the registry's reactor, with a witness where there is one for it.
@@ -49,6 +50,7 @@ func (c *controller) newWitness() *witness {
 		pods: map[events.Key]protocol.PodSummary{}, sets: map[events.Key]protocol.DaemonSetSummary{},
 		heardAt: map[events.Key]int{}, waitsSince: map[events.Key]int{}, doomedSince: map[events.Key]uint64{}, hadPools: c.hasPools,
 	}
+	w.teamView = teamView{quotas: map[string]protocol.QuotaSummary{}, started: c.now, questions: map[events.Key]*question{}}
 	for _, key := range slices.SortedFunc(maps.Keys(c.seen), events.Key.Compare) {
 		switch seq := c.seen[key]; {
 		case seq == 0:
@@ -61,8 +63,9 @@ func (c *controller) newWitness() *witness {
 		}
 	}
 	for _, summary := range c.registry.Summaries() {
-		if deletion, is := summary.(protocol.DeletionSummary); is {
-			w.learn(deletion)
+		switch summary.(type) {
+		case protocol.DeletionSummary, protocol.QuotaSummary, protocol.PriorityClassSummary:
+			w.learn(summary)
 		}
 		if job, is := summary.(protocol.JobSummary); is {
 			w.learn(job.Deletion())
@@ -90,6 +93,8 @@ func (w *witness) learn(summary protocol.Summary) {
 		} else {
 			delete(w.doomedSince, s.Key)
 		}
+	case protocol.QuotaSummary:
+		w.quotas[s.Key.Namespace] = s
 	case protocol.NodeSummary:
 		w.nodes[s.Machine.ID] = s
 	case protocol.PodSummary:

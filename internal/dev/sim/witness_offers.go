@@ -16,11 +16,13 @@ func (w *witness) hearAsDispenser(request reactor.Request) reactor.Request {
 	if !isAsk {
 		return w.hear(request)
 	}
-	reply := request.Reply
+	reply, asked := request.Reply, w.noteQuestion(ask.Pod)
 	request.Reply = func(result reactor.Result, err error) {
+		asked.answered = true
 		answer, _ := result.(protocol.SlotAnswer)
 		if offer := answer.Offer; offer.Node != "" {
 			w.requireFairOffer(w.pods[ask.Pod], w.nodes[offer.Node])
+			w.requireTeamsKept(w.pods[ask.Pod], asked, offer)
 		}
 		reply(result, err)
 	}

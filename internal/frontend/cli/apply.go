@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -130,7 +131,7 @@ func apply(cmd *cobra.Command, globals *Globals, inputs []input, dry dryRun) err
 	if err != nil {
 		return err
 	}
-	trial := createOrUpdate(cmd.Context(), c, client.WriteOptions{DryRun: true})
+	trial := allowingClassesOf(inputs, createOrUpdate(cmd.Context(), c, client.WriteOptions{DryRun: true}))
 	if dry == dryRunServer {
 		return pass("checking", trial, announce)
 	}
@@ -140,6 +141,23 @@ func apply(cmd *cobra.Command, globals *Globals, inputs []input, dry dryRun) err
 		}
 	}
 	return pass("applying", createOrUpdate(cmd.Context(), c, client.WriteOptions{}), announce)
+}
+
+// allowingClassesOf lets a trial pass that is refused for want of a PriorityClass which is among the inputs, and so will be there.
+func allowingClassesOf(inputs []input, try sender) sender {
+	return func(in input) (string, commands.Reply, error) {
+		verb, reply, err := try(in)
+		if err == nil {
+			return verb, reply, nil
+		}
+		for _, other := range inputs {
+			missing := fmt.Sprintf("there is no priorityclass %q", other.object.GetName())
+			if other.kind.Name == events.KindPriorityClass && strings.Contains(err.Error(), missing) {
+				return "created", commands.Reply{}, nil
+			}
+		}
+		return verb, reply, err
+	}
 }
 
 func localCheck() sender {

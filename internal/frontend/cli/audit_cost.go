@@ -37,7 +37,8 @@ func newAuditCost(globals *Globals) *cobra.Command {
 
 A pod pays for its cell from its claim to the termination, and for as much of the boot as it
 waited through. Idle cells, and those that never got a pod, have rows of their own, so the
-rows add up to the whole. Hosts and daemon pods cost nothing.`,
+rows add up to the whole. Daemon pods cost nothing. Local cells and hosts cost what the
+setting prices gives. A confined user gets the pods of their own namespaces.`,
 		Example: `  cellactor audit cost --since 24h
   cellactor audit cost --by label=team --since 2030-01-01 --until 2030-01-31 -o csv
   cellactor audit cost --by namespace --file log.jsonl`,
@@ -50,8 +51,13 @@ rows add up to the whole. Hosts and daemon pods cost nothing.`,
 			if err != nil {
 				return err
 			}
-			if err := history.needOnly(cmd.Context(), o.since.Moment); err != nil {
-				return err
+			if len(o.files) == 0 {
+				o.confine(globals, cmd)
+			}
+			if len(o.query.Confined) == 0 {
+				if err := history.needOnly(cmd.Context(), o.since.Moment); err != nil {
+					return err
+				}
 			}
 			o.query.Gapless = len(o.files) > 0
 			if len(o.files) == 0 {
@@ -73,6 +79,15 @@ rows add up to the whole. Hosts and daemon pods cost nothing.`,
 	flags.StringVarP(&o.format, "output", "o", "", "json or csv")
 	addFileFlag(cmd, &o.files)
 	return cmd
+}
+
+// confine limits the reading to what a confined user may see. Reading the log needs no controller, so silence is no error.
+func (o *costOptions) confine(globals *Globals, cmd *cobra.Command) {
+	user, _ := globals.whoAmI(cmd)
+	o.query.Confined = user.Namespaces
+	if len(user.Namespaces) > 0 && o.query.Namespace != "" {
+		o.query.Confined = []string{o.query.Namespace} // The server refuses another's.
+	}
 }
 
 func (o *costOptions) parse() (err error) {

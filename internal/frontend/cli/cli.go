@@ -73,6 +73,8 @@ func NewRoot(globals *Globals, version string, extra ...func(*Globals) *cobra.Co
 		Version:       version,
 		SilenceErrors: true,
 		SilenceUsage:  true,
+
+		PersistentPreRunE: globals.useHome,
 	}
 	root.PersistentFlags().StringVar(&globals.dataDir, "data-dir", "",
 		"the controller's data directory (default $CELLACTOR_DATA_DIR, else ~/.local/state/cellactor)")

@@ -27,6 +27,8 @@ const (
 type Globals struct {
 	dataDir, archives string
 	clients           []*client.Client
+	// waited says that a controller has been waited for in vain.
+	waited bool
 	// delays limits the warnings, since many calls may be delayed for one cause.
 	delays rate.Sometimes
 }
@@ -58,7 +60,7 @@ func (g *Globals) dial(ctx context.Context, find func() (client.Config, error)) 
 				return c, config, nil
 			}
 		}
-		if !errors.Is(err, client.ErrNoController) || time.Now().After(deadline) {
+		if !errors.Is(err, client.ErrNoController) || g.waited || time.Now().After(deadline) {
 			return nil, config, err
 		}
 		if !backoff.Sleep(ctx, redialPause) {

@@ -34,7 +34,7 @@ type target struct {
 }
 
 func addNamespaceFlag(cmd *cobra.Command, namespace *string) {
-	cmd.Flags().StringVarP(namespace, "namespace", "n", "", `the namespace (default "default")`)
+	cmd.Flags().StringVarP(namespace, "namespace", "n", "", `the namespace (default "default", or the user's only one)`)
 }
 
 func (t *target) addFlags(cmd *cobra.Command) {

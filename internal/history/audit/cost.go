@@ -54,6 +54,8 @@ type CostQuery struct {
 	Since, Until Moment
 	// Now is the time up to which open cells are billed. If it is zero, the time of the last commit is used.
 	Now time.Time
+	// Confined, if set, has the only namespaces that the reader may see. Their pods are billed from their own events. It needs Now.
+	Confined []string
 	// Gapless refuses a source that lacks a commit.
 	Gapless bool
 }
@@ -73,6 +75,7 @@ type Row struct {
 // Cost reads the whole history, since a later commit may decide who pays for an earlier moment.
 func Cost(ctx context.Context, source archive.Source, query CostQuery) (Bill, error) {
 	m := &meter{CostQuery: query, window: allTime, pods: map[events.Key]*customer{}, cells: map[string]*meteredCell{}, rows: map[Payer]Usage{}}
+	m.attempts = map[events.Key]*meteredAttempt{}
 	if m.Selector == nil {
 		m.Selector = labels.Everything()
 	}
@@ -80,6 +83,10 @@ func Cost(ctx context.Context, source archive.Source, query CostQuery) (Bill, er
 		m.window.from = instant(m.Since)
 	}
 	m.window.to = instant(m.Until)
+	if len(m.Confined) > 0 {
+		err := m.readConfined(ctx, source)
+		return m.bill(), err
+	}
 	var last events.Commit
 	for commit, err := range Commits(ctx, source, client.LogOptions{}) {
 		switch {
@@ -98,9 +105,7 @@ func Cost(ctx context.Context, source archive.Source, query CostQuery) (Bill, er
 		return Bill{}, fmt.Errorf("the history ends with commit %d, before commit %d", last.Seq, beyond)
 	}
 	m.Now = cmp.Or(m.Now, last.Time)
-	for _, cell := range m.cells {
-		m.settle(cell)
-	}
+	m.settleOpen()
 	return m.bill(), nil
 }
 

@@ -59,6 +59,8 @@ type Cell struct {
 	Ending  *events.NodeEnding
 	// Holder is the claim of the cell's only workload, and zero if it has had none.
 	Holder events.Claim
+	// PodPrice is what the holder pays for an hour, if the machine has no price of its own.
+	PodPrice float64
 
 	// These times are Unix milliseconds, and 0 until they happen. They never go back, even if the clock did.
 	registered, ready, claimed, setAside, terminated, latest int64
@@ -96,7 +98,7 @@ func (c *Cell) divide(window span, asked, now time.Time) map[Use]Usage {
 	until := func(to int64, use Use) {
 		to = min(max(to, from), end)
 		if millis := window.overlap(span{from, to}); millis > 0 {
-			usages[use] = usages[use].Plus(c.price(millis))
+			usages[use] = usages[use].Plus(c.price(millis, use))
 		}
 		from = to
 	}
@@ -119,9 +121,19 @@ func (c *Cell) divide(window span, asked, now time.Time) map[Use]Usage {
 	return usages
 }
 
-func (c *Cell) price(millis int64) Usage {
-	if c.Machine.HourlyPrice <= 0 {
+func (c *Cell) price(millis int64, use Use) Usage {
+	switch {
+	case c.Machine.HourlyPrice > 0 || c.PodPrice == 0:
+		return priceOf(millis, c.Machine.HourlyPrice)
+	case use == UsePod:
+		return priceOf(millis, c.PodPrice)
+	}
+	return Usage{Millis: millis}
+}
+
+func priceOf(millis int64, hourly float64) Usage {
+	if hourly <= 0 {
 		return Usage{Millis: millis, UnpricedMillis: millis}
 	}
-	return Usage{Millis: millis, Dollars: c.Machine.HourlyPrice * float64(millis) / float64(time.Hour.Milliseconds())}
+	return Usage{Millis: millis, Dollars: hourly * float64(millis) / float64(time.Hour.Milliseconds())}
 }

@@ -17,10 +17,13 @@ import (
 // A meter holds the live pods, the open cells and the rows.
 type meter struct {
 	CostQuery
-	window span
-	pods   map[events.Key]*customer
-	cells  map[string]*meteredCell
-	rows   map[Payer]Usage
+	window   span
+	pods     map[events.Key]*customer
+	cells    map[string]*meteredCell
+	attempts map[events.Key]*meteredAttempt
+	rows     map[Payer]Usage
+	// pricesSet says that the setting prices has been seen to price a cell.
+	pricesSet bool
 }
 
 // A customer is a pod, as far as a bill cares.
@@ -54,6 +57,9 @@ func (m *meter) apply(commit events.Commit) {
 
 func (m *meter) applyToPod(commit events.Commit, event events.Event) {
 	key := commit.Key()
+	if pod := m.pods[key]; pod != nil {
+		m.applyToAttempt(pod, commit, event)
+	}
 	switch e := event.(type) {
 	case events.PodCreated:
 		if e.Pod != nil {
@@ -100,6 +106,9 @@ func (m *meter) applyToCell(commit events.Commit, event events.Event) {
 			// Should the history lack the pod, its time must not vanish from the total.
 			unseen := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: claim.Namespace, Name: claim.Pod, UID: types.UID(claim.UID)}}
 			cell.holder = *cmp.Or(m.pods[protocol.PodOf(claim)], m.customerOf(unseen, commit.Time))
+			if a := m.attempts[protocol.PodOf(claim)]; a != nil && a.Claim == claim {
+				cell.PodPrice = a.HourlyPrice
+			}
 		}
 	case events.NodeTerminated:
 		m.settle(cell)
@@ -112,6 +121,9 @@ func (m *meter) settle(cell *meteredCell) {
 		payer, picked := Payer{Use: use}, m.Namespace == "" && m.Selector.Empty()
 		if use == UsePod {
 			payer, picked = cell.holder.payer, cell.holder.picked
+		}
+		if use != UsePod && m.pricesSet && cell.Machine.Zone == "" {
+			usage.UnpricedMillis = 0 // Those prices are for what pods request, so a cell without a pod is free.
 		}
 		if picked {
 			m.rows[payer] = m.rows[payer].Plus(usage)

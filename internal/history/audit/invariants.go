@@ -15,6 +15,7 @@ type invariants struct {
 	spent map[string]bool
 	// daemons has the pod of each set on each node.
 	daemons map[[3]string]string
+	quotas  map[events.Key]*quotaModel
 	users   map[string]events.UserAdded
 	// deleting has the deletions of sets, and the down, that are under way.
 	deleting        map[events.Key]bool
@@ -27,6 +28,7 @@ func newInvariants() invariants {
 		pods: map[events.Key]*podModel{}, nodes: map[string]*nodeModel{}, launches: map[string]*launchModel{},
 		jobs: map[events.Key]*jobModel{}, cronJobs: map[events.Key]*cronJobModel{},
 		spent: map[string]bool{}, daemons: map[[3]string]string{}, users: map[string]events.UserAdded{}, deleting: map[events.Key]bool{},
+		quotas: map[events.Key]*quotaModel{},
 	}
 }
 
@@ -65,6 +67,8 @@ func (inv *invariants) check(commit events.Commit, event events.Event) string {
 		inv.checkJob(&v, commit, event)
 	case events.KindCronJob:
 		inv.checkCronJob(&v, commit, event)
+	case events.KindResourceQuota:
+		inv.checkQuota(&v, commit, event)
 	case events.KindToken:
 		inv.checkToken(&v, commit, event)
 	case events.KindCluster:

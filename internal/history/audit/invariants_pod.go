@@ -15,6 +15,7 @@ type podModel struct {
 	runsLeft int
 	// claim belongs to the latest attempt, as do the flags after it.
 	claim                          events.Claim
+	quotas                         []events.QuotaRef
 	held, bound, authorized, ended bool
 	// interrupted says that the last attempt that may have run was reclaimed.
 	interrupted       bool
@@ -96,7 +97,7 @@ func (inv *invariants) checkAttempt(v *verdict, p *podModel, event events.Event)
 	case events.NodeChosen:
 		v.require(!p.held && !p.finished, "the pod holds another claim, or has finished")
 		v.require(e.Claim.UID == p.uid && e.Claim.Attempt == p.claim.Attempt+1, "the claim is not for the pod's next attempt")
-		p.claim = e.Claim
+		p.claim, p.quotas = e.Claim, e.Quotas
 		p.held, p.bound, p.authorized, p.ended = true, false, false, false
 		if p.daemonSet != "" {
 			v.require(inv.daemons[p.spot()] == "", "the set has another pod on that node")
@@ -105,6 +106,7 @@ func (inv *invariants) checkAttempt(v *verdict, p *podModel, event events.Event)
 	case events.Bound:
 		v.require(p.active() && !p.bound && e.Node == p.claim.Node, "the pod is not waiting for that node's grant")
 		v.require(inv.slotOf(p.claim).holder == p.claim, "the node has not granted the claim")
+		v.require(inv.hasShares(p), "a quota has not given the pod a share")
 		p.bound = true
 	case events.StartAuthorized:
 		v.require(p.active() && p.bound && !p.authorized, "the pod is not bound, or has been allowed to start")
@@ -115,7 +117,7 @@ func (inv *invariants) checkAttempt(v *verdict, p *podModel, event events.Event)
 		v.require(p.active() && p.authorized, "the pod has not been allowed to start")
 	case events.StepCompleted:
 		v.require(p.active() && p.bound, "the pod is not bound")
-	case events.DispatchFailed, events.ContactLost, events.ContactRestored:
+	case events.DispatchFailed, events.ContactLost, events.ContactRestored, events.ShareGranted:
 		v.require(p.active(), "no attempt is under way")
 	case events.AttemptEnded:
 		v.require(p.active(), "no attempt is under way")

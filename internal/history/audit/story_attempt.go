@@ -57,7 +57,7 @@ type sighting struct {
 func (a *Attempt) apply(event events.Event) {
 	switch e := event.(type) {
 	case events.NodeChosen:
-		a.Claim, a.OnHost = e.Claim, e.Host
+		a.Claim, a.OnHost, a.Cell.PodPrice = e.Claim, e.Host, e.HourlyPrice
 	case events.PodWaiting:
 		if e.Reason != protocol.ReasonWaitingForCell {
 			a.note(e.Reason, strings.TrimSuffix(e.Reason+": "+e.Message, ": "))

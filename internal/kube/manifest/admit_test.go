@@ -164,7 +164,7 @@ func TestWarnings(t *testing.T) {
 	}.pod(t)
 	got, err := Admit(pod, provider.Traits{Name: "local", NoMemoryLimits: "no memory cgroup"})
 	want := []string{
-		"spec.priority: has no effect: pods are served in order, and none is preempted",
+		"spec.priority: has no effect: only priorityClassName gives a pod a priority",
 		"metadata.annotations[cellactor/instance-type]: has no effect on the local provider",
 		"metadata.annotations[cellactor/retry-on-interruption]: has no effect on the local provider",
 		"metadata.annotations[pod.elotl.co/launch-type]: has no effect on the local provider",

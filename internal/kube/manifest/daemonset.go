@@ -92,6 +92,9 @@ func validateDaemonSet(set *appsv1.DaemonSet) (warnings []string, errs field.Err
 	if limit := spec.RevisionHistoryLimit; limit != nil && *limit != usualHistory {
 		warnings = append(warnings, "spec.revisionHistoryLimit: has no effect: the log keeps every revision")
 	}
+	if spec.Template.Spec.PriorityClassName != "" {
+		warnings = append(warnings, "spec.template.spec.priorityClassName: has no effect: each node keeps a slot for the set's pod")
+	}
 	if meta := spec.Template.ObjectMeta; meta.Name != "" || meta.Namespace != "" || meta.GenerateName != "" {
 		warnings = append(warnings, "spec.template.metadata: a name or a namespace has no effect: the set names its pods")
 	}

@@ -15,7 +15,7 @@ var (
 	idleAlpha    = noEffect("it is alpha in Kubernetes, and does not change how a pod runs")
 	serverOwned  = noEffect("the controller sets it")
 	placedAlone  = noEffect(noScheduler)
-	noPreemption = noEffect("pods are served in order, and none is preempted")
+	noPreemption = noEffect("no pod is preempted")
 	noWindows    = noEffect("it is for Windows, and cells run Linux")
 	noSELinux    = noEffect("cells apply no SELinux labels")
 
@@ -119,8 +119,8 @@ var podRules = ruleTable{
 		"overhead":                      refused("it belongs to a runtime class, and a cell has one runtime", "add it to the requests"),
 		"resourceClaims":                noDevices,
 		"os":                            refused("cells run Linux", "use a Linux image, and the name linux").unless(`{"name":"linux"}`),
-		"priority":                      noPreemption.unless(`0`),
-		"priorityClassName":             noPreemption,
+		"priority":                      noEffect("only priorityClassName gives a pod a priority").unless(`0`),
+		"priorityClassName":             supported,
 		"preemptionPolicy":              noPreemption.unless(`"PreemptLowerPriority"`, `"Never"`),
 		"enableServiceLinks":            noEffect("there are no Services").unless(`true`, `false`),
 		"tolerations":                   supported,

@@ -71,3 +71,11 @@ func CheckManages(admin, user events.User) error {
 func confinement(user events.User) string {
 	return fmt.Sprintf("%s is confined to the namespaces %s", user.Name, strings.Join(user.Namespaces, ", "))
 }
+
+// Home gives the namespace of a user who is confined to exactly one, and else "". It is that user's default.
+func Home(user events.User) string {
+	if len(user.Namespaces) == 1 {
+		return user.Namespaces[0]
+	}
+	return ""
+}
