@@ -83,7 +83,9 @@ func (d *dispenser) joinClass(w *waiter, need provider.Need) {
 	pod, q := w.pod.Pod, &d.queue
 	footprint := placement.FootprintOf(pod)
 	onCells, onHosts := d.config.Admit(pod)
-	key := classKey{w.pod.Key.Namespace, pod.Spec.PriorityClassName, need.Key(), fmt.Sprint(footprint), fmt.Sprint(onCells), fmt.Sprint(onHosts)}
+	key := classKey{
+		w.pod.Key.Namespace, pod.Spec.PriorityClassName, need.Key(), fmt.Sprint(footprint), fmt.Sprint(onCells), fmt.Sprint(onHosts),
+	}
 	c := q.byKey[key]
 	if c == nil {
 		c = &class{key: key, team: q.teamOf(key.namespace), need: need, footprint: footprint, onCells: onCells, onHosts: onHosts}

@@ -141,11 +141,11 @@ func (p *plan) waitForQuota(w *waiter, cost money) (why events.PodWaiting) {
 	willFit := true
 	for i, q := range p.quotas[t.name] {
 		if name := usage.Exceeded(q.Hard, events.Usage{}, asked); name != "" {
-			return waiting(protocol.ReasonNamespaceQuota, "the pod can never fit the quota %s: it counts as %s of %s, and the limit is %s",
+			return waiting(protocol.ReasonNamespaceQuota, "the pod can never fit the quota %q: it counts as %s of %s, and the limit is %s",
 				q.Key.Name, usage.Text(name, usage.Amount(asked, name)), name, usage.Text(name, q.Hard[name]))
 		}
 		if name := usage.Exceeded(q.Hard, t.charged[i], asked); name != "" && why.Reason == "" {
-			why = waiting(protocol.ReasonNamespaceQuota, "the quota %s limits %s to %s, and other pods leave less than the %s that this one needs",
+			why = waiting(protocol.ReasonNamespaceQuota, "the quota %q caps %s at %s, and other pods leave less than the %s that this one needs",
 				q.Key.Name, name, usage.Text(name, q.Hard[name]), usage.Text(name, usage.Amount(asked, name)))
 		}
 		willFit = willFit && usage.Exceeded(q.Hard, services, asked) == ""

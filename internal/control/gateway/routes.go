@@ -103,8 +103,12 @@ func withResources(own map[string]route) map[string]route {
 	for _, k := range readmodel.Resources() {
 		get := func(u *Users, c command, query commands.Get) ([]byte, error) { return u.getObject(c, k, query) }
 		list := func(u *Users, c command, query commands.List) ([]byte, error) { return u.listObjects(c, k, query) }
-		add(commands.QuerySubject(k.Name, "get"), route{need: k.Resource.Read, query: reading(get)})
-		add(commands.QuerySubject(k.Name, "list"), route{need: k.Resource.Read, query: reading(list)})
+		getting, listing := reading(get), reading(list)
+		if k.Name == events.KindPriorityClass { // Every namespace uses the classes.
+			getting, listing = readingAnywhere(get), readingAnywhere(list)
+		}
+		add(commands.QuerySubject(k.Name, "get"), route{need: k.Resource.Read, query: getting})
+		add(commands.QuerySubject(k.Name, "list"), route{need: k.Resource.Read, query: listing})
 		if k.Resource.Apply != nil {
 			add(commands.CommandSubject(k.Name, "apply"), route{need: k.Resource.Write, command: with(k, (*Users).applyObject)})
 		}
@@ -131,13 +135,20 @@ func decoding[Body any](method func(*Users, command, Body) (pending, error)) com
 	}
 }
 
-// reading makes a handler that decodes the body of a query, and checks its namespace.
-func reading[Q any](method func(*Users, command, Q) ([]byte, error)) queryHandler {
+// readingAnywhere makes a handler that decodes the body of a query.
+func readingAnywhere[Q any](method func(*Users, command, Q) ([]byte, error)) queryHandler {
 	return func(u *Users, c command) ([]byte, error) {
 		var query Q
 		if err := decode(c, &query); err != nil {
 			return nil, err
 		}
+		return method(u, c, query)
+	}
+}
+
+// reading also checks the query's namespace.
+func reading[Q any](method func(*Users, command, Q) ([]byte, error)) queryHandler {
+	return readingAnywhere(func(u *Users, c command, query Q) ([]byte, error) {
 		var err error
 		switch q := any(query).(type) {
 		case commands.Get:
@@ -149,7 +160,7 @@ func reading[Q any](method func(*Users, command, Q) ([]byte, error)) queryHandle
 			return nil, err
 		}
 		return method(u, c, query)
-	}
+	})
 }
 
 func authorize(user events.User, subject string) error {
