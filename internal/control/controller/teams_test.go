@@ -131,6 +131,11 @@ func TestWhatQuotasAndClassesRefuse(t *testing.T) {
 	if got := r.refuse(commands.Invalid, commands.CreatePod, of("typo", "hihg")).Field; got != "spec.priorityClassName" {
 		t.Errorf("an unknown class is refused for %s", got)
 	}
+	const batch = "{apiVersion: batch/v1, kind: Job, metadata: {name: typo}, spec: {template: {spec: " +
+		"{priorityClassName: hihg, restartPolicy: Never, containers: [{name: a, image: a}]}}}}"
+	if got := r.refuse(commands.Invalid, commands.ApplyJob, batch).Field; got != "spec.template.spec.priorityClassName" {
+		t.Errorf("a Job's unknown class is refused for %s", got)
+	}
 	classes, err := r.as("ann", events.Viewer, "red").client.PriorityClasses(t.Context(), client.Selection{})
 	if err != nil || len(classes) != 1 || classes[0].Value != 10 {
 		t.Errorf("a confined user lists %v, %v", classes, err)

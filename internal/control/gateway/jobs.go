@@ -39,6 +39,7 @@ func (u *Users) applyJob(c command, mustBeNew bool) (pending, error) {
 	if err != nil {
 		return nil, err
 	}
+	applied.Namespace = cmp.Or(applied.Namespace, c.home)
 	warnings, err := u.Sites.AdmitJob(applied, u.expectsHost)
 	if err != nil {
 		return nil, err
@@ -46,6 +47,11 @@ func (u *Users) applyJob(c command, mustBeNew bool) (pending, error) {
 	if err := cmp.Or(c.mayTouch(events.JobKey(applied.Namespace, applied.Name)), u.Closed()); err != nil {
 		return nil, err
 	}
+	ofClass, err := u.checkPriorityClass(&applied.Spec.Template.Spec, "spec.template.spec")
+	if err != nil && !u.Store.Jobs.Get(events.JobKey(applied.Namespace, applied.Name)).State.Exists() { // A Job outlasts its class.
+		return nil, err
+	}
+	warnings = append(warnings, ofClass...)
 	defer u.jobLocks.lock(applied.Namespace)()
 	var reply commands.Reply
 	if applied.Name == "" {
@@ -142,6 +148,7 @@ func (u *Users) applyCronJob(c command) (pending, error) {
 	if err != nil {
 		return nil, err
 	}
+	applied.Namespace = cmp.Or(applied.Namespace, c.home)
 	warnings, err := u.Sites.AdmitCronJob(applied, u.expectsHost)
 	if err != nil {
 		return nil, err
@@ -155,6 +162,11 @@ func (u *Users) applyCronJob(c command) (pending, error) {
 		if err := cmp.Or(u.checkTemplate(example, "spec.jobTemplate.spec.template."), u.RoomFor(job.Demand(example.Spec, 0))); err != nil {
 			return nil, err
 		}
+		ofClass, err := u.checkPriorityClass(&example.Spec.Template.Spec, "spec.jobTemplate.spec.template.spec")
+		if err != nil {
+			return nil, err
+		}
+		warnings = append(warnings, ofClass...)
 	}
 	uid := c.newUID(key)
 	wait := u.ask(c, protocol.ApplyCronJob{CronJob: applied, UID: uid})
