@@ -22,7 +22,8 @@ func (p *plan) noteMismatch(c *class, idle []*cell) {
 		return
 	}
 	rejected, s := idle[at], &c.mismatches
-	why := "the new cell " + rejected.name() + " " + cmp.Or(c.need.Constraints.Rejects(rejected.node.Node), "costs more than the quota has left")
+	objection := cmp.Or(c.need.Constraints.Rejects(rejected.node.Node), "costs more than the quota has left")
+	why := "the new cell " + rejected.name() + " " + objection
 	s.last = protocol.LaunchSummary{ID: rejected.node.Machine.Launch, Trouble: why}
 	s.launches++
 	pause := launchBackoff.Delay(s.launches, s.last.ID)

@@ -157,7 +157,7 @@ func (p *plan) serve(w *waiter) (why events.PodWaiting, served bool) {
 	}
 	var next prospect
 	if c.options.unfit == nil {
-		next = p.withMismatches(c, p.prospectOf(c.options.Choices))
+		next = p.prospectOf(c.options.Choices)
 	}
 	switch cost := p.costOn(c, dollars(next.place.Cost), c.options.unfit == nil); {
 	case !p.withinQuotas(c, cost):
@@ -170,7 +170,7 @@ func (p *plan) serve(w *waiter) (why events.PodWaiting, served bool) {
 	case !p.reserve(w):
 		return p.machine.full(c), false
 	}
-	c.prospect = next
+	c.prospect = p.withMismatches(c, next)
 	return p.buy(w)
 }
 

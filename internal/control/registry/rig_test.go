@@ -188,7 +188,7 @@ func (r *rig) obey(command reactor.Message) {
 		r.setSlot(claim, &claim)
 		r.publish(protocol.PodSummary{
 			Key: c.To(), Pod: c.Pod, Claim: claim, Dispatched: true,
-			Owned: true, Daemon: &protocol.DaemonSummary{Daemon: c.Daemon, CreatedAt: r.env.Now(), ReadySince: r.env.Now()},
+			Daemon: &protocol.DaemonSummary{Daemon: c.Daemon, CreatedAt: r.env.Now(), ReadySince: r.env.Now()},
 		})
 	case protocol.DeletePod:
 		p := r.pods[c.Key]
