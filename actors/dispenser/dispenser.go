@@ -146,8 +146,7 @@ func (d *dispenser) nodeChanged(node protocol.NodeSummary) {
 	d.planSoon()
 	machine := node.Machine
 	if machine.IsHost() {
-		d.hosts.update(node, d.overheadOf(node))
-		d.recount(machine.ID)
+		d.hostChanged(node)
 		return
 	}
 	before := d.inventory.update(node, d.catalog.Catalog, d.env.Now())

@@ -26,6 +26,9 @@ type hosts struct {
 	ordered []*host
 	// version rises with each change of a host, or of the offers and claims on it.
 	version uint64
+	// changes counts the hosts' own changes, and recent has the last of them.
+	changes int
+	recent  []hostChange
 }
 
 func compareHosts(a, b *host) int {
@@ -36,7 +39,6 @@ func compareHosts(a, b *host) int {
 
 func (hs *hosts) update(node protocol.NodeSummary, overhead placement.Footprint) {
 	next := host{NodeSummary: node, capacity: placement.Measure(node.Info.Capacity, nil), overhead: overhead}
-	hs.version++
 	h := hs.byName[node.Machine.ID]
 	if h != nil && node.Live() && compareHosts(h, &next) == 0 {
 		*h = next
@@ -68,6 +70,26 @@ func (d *dispenser) overheadOf(node protocol.NodeSummary) (total placement.Footp
 		}
 	}
 	return total
+}
+
+// A hostChange has a host's vacancy without offers. It is nil where the host does not exist.
+type hostChange struct{ before, after *vacancy }
+
+const maxRecentChanges = 256
+
+func (d *dispenser) hostChanged(node protocol.NodeSummary) {
+	hs := &d.hosts
+	snapshot := func() *vacancy {
+		if h := hs.byName[node.Machine.ID]; h != nil {
+			return vacancyWith(new(*h), nil)
+		}
+		return nil
+	}
+	before := snapshot()
+	hs.update(node, d.overheadOf(node))
+	hs.recent = append(hs.recent[max(len(hs.recent)+1-maxRecentChanges, 0):], hostChange{before, snapshot()})
+	hs.changes++
+	d.recount(node.Machine.ID)
 }
 
 // recount follows each change of a host, or of the offers and claims on a node.

@@ -17,27 +17,53 @@ import (
 // Each new message costs a commit for each pod, so the pause between the messages to one class grows.
 var retellBackoff = backoff.Policy{First: time.Second, Cap: 5 * time.Minute}
 
-// An unfitness is the message of an unschedulable class, as of a version of the hosts.
+// An unfitness is the message of an unschedulable class.
 type unfitness struct {
-	why     events.PodWaiting
-	version uint64
-	changes int
-	next    time.Time
+	why events.PodWaiting
+	// objections counts the hosts by the reason why each cannot take the pods, as of so many hostChanges.
+	objections  map[string]int
+	hostChanges int
+	messages    int
+	next        time.Time
 }
 
 func (p *plan) whyUnfit(c *class) events.PodWaiting {
 	switch u, now := &c.unfit, p.env.Now(); {
-	case u.changes > 0 && u.version == p.hosts.version:
+	case u.messages > 0 && u.hostChanges == p.hosts.changes:
 	case now.Before(u.next):
 		p.planAt(u.next)
 	default:
+		p.countObjections(c)
 		if why := p.unschedulable(c); why != u.why {
 			u.why = why
-			u.changes++
+			u.messages++
 		}
-		u.version, u.next = p.hosts.version, now.Add(retellBackoff.Delay(u.changes, c.team.name))
+		u.next = now.Add(retellBackoff.Delay(u.messages, c.team.name))
 	}
 	return c.unfit.why
+}
+
+// countObjections looks only at the hosts that have changed, if it can. It leaves offers out, which come and go.
+func (p *plan) countObjections(c *class) {
+	u, recent := &c.unfit, p.hosts.recent
+	add := func(v *vacancy, hosts int) {
+		if v != nil {
+			u.objections[cmp.Or(v.objection(c), "has been offered to other pods")] += hosts
+		}
+	}
+	if missed := p.hosts.changes - u.hostChanges; u.objections != nil && missed <= len(recent) {
+		for _, change := range recent[len(recent)-missed:] {
+			add(change.before, -1)
+			add(change.after, 1)
+		}
+		maps.DeleteFunc(u.objections, func(_ string, hosts int) bool { return hosts == 0 })
+	} else {
+		u.objections = map[string]int{}
+		for _, h := range p.hosts.ordered {
+			add(vacancyWith(h, nil), 1)
+		}
+	}
+	u.hostChanges = p.hosts.changes
 }
 
 // unschedulable says what stands against each host and against a new cell.
@@ -52,10 +78,7 @@ func (p *plan) unschedulable(c *class) events.PodWaiting {
 		parts = []string{"there is no host"}
 	default:
 		const maxListed = 8
-		objections := map[string]int{}
-		for _, h := range p.hosts.ordered { // Offers are left out, so that the message changes only when a host does.
-			objections[cmp.Or(vacancyWith(h, nil).objection(c), "has been offered to other pods")]++
-		}
+		objections := c.unfit.objections
 		for _, objection := range slices.Sorted(maps.Keys(objections))[:min(len(objections), maxListed)] {
 			parts = append(parts, countHosts(objections[objection], len(p.hosts.ordered), objection))
 		}

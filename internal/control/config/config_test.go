@@ -62,6 +62,7 @@ func TestARefusalNamesTheField(t *testing.T) {
 		"ec2: {region: us-east-1a}":                         "ec2.region",
 		"ec2: {defaultSize: {disk: 20}}":                    "ec2.defaultSize.disk",
 		"ec2: {allow: {routes: ['::/0']}}":                  "ec2.allow.routes[0]",
+		"prices: {gibHour: -1}":                             "prices.gibHour",
 		"limits: {maxCostPerHour: 0}":                       "limits.maxCostPerHour",
 		"limits: {maxCostPerHour: $20}":                     "limits.maxCostPerHour",
 		"ec2: {aloneFor: 0s}":                               "ec2.aloneFor",
