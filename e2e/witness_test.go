@@ -43,10 +43,27 @@ func newWitness(t testing.TB) *witness {
 	return w
 }
 
-func (w *witness) ServeHTTP(_ http.ResponseWriter, request *http.Request) {
+// A call under a name with one of these prefixes does more than report.
+const (
+	// numbered is answered with the count of calls under the name.
+	numbered = "numbered/"
+	// meeting is followed by a number, and is answered once there have been so many calls.
+	meeting = "meeting/"
+)
+
+func (w *witness) ServeHTTP(answer http.ResponseWriter, request *http.Request) {
 	name := strings.TrimPrefix(request.URL.Path, "/")
 	w.mu.Lock()
 	w.calls[name]++
+	if strings.HasPrefix(name, meeting) && w.calls[name] == 1 {
+		w.releases[name] = make(chan struct{})
+	}
+	if strings.HasPrefix(name, fmt.Sprint(meeting, w.calls[name], "/")) {
+		close(w.releases[name])
+	}
+	if strings.HasPrefix(name, numbered) {
+		fmt.Fprint(answer, w.calls[name])
+	}
 	release, held := w.releases[name]
 	w.mu.Unlock()
 	if held {

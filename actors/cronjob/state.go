@@ -26,6 +26,8 @@ type State struct {
 	Through time.Time
 	// Held is the scheduled time that waits for an earlier Job, if one does.
 	Held time.Time
+	// Started and Skipped count the scheduled times.
+	Started, Skipped int
 	// Runs has the Jobs that may exist, the oldest first.
 	Runs                       []Run
 	LastScheduled, LastSuccess time.Time
@@ -96,8 +98,10 @@ func (Rules) Evolve(s State, event events.Event, in events.Commit) State {
 		s.Held = e.At
 	case events.RunsSkipped:
 		s.Through, s.Held = e.Last, time.Time{}
+		s.Skipped += e.Count
 	case events.RunStarted:
 		s.Through, s.Held, s.LastScheduled = e.At, time.Time{}, e.At
+		s.Started++
 		for i, run := range s.Runs {
 			s.Runs[i].Replaced = run.Replaced || e.Replaces && run.Verdict == ""
 		}

@@ -1,10 +1,15 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/cellactor/cellactor/actors/job"
+	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/events"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -52,6 +57,7 @@ func (c *Controller) openFiles(ctx context.Context, replicas int) (err error) {
 	settings := filestore.Config{
 		Times: c.fileTimes, MaxAge: limits.MaxAge.Duration, MaxPerPod: limits.MaxPerPod.Value(), Space: c.bus.Space,
 		Entities: &c.store, Command: c.commandFiles, Active: c.active, Paused: c.Paused, Pins: c.pinImages, Log: c.Log,
+		EndedTries: c.endedTries,
 	}
 	if limits.MaxTotal != nil {
 		settings.MaxTotal = limits.MaxTotal.Value()
@@ -95,4 +101,23 @@ func (c *Controller) serveFiles() error {
 		Refused: c.metrics.WatchFiles(c.files.Bytes), Log: c.Log,
 	}
 	return errors.Join(transfers.Serve(c.life), c.filesConn.Flush())
+}
+
+func (c *Controller) endedTries(ctx context.Context, key events.Key, uid string, visit func(events.TryEnded) error) (failure error) {
+	fold := c.store.Jobs.Get(key)
+	if fold.State.UID() != uid {
+		return commands.Refuse(commands.NotFound, "the Job has been deleted")
+	}
+	_, err := job.EndedTries(ctx, c.events, fold, job.Cursor{}, func(ended []commands.JobTry) bool {
+		for _, try := range ended {
+			if failure == nil {
+				failure = visit(try.TryEnded)
+			}
+		}
+		return failure == nil
+	})
+	if err != nil && commands.CodeOf(err) == "" {
+		err = commands.Refuse(commands.Unavailable, "the log cannot be read: %v", err)
+	}
+	return cmp.Or(failure, err)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/cellactor/cellactor/actors/cronjob"
 	"github.com/cellactor/cellactor/actors/job"
 	"github.com/cellactor/cellactor/actors/launch"
 	"github.com/cellactor/cellactor/actors/node"
@@ -49,6 +50,7 @@ type observer struct {
 func (o *observer) observe() {
 	o.store.Pods.Observe(o.pod)
 	o.store.Jobs.Observe(o.job)
+	cronjob.Kind.In(o.store.Tables).Observe(o.cronJob)
 	o.store.Nodes.Observe(o.node)
 	launch.Kind.In(o.store.Tables).Observe(o.launch)
 	roster.Kind.In(o.store.Tables).Observe(o.users)
@@ -100,6 +102,7 @@ func (o *observer) job(before, fold entity.Fold[job.State]) {
 	if fold.State.Job == nil || recalled || !o.running() {
 		return
 	}
+	o.metrics.JobChanged(before.State, fold.State)
 	state := job.StateMessage(fold)
 	var old commands.JobState
 	if before.State.Job != nil {
@@ -111,6 +114,12 @@ func (o *observer) job(before, fold entity.Fold[job.State]) {
 	}
 	if state.Finished && !old.Finished {
 		o.log.Info(fold.Key.String(), "verdict", state.Verdict, "reason", state.Reason, "succeeded", state.Succeeded, "failed", state.Failed)
+	}
+}
+
+func (o *observer) cronJob(before, fold entity.Fold[cronjob.State]) {
+	if o.running() {
+		o.metrics.CronJobChanged(before.State, fold.State)
 	}
 }
 

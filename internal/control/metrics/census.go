@@ -27,7 +27,7 @@ var (
 	costGauge = prometheus.NewDesc("cellactor_cost_dollars_per_hour",
 		"The prices of the cells that exist, by whether they are idle.", []string{"use"}, nil)
 	unpricedGauge    = prometheus.NewDesc("cellactor_cells_unpriced", "Cells that have no known price, and are not in the cost.", nil, nil)
-	quarantinedGauge = prometheus.NewDesc("cellactor_quarantined", "Pods and nodes that this build cannot go on with.", nil, nil)
+	quarantinedGauge = prometheus.NewDesc("cellactor_quarantined", "Pods, nodes, Jobs and CronJobs that this build cannot go on with.", nil, nil)
 	logBytesGauge    = prometheus.NewDesc("cellactor_log_bytes", "The size of the log.", nil, nil)
 	fullnessGauge    = prometheus.NewDesc("cellactor_log_fullness_ratio",
 		"The log's size over that at which new pods will be refused.", nil, nil)
@@ -42,7 +42,7 @@ func (c Census) Collect(out chan<- prometheus.Metric) {
 	gauge := func(desc *prometheus.Desc, value float64, labels ...string) {
 		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
 	}
-	gauge(quarantinedGauge, c.pods(gauge)+c.nodes(gauge))
+	gauge(quarantinedGauge, c.pods(gauge)+c.nodes(gauge)+c.jobs(gauge))
 	gauge(pausedGauge, count(c.Paused()))
 	if bytes, room, err := c.Log(); err == nil {
 		gauge(logBytesGauge, float64(bytes))

@@ -30,6 +30,7 @@ type Metrics struct {
 
 	stages, appends, calls              *prometheus.HistogramVec
 	finished, actorRestarts             *prometheus.CounterVec
+	jobsFinished, scheduledTimes        *prometheus.CounterVec
 	containerRestarts, dispatchFailures prometheus.Counter
 
 	mu sync.Mutex
@@ -50,6 +51,14 @@ func New() *Metrics {
 			Name: name, Help: help, Buckets: prometheus.ExponentialBucketsRange(least, most, 16),
 		}, labels)
 	}
+	// An alert on the first failure needs its series from the start.
+	counter := func(name, help, label string, values ...string) *prometheus.CounterVec {
+		vector := with.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, []string{label})
+		for _, value := range values {
+			vector.WithLabelValues(value)
+		}
+		return vector
+	}
 	return &Metrics{
 		Registry: registry, entered: map[events.Key]time.Time{},
 		stages:  histogram("cellactor_pod_stage_seconds", "How long pods stayed in a stage that they have left.", 0.002, 65536, "stage"),
@@ -58,6 +67,9 @@ func New() *Metrics {
 			0.004, 131.072, "call", "outcome"),
 		finished: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "cellactor_pods_finished_total", Help: "Pods that got their final phase."}, []string{"phase"}),
+		jobsFinished: counter("cellactor_jobs_finished_total", "Jobs that have finished.", "verdict", "Complete", "Failed"),
+		scheduledTimes: counter("cellactor_scheduled_times_total", "Scheduled times of CronJobs, by whether they got a Job.",
+			"outcome", "started", "skipped"),
 		actorRestarts: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "cellactor_actor_restarts_total", Help: "Actors that panicked and were restarted."}, []string{"kind"}),
 		containerRestarts: with.NewCounter(prometheus.CounterOpts{

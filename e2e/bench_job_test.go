@@ -1,0 +1,57 @@
+//go:build e2e && linux
+
+package e2e
+
+import (
+	"encoding/json"
+	"flag"
+	"fmt"
+	"testing"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
+)
+
+var benchCompletions = flag.Int("bench.completions", 100_000, "the size of the large Job")
+
+// BenchmarkScaleOfAJob runs one large Indexed Job on fake cells, and shows the rate and the memory for each tenth of it.
+func BenchmarkScaleOfAJob(b *testing.B) {
+	const atOnce, parts = 200, 10
+	s, completions := newBareSite(b), int32(*benchCompletions)
+	b.Cleanup(func() { s.controller.kill() })
+	s.up("--config", s.write("config.yaml", cold))
+	conn := s.connect()
+	states, err := conn.SubscribeSync(commands.StateSubject(events.JobKey(commands.DefaultNamespace, "large")))
+	testbed.Must(b, err)
+
+	pod := benchPod("large").Spec
+	pod.RestartPolicy, pod.Containers[0].Command = corev1.RestartPolicyNever, []string{"exit", "0"}
+	job := batchv1.Job{
+		TypeMeta: metav1.TypeMeta{APIVersion: "batch/v1", Kind: "Job"}, ObjectMeta: metav1.ObjectMeta{Name: "large"},
+		Spec: batchv1.JobSpec{
+			CompletionMode: new(batchv1.IndexedCompletion), Completions: &completions, Parallelism: new(int32(atOnce)),
+			Template: corev1.PodTemplateSpec{Spec: pod},
+		},
+	}
+	s.pipe(encode(b, job), "apply", "-f", "-").ok()
+	board, pid := newScoreboard(b, fmt.Sprint("a Job of ", completions), ""), s.controller.command.Process.Pid
+	var state commands.JobState
+	for part := int32(1); part <= parts; part++ {
+		began, before := time.Now(), state.Succeeded
+		for state.Succeeded < completions/parts*part {
+			message, err := states.NextMsg(testbed.Timeout)
+			testbed.Must(b, err)
+			testbed.Must(b, json.Unmarshal(message.Data, &state))
+		}
+		board.state(fmt.Sprintf("up to %d: pods a second", state.Succeeded), float64(state.Succeeded-before)/time.Since(began).Seconds(), untargeted)
+		board.state(fmt.Sprintf("at %d: resident MiB", state.Succeeded), mebibytesOf(resident, pid), untargeted)
+	}
+	s.run("wait", "--for=condition=Complete", "job/large").ok()
+	equal(b, "failed pods", state.Failed, 0)
+}
