@@ -4,8 +4,10 @@ import (
 	"context"
 	"encoding/json"
 	"iter"
+	"slices"
 
 	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cellactor/cellactor/commands"
@@ -54,20 +56,59 @@ func (c *Client) JobState(ctx context.Context, target commands.Get) (commands.Jo
 // Tries yields a Job's pods that have ended, in the order of their ends, and then those under way. It holds one page at a time.
 func (c *Client) Tries(ctx context.Context, query commands.Tries) iter.Seq2[commands.JobTry, error] {
 	return iterate(func(emit func(commands.JobTry) error) error {
-		for query := query; ; {
-			page, err := request[commands.TriesPage](ctx, c, commands.ListTries, nil, query)
+		_, err := c.readTries(ctx, query, emit)
+		return err
+	})
+}
+
+// FollowTries is Tries, and then yields each try as it begins and as it ends, until the Job has finished or is deleted.
+// A short try may come only as it ends.
+func (c *Client) FollowTries(ctx context.Context, query commands.Tries) iter.Seq2[commands.JobTry, error] {
+	return iterate(func(emit func(commands.JobTry) error) error {
+		query := query
+		for state, err := range c.TrackJob(ctx, commands.Get{Namespace: query.Namespace, Name: query.Name, UID: query.UID}) {
 			if err != nil {
 				return err
 			}
-			for _, try := range page.Items {
-				if err := emit(try); err != nil {
-					return err
-				}
-			}
-			if query.Continue = page.Continue; query.Continue == "" {
-				return nil
+			query.UID = state.UID
+			if query.Continue, err = c.readTries(ctx, query, emit); err != nil || state.Finished {
+				return err
 			}
 		}
+		return nil
+	})
+}
+
+// readTries reads to the last page, and gives its Resume.
+func (c *Client) readTries(ctx context.Context, query commands.Tries, emit func(commands.JobTry) error) (resume string, _ error) {
+	for {
+		page, err := request[commands.TriesPage](ctx, c, commands.ListTries, nil, query)
+		if err != nil {
+			return "", err
+		}
+		for _, try := range page.Items {
+			if err := emit(try); err != nil {
+				return "", err
+			}
+		}
+		if query.Continue = page.Continue; query.Continue == "" {
+			return page.Resume, nil
+		}
+	}
+}
+
+// WatchJobs is like WatchPods. A Job's last appearance has only the condition commands.StageCondition, with the reason Deleted.
+func (c *Client) WatchJobs(ctx context.Context, selection Selection) iter.Seq2[[]*batchv1.Job, error] {
+	deleted := batchv1.JobCondition{Type: commands.StageCondition, Status: corev1.ConditionTrue, Reason: string(commands.StageDeleted)}
+	return watch(ctx, c, statesOf(events.KindJob, selection.Namespace, ""), selection, source[*batchv1.Job]{
+		list:   c.Jobs,
+		get:    c.Job,
+		isGone: func(job *batchv1.Job) bool { return slices.Contains(job.Status.Conditions, deleted) },
+		asGone: func(job *batchv1.Job) *batchv1.Job {
+			job = job.DeepCopy()
+			job.Status.Conditions = []batchv1.JobCondition{deleted}
+			return job
+		},
 	})
 }
 

@@ -47,14 +47,16 @@ func (c *Client) WatchNodes(ctx context.Context, selection Selection) iter.Seq2[
 
 // podStates gives the subject of pods' state messages. An empty namespace or name becomes a wildcard.
 // So does a name that would break the subject; the query that follows refuses it.
-func podStates(namespace, name string) string {
+func podStates(namespace, name string) string { return statesOf(events.KindPod, namespace, name) }
+
+func statesOf(kind events.Kind, namespace, name string) string {
 	token := func(text string) string {
 		if strings.ContainsFunc(text, func(r rune) bool { return r <= ' ' || r == '>' }) {
 			return "*"
 		}
 		return cmp.Or(events.Token(text), "*")
 	}
-	return commands.StateSubject(events.PodKey(token(namespace), token(name)))
+	return commands.StateSubject(events.Key{Kind: kind, Namespace: token(namespace), Name: token(name)})
 }
 
 // asDeleted stands in for a pod whose name has been taken again.

@@ -85,8 +85,9 @@ type Tries struct {
 // between two pages may come twice. A page may be empty though more follow.
 type TriesPage struct {
 	Items []JobTry `json:"items"`
-	// Continue is empty on the last page.
+	// Continue is empty on the last page. That has Resume, which as a later Continue gives what has begun or ended since.
 	Continue string `json:"continue,omitempty"`
+	Resume   string `json:"resume,omitempty"`
 }
 
 // A JobTry is one pod of a Job. While it is under way, it has only its index, its number, and its pod's name and UID.

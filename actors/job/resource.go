@@ -3,6 +3,8 @@ package job
 import (
 	"cmp"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -17,6 +19,7 @@ import (
 	"github.com/cellactor/cellactor/internal/api/protocol"
 	"github.com/cellactor/cellactor/internal/engine/reactor"
 	"github.com/cellactor/cellactor/internal/kube/manifest"
+	"github.com/cellactor/cellactor/internal/kube/podspec"
 )
 
 var resource = kind.Resource{
@@ -50,6 +53,9 @@ func Condition(job *batchv1.Job, name batchv1.JobConditionType) *batchv1.JobCond
 
 // StatusWord is the STATUS that kubectl shows, or Waiting.
 func StatusWord(job *batchv1.Job) string {
+	if stage := Condition(job, commands.StageCondition); stage != nil { // A watch marks a Job's last appearance so.
+		return stage.Reason
+	}
 	if end := cmp.Or(Condition(job, batchv1.JobComplete), Condition(job, batchv1.JobFailed)); end != nil {
 		return string(end.Type)
 	}
@@ -100,4 +106,13 @@ func (s State) Demand() int {
 		return 0
 	}
 	return Demand(s.Job.Spec, s.Succeeded)
+}
+
+// RefuseCycle gives the refusal for what Cycle has found.
+func RefuseCycle(job *batchv1.Job, cycle []string) error {
+	path := "spec.template.spec.volumes"
+	if slices.Contains(podspec.After(job), cycle[1]) {
+		path = "metadata.annotations[" + podspec.AfterAnnotation + "]"
+	}
+	return commands.RefuseField(path, "makes a cycle, in which no Job could start: %s", strings.Join(cycle, " waits for "))
 }

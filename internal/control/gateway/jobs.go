@@ -101,11 +101,7 @@ func (u *Users) checkStart(starting *batchv1.Job, succeeded int32) error {
 		return u.Store.Jobs.Get(events.JobKey(starting.Namespace, name)).State.Needs()
 	}
 	if cycle := job.Cycle(starting, needsOf); cycle != nil {
-		path := "spec.template.spec.volumes"
-		if slices.Contains(podspec.After(starting), cycle[1]) {
-			path = "metadata.annotations[" + podspec.AfterAnnotation + "]"
-		}
-		return commands.RefuseField(path, "makes a cycle, in which no Job could start: %s", strings.Join(cycle, " waits for "))
+		return job.RefuseCycle(starting, cycle)
 	}
 	return cmp.Or(u.checkTemplate(starting, "spec.template."), u.RoomFor(job.Demand(starting.Spec, succeeded)))
 }

@@ -114,6 +114,8 @@ func (u *Users) listTries(c command, query commands.Tries) ([]byte, error) {
 		return nil, unavailable(err)
 	case at.ended.Seq < fold.Seq || !page.addUnderWay(fold.State, &at):
 		page.Continue = at.String()
+	default:
+		page.Resume = at.String()
 	}
 	return encode(page.TriesPage)
 }

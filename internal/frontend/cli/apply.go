@@ -11,12 +11,15 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/cellactor/cellactor/actors/job"
 	"github.com/cellactor/cellactor/client"
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/kube/manifest"
+	"github.com/cellactor/cellactor/internal/kube/podspec"
 )
 
 // commandTimeout outlasts the default grace period, since a create may wait for a terminating pod to free its name.
@@ -62,36 +65,42 @@ func newApply(globals *Globals) *cobra.Command {
 	var paths []string
 	var namespace string
 	var dry dryRun
+	var wait applyWait
 	cmd := &cobra.Command{
 		Use:   "apply -f FILE|DIR|-",
-		Short: "Create pods, daemon sets, secrets and config maps from manifests, or update them",
+		Short: "Create pods, Jobs and other objects from manifests, or update them",
 		Long: `Create each object, or update it if it exists. Of a pod, only what Kubernetes lets
 change can. All the objects are checked first; if one is refused, none is sent.
-Secrets and config maps go first, then daemon sets, then pods.`,
+Secrets and config maps go first, then daemon sets, then pods, Jobs and CronJobs.`,
 		Example: `  cellactor apply -f pod.yaml
+  cellactor apply -f pipeline.yaml --wait
   cellactor apply -f jobs/ --dry-run
   kubectl get pod web -o yaml | cellactor apply -f -`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(paths) == 0 || len(args) > 0 {
 				return usageError(cmd, "put -f before each manifest")
 			}
+			if cmd.Flags().Changed("timeout") && !wait.wanted {
+				return usageError(cmd, "--timeout needs --wait")
+			}
 			inputs, err := readInputs(cmd, paths, namespace)
 			if err != nil {
 				return err
 			}
-			return apply(cmd, globals, inputs, dry)
+			return apply(cmd, globals, inputs, dry, wait)
 		},
 	}
 	addFilenameFlag(cmd, &paths)
 	addNamespaceFlag(cmd, &namespace)
 	dry.addFlag(cmd)
+	wait.addFlags(cmd)
 	return cmd
 }
 
 // A sender carries out, or only tries, the creation or update of one object.
 type sender func(input) (verb string, reply commands.Reply, err error)
 
-func apply(cmd *cobra.Command, globals *Globals, inputs []input, dry dryRun) error {
+func apply(cmd *cobra.Command, globals *Globals, inputs []input, dry dryRun, wait applyWait) error {
 	slices.SortStableFunc(inputs, func(a, b input) int { return cmp.Compare(a.kind.Resource.ApplyOrder, b.kind.Resource.ApplyOrder) })
 	progress := NewProgress(cmd.ErrOrStderr())
 	announce := func(in input, verb string, reply commands.Reply) {
@@ -101,6 +110,7 @@ func apply(cmd *cobra.Command, globals *Globals, inputs []input, dry dryRun) err
 			warn(cmd.ErrOrStderr(), "%s/%s: %s", in.kind.Name, name, warning)
 		}
 		fmt.Fprintf(cmd.OutOrStdout(), "%s/%s %s%s\n", in.kind.Name, name, verb, dry.suffix(reply))
+		wait.note(in, reply)
 	}
 	pass := func(doing string, send sender, done func(input, string, commands.Reply)) error {
 		var failures []error
@@ -127,7 +137,7 @@ func apply(cmd *cobra.Command, globals *Globals, inputs []input, dry dryRun) err
 	if err := pass("checking", localCheck(), quiet); err != nil {
 		return err
 	}
-	c, err := globals.Connect(cmd.Context())
+	c, err := globals.connectToFollow(cmd)
 	if err != nil {
 		return err
 	}
@@ -140,7 +150,10 @@ func apply(cmd *cobra.Command, globals *Globals, inputs []input, dry dryRun) err
 			return err
 		}
 	}
-	return pass("applying", createOrUpdate(cmd.Context(), c, client.WriteOptions{}), announce)
+	if err := pass("applying", createOrUpdate(cmd.Context(), c, client.WriteOptions{}), announce); err != nil || !wait.wanted {
+		return err
+	}
+	return wait.await(cmd, c)
 }
 
 // allowingClassesOf lets a trial pass that is refused for want of a PriorityClass which is among the inputs, and so will be there.
@@ -161,7 +174,7 @@ func allowingClassesOf(inputs []input, try sender) sender {
 }
 
 func localCheck() sender {
-	seen := map[events.Key]bool{}
+	seen, needs := map[events.Key]bool{}, map[events.Key][]string{}
 	return func(in input) (string, commands.Reply, error) {
 		key := events.Key{Kind: in.kind.Name, Namespace: in.object.GetNamespace(), Name: in.object.GetName()}
 		if seen[key] && key.Name != "" {
@@ -175,6 +188,13 @@ func localCheck() sender {
 			warnings, err = manifest.Check(pod)
 		case in.kind.Resource.Admit != nil:
 			warnings, err = admitCopy(in)
+		}
+		// A dry run cannot find a cycle among Jobs that do not exist yet.
+		if applied, isJob := in.object.(*batchv1.Job); isJob && err == nil {
+			needs[key] = slices.Concat(podspec.After(applied), podspec.Producers(applied))
+			if cycle := job.Cycle(applied, func(name string) []string { return needs[events.JobKey(key.Namespace, name)] }); cycle != nil {
+				err = job.RefuseCycle(applied, cycle)
+			}
 		}
 		return "created", commands.Reply{Warnings: warnings}, err
 	}

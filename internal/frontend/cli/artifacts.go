@@ -20,12 +20,13 @@ import (
 type artifactsOptions struct {
 	target
 	uid, dir string
+	index    indexFlag
 }
 
 func newArtifacts(globals *Globals) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "artifacts",
-		Short:   "List and fetch the files that a pod has saved",
+		Short:   "List and fetch the files that a pod or a Job has saved",
 		Example: "  cellactor artifacts ls build\n  cellactor artifacts get build -o results",
 		RunE:    needSubcommand,
 	}
@@ -36,12 +37,13 @@ func newArtifacts(globals *Globals) *cobra.Command {
 func (o *artifactsOptions) addFlags(cmd *cobra.Command) {
 	addNamespaceFlag(cmd, &o.namespaceFlag)
 	cmd.Flags().StringVar(&o.uid, "uid", "", "which of the pods that have had the name (default the latest)")
+	o.index.addFlag(cmd)
 }
 
 func newArtifactsList(globals *Globals) *cobra.Command {
 	var o artifactsOptions
 	cmd := &cobra.Command{
-		Use:               "ls POD",
+		Use:               "ls (POD | job/NAME)",
 		Aliases:           []string{"list"},
 		Short:             "List the files of a pod's artifacts",
 		Long:              "List the files of a pod's artifacts. The pod may be deleted or expired. describe pod has each artifact's digest.",
@@ -49,7 +51,10 @@ func newArtifactsList(globals *Globals) *cobra.Command {
 		ValidArgsFunction: completeTarget(globals, &o.target),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) != 1 {
-				return usageError(cmd, "name one pod")
+				return usageError(cmd, "name one pod or Job")
+			}
+			if namesJob(args[0]) {
+				return o.listJob(cmd, globals, args[0])
 			}
 			c, results, err := o.find(cmd, globals, args[0])
 			if err != nil {
@@ -65,12 +70,16 @@ func newArtifactsList(globals *Globals) *cobra.Command {
 func newArtifactsGet(globals *Globals) *cobra.Command {
 	var o artifactsOptions
 	cmd := &cobra.Command{
-		Use:   "get POD [PATH] -o DIR",
+		Use:   "get (POD | job/NAME) [PATH] -o DIR",
 		Short: "Fetch a pod's artifacts",
 		Long: `Fetch a pod's artifacts, or the part of them at PATH. Files keep their paths, so /out/a.txt
 arrives as DIR/out/a.txt. The pod may be deleted or expired. If an artifact is missing,
-the others are still fetched, and the exit code is 1.`,
+the others are still fetched, and the exit code is 1.
+
+A Job's files arrive below DIR/INDEX, from each index's successful try, or else from its
+last. The exit code is 1 if the Job has failed or has not finished.`,
 		Example: `  cellactor artifacts get build -o results
+  cellactor artifacts get job/sweep -o results
   cellactor artifacts get build /src/out/report.xml -o results`,
 		ValidArgsFunction: completeTarget(globals, &o.target),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -83,11 +92,15 @@ the others are still fetched, and the exit code is 1.`,
 			if err := checkWritable(o.dir, true); err != nil {
 				return err
 			}
+			part := path.Join("/", path.Join(args[1:]...))
+			if namesJob(args[0]) {
+				return o.getJob(cmd, globals, args[0], part)
+			}
 			c, results, err := o.find(cmd, globals, args[0])
 			if err != nil {
 				return err
 			}
-			return o.get(cmd, c, results, path.Join("/", path.Join(args[1:]...)))
+			return o.get(cmd, c, results, part)
 		},
 	}
 	o.addFlags(cmd)
@@ -97,8 +110,8 @@ the others are still fetched, and the exit code is 1.`,
 
 func (o *artifactsOptions) find(cmd *cobra.Command, globals *Globals, name string) (*client.Client, commands.FilesOfPod, error) {
 	var none commands.FilesOfPod
-	if strings.HasPrefix(name, "job/") || strings.HasPrefix(name, "jobs/") {
-		return nil, none, usageError(cmd, "this release has no Jobs; name a pod")
+	if cmd.Flags().Changed("index") {
+		return nil, none, usageError(cmd, "--index needs job/NAME")
 	}
 	if !strings.Contains(name, "/") {
 		name = "pod/" + name

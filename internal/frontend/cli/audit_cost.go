@@ -200,10 +200,7 @@ func reportOf(bill audit.Bill) costReport {
 
 // price shows time without a known price as unknown, never as free.
 func price(usage audit.Usage) string {
-	dollars := fmt.Sprintf("$%.4f", usage.Dollars)
-	if usage.Dollars > 0 && dollars == "$0.0000" {
-		dollars = "<$0.0001"
-	}
+	dollars := dollarText(usage.Dollars)
 	switch usage.UnpricedMillis {
 	case 0:
 		return dollars

@@ -28,7 +28,7 @@ func newDelete(globals *Globals) *cobra.Command {
 	var o deleteOptions
 	cmd := &cobra.Command{
 		Use:   "delete (TYPE NAME... | TYPE -l SELECTOR | TYPE --all | -f FILE)",
-		Short: "Delete pods, nodes, daemon sets, secrets or config maps",
+		Short: "Delete pods, Jobs, nodes or other objects",
 		Long: `Delete objects, and return when their names are free. A pod's containers get TERM,
 the grace period, then KILL. Pods that are deleted together go as one set, and none
 of them is started meanwhile. A node goes at once, so drain it first: a cell is
@@ -81,6 +81,9 @@ func (o *deleteOptions) check(cmd *cobra.Command, targets []target) error {
 	for _, t := range targets {
 		if err := t.requireChoice(cmd); err != nil {
 			return err
+		}
+		if (t.kind == events.KindJob || t.kind == events.KindCronJob) && (o.now || o.force || o.grace >= 0) {
+			warn(cmd.ErrOrStderr(), "the pods of a %s get their own grace period; to cut it short, delete them too, with -l job-name=NAME", t.kind)
 		}
 	}
 	if o.now {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	batchv1 "k8s.io/api/batch/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cellactor/cellactor/client"
@@ -141,11 +142,23 @@ func (r *describer) compose(ctx context.Context, source archive.Source, key even
 	case events.KindNode:
 		trail, err = r.node(ctx, &d, source, key.Name, object)
 	default:
-		describeObject(&d, resourceOf(key.Kind), object)
-		trail, err = audit.ReadTrail(ctx, source, key, string(object.GetUID()))
+		if err = r.object(ctx, &d, source, key.Kind, object); err == nil {
+			trail, err = audit.ReadTrail(ctx, source, key, string(object.GetUID()))
+		}
 	}
 	d.events(trail, time.Now())
 	return &d, err
+}
+
+func (r *describer) object(ctx context.Context, d *description, source archive.Source, k events.Kind, object metav1.Object) error {
+	switch o := object.(type) {
+	case *batchv1.Job:
+		return r.job(ctx, d, o)
+	case *batchv1.CronJob:
+		return describeCronJob(ctx, d, source, o)
+	}
+	describeObject(d, resourceOf(k), object)
+	return nil
 }
 
 func (r *describer) noteAbsent(_ archive.Entry, err error) error {

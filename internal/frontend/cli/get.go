@@ -36,7 +36,7 @@ func newGet(globals *Globals) *cobra.Command {
 	var t target
 	cmd := &cobra.Command{
 		Use:   "get (" + strings.Join(plurals(), "|") + ")[,...] [NAME...]",
-		Short: "List pods, nodes, daemon sets, secrets or config maps",
+		Short: "List pods, Jobs, nodes or other objects",
 		Example: `  cellactor get pods
   cellactor get pods -l app=web -o wide --watch
   cellactor get pod/web -o jsonpath='{.status.podIP}'
@@ -101,8 +101,8 @@ func (o *getOptions) parseTargets(cmd *cobra.Command, flags target, args []strin
 		return err
 	case len(o.targets) > 1:
 		return usageError(cmd, "--watch takes one type at a time")
-	case o.targets[0].kind != events.KindPod && o.targets[0].kind != events.KindNode:
-		return usageError(cmd, "--watch is for pods and nodes; audit log -f shows every change")
+	case !slices.Contains([]events.Kind{events.KindPod, events.KindNode, events.KindJob}, o.targets[0].kind):
+		return usageError(cmd, "--watch is for pods, nodes and jobs; audit log -f shows every change")
 	}
 	return nil
 }

@@ -34,10 +34,13 @@ func getObject(ctx context.Context, c *client.Client, k events.Kind, target comm
 	return objectsOf(c, k).Get(ctx, target)
 }
 
-// watchObjects is only for pods and nodes.
+// watchObjects is only for pods, Jobs and nodes.
 func watchObjects(ctx context.Context, c *client.Client, k events.Kind, selection client.Selection) iter.Seq2[[]metav1.Object, error] {
 	if k == events.KindPod {
 		return asObjects(c.WatchPods(ctx, selection))
+	}
+	if k == events.KindJob {
+		return asObjects(c.WatchJobs(ctx, selection))
 	}
 	return asObjects(c.WatchNodes(ctx, selection))
 }

@@ -39,18 +39,23 @@ type logsOptions struct {
 	since                 time.Duration
 	sinceTime, uid        string
 	maxFollowed           int
+	index                 indexFlag
 	allContainers, prefix bool
 }
 
 func newLogs(globals *Globals) *cobra.Command {
 	var o logsOptions
 	cmd := &cobra.Command{
-		Use:   "logs (POD | -l SELECTOR) [-c CONTAINER] [-f]",
+		Use:   "logs (POD | job/NAME [--index N] | -l SELECTOR) [-c CONTAINER] [-f]",
 		Short: "Print a container's output",
 		Long: `Print the output of a container's latest run. It stays readable after the pod has
-finished or is deleted, for as long as output is kept.`,
+finished or is deleted, for as long as output is kept.
+
+For a Job, it prints each index's successful try, or else its last, in the order of
+the indexes. With -f it prints every try, until the Job has finished.`,
 		Example: `  cellactor logs hello
   cellactor logs web -c proxy -f --tail 20
+  cellactor logs job/sweep --index 7
   cellactor logs web --previous --timestamps
   cellactor logs dump --stream stdout >dump.tar
   cellactor logs -l batch=7 --all-containers --prefix`,
@@ -70,6 +75,9 @@ finished or is deleted, for as long as output is kept.`,
 			if err != nil {
 				return err
 			}
+			if o.kind == events.KindJob {
+				return o.printJob(cmd, c, history)
+			}
 			sources, err := o.sources(cmd, c, history)
 			if err != nil {
 				return err
@@ -78,6 +86,7 @@ finished or is deleted, for as long as output is kept.`,
 		},
 	}
 	addNamespaceFlag(cmd, &o.namespaceFlag)
+	o.index.addFlag(cmd)
 	flags := cmd.Flags()
 	flags.StringVarP(&o.selector, "selector", "l", "", "a label selector, such as app=web")
 	flags.StringVarP(&o.read.Container, "container", "c", "", "the container (default the first)")
@@ -104,6 +113,10 @@ func (o *logsOptions) parseArgs(cmd *cobra.Command, args []string) error {
 		args, o.read.Container = args[:1], args[1]
 	}
 	switch {
+	case len(args) == 1 && namesJob(args[0]):
+		return o.parse(cmd, args)
+	case cmd.Flags().Changed("index"):
+		return usageError(cmd, "--index needs job/NAME")
 	case len(args) == 0 && o.hasSelector():
 	case len(args) != 1:
 		return usageError(cmd, "name one pod, or pass --selector")
@@ -155,7 +168,9 @@ func (o *logsOptions) sources(cmd *cobra.Command, c *client.Client, history arch
 	if o.hasSelector() {
 		pods, err = c.Pods(cmd.Context(), o.selection())
 	} else {
-		pods[0], err = o.findPod(cmd.Context(), c, history)
+		name := o.named()[0]
+		name.UID = o.uid
+		pods[0], err = findPod(cmd.Context(), c, history, name)
 	}
 	if err != nil {
 		return nil, err
@@ -238,9 +253,7 @@ func (o *logsOptions) copy(ctx context.Context, c *client.Client, source logSour
 }
 
 // findPod also finds a deleted pod, in the history.
-func (o *logsOptions) findPod(ctx context.Context, c *client.Client, history archive.Joined) (*corev1.Pod, error) {
-	name := o.named()[0]
-	name.UID = o.uid
+func findPod(ctx context.Context, c *client.Client, history archive.Joined, name commands.Get) (*corev1.Pod, error) {
 	pod, notFound := c.Pod(ctx, name)
 	if commands.CodeOf(notFound) != commands.NotFound {
 		return pod, notFound
@@ -249,7 +262,7 @@ func (o *logsOptions) findPod(ctx context.Context, c *client.Client, history arc
 		notFound = errors.Join(notFound, err)
 		return nil
 	}
-	story, _, err := audit.ReadStory(ctx, history, events.PodKey(name.Namespace, name.Name), o.uid, time.Now())
+	story, _, err := audit.ReadStory(ctx, history, events.PodKey(name.Namespace, name.Name), name.UID, time.Now())
 	if err != nil || story == nil || story.Fold.State.Exists() {
 		return nil, cmp.Or(err, notFound)
 	}

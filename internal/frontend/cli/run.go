@@ -23,6 +23,7 @@ import (
 type runOptions struct {
 	processOptions
 	files                                      runFiles
+	array                                      arrayOptions
 	image, labels, restart, pullPolicy, format string
 	cpu, memory, workdir                       string
 	env, secrets, limits, annotations          []string
@@ -37,17 +38,22 @@ type runOptions struct {
 func newRun(globals *Globals) *cobra.Command {
 	var o runOptions
 	cmd := &cobra.Command{
-		Use:   "run [NAME] --image IMAGE [--wait | --rm] [-i] [-t] [--command] [-- ARG...]",
-		Short: "Run one container as a pod",
+		Use:   "run [NAME] --image IMAGE [--array N] [--wait | --rm] [-i] [-t] [--command] [-- ARG...]",
+		Short: "Run one container as a pod, or many times as a Job",
 		Long: `Run one container as a pod. The words after -- replace the image's CMD, or with
 --command its ENTRYPOINT.
 
 With --wait it prints the container's output and exits with its code: 124 if it ran
-past --timeout, and 125 if cellactor failed. --rm, -i, -t and --download imply --wait.`,
+past --timeout, and 125 if cellactor failed. --rm, -i, -t and --download imply --wait.
+
+With --array, --retries or --after it makes a Job, whose pods find their index in
+$JOB_COMPLETION_INDEX. --wait then shows the progress rather than the output, and
+exits with 1 if the Job fails. --download puts each index's files in LOCAL/INDEX.`,
 		Example: `  cellactor run web --image nginx:1.27
   cellactor run --image alpine:3 --rm -- echo hello
   cellactor run --image alpine:3 --rm -it -- sh
   cellactor run train --image trainer:2 --cpu 8 --memory 30Gi --spot
+  cellactor run sweep --image trainer:2 --array 200 --parallel 10 --retries 2 --wait
   cellactor run --image golang:1 --rm --upload .:/src --workdir /src \
       --cache go:/root/.cache --download /src/out:./out -- make test`,
 		Annotations: map[string]string{passesCodeOn: ""},
@@ -64,6 +70,9 @@ past --timeout, and 125 if cellactor failed. --rm, -i, -t and --download imply -
 			if err != nil {
 				return err
 			}
+			if o.array.wanted {
+				return o.runArray(cmd, globals, pod)
+			}
 			o.equip(cmd, &pod.Spec.Containers[0])
 			return o.run(cmd, globals, pod)
 		},
@@ -77,6 +86,7 @@ func (o *runOptions) addFlags(cmd *cobra.Command) {
 	o.dry.addFlag(cmd)
 	flags := cmd.Flags()
 	o.files.addFlags(flags)
+	o.array.addFlags(flags)
 	flags.StringVar(&o.image, "image", "", "the image to run")
 	flags.BoolVar(&o.command, "command", false, "take the words after -- as the command, not as its arguments")
 	flags.StringVarP(&o.workdir, "workdir", "w", "", "the directory to start in (default the image's)")
@@ -124,16 +134,24 @@ func (o *runOptions) settleFlags(cmd *cobra.Command) error {
 		return errors.New("-i and -t join one run of the container, so they need --restart Never")
 	}
 	o.wait = o.wait || needsWait
-	return o.files.parse(o.workdir)
+	if err := o.files.parse(o.workdir); err != nil {
+		return err
+	}
+	return o.settleArray(cmd.Flags().Changed)
+}
+
+// checkImage refuses a name that a waiting run could only wait for in vain.
+func (o *runOptions) checkImage() error {
+	if _, err := reference.ParseNormalizedNamed(o.image); err != nil && o.wait {
+		return fmt.Errorf("invalid image name %q: %w", o.image, err)
+	}
+	return nil
 }
 
 func (o *runOptions) run(cmd *cobra.Command, globals *Globals, pod *corev1.Pod) error {
 	warnings, err := manifest.Check(pod)
-	if err != nil {
+	if err := cmp.Or(err, o.checkImage()); err != nil {
 		return err
-	}
-	if _, err := reference.ParseNormalizedNamed(o.image); err != nil && o.wait {
-		return fmt.Errorf("invalid image name %q: %w", o.image, err)
 	}
 	if o.dry == dryRunClient {
 		for _, warning := range warnings {
@@ -162,7 +180,7 @@ func (o *runOptions) run(cmd *cobra.Command, globals *Globals, pod *corev1.Pod) 
 		// An interruption may come between the creation and its reply.
 		pod.UID = types.UID(uuid.NewString())
 	}
-	j := &job{runOptions: o, cmd: cmd, client: c, manifest: pod, pod: client.TargetOf(pod)}
+	j := &podRun{runOptions: o, cmd: cmd, client: c, manifest: pod, pod: client.TargetOf(pod)}
 	j.pod.Namespace = cmp.Or(pod.Namespace, commands.DefaultNamespace)
 	reply, err := createPod(cmd, c, pod, o.dry == dryRunServer)
 	if remove && errors.Is(err, context.Canceled) {

@@ -47,7 +47,8 @@ func (f *runFiles) addFlags(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&f.uploadFlags, "upload", nil, "put a local file or directory into the container, as `LOCAL:PATH`")
 	flags.BoolVar(&f.gitIgnore, "gitignore", false, gitIgnoreUsage)
 	flags.StringArrayVar(&f.namedFlags, "from-upload", nil, "put the files of cellactor upload into the container, as `NAME:PATH`")
-	flags.StringArrayVar(&f.producerFlags, "artifacts-of", nil, "wait for a pod, and put its artifacts into the container, as `pod/NAME:PATH`")
+	flags.StringArrayVar(&f.producerFlags, "artifacts-of", nil,
+		"wait for a pod, and put its artifacts into the container, as `pod/NAME:PATH`; for a Job, job/NAME:PATH")
 	flags.StringArrayVar(&f.cacheFlags, "cache", nil, "a directory that a good run leaves to the next, as `KEY[,FALLBACK]:PATH`")
 	flags.StringArrayVar(&f.artifactFlags, "artifact", nil, "save the file, directory or glob at `PATH` when the container ends")
 	flags.StringArrayVar(&f.downloadFlags, "download", nil, "save an artifact and fetch it, after a failure too, as `PATH:LOCAL`")

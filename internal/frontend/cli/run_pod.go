@@ -32,11 +32,14 @@ func generatedName(image string) string {
 	return cmp.Or(strings.Trim(stem[:min(len(stem), maxStem)], "-"), "run") + "-" + rand.String(randomLetters)
 }
 
-func (o *runOptions) pod(name string, words []string) (*corev1.Pod, error) {
-	// A pod's name may have dots and be long; a container's and a label's may not.
+// shortName suits a container or a label, which cannot have the dots and the length of a pod's name.
+func shortName(name string) string {
 	short, _, _ := strings.Cut(name, ".")
-	short = strings.TrimRight(short[:min(len(short), 63)], "-")
+	return strings.TrimRight(short[:min(len(short), 63)], "-")
+}
 
+func (o *runOptions) pod(name string, words []string) (*corev1.Pod, error) {
+	short := shortName(name)
 	container := corev1.Container{Name: short, Image: o.image, ImagePullPolicy: corev1.PullPolicy(o.pullPolicy), Args: words}
 	container.WorkingDir = o.workdir
 	if o.command {
@@ -98,7 +101,7 @@ func (o *runOptions) requests() (corev1.ResourceList, error) {
 }
 
 func (o *runOptions) annotate(meta *metav1.ObjectMeta) error {
-	if o.remove {
+	if o.remove && !o.array.wanted {
 		metav1.SetMetaDataAnnotation(meta, annotation.LeaseKey, removeLease.String())
 	}
 	for _, entry := range o.annotations {

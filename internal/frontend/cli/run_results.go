@@ -14,7 +14,7 @@ import (
 )
 
 // collect tells what an ended pod has left, fetches the downloads, and waits until the next pod would find its caches.
-func (j *job) collect(state commands.PodState) error {
+func (j *podRun) collect(state commands.PodState) error {
 	if len(podspec.Artifacts(j.manifest))+len(j.files.cacheFlags) == 0 {
 		return nil
 	}
@@ -39,7 +39,7 @@ func (j *job) collect(state commands.PodState) error {
 	return cmp.Or(report(j.cmd.ErrOrStderr(), failures), err)
 }
 
-func (j *job) warnOfLacks(results commands.PodFiles, state commands.PodState) {
+func (j *podRun) warnOfLacks(results commands.PodFiles, state commands.PodState) {
 	stderr := j.cmd.ErrOrStderr()
 	for i, missing := range results.Missing {
 		// The pod's own message names the first, if that is why it has failed.
@@ -62,7 +62,7 @@ func (j *job) warnOfLacks(results commands.PodFiles, state commands.PodState) {
 }
 
 // download passes over an artifact that is missing or empty, of which the user has been told.
-func (j *job) download(wanted download, results commands.FilesOfPod) error {
+func (j *podRun) download(wanted download, results commands.FilesOfPod) error {
 	at := slices.IndexFunc(results.Saved, func(saved events.ArtifactSaved) bool { return saved.Path == wanted.path })
 	if at < 0 || results.Saved[at].Tree.Entries == 0 {
 		return nil

@@ -135,7 +135,7 @@ func (t target) parseFiles(cmd *cobra.Command, args []string) ([]target, error) 
 	var targets []target
 	for _, in := range inputs {
 		if in.object.GetName() == "" {
-			return nil, in.blame(fmt.Errorf("metadata.name: is required to %s a pod", cmd.Name()))
+			return nil, in.blame(fmt.Errorf("metadata.name: is required to %s a %s", cmd.Name(), in.kind.Name))
 		}
 		at := slices.IndexFunc(targets, func(one target) bool { return one.kind == in.kind.Name })
 		if at < 0 {

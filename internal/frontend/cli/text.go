@@ -132,3 +132,11 @@ func namespaceWords(namespace string) string {
 	}
 	return " -n " + namespace
 }
+
+func dollarText(dollars float64) string {
+	text := fmt.Sprintf("$%.4f", dollars)
+	if dollars > 0 && text == "$0.0000" {
+		return "<$0.0001"
+	}
+	return text
+}

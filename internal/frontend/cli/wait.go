@@ -56,10 +56,11 @@ func parseGoal(condition string) (goal, error) {
 		holds, err := parsePathCondition(expression)
 		return goal{done: "condition met", holds: holds, missed: isDeleted}, err
 	}
-	if known, found := goals[strings.TrimSuffix(strings.ToLower(condition), "=true")]; found {
+	condition = strings.TrimSuffix(strings.ToLower(condition), "=true")
+	if known, found := goals[condition]; found || jobGoals[condition] != "" {
 		return known, nil
 	}
-	return goal{}, errors.New("--for is finished, delete, condition=Ready or jsonpath={PATH}[=VALUE]")
+	return goal{}, errors.New("--for is finished, delete, condition=Ready or jsonpath={PATH}[=VALUE], and for a Job condition=Complete or Failed")
 }
 
 func (g goal) isReached(ctx context.Context, c *client.Client, state commands.PodState) (bool, error) {
@@ -92,32 +93,29 @@ func newWait(globals *Globals) *cobra.Command {
 	var condition string
 	var timeout time.Duration
 	cmd := &cobra.Command{
-		Use:   "wait --for=finished|delete|condition=Ready|jsonpath=... (TYPE/NAME... | -l SELECTOR | --all)",
-		Short: "Wait for pods to finish, or for pods and nodes to be ready or gone",
+		Use:   "wait --for=finished|delete|condition=...|jsonpath=... (TYPE/NAME... | -l SELECTOR | --all)",
+		Short: "Wait for pods and Jobs to finish, or for pods and nodes to be ready or gone",
 		Long: `Wait for the objects that exist now. Those that fail or time out are listed on
 standard error, and the exit code is 1 if there is any. A node can be waited for
-with condition=Ready, and every type with delete.
+with condition=Ready, a Job with finished, condition=Complete or condition=Failed,
+and every type with delete.
 
 With finished or jsonpath, a selector also counts the matching pods that have expired,
 if they were still listed when the oldest remaining match was created.`,
 		Example: `  cellactor wait --for=finished -l batch=7
+  cellactor wait --for=finished job/sweep
   cellactor wait --for=condition=Ready pod/web --timeout 2m
   cellactor wait --for=condition=Ready node/gpu-box
   cellactor wait --for=jsonpath='{.status.phase}'=Running pod/web`,
-		ValidArgsFunction: completeTarget(globals, &t, "pods", "nodes", "daemonsets"),
+		ValidArgsFunction: completeTarget(globals, &t, "pods", "jobs", "nodes", "daemonsets"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			goal, err := parseGoal(condition)
 			if err != nil {
 				return usageError(cmd, "%v", err)
 			}
 			condition = strings.TrimSuffix(strings.ToLower(condition), "=true")
-			if len(args)+len(t.paths) == 0 {
-				args = []string{"pods"}
-			}
-			if err := t.parse(cmd, args); err != nil {
-				return err
-			}
-			if err := cmp.Or(checkCondition(cmd, t.kind, condition), t.requireChoice(cmd)); err != nil {
+			targets, err := t.parseAwaited(cmd, args, condition)
+			if err != nil {
 				return err
 			}
 			if !cmd.Flags().Changed("timeout") {
@@ -130,24 +128,68 @@ if they were still listed when the oldest remaining match was created.`,
 			if err != nil {
 				return err
 			}
-			if t.kind != events.KindPod {
-				return awaitObjects(cmd, c, &t, condition, timeout)
+			var steps []func() error
+			began := time.Now()
+			for i, one := range targets {
+				steps = append(steps, func() error {
+					left := timeout
+					if i > 0 && timeout > 0 {
+						left = max(0, timeout-time.Since(began))
+					}
+					return globals.await(cmd, c, &one, goal, condition, left)
+				})
 			}
-			pods, expired, err := globals.podsToAwait(cmd, c, &t, condition)
-			if err != nil {
-				return err
-			}
-			ctx, cancel := withTimeout(cmd.Context(), timeout)
-			defer cancel()
-			return waiter{goal: goal, announce: true, once: timeout == 0, expired: expired}.await(ctx, cmd, c, pods)
+			return inTurn(steps...)
 		},
 	}
 	t.addFlags(cmd)
 	cmd.Flags().BoolVar(&t.all, "all", false, "wait for every object of the type in the namespace")
-	cmd.Flags().StringVar(&condition, "for", "", "finished, delete, condition=Ready or jsonpath={PATH}[=VALUE]")
+	cmd.Flags().StringVar(&condition, "for", "", "finished, delete, condition=Ready|Complete|Failed or jsonpath={PATH}[=VALUE]")
 	cmd.Flags().DurationVar(&timeout, "timeout", 0,
 		"how long to wait; 0 looks once, negative has no limit (default 30s, and no limit for finished)")
 	return cmd
+}
+
+// parseAwaited gives one target, or for manifests their pods and their Jobs, as far as the condition suits them.
+func (t target) parseAwaited(cmd *cobra.Command, args []string, condition string) (targets []target, err error) {
+	if len(args)+len(t.paths) == 0 {
+		args = []string{"pods"}
+		if condition == forComplete || condition == forFailed {
+			args = []string{"jobs"}
+		}
+	}
+	if len(t.paths) == 0 {
+		err = t.parse(cmd, args)
+		targets = []target{t}
+	} else {
+		targets, err = t.parseFiles(cmd, args)
+	}
+	if err != nil {
+		return nil, err
+	}
+	suited := slices.DeleteFunc(slices.Clone(targets), func(one target) bool {
+		return one.kind != events.KindPod && one.kind != events.KindJob || checkCondition(cmd, one.kind, condition) != nil
+	})
+	if len(suited) == 0 {
+		suited = targets[:1]
+	}
+	return suited, cmp.Or(checkCondition(cmd, suited[0].kind, condition), suited[0].requireChoice(cmd))
+}
+
+func (g *Globals) await(cmd *cobra.Command, c *client.Client, t *target, goal goal, condition string, timeout time.Duration) error {
+	if t.kind == events.KindJob && condition != forDelete {
+		return awaitJobs(cmd, c, t, condition, timeout)
+	}
+	if t.kind != events.KindPod {
+		return awaitObjects(cmd, c, t, condition, timeout)
+	}
+	pods, expired, err := g.podsToAwait(cmd, c, t, condition)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := withTimeout(cmd.Context(), timeout)
+	defer cancel()
+	return waiter{goal: goal, announce: true, once: timeout == 0, expired: expired}.await(ctx, cmd, c, pods)
 }
 
 func toAwait(cmd *cobra.Command, c *client.Client, t *target, condition string) ([]metav1.Object, error) {

@@ -20,6 +20,12 @@ import (
 
 func checkCondition(cmd *cobra.Command, kind events.Kind, condition string) error {
 	switch {
+	case kind == events.KindJob && (jobGoals[condition] != "" || condition == forDelete):
+		return nil
+	case kind == events.KindJob:
+		return usageError(cmd, "for a job, --for is finished, condition=Complete, condition=Failed or delete")
+	case condition == forComplete || condition == forFailed:
+		return usageError(cmd, "only a job has the conditions Complete and Failed")
 	case kind == events.KindPod, condition == forDelete, kind == events.KindNode && condition == forReady:
 		return nil
 	case kind == events.KindNode:

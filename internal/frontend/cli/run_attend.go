@@ -25,8 +25,8 @@ const (
 	renewEvery  = 3 * time.Second
 )
 
-// A job is a pod that run has created, and waits for.
-type job struct {
+// A podRun is a pod that run has created, and waits for.
+type podRun struct {
 	*runOptions
 	cmd      *cobra.Command
 	client   *client.Client
@@ -37,7 +37,7 @@ type job struct {
 }
 
 // seeThrough attends to the pod, and then removes it or says what becomes of it.
-func (j *job) seeThrough() error {
+func (j *podRun) seeThrough() error {
 	stderr := j.cmd.ErrOrStderr()
 	defer j.keepLease()()
 	if !j.named {
@@ -69,7 +69,7 @@ func (j *job) seeThrough() error {
 }
 
 // keepLease renews the pod's lease, if it has one, until stop is called.
-func (j *job) keepLease() (stop func()) {
+func (j *podRun) keepLease() (stop func()) {
 	ctx, stop := context.WithCancel(context.WithoutCancel(j.cmd.Context()))
 	settings, _ := annotation.Parse(j.manifest.Annotations) // The manifest has been checked.
 	go func() {
@@ -83,7 +83,7 @@ func (j *job) keepLease() (stop func()) {
 }
 
 // attend passes the container's streams on, fetches its files, and gives its code as an exitError.
-func (j *job) attend() error {
+func (j *podRun) attend() error {
 	ctx := j.cmd.Context()
 	startedOrCannot := func(s commands.PodState) bool { return hasStarted(s) || lacksImage(s.Reason, s.Message) }
 	state, err := awaitState(j.cmd, j.client, j.pod, startedOrCannot)
@@ -125,7 +125,7 @@ func (j *job) attend() error {
 	return cmp.Or(outcome, filesErr)
 }
 
-func (j *job) stream(state commands.PodState) error {
+func (j *podRun) stream(state commands.PodState) error {
 	ctx, container := j.cmd.Context(), j.manifest.Spec.Containers[0].Name
 	if (j.stdin || j.tty) && !hasEnded(state) {
 		return j.connect(j.cmd, func(streams client.Streams) (int, error) {
@@ -138,7 +138,7 @@ func (j *job) stream(state commands.PodState) error {
 }
 
 // outcome gives the container's code only if the container itself has decided how the pod ended.
-func (j *job) outcome(state commands.PodState) error {
+func (j *podRun) outcome(state commands.PodState) error {
 	stderr, status := j.cmd.ErrOrStderr(), j.ended.Status
 	code := state.ExitCodes[j.manifest.Spec.Containers[0].Name]
 	switch {
@@ -163,7 +163,7 @@ func (j *job) outcome(state commands.PodState) error {
 }
 
 // abandon deletes a pod that could only hold its cell in vain.
-func (j *job) abandon(cause error) error {
+func (j *podRun) abandon(cause error) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(j.cmd.Context()), commandTimeout)
 	defer cancel()
 	deletion := commands.Delete{Namespace: j.pod.Namespace, Name: j.pod.Name, UID: j.pod.UID, GracePeriodSeconds: new(int64)}
@@ -173,7 +173,7 @@ func (j *job) abandon(cause error) error {
 	return fmt.Errorf("%w\npod/%s is deleted", cause, j.pod.Name)
 }
 
-func (j *job) tellOfKeep() {
+func (j *podRun) tellOfKeep() {
 	name, in := j.pod.Name, namespaceWords(j.pod.Namespace)
 	fmt.Fprintf(j.cmd.ErrOrStderr(), `pod/%[1]s has failed, and its cell is kept %[3]s. To look into it, copy from it, or end it:
   cellactor debug %[1]s%[2]s -it
