@@ -248,6 +248,7 @@ func (r *rig) tryReading(users map[rune]*rig, cell *nats.Conn, ownSeq, otherSeq 
 
 func (r *rig) trySubscribing(users map[rune]*rig, cell *nats.Conn) {
 	for subject, allowed := range map[string]string{
+		"cell.state.job.own.*": anyUser, "cell.state.job.other.*": unbounded,
 		"cell.state.pod.own.*": anyUser, "cell.events.*.own.>": anyUser, "cell.events.secret.second.db": anyUser,
 		"cell.state.pod.other.*": unbounded, "cell.state.pod.>": unbounded, "cell.state.node.own": unbounded, "cell.state.*.*.web": unbounded,
 		"cell.events.>": unbounded, "cell.refused.>": unbounded, ">": unbounded,

@@ -60,6 +60,8 @@ func (o Object) Pod() (Pod, error) {
 	return Pod{Pod: pod, Warnings: dropped.warnings()}, nil
 }
 
+const needsCluster = "it needs a Kubernetes cluster, whose pods can run here through the virtual node (see docs/kubernetes.md)"
+
 func adviceFor(kind string) string {
 	applied := events.ManifestKinds()
 	for _, known := range applied {
@@ -68,8 +70,10 @@ func adviceFor(kind string) string {
 		}
 	}
 	switch {
-	case slices.Contains([]string{"Deployment", "ReplicaSet", "ReplicationController", "StatefulSet", "Service"}, kind):
-		return "it needs a Kubernetes cluster, whose pods can run here through the virtual node (cellactor-kubelet, see docs/kubernetes.md)"
+	case slices.Contains([]string{"Deployment", "ReplicaSet", "ReplicationController", "StatefulSet"}, kind):
+		return needsCluster + "; without one, make a Pod or a Job of its spec.template"
+	case kind == "Service":
+		return needsCluster
 	case slices.Contains(applied, kind):
 		return "this command is for Pods; use cell.cmd." + strings.ToLower(kind) + ".apply, or cellactor apply"
 	case kind == "Namespace":
