@@ -94,7 +94,7 @@ func stateOf(store readmodel.Store, key events.Key) any {
 	switch key.Kind {
 	case events.KindPod:
 		fold := store.Pods.Get(key)
-		if fold.Archived() {
+		if fold.State.Pod == nil {
 			tombstone, _ := fold.Tombstone(pod.Rules{})
 			return tombstone
 		}

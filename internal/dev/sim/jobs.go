@@ -21,6 +21,7 @@ const (
 	// fatalCode is what the simulated failure policies look for.
 	fatalCode   = 42
 	cronJobName = "minutely"
+	secondStage = "sum"
 )
 
 // randomJob has the defaults that admission gives.
@@ -29,6 +30,7 @@ func (w *world) randomJob(name string) *batchv1.Job {
 	spec.policy = pick(w, corev1.RestartPolicyNever, corev1.RestartPolicyNever, corev1.RestartPolicyNever, corev1.RestartPolicyOnFailure)
 	spec.runFor, spec.exitCode = pick(w, w.between(latency, 20*time.Second), w.between(time.Second, storm)).Round(time.Millisecond), 0
 	delete(spec.options, "lease")
+	delete(spec.options, "cloud-route") // Its pods would take the route from each other.
 	pod := spec.manifest()
 	job := &batchv1.Job{
 		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: name},
@@ -83,7 +85,7 @@ func (w *world) scheduleJobs(within time.Duration) {
 	first := w.randomJob("sweep")
 	w.scheduleJob(first, within)
 	if w.oneIn(3) {
-		second := w.randomJob("sum")
+		second := w.randomJob(secondStage)
 		second.Annotations = map[string]string{podspec.AfterAnnotation: podspec.JobPrefix + first.Name}
 		if w.oneIn(2) {
 			results := corev1.CSIVolumeSource{Driver: podspec.Driver, VolumeAttributes: map[string]string{podspec.ArtifactsOfAttribute: "job/sweep"}}

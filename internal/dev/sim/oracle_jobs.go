@@ -153,7 +153,8 @@ func (w *world) isSettled(s job.State) bool {
 	case s.Deleting():
 		return false
 	case s.Finished() != "":
-		return spec.TTLSecondsAfterFinished == nil
+		follower := w.oracle.jobs.latest[events.JobKey(s.Job.Namespace, secondStage)].State
+		return spec.TTLSecondsAfterFinished == nil || follower.Exists() && slices.Contains(follower.Needs(), s.Job.Name)
 	case s.Verdict != nil || w.goingDown:
 		return false
 	case s.Waiting.Reason == job.ReasonWaitingForJob:
