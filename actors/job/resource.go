@@ -37,7 +37,8 @@ var resource = kind.Resource{
 	WideColumns: []string{"CONTAINERS", "IMAGES", "SELECTOR"},
 	RowAt: func(object metav1.Object, now time.Time) []string {
 		job := object.(*batchv1.Job)
-		return append([]string{StatusWord(job), completionsColumn(job), durationColumn(job, now)}, kind.TemplateRow(job.Spec.Template, job.Spec.Selector)...)
+		own := []string{StatusWord(job), completionsColumn(job), durationColumn(job, now)}
+		return append(own, kind.TemplateRow(job.Spec.Template, job.Spec.Selector)...)
 	},
 }
 

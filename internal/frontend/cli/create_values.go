@@ -284,7 +284,8 @@ func (o *valuesOptions) create(cmd *cobra.Command, globals *Globals, k events.Ki
 	defer cancel()
 	objects, sent := objectsOf(c, k), inputs[0].object
 	if _, err := objects.Get(ctx, client.TargetOf(sent)); commands.CodeOf(err) != commands.NotFound {
-		return cmp.Or(err, fmt.Errorf("%s %q already exists; to replace it, add --dry-run=client -o yaml | cellactor apply -f -", k, sent.GetName()))
+		const advice = "to replace it, add --dry-run=client -o yaml | cellactor apply -f -"
+		return cmp.Or(err, fmt.Errorf("%s %q already exists; %s", k, sent.GetName(), advice))
 	}
 	reply, err := objects.Apply(ctx, sent, client.WriteOptions{DryRun: o.dry == dryRunServer})
 	if err != nil {

@@ -40,7 +40,8 @@ func (r *describer) job(ctx context.Context, d *description, object *batchv1.Job
 	}
 	d.time("Started", *cmp.Or(status.StartTime, &metav1.Time{}))
 	d.time("Completed", *cmp.Or(status.CompletionTime, &metav1.Time{}))
-	d.field("Pods", fmt.Sprintf("%d active (%d ready), %d succeeded, %d failed", status.Active, *status.Ready, status.Succeeded, status.Failed))
+	d.field("Pods", fmt.Sprintf("%d active (%d ready), %d succeeded, %d failed",
+		status.Active, *status.Ready, status.Succeeded, status.Failed))
 	if state.Retries > 0 {
 		d.field("Retried", Count(state.Retries, "time"))
 	}

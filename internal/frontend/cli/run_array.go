@@ -86,7 +86,9 @@ func (a arrayOptions) job(pod *corev1.Pod) *batchv1.Job {
 		Spec: batchv1.JobSpec{
 			CompletionMode: new(batchv1.IndexedCompletion), Completions: &a.size, Parallelism: new(min(a.parallel, a.size)),
 			BackoffLimitPerIndex: &a.retries,
-			Template:             corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: pod.Labels, Annotations: pod.Annotations}, Spec: pod.Spec},
+			Template: corev1.PodTemplateSpec{
+				ObjectMeta: metav1.ObjectMeta{Labels: pod.Labels, Annotations: pod.Annotations}, Spec: pod.Spec,
+			},
 		},
 	}
 	if a.size > manyIndexes {

@@ -73,7 +73,8 @@ func failedIndexes(ctx context.Context, c *client.Client, state commands.JobStat
 			break
 		}
 	}
-	failures = slices.SortedFunc(maps.Values(last), func(a, b commands.JobTry) int { return cmp.Or(a.EndedAt.Compare(b.EndedAt), byIndex(a, b)) })
+	byEnd := func(a, b commands.JobTry) int { return cmp.Or(a.EndedAt.Compare(b.EndedAt), byIndex(a, b)) }
+	failures = slices.SortedFunc(maps.Values(last), byEnd)
 	failures = failures[:min(len(failures), maxListedFailures)]
 	slices.SortFunc(failures, byIndex)
 	return failures, max(len(last), int(state.FailedIndexes)) - len(failures), nil

@@ -60,7 +60,8 @@ func parseGoal(condition string) (goal, error) {
 	if known, found := goals[condition]; found || jobGoals[condition] != "" {
 		return known, nil
 	}
-	return goal{}, errors.New("--for is finished, delete, condition=Ready or jsonpath={PATH}[=VALUE], and for a Job condition=Complete or Failed")
+	return goal{}, errors.New("--for is finished, delete, condition=Ready or jsonpath={PATH}[=VALUE]; " +
+		"a Job has condition=Complete and Failed")
 }
 
 func (g goal) isReached(ctx context.Context, c *client.Client, state commands.PodState) (bool, error) {

@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/duration"
 
+	"github.com/cellactor/cellactor/actors/job"
 	"github.com/cellactor/cellactor/client"
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/internal/api/protocol"
@@ -180,7 +181,11 @@ func (w jobWaiter) conclude(state commands.JobState) error {
 		return nil
 	}
 	if state.Finished && state.Verdict == batchv1.JobFailed && !state.Deleting && !w.removes {
-		fmt.Fprintf(stderr, "To run what has not succeeded again: cellactor retry %s%s\n", name, namespaceWords(state.Namespace))
+		lead := "To run what has not succeeded again"
+		if state.Reason == job.ReasonEarlierJobFailed {
+			lead = "Once that Job has been retried"
+		}
+		fmt.Fprintf(stderr, "%s: cellactor retry %s%s\n", lead, name, namespaceWords(state.Namespace))
 	}
 	return errReported
 }

@@ -21,7 +21,8 @@ import (
 type jobSketch struct{ metadata, spec, podMetadata, pod, cron, cronMetadata string }
 
 func (s jobSketch) text() string {
-	spec := fmt.Sprintf(`spec: {template: {metadata: {%s}, spec: {<<: {restartPolicy: Never, containers: [{name: main, image: "app:1"}]}, %s}}, %s}`,
+	spec := fmt.Sprintf(`spec: {template: {metadata: {%s},
+		spec: {<<: {restartPolicy: Never, containers: [{name: main, image: "app:1"}]}, %s}}, %s}`,
 		s.podMetadata, s.pod, s.spec)
 	if s.cron == "" {
 		return fmt.Sprintf("{apiVersion: batch/v1, kind: Job, metadata: {<<: {name: sweep}, %s}, %s}", s.metadata, spec)
@@ -78,8 +79,9 @@ func TestAJobGetsItsDefaults(t *testing.T) {
 		if diff := cmp.Diff(s, c.JobTemplate.Spec); diff != "" {
 			t.Errorf("a jobTemplate differs:\n%s", diff)
 		}
-		if got := fmt.Sprintln(c.ConcurrencyPolicy, *c.Suspend, *c.SuccessfulJobsHistoryLimit, *c.FailedJobsHistoryLimit); got != "Allow false 3 1\n" {
-			t.Errorf("got %s", got)
+		own := fmt.Sprintln(c.ConcurrencyPolicy, *c.Suspend, *c.SuccessfulJobsHistoryLimit, *c.FailedJobsHistoryLimit)
+		if own != "Allow false 3 1\n" {
+			t.Errorf("got %s", own)
 		}
 	}
 }
@@ -169,7 +171,8 @@ func TestRefusalsOfJobs(t *testing.T) {
 
 // A later k8s.io/api may bring a field, which would be ignored until it works or is refused.
 func TestEveryFieldOfAJobHasBeenConsidered(t *testing.T) {
-	if job, cronJob := reflect.TypeFor[batchv1.JobSpec]().NumField(), reflect.TypeFor[batchv1.CronJobSpec]().NumField(); job != 17 || cronJob != 8 {
+	job, cronJob := reflect.TypeFor[batchv1.JobSpec]().NumField(), reflect.TypeFor[batchv1.CronJobSpec]().NumField()
+	if job != 17 || cronJob != 8 {
 		t.Errorf("a Job's spec has %d fields, and a CronJob's %d", job, cronJob)
 	}
 }
