@@ -80,7 +80,7 @@ func adviceFor(kind string) string {
 		return "a namespace needs no creating; name it in the pod's metadata.namespace"
 	}
 	last := len(applied) - 1
-	return "only " + strings.Join(applied[:last], "s, ") + "s and " + applied[last] + "s can be created"
+	return "only the kinds " + strings.Join(applied[:last], ", ") + " and " + applied[last] + " can be created"
 }
 
 // A dropList holds the paths of what was taken out of a pod.
