@@ -49,7 +49,8 @@ func BenchmarkScaleOfAJob(b *testing.B) {
 			testbed.Must(b, err)
 			testbed.Must(b, json.Unmarshal(message.Data, &state))
 		}
-		board.state(fmt.Sprintf("up to %d: pods a second", state.Succeeded), float64(state.Succeeded-before)/time.Since(began).Seconds(), untargeted)
+		rate := float64(state.Succeeded-before) / time.Since(began).Seconds()
+		board.state(fmt.Sprintf("up to %d: pods a second", state.Succeeded), rate, untargeted)
 		board.state(fmt.Sprintf("at %d: resident MiB", state.Succeeded), mebibytesOf(resident, pid), untargeted)
 	}
 	s.run("wait", "--for=condition=Complete", "job/large").ok()

@@ -64,7 +64,8 @@ var jobCases = []jobCase{
 		act: jobRun.drainItsNode, want: "+1 -0" + reached},
 	{name: "policy-restarting", spec: failurePolicy("{action: FailJob, " + onCode42 + "}"), onFailure: true, want: "refused"},
 
-	{name: "deadline", spec: "completions: 2, parallelism: 2, activeDeadlineSeconds: 3", script: "hang", want: "+0 -2 Failed:DeadlineExceeded"},
+	{name: "deadline", spec: "completions: 2, parallelism: 2, activeDeadlineSeconds: 3", script: "hang",
+		want: "+0 -2 Failed:DeadlineExceeded"},
 	{name: "backoff-before-indexes", spec: indexed + "completions: 2, backoffLimit: 0, backoffLimitPerIndex: 0, maxFailedIndexes: 0",
 		script: "false", want: "+0 -1 failed:0 Failed:BackoffLimitExceeded"},
 	{name: "leader-succeeds", script: `[ $i = 0 ] || hang`, want: "+1 -0 0 Complete:SuccessPolicy",

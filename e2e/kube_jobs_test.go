@@ -76,7 +76,8 @@ func (r jobRun) manifest(change string) string {
 		{"FAILURES", "annotations", batchv1.JobIndexFailureCountAnnotation},
 	} {
 		from := &corev1.ObjectFieldSelector{FieldPath: fmt.Sprintf("metadata.%s['%s']", variable[1], variable[2])}
-		pod.Spec.Containers[0].Env = append(pod.Spec.Containers[0].Env, corev1.EnvVar{Name: variable[0], ValueFrom: &corev1.EnvVarSource{FieldRef: from}})
+		main := &pod.Spec.Containers[0]
+		main.Env = append(main.Env, corev1.EnvVar{Name: variable[0], ValueFrom: &corev1.EnvVarSource{FieldRef: from}})
 	}
 	pod.Spec.AutomountServiceAccountToken, pod.Spec.TerminationGracePeriodSeconds = new(false), new(int64(60))
 	job := batchv1.Job{TypeMeta: metav1.TypeMeta{APIVersion: "batch/v1", Kind: "Job"}, ObjectMeta: metav1.ObjectMeta{Name: r.name}}
@@ -130,8 +131,8 @@ func (r jobRun) suspendAndResume() {
 
 func (r jobRun) resume() {
 	until(r, func() error {
-		if status := r.get().Status; gistOf(&batchv1.Job{Status: status}) != "+0 -0 Suspended:JobSuspended" || status.Active+*status.Terminating > 0 {
-			return fmt.Errorf("%s is not at rest: %s", r.name, encode(r, status))
+		if job := r.get(); gistOf(&job) != "+0 -0 Suspended:JobSuspended" || job.Status.Active+*job.Status.Terminating > 0 {
+			return fmt.Errorf("%s is not at rest: %s", r.name, encode(r, job.Status))
 		}
 		return nil
 	})

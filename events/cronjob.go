@@ -59,6 +59,7 @@ type RunChanged struct {
 	Revision int `json:"revision"`
 	// Verdict is Complete or Failed, and empty after a retry.
 	Verdict batchv1.JobConditionType `json:"verdict,omitempty"`
+	Reason  string                   `json:"reason,omitempty"`
 }
 
 // RunRemoved says that one of the CronJob's Jobs has been deleted or, with a Message, why it was never created.

@@ -36,11 +36,7 @@ func (Rules) Decide(s State, command reactor.Message, now time.Time) (entity.Dec
 	if err := d.take(command); err != nil {
 		return entity.Decision{}, err
 	}
-	switch {
-	case !d.Exists():
-	case !d.deleting():
-		d.serve(missed)
-	case len(d.Runs) == 0:
+	if d.Exists() && d.deleting() && len(d.Runs) == 0 {
 		d.record(events.CronJobDeleted{})
 	}
 	return entity.Decision{UID: d.UID(), Events: d.facts}, nil
@@ -60,7 +56,10 @@ func (d *decision) take(command reactor.Message) error {
 		if at := d.find(c.uid); at >= 0 {
 			d.record(events.RunRemoved{Job: d.Runs[at].Job, UID: c.uid, Message: c.why})
 		}
-	case due:
+	case due: // A Job's end starts nothing by itself. The timer does, and a down holds that back.
+		if d.Exists() && !d.deleting() {
+			d.serve(missed)
+		}
 	default:
 		return fmt.Errorf("a cronjob does not take %T", command)
 	}

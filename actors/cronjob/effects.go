@@ -45,7 +45,7 @@ func (Rules) Effects(s State) (effects []entity.Effect) {
 			effects = append(effects, s.tend(run, protocol.Create, "another Job has the name"))
 		case run.Revision == 0:
 			effects = append(effects, s.tend(run, protocol.LeaveAsIs, restored.message))
-		case run.Verdict == "":
+		case run.Verdict == "" || run.Interrupted:
 		case room[run.Verdict] > 0:
 			room[run.Verdict]--
 		default:

@@ -57,6 +57,7 @@ func (r *rig) news(run Run, verdict batchv1.JobConditionType) protocol.JobNews {
 
 func (r *rig) finishOldest(verdict batchv1.JobConditionType) {
 	r.Do(r.news(r.State.Active()[0], verdict))
+	r.Pass(0)
 }
 
 // outage moves the clock with no timer firing meanwhile.
@@ -217,4 +218,16 @@ func TestACronJobIsDeletedAfterItsJobs(t *testing.T) {
 	if got := fmt.Sprint(r.wishes(protocol.Remove), r.Do(gone)); got != "[1]RunRemoved CronJobDeleted" {
 		t.Errorf("got %s", got)
 	}
+}
+
+func TestAJobThatADownHasEndedStartsNoOtherAndIsKept(t *testing.T) {
+	r := start(t, "concurrencyPolicy: Forbid, failedJobsHistoryLimit: 0")
+	r.Pass(2 * time.Minute)
+	news := r.news(r.State.Runs[0], batchv1.JobFailed)
+	news.Reason = protocol.ReasonControllerDown
+	if got := r.Do(news); got != "RunChanged" || len(r.wishes(protocol.Prune)) > 0 {
+		t.Errorf("got %s, and the Jobs %v are pruned", got, r.wishes(protocol.Prune))
+	}
+	r.Pass(0)
+	r.want("00:01, 00:02 held, 00:02")
 }

@@ -9,6 +9,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 
 	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/api/protocol"
 	"github.com/cellactor/cellactor/internal/kube/schedule"
 )
 
@@ -42,6 +43,8 @@ type Run struct {
 	// Verdict is empty while the Job is unfinished. Revision is that of the Job's last news.
 	Verdict  batchv1.JobConditionType
 	Revision int
+	// Interrupted says that the controller has ended the Job, which is kept for a retry.
+	Interrupted bool
 	// Replaced says that the Job is to be deleted.
 	Replaced bool
 	// from is the manifest at the run's time. It is nil once the Job must no longer be created.
@@ -109,6 +112,7 @@ func (Rules) Evolve(s State, event events.Event, in events.Commit) State {
 	case events.RunChanged:
 		run := &s.Runs[s.find(e.UID)]
 		run.Verdict, run.Revision, run.from = e.Verdict, e.Revision, nil
+		run.Interrupted = e.Reason == protocol.ReasonControllerDown || e.Reason == protocol.ReasonRestored
 		if e.Verdict == batchv1.JobComplete {
 			s.LastSuccess = in.Time
 		}

@@ -115,6 +115,8 @@ func (s State) nextDecision() time.Time {
 		return time.Time{}
 	case s.Held.IsZero():
 		return schedule.Next(s.Through)
+	case len(s.Active()) == 0 || s.CronJob.Spec.ConcurrencyPolicy != batchv1.ForbidConcurrent:
+		return s.Held
 	}
 	next := schedule.Next(s.Held)
 	if late := s.tooLateAt(s.Held); !late.IsZero() && late.Before(next) {

@@ -115,7 +115,9 @@ func (d *deleter) round(t *task) {
 	}
 }
 
-var jobDown = events.JobHalted{Reason: "ControllerDown", Message: "cellactor down has ended it; cellactor retry runs what is left"}
+var jobDown = events.JobHalted{
+	Reason: protocol.ReasonControllerDown, Message: "cellactor down has ended it; cellactor retry runs what is left",
+}
 
 // haltJobs comes before the pods of a down, or a Job would count them as failures and make others. It reports whether there is any.
 func (d *deleter) haltJobs(t *task) bool {

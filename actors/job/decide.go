@@ -77,7 +77,7 @@ func (d *decision) advance() {
 		d.advanceDeletion()
 		return
 	}
-	if d.open() {
+	if d.Verdict == nil {
 		d.followSuspend()
 	}
 	if d.open() && !d.Suspended && d.StartTime.IsZero() && !d.blocked() && !d.lacksInputs() {

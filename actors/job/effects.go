@@ -32,8 +32,8 @@ func (Rules) Effects(s State) []entity.Effect {
 		return nil
 	}
 	effects := make([]entity.Effect, 0, len(s.Tries)+2)
-	for i := range s.Tries {
-		effects = append(effects, s.tendPod(&s.Tries[i]))
+	for _, try := range s.Tries {
+		effects = append(effects, s.tendPod(try))
 	}
 	if s.owesNews() {
 		effects = append(effects, s.tellCronJob())
@@ -61,7 +61,8 @@ func (Rules) Effects(s State) []entity.Effect {
 
 // wakeAt brings about a decision, which then finds what the time calls for.
 func (s State) wakeAt(name string, at time.Time) entity.Effect {
-	return entity.Effect{ID: s.effectID(fmt.Sprint(name, "/", at.UnixNano())), NotBefore: at, Then: entity.OnSuccess(s.result(func(*decision) {}))}
+	nothing := s.result(func(*decision) {})
+	return entity.Effect{ID: s.effectID(fmt.Sprint(name, "/", at.UnixNano())), NotBefore: at, Then: entity.OnSuccess(nothing)}
 }
 
 // tendPod is owed until the pod has ended, so a creation needs no commit of the Job's to confirm it.
@@ -89,6 +90,9 @@ func (s State) tellCronJob() entity.Effect {
 	news := protocol.JobNews{
 		CronJob: events.CronJobKey(s.Job.Namespace, s.Scheduled.CronJob), Scheduled: *s.Scheduled, Deleted: s.Emptied,
 		RunChanged: events.RunChanged{Job: s.Job.Name, UID: s.UID(), Revision: revision, Verdict: s.Finished()},
+	}
+	if s.Verdict != nil {
+		news.Reason = s.Verdict.Reason
 	}
 	return entity.Effect{ID: s.effectID(fmt.Sprint("news/", revision)), Message: news, Then: entity.OnSuccess(s.result(func(d *decision) {
 		if revision > d.Reported {

@@ -14,8 +14,8 @@ func StateMessage(fold entity.Fold[State]) commands.JobState {
 		Waiting: s.Waiting.Message, Suspended: s.Suspended, Finished: s.Finished() != "",
 		Dollars: s.Dollars, Retries: s.Retries, Deleting: s.Deleting(), Deleted: s.Deleted, Seq: fold.Seq, Time: fold.Time,
 	}
-	for i := range s.Tries {
-		if s.Tries[i].Active() {
+	for _, try := range s.Tries {
+		if try.Active() {
 			state.Active++
 		}
 	}

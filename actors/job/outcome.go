@@ -29,7 +29,7 @@ func (d *decision) hear(news protocol.PodNews) error {
 	if !d.HasHad(origin.JobUID) || origin.JobUID == d.UID() && origin.Serial > d.Planned {
 		return errBehind
 	}
-	at := slices.IndexFunc(d.Tries, func(try Try) bool { return try.Origin == origin })
+	at := slices.IndexFunc(d.Tries, func(try *Try) bool { return try.Origin == origin })
 	if at < 0 {
 		return nil
 	}
@@ -52,7 +52,7 @@ func (s State) replacesTerminating() bool {
 }
 
 // end counts a pod that had finished before the Job stopped it by its real outcome, so that its index is not run again.
-func (d *decision) end(try Try, news protocol.PodNews) {
+func (d *decision) end(try *Try, news protocol.PodNews) {
 	status := news.End.Status
 	ended := events.TryEnded{
 		Try: try.Origin.Try, Pod: try.Member.Name, UID: try.Member.UID, Phase: status.Phase, Dollars: news.End.Dollars,
@@ -97,7 +97,7 @@ func firstFailure(job *batchv1.Job, status corev1.PodStatus) *corev1.ContainerSt
 
 // withdraw ends a try whose pod was never created, and never will be.
 func (d *decision) withdraw(origin events.JobTry) {
-	at := slices.IndexFunc(d.Tries, func(try Try) bool { return try.Origin == origin })
+	at := slices.IndexFunc(d.Tries, func(try *Try) bool { return try.Origin == origin })
 	if at < 0 {
 		return
 	}
@@ -110,7 +110,7 @@ func (d *decision) withdraw(origin events.JobTry) {
 	d.record(ended)
 }
 
-func (d *decision) failure(try Try, action batchv1.PodFailurePolicyAction) events.Count {
+func (d *decision) failure(try *Try, action batchv1.PodFailurePolicyAction) events.Count {
 	limit := d.Job.Spec.BackoffLimitPerIndex
 	count := events.Count{Outcome: events.OutcomeFailed}
 	switch {
@@ -136,7 +136,8 @@ func matchPolicy(policy *batchv1.PodFailurePolicy, pod string, status corev1.Pod
 		matching := fmt.Sprintf("matching %s rule at index %d", rule.Action, i)
 		for _, c := range slices.Concat(status.ContainerStatuses, status.InitContainerStatuses) {
 			if matchesExit(rule.OnExitCodes, c) {
-				return rule.Action, fmt.Sprintf("Container %s for pod %s failed with exit code %d %s", c.Name, pod, c.State.Terminated.ExitCode, matching)
+				code := c.State.Terminated.ExitCode
+				return rule.Action, fmt.Sprintf("Container %s for pod %s failed with exit code %d %s", c.Name, pod, code, matching)
 			}
 		}
 		for _, c := range status.Conditions {

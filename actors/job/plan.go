@@ -27,7 +27,7 @@ func (s State) room() int32 {
 	switch completions := s.Job.Spec.Completions; {
 	case completions != nil:
 		wanted = min(wanted, *completions-s.Succeeded)
-	case s.Succeeded > 0: // The first success says that the work queue is empty.
+	case s.Drained:
 		wanted = 0
 	}
 	return wanted - s.holding()

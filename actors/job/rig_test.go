@@ -61,7 +61,7 @@ func (r *rig) change(spec string) {
 // news is about the oldest pod of an index.
 func (r *rig) news(index int32) protocol.PodNews {
 	r.t.Helper()
-	at := slices.IndexFunc(r.State.Tries, func(try Try) bool { return try.Origin.Index == index })
+	at := slices.IndexFunc(r.State.Tries, func(try *Try) bool { return try.Origin.Index == index })
 	if at < 0 {
 		r.t.Fatalf("the index %d has no pod: %s", index, r)
 	}

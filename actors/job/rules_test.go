@@ -2,6 +2,7 @@ package job
 
 import (
 	"encoding/json"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -284,5 +285,47 @@ func TestTheLargestParallelismFitsInACommit(t *testing.T) {
 	r.change("parallelism: 0")
 	if status := r.State.Status(); status.Active != 0 || *status.Terminating != 10000 {
 		t.Errorf("got %+v", status)
+	}
+}
+
+func TestAPodsNameTellsItsJob(t *testing.T) {
+	r := start(t, "")
+	for range 2 {
+		if name := r.State.Tries[0].Member.Name; !slices.Contains(NamesFor(name), key.Name) || NamesFor("sweep-0") != nil {
+			t.Errorf("%s gives %v", name, NamesFor(name))
+		}
+		r.end(0, 1)
+		r.Pass(time.Minute)
+	}
+}
+
+func TestARetriedWorkQueueRunsAgain(t *testing.T) {
+	r := start(t, "completions: null, completionMode: NonIndexed, parallelism: 2, backoffLimit: 0")
+	r.end(0, 0)
+	r.end(1, 1)
+	r.Do(protocol.RetryJob{Key: key})
+	r.want("[2 3] +1 -1")
+}
+
+func TestAHaltedJobCanBeSuspended(t *testing.T) {
+	r := start(t, "")
+	r.Do(protocol.HaltJob{Key: key, UID: "uid"})
+	r.change("suspend: true")
+	r.want("[0!] +0 -0 Suspended:JobSuspended")
+}
+
+func TestOnlyFailuresUseUpTheFailuresThatStayListed(t *testing.T) {
+	r := start(t, "completions: 9999, backoffLimit: 9999, backoffLimitPerIndex: 0")
+	for _, stopped := range []bool{true, false} {
+		for range ListedPods {
+			index := r.State.Tries[0].Origin.Index
+			if stopped {
+				r.State.Tries = stopAll(r.State.Tries, StopFreely)
+			}
+			r.cut(index, 1)
+		}
+		if got := r.State.Tries[0].Origin.ExpiresIfFailed; got == stopped {
+			t.Errorf("after %s, the next failure expires at once: %t", r, got)
+		}
 	}
 }

@@ -35,13 +35,13 @@ type State struct {
 	Suspended           bool
 	SuspensionChangedAt time.Time
 
-	// Planned counts all pods so far. Succeeded and Failed count them as Kubernetes' status does.
-	Planned           int64
-	Succeeded, Failed int32
-	Completed         indexset.Set `json:",omitzero"`
-	Dollars           float64
+	// Planned counts all pods so far. Succeeded and Failed count them as Kubernetes' status does, which leaves out the Ignored.
+	Planned                    int64
+	Succeeded, Failed, Ignored int32
+	Completed                  indexset.Set `json:",omitzero"`
+	Dollars                    float64
 	// Tries has the pods that may exist and have yet to end, the oldest first.
-	Tries []Try `json:",omitzero"`
+	Tries []*Try `json:",omitzero"`
 	// Retries counts the times that the Job was opened again. Each begins a new Round.
 	Retries int
 	Round
@@ -65,6 +65,8 @@ type Round struct {
 	// Again has the indexes that wait for another try, in order.
 	Again         []Again      `json:",omitzero"`
 	FailedIndexes indexset.Set `json:",omitzero"`
+	// Drained says that a pod has succeeded. In a Job without completions, that means that the work queue is empty.
+	Drained bool
 	// Failures counts against the backoffLimit. Streak counts the failures since the last success, and NotBefore follows from it.
 	Failures, Streak int32
 	NotBefore        time.Time

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
+	"regexp"
 	"slices"
 	"time"
 
@@ -17,7 +18,7 @@ import (
 // ListedPods is how many of a Job's first pods, and how many of its first failures, stay listed after they have finished.
 const ListedPods = 1000
 
-// A Try is a pod that may exist, and whose end the Job has yet to record.
+// A Try is a pod that may exist, and whose end the Job has yet to record. States share their tries, so none is changed in place.
 type Try struct {
 	Origin   events.JobTry
 	Member   podspec.JobMember
@@ -56,16 +57,24 @@ func stopFor(verdict batchv1.JobConditionType) Stop {
 	return StopFreely
 }
 
-func stopAll(tries []Try, stop Stop) []Try {
-	tries = slices.Clone(tries)
-	for i := range tries {
-		tries[i].Stop = cmp.Or(tries[i].Stop, stop)
+func stopAll(tries []*Try, stop Stop) (stopped []*Try) {
+	for _, try := range tries {
+		changed := *try
+		changed.Stop = cmp.Or(try.Stop, stop)
+		stopped = append(stopped, &changed)
 	}
-	return tries
+	return stopped
 }
 
 func (s State) find(try events.Try) int {
-	return slices.IndexFunc(s.Tries, func(t Try) bool { return t.Origin.Try == try })
+	return slices.IndexFunc(s.Tries, func(t *Try) bool { return t.Origin.Try == try })
+}
+
+// edit gives a try that may be changed. The state must have its own copy of Tries.
+func (s *State) edit(try events.Try) *Try {
+	at := s.find(try)
+	s.Tries[at] = new(*s.Tries[at])
+	return s.Tries[at]
 }
 
 func (s State) evolveTries(event events.Event) State {
@@ -78,16 +87,16 @@ func (s State) evolveTries(event events.Event) State {
 	case events.TriesStopped:
 		s.Tries = slices.Clone(s.Tries)
 		for _, try := range e.Tries {
-			s.Tries[s.find(try)].Stop = StopFreely
+			s.edit(try).Stop = StopFreely
 		}
 	case events.TryRestarted:
 		s.Tries = slices.Clone(s.Tries)
-		s.Tries[s.find(e.Try)].Restarts = e.Restarts
+		s.edit(e.Try).Restarts = e.Restarts
 	case events.TryTerminating:
 		s.Tries = slices.Clone(s.Tries)
-		try := &s.Tries[s.find(e.Try)]
+		try := s.edit(e.Try)
 		try.Terminating, try.Counted = true, e.Outcome != ""
-		s.count(*try, e.Count)
+		s.count(try, e.Count)
 	case events.TryEnded:
 		at := s.find(e.Try)
 		s.count(s.Tries[at], e.Count)
@@ -103,14 +112,14 @@ func (s *State) plan(try events.Try) {
 	s.Next = max(s.Next, try.Index+1)
 	origin := events.JobTry{
 		Job: s.Job.Name, JobUID: s.UID(), Try: try, Serial: s.Planned,
-		ExpiresIfSucceeded: s.Planned > ListedPods, ExpiresIfFailed: s.Planned-int64(s.Succeeded)-int64(len(s.Tries)) > ListedPods,
+		ExpiresIfSucceeded: s.Planned > ListedPods, ExpiresIfFailed: s.Failed+s.Ignored >= ListedPods,
 	}
 	member := s.member(try)
 	if at, waited := s.findAgain(try.Index); waited {
 		member.Failures, member.Ignored = s.Again[at].Failures, s.Again[at].Ignored
 		s.Again = slices.Delete(s.Again, at, at+1)
 	}
-	s.Tries = append(s.Tries, Try{Origin: origin, Member: member})
+	s.Tries = append(s.Tries, &Try{Origin: origin, Member: member})
 }
 
 // member derives a pod's name and UID. They are not in the Job's events until the pod ends, so this must never change.
@@ -130,11 +139,23 @@ func (s State) member(try events.Try) podspec.JobMember {
 	return podspec.JobMember{Name: string(name), UID: uid.String(), Index: try.Index}
 }
 
+var podNames = []*regexp.Regexp{regexp.MustCompile(`^(.+)-\d+-\w{5}$`), regexp.MustCompile(`^(.+)-\d+-\w{5}-\d+$`)}
+
+// NamesFor gives the names of the Jobs that could have a pod with a name.
+func NamesFor(pod string) (names []string) {
+	for _, pattern := range podNames {
+		if match := pattern.FindStringSubmatch(pod); match != nil {
+			names = append(names, match[1])
+		}
+	}
+	return names
+}
+
 func (s State) findAgain(index int32) (at int, found bool) {
 	return slices.BinarySearchFunc(s.Again, index, func(a Again, index int32) int { return cmp.Compare(a.Index, index) })
 }
 
-func (s *State) count(try Try, count events.Count) {
+func (s *State) count(try *Try, count events.Count) {
 	index := try.Origin.Index
 	again := Again{Try: events.Try{Index: index, Number: try.Origin.Number + 1}, Failures: try.Member.Failures, Ignored: try.Member.Ignored}
 	switch count.Outcome {
@@ -142,6 +163,7 @@ func (s *State) count(try Try, count events.Count) {
 		return
 	case events.OutcomeSucceeded:
 		s.Succeeded++
+		s.Drained = true
 		s.Streak, s.NotBefore = 0, time.Time{}
 		if podspec.IsIndexed(s.Job) {
 			s.Completed = s.Completed.With(index)
@@ -157,6 +179,7 @@ func (s *State) count(try Try, count events.Count) {
 		s.Failures++
 		again.Failures++
 	case events.OutcomeIgnored:
+		s.Ignored++
 		again.Ignored++
 	case events.OutcomeStopped:
 	}

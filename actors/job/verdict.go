@@ -87,7 +87,7 @@ func (s State) successRule() int {
 
 func (s State) hasCompletions() bool {
 	if s.Job.Spec.Completions == nil {
-		return s.Succeeded > 0 && s.holding() == 0
+		return s.Drained && s.holding() == 0
 	}
 	// A Job of no completions still waits for those that it comes after.
 	return s.Succeeded >= *s.Job.Spec.Completions && !s.blocked()

@@ -55,6 +55,9 @@ func (s State) tellJob() []entity.Effect {
 	news := protocol.PodNews{Job: events.JobKey(s.Pod.Namespace, s.Job.Job), Origin: *s.Job, CutShort: s.CutShort}
 	if s.Final != nil && (!s.Attempt.Holds() || s.kept()) {
 		news.End = &protocol.PodEnd{Status: Object(entity.Fold[State]{State: s}).Status, Dollars: s.Dollars, Artifacts: s.Files.Saved}
+		if s.kept() {
+			news.End.Dollars += s.Attempt.dollarsUntil(s.Attempt.KeptUntil)
+		}
 		return []entity.Effect{{ID: "end/" + s.UID(), Message: news, Then: entity.OnSuccess(counted{s.key(), s.UID()})}}
 	}
 	if s.Final == nil && s.Pod.Spec.RestartPolicy == corev1.RestartPolicyOnFailure {

@@ -132,7 +132,7 @@ func (s *survey) settlement() (messages []reactor.Message) {
 }
 
 var jobRestored = events.JobHalted{
-	Reason:  "Restored",
+	Reason:  protocol.ReasonRestored,
 	Message: "the log was restored from a backup, so its other indexes may have run already; cellactor retry runs them",
 }
 

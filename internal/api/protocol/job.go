@@ -40,6 +40,12 @@ type HaltJob struct {
 	StopPods bool
 }
 
+// The reasons for which the controller ends a Job.
+const (
+	ReasonControllerDown = "ControllerDown"
+	ReasonRestored       = "Restored"
+)
+
 // A Wish is what an owner wants for a pod or a Job that it has planned. The answer has the planned UID if that object
 // exists, and will report its end. With any other UID, the object is gone or will never be.
 type Wish int

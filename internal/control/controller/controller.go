@@ -289,7 +289,7 @@ func (c *Controller) startActors(ctx context.Context) error {
 	}
 	c.disk.LimitOutput(c.output, c.Config.Output.MaxTotal)
 	c.system = actors.New(actors.Config{
-		Kinds: registry.Kinds, New: c.registry.New, Outside: c.measured(c.outside), Restarting: c.metrics.ActorRestarted, Log: c.Log,
+		Kinds: registry.Kinds, New: c.newReactor, Outside: c.measured(c.outside), Restarting: c.metrics.ActorRestarted, Log: c.Log,
 	})
 	c.makeServices()
 	c.onStop(func() {
@@ -392,36 +392,6 @@ func (c *Controller) serve(context.Context) error {
 	}
 	c.serving.Store(true)
 	return c.noteAddress()
-}
-
-// crowded keeps the queue for cells, and so memory, within its limit.
-func (c *Controller) crowded() error {
-	if limit := c.Config.Limits.MaxWaitingPods; c.observer.waiting.Load() >= int64(limit) {
-		return commands.Refuse(commands.Unavailable, "%d pods are waiting for a cell, which is limits.maxWaitingPods; try again", limit)
-	}
-	return nil
-}
-
-// roomFor is crowded for Jobs. They make their pods unasked, so all that they can have at once count as waiting.
-func (c *Controller) roomFor(pods int) error {
-	limit, spoken := int64(c.Config.Limits.MaxWaitingPods), c.observer.spokenFor.Load()
-	switch more := int64(pods); {
-	case more > limit:
-		return commands.Refuse(commands.TooLarge, "the Job would have %d more pods at once, and limits.maxWaitingPods is %d", more, limit)
-	case more > 0 && spoken+more > limit:
-		return commands.Refuse(commands.Unavailable,
-			"waiting pods and the parallelism of unfinished Jobs add up to %d, and %d more would pass limits.maxWaitingPods; try again",
-			spoken, more)
-	}
-	return nil
-}
-
-// closed says why nothing can be created now, if that is so.
-func (c *Controller) closed() error {
-	if c.registry.GoingDown() {
-		return commands.Refuse(commands.Unavailable, "the controller is going down")
-	}
-	return c.disk.RefuseNew()
 }
 
 // carry takes a message out of the actors: to the log, the provider, the vault or an agent.

@@ -39,9 +39,9 @@ type observer struct {
 
 	roster atomic.Pointer[roster.State]
 	// waiting counts the pods that have no cell.
-	waiting atomic.Int64
+	waiting tally
 	// spokenFor counts those of them that belong to no Job, and the pods that the Jobs can have at once.
-	spokenFor atomic.Int64
+	spokenFor tally
 	// troubledLaunch is the latest launch to have had any trouble.
 	troubledLaunch atomic.Pointer[protocol.LaunchSummary]
 }
@@ -57,8 +57,8 @@ func (o *observer) observe() {
 }
 
 func (o *observer) pod(before, fold entity.Fold[pod.State]) {
-	o.waiting.Add(waits(fold.State) - waits(before.State))
-	o.spokenFor.Add(waitsAlone(fold.State) - waitsAlone(before.State))
+	o.waiting.add(fold.Key.Namespace, waits(fold.State)-waits(before.State))
+	o.spokenFor.add(fold.Key.Namespace, waitsAlone(fold.State)-waitsAlone(before.State))
 	recalled := before.State.Pod == nil && !fold.State.Exists()
 	if fold.State.Pod == nil || recalled || !o.running() {
 		return
@@ -82,14 +82,14 @@ func (o *observer) pod(before, fold entity.Fold[pod.State]) {
 // briefStages are not worth a line of the controller's own log.
 var briefStages = []commands.Stage{commands.StageDispatching, commands.StageStarting, commands.StageReleasing}
 
-func waits(s pod.State) int64 {
+func waits(s pod.State) int {
 	if s.Exists() && s.Stage() == commands.StageWaiting {
 		return 1
 	}
 	return 0
 }
 
-func waitsAlone(s pod.State) int64 {
+func waitsAlone(s pod.State) int {
 	if s.Job != nil {
 		return 0
 	}
@@ -97,7 +97,7 @@ func waitsAlone(s pod.State) int64 {
 }
 
 func (o *observer) job(before, fold entity.Fold[job.State]) {
-	o.spokenFor.Add(int64(fold.State.Demand() - before.State.Demand()))
+	o.spokenFor.add(fold.Key.Namespace, fold.State.Demand()-before.State.Demand())
 	recalled := before.State.Job == nil && !fold.State.Exists()
 	if fold.State.Job == nil || recalled || !o.running() {
 		return

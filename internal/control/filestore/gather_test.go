@@ -10,11 +10,15 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/cellactor/cellactor/actors/cronjob"
 	"github.com/cellactor/cellactor/actors/job"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/api/files"
 	"github.com/cellactor/cellactor/internal/dev/testbed"
 	"github.com/cellactor/cellactor/internal/engine/entity"
+	"github.com/cellactor/cellactor/internal/kube/podspec"
 	"github.com/cellactor/cellactor/internal/system/filetree"
 )
 
@@ -98,5 +102,17 @@ func TestTheArtifactsOfAnExpiredPodStayWithItsJob(t *testing.T) {
 	state.Deleted = true
 	if survives(time.Hour) {
 		t.Error("a deleted Job's result does not make room")
+	}
+}
+
+func TestACronJobKeepsItsUploadBetweenItsRuns(t *testing.T) {
+	r, monthly := newRig(t, nil), &batchv1.CronJob{}
+	upload := &corev1.CSIVolumeSource{Driver: podspec.Driver, VolumeAttributes: map[string]string{podspec.UploadAttribute: "source"}}
+	monthly.Spec.JobTemplate.Spec.Template.Spec.Volumes = []corev1.Volume{{VolumeSource: corev1.VolumeSource{CSI: upload}}}
+	for _, deleted := range []bool{false, true} {
+		cronjob.Kind.In(r.Entities.Tables).Put(&entity.Fold[cronjob.State]{State: cronjob.State{CronJob: monthly, Deleted: deleted}})
+		if inUse := r.pins().names[events.UploadKey("", "source")]; inUse == deleted {
+			t.Errorf("the CronJob is deleted: %t, and its upload is in use: %t", deleted, inUse)
+		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/cellactor/cellactor/actors/cronjob"
 	"github.com/cellactor/cellactor/actors/fileset"
 	"github.com/cellactor/cellactor/actors/job"
 	"github.com/cellactor/cellactor/actors/pod"
@@ -46,6 +47,12 @@ func (s *Store) pins() pins {
 		if state := fold.State; state.Exists() && state.Finished() == "" {
 			p.jobs[state.UID()] = true
 			s.pinInputs(p, podspec.TemplateOf(state.Job), state.Inputs)
+		}
+	})
+	// A monthly CronJob uses its upload less often than files.maxAge.
+	cronjob.Kind.In(s.Entities.Tables).Each(func(fold *entity.Fold[cronjob.State]) {
+		if fold.State.Exists() {
+			s.pinInputs(p, podspec.TemplateOf(cronjob.NewJob(fold.State.CronJob, "")), nil)
 		}
 	})
 	s.Entities.Pods.Each(func(fold *entity.Fold[pod.State]) {

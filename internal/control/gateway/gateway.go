@@ -78,10 +78,11 @@ type Users struct {
 	// CommandsPerSecond is each user's rate limit.
 	CommandsPerSecond int
 	MakeToken         TokenMaker
-	// Closed gives an error while nothing can be created, and Crowded while no pod can be created.
-	Closed, Crowded func() error
+	// Closed gives an error while nothing can be created, and Crowded while a namespace can create no pod.
+	Closed  func() error
+	Crowded func(namespace string) error
 	// RoomFor gives an error if a Job cannot be allowed so many more pods at once.
-	RoomFor func(pods int) error
+	RoomFor func(namespace string, pods int) error
 	// Unwritable gives an error while nothing can be committed.
 	Unwritable func() error
 	Registry   *registry.Registry

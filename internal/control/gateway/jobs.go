@@ -44,11 +44,18 @@ func (u *Users) applyJob(c command, mustBeNew bool) (pending, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(c.mayTouch(events.JobKey(applied.Namespace, applied.Name)), u.Closed()); err != nil {
+	key := events.JobKey(applied.Namespace, applied.Name)
+	if err := c.mayTouch(key); err != nil {
+		return nil, err
+	}
+	present := u.Store.Jobs.Get(key).State
+	// It must always be possible to slow a Job down.
+	slows := present.Exists() && (*applied.Spec.Suspend || *applied.Spec.Parallelism < *present.Job.Spec.Parallelism)
+	if err := u.Closed(); err != nil && !slows {
 		return nil, err
 	}
 	ofClass, err := u.checkPriorityClass(&applied.Spec.Template.Spec, "spec.template.spec")
-	if err != nil && !u.Store.Jobs.Get(events.JobKey(applied.Namespace, applied.Name)).State.Exists() { // A Job outlasts its class.
+	if err != nil && !present.Exists() { // A Job outlasts its class.
 		return nil, err
 	}
 	warnings = append(warnings, ofClass...)
@@ -84,7 +91,7 @@ func (u *Users) commitJob(c command, applied *batchv1.Job, mustBeNew bool) comma
 	case !s.Exists() || s.Deleting():
 		err = u.checkStart(applied, 0)
 	case s.Verdict == nil && !mustBeNew: // The template and the Jobs that it needs cannot change.
-		err = u.RoomFor(job.Demand(applied.Spec, s.Succeeded) - job.Demand(s.Job.Spec, s.Succeeded))
+		err = u.RoomFor(key.Namespace, job.Demand(applied.Spec, s.Succeeded)-job.Demand(s.Job.Spec, s.Succeeded))
 	}
 	if err != nil {
 		return refusal(err)
@@ -103,7 +110,7 @@ func (u *Users) checkStart(starting *batchv1.Job, succeeded int32) error {
 	if cycle := job.Cycle(starting, needsOf); cycle != nil {
 		return job.RefuseCycle(starting, cycle)
 	}
-	return cmp.Or(u.checkTemplate(starting, "spec.template."), u.RoomFor(job.Demand(starting.Spec, succeeded)))
+	return cmp.Or(u.checkTemplate(starting, "spec.template."), u.RoomFor(starting.Namespace, job.Demand(starting.Spec, succeeded)))
 }
 
 // checkTemplate is checkCell, with a prefix before the path in a refusal.
@@ -127,12 +134,25 @@ func (u *Users) retryJob(c command, target commands.Get) (pending, error) {
 	}
 	defer u.jobLocks.lock(key.Namespace)()
 	if s := u.Store.Jobs.Get(key).State; s.Find(key.Name, target.UID) == nil && s.Finished() == batchv1.JobFailed {
-		if err := u.checkStart(s.Job, s.Succeeded); err != nil {
+		if err := cmp.Or(u.checkProducers(s), u.checkStart(s.Job, s.Succeeded)); err != nil {
 			return nil, err
 		}
 	}
 	reply := u.ask(c, protocol.RetryJob{Key: key, UID: target.UID})()
 	return func() commands.Reply { return reply }, nil
+}
+
+// checkProducers refuses a retry that would wait for ever, for an input that has gone since.
+func (u *Users) checkProducers(failed job.State) error {
+	for _, input := range failed.Inputs {
+		kind, name, _ := strings.Cut(input.From, "/")
+		source := events.Key{Kind: events.Kind(kind), Namespace: failed.Job.Namespace, Name: name}
+		if _, listed := u.Store.Tables[source.Kind].Object(source); !listed {
+			return commands.Refuse(commands.Conflict, "job %q takes the files of %s, which no longer exists; make that again first",
+				failed.Job.Name, input.From)
+		}
+	}
+	return nil
 }
 
 func (u *Users) applyCronJob(c command) (pending, error) {
@@ -150,12 +170,16 @@ func (u *Users) applyCronJob(c command) (pending, error) {
 		return nil, err
 	}
 	key, example := events.CronJobKey(applied.Namespace, applied.Name), cronjob.NewJob(applied, applied.Name)
-	if err := cmp.Or(c.mayTouch(key), u.Closed()); err != nil {
+	if err := c.mayTouch(key); err != nil {
 		return nil, err
 	}
 	// It must always be possible to suspend a CronJob.
+	if err := u.Closed(); err != nil && (!*applied.Spec.Suspend || !cronjob.Kind.In(u.Store.Tables).Get(key).State.Exists()) {
+		return nil, err
+	}
 	if !*applied.Spec.Suspend {
-		if err := cmp.Or(u.checkTemplate(example, "spec.jobTemplate.spec.template."), u.RoomFor(job.Demand(example.Spec, 0))); err != nil {
+		noRoom := u.RoomFor(key.Namespace, job.Demand(example.Spec, 0))
+		if err := cmp.Or(u.checkTemplate(example, "spec.jobTemplate.spec.template."), noRoom); err != nil {
 			return nil, err
 		}
 		ofClass, err := u.checkPriorityClass(&example.Spec.Template.Spec, "spec.jobTemplate.spec.template.spec")

@@ -112,7 +112,7 @@ func (u *Users) createPod(c command, index int, pod *corev1.Pod) (func(command) 
 	if err := u.checkCell(pod); err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(u.Closed(), u.Crowded()); err != nil {
+	if err := cmp.Or(u.Closed(), u.Crowded(pod.Namespace)); err != nil {
 		return nil, err
 	}
 	warnings, err := u.checkPriorityClass(&pod.Spec, "spec")

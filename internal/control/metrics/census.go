@@ -27,9 +27,10 @@ var (
 	costGauge = prometheus.NewDesc("cellactor_cost_dollars_per_hour",
 		"The prices of the cells that exist, by whether they are idle.", []string{"use"}, nil)
 	unpricedGauge    = prometheus.NewDesc("cellactor_cells_unpriced", "Cells that have no known price, and are not in the cost.", nil, nil)
-	quarantinedGauge = prometheus.NewDesc("cellactor_quarantined", "Pods, nodes, Jobs and CronJobs that this build cannot go on with.", nil, nil)
-	logBytesGauge    = prometheus.NewDesc("cellactor_log_bytes", "The size of the log.", nil, nil)
-	fullnessGauge    = prometheus.NewDesc("cellactor_log_fullness_ratio",
+	quarantinedGauge = prometheus.NewDesc("cellactor_quarantined",
+		"Pods, nodes, Jobs and CronJobs that this build cannot go on with.", nil, nil)
+	logBytesGauge = prometheus.NewDesc("cellactor_log_bytes", "The size of the log.", nil, nil)
+	fullnessGauge = prometheus.NewDesc("cellactor_log_fullness_ratio",
 		"The log's size over that at which new pods will be refused.", nil, nil)
 	pausedGauge = prometheus.NewDesc("cellactor_paused", "1 from a restore until its resume.", nil, nil)
 )

@@ -31,7 +31,9 @@ func (c Census) jobs(gauge gauge) (quarantined float64) {
 			counts[statusOf(fold.State)]++
 		}
 	}
-	for _, status := range []string{jobWaiting, jobRunning, string(batchv1.JobSuspended), string(batchv1.JobComplete), string(batchv1.JobFailed)} {
+	for _, status := range []string{
+		jobWaiting, jobRunning, string(batchv1.JobSuspended), string(batchv1.JobComplete), string(batchv1.JobFailed),
+	} {
 		gauge(jobsGauge, counts[status], status)
 	}
 	cronjob.Kind.In(c.Store.Tables).Each(func(fold *entity.Fold[cronjob.State]) { quarantined += count(fold.Quarantine != "") })

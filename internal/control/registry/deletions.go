@@ -172,6 +172,8 @@ func (r *Registry) Remaining(awaitHosts bool) (remaining commands.Remaining) {
 		switch fold := item.Open; {
 		case item.Rest().UID != "":
 			remaining.Pods++
+		case fold != nil && r.awaitsQuarantinedJob(fold.State):
+			remaining.Quarantined++
 		case fold != nil && isDeletable(fold) && (!fold.State.Attempt.Holds() || !leftAlone[fold.State.Attempt.Claim.Node]):
 			remaining.Pods++
 		}

@@ -14,7 +14,9 @@ import (
 func (r *Registry) newRunner(table kind.Table, key events.Key, env reactor.Env) reactor.Reactor {
 	hooks := entity.Hooks{
 		Holds: func() bool {
-			return r.Paused() || key.Kind == events.KindPod && r.deletionGate.holds(r.store.Pods.Get(key))
+			// A down would fail a new Job at once, and so use up its scheduled time.
+			return r.Paused() || key.Kind == events.KindCronJob && r.GoingDown() ||
+				key.Kind == events.KindPod && r.deletionGate.holds(r.store.Pods.Get(key))
 		},
 		Sleeps: func(until time.Time) { env.Tell(alarmsAddress, newAlarm{until}) },
 	}
@@ -30,6 +32,7 @@ func (r *Registry) newRunner(table kind.Table, key events.Key, env reactor.Env) 
 		}
 		if key == events.ClusterKey {
 			r.wakeIfResumed(env)
+			r.wakeCronJobs(env)
 		}
 	})
 }

@@ -4,8 +4,10 @@ import (
 	"slices"
 
 	"github.com/cellactor/cellactor/actors/job"
+	"github.com/cellactor/cellactor/actors/pod"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/api/protocol"
+	"github.com/cellactor/cellactor/internal/engine/entity"
 	"github.com/cellactor/cellactor/internal/engine/reactor"
 )
 
@@ -38,4 +40,17 @@ func (r *Registry) JobsToHalt() (jobs []protocol.JobSummary) {
 	}
 	slices.SortFunc(jobs, func(a, b protocol.JobSummary) int { return a.Key.Compare(b.Key) })
 	return jobs
+}
+
+// wakeCronJobs has them notice that a down has begun or finished.
+func (r *Registry) wakeCronJobs(env reactor.Env) {
+	for _, key := range r.store.Tables[events.KindCronJob].Owing() {
+		env.Tell(key, entity.Wake{Address: key})
+	}
+}
+
+// awaitsQuarantinedJob reports whether all that keeps a pod from being deleted is a Job that cannot count it.
+func (r *Registry) awaitsQuarantinedJob(s pod.State) bool {
+	return s.Job != nil && s.Deletion != nil && !s.Attempt.Holds() &&
+		r.store.Jobs.Get(events.JobKey(s.Pod.Namespace, s.Job.Job)).Quarantine != ""
 }

@@ -32,6 +32,9 @@ func (d *Disk) stageOf(source output.Source) output.Stage {
 	case item.Rest().UID == source.UID: // Only finished pods are packed.
 		return output.Finished
 	case item.Open == nil || !item.Open.State.Exists() || item.Open.State.UID() != source.UID:
+		if d.Store.HasJobOf(source.Namespace, source.Pod) {
+			return output.Finished
+		}
 		return output.Gone
 	case podspec.IsFinal(item.Open.State.Phase()):
 		return output.Finished

@@ -137,10 +137,13 @@ func (w *world) unsettledJobs() string {
 			if !made.Exists() || made.UID() != run.UID || made.Finished() != run.Verdict || run.Replaced {
 				return key.String() + " is wrong about " + run.Job
 			}
-			kept[run.Verdict]++
+			if !run.Interrupted {
+				kept[run.Verdict]++
+			}
 		}
 		spec := s.CronJob.Spec
-		if !s.DeletingAt.IsZero() || kept[batchv1.JobComplete] > *spec.SuccessfulJobsHistoryLimit || kept[batchv1.JobFailed] > *spec.FailedJobsHistoryLimit {
+		tooMany := kept[batchv1.JobComplete] > *spec.SuccessfulJobsHistoryLimit || kept[batchv1.JobFailed] > *spec.FailedJobsHistoryLimit
+		if tooMany || !s.DeletingAt.IsZero() {
 			return key.String() + " has Jobs to delete"
 		}
 	}
@@ -176,6 +179,6 @@ func (w *world) isSettled(s job.State) bool {
 	if spec.Completions != nil {
 		wanted = min(wanted, *spec.Completions-s.Succeeded-s.FailedIndexes.Len())
 	}
-	draining := s.Halt != nil || spec.Completions == nil && s.Succeeded > 0
+	draining := s.Halt != nil || spec.Completions == nil && s.Drained
 	return len(s.Tries) > 0 && (draining || len(s.Tries) == int(wanted))
 }

@@ -15,7 +15,7 @@ type podFiles struct {
 	owed      []events.Artifact
 	unoffered []string
 	// anyMissing is about the attempt too.
-	anyMissing, kept bool
+	anyMissing, kept, wasKept bool
 }
 
 // checkFiles sees every event of a pod, and reports whether the event is about files alone.
@@ -40,7 +40,7 @@ func (p *podModel) checkFiles(v *verdict, event events.Event) bool {
 		f.unoffered = slices.DeleteFunc(f.unoffered, func(volume string) bool { return volume == e.Volume })
 	case events.CellKept:
 		v.require(p.finished && p.active() && !f.kept, "the pod has not just finished on a node")
-		f.kept = true
+		f.kept, f.wasKept = true, true
 	case events.KeepEnded:
 		v.require(f.kept, "the pod keeps no node")
 		f.kept = false

@@ -142,7 +142,7 @@ func (j *jobModel) end(v *verdict, e events.TryEnded) {
 		v.require(e.Phase == "", "the pod was never created")
 	} else {
 		v.require(t.pod.uid == e.UID && t.pod.finished && t.pod.phase == e.Phase, "the pod has not finished in that way")
-		v.require(!t.pod.held || t.pod.files.kept, "the pod still holds its claim")
+		v.require(!t.pod.held || t.pod.files.wasKept, "the pod still holds its claim")
 		t.pod.recorded = true
 	}
 	delete(j.tries, e.Try)
