@@ -7,6 +7,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 
 	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/control/controller/controllertest"
 	"github.com/cellactor/cellactor/internal/dev/testbed"
 )
@@ -32,6 +33,9 @@ func TestANearlyFullClusterEndsPodsAndTakesNone(t *testing.T) {
 	})
 	web := r.accept(commands.CreatePod, service("web"))
 	r.await(web, commands.StageRunning)
+	const twoIndexes = "backoffLimitPerIndex: 0, completionMode: Indexed, completions: 2"
+	r.accept(commands.ApplyJob, jobManifest("name: sweep", twoIndexes, ""))
+	testbed.Eventually(t, "the Job has its first pod", func() bool { return len(eventsOf[events.PodCreated](r, "")) == 2 })
 	js := cluster.JetStream()
 	for range 5 {
 		_, err := js.Publish(t.Context(), "cell.output.default.filler", make([]byte, 1<<20))
@@ -41,7 +45,12 @@ func TestANearlyFullClusterEndsPodsAndTakesNone(t *testing.T) {
 		refusal := r.send(commands.CreatePod, job("job"), commands.HeaderDryRun, "true").Error
 		return refusal != nil && refusal.Code == commands.Unavailable && strings.Contains(refusal.Message, "MiB free")
 	})
+	// A Job plans its next pod and cannot create it, and can still be suspended.
+	r.accept(commands.DeletePod, "name: "+eventsOf[events.PodCreated](r, "")[1].Pod.Name)
+	r.awaitJob("sweep", "goes on", func(state commands.JobState) bool { return state.FailedIndexes == 1 })
 	r.accept(commands.DeletePod, "name: web")
 	r.await(web, commands.StageDeleted)
+	r.accept(commands.ApplyJob, jobManifest("name: sweep", twoIndexes+", suspend: true", ""))
+	testbed.Eventually(t, "the second pod is forestalled", func() bool { return len(eventsOf[events.Forestalled](r, "")) == 1 })
 	testbed.Eventually(t, "the cell has ended", func() bool { return len(r.nodes()) == 0 })
 }
