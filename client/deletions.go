@@ -64,10 +64,14 @@ func (c *Client) deleteSet(ctx context.Context, set commands.DeleteSet, options 
 
 // waitingFirst orders the indexes of set.Pods: first the pods that wait for a cell, newest first, and then the rest.
 func (c *Client) waitingFirst(ctx context.Context, set commands.DeleteSet) ([]int, error) {
+	home, err := c.orHome(ctx, set.Namespace)
+	if err != nil {
+		return nil, err
+	}
 	keys, order := make([]events.Key, len(set.Pods)), make([]int, len(set.Pods))
 	listed, waiting := map[string]bool{}, map[events.Key]*corev1.Pod{}
 	for i, named := range set.Pods {
-		namespace := cmp.Or(named.Namespace, set.Namespace, commands.DefaultNamespace)
+		namespace := cmp.Or(named.Namespace, home)
 		keys[i], order[i] = events.PodKey(namespace, named.Name), i
 		if listed[namespace] {
 			continue

@@ -1,7 +1,6 @@
 package client
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -33,11 +32,12 @@ func (c *Client) FileStore(namespace string) files.Remote {
 	return files.Remote{Call: t.ask}
 }
 
-func (c *Client) filesOf(namespace, scope string) files.Remote {
+func (c *Client) filesOf(ctx context.Context, namespace, scope string) (files.Remote, error) {
 	if scope == files.Images {
-		return c.FileStore("")
+		return c.FileStore(""), nil
 	}
-	return c.FileStore(cmp.Or(namespace, commands.DefaultNamespace))
+	namespace, err := c.orHome(ctx, namespace)
+	return c.FileStore(namespace), err
 }
 
 // A transfer is what the requests of one files.Remote have learned.
@@ -106,12 +106,20 @@ func (c *Client) controllerAnswers(ctx context.Context) bool {
 
 // ListTree visits the entries of a stored tree, and fetches no contents.
 func (c *Client) ListTree(ctx context.Context, namespace string, tree events.Tree, visit func(FileEntry) error) error {
-	return c.filesOf(namespace, tree.Scope).List(ctx, tree, visit)
+	remote, err := c.filesOf(ctx, namespace, tree.Scope)
+	if err != nil {
+		return err
+	}
+	return remote.List(ctx, tree, visit)
 }
 
 // VerifyTree reads all of a stored tree, and fails unless it has its digest. One that is no longer kept is refused as NotFound.
 func (c *Client) VerifyTree(ctx context.Context, namespace string, tree events.Tree) error {
-	return c.filesOf(namespace, tree.Scope).Open(ctx, tree)(func(FileEntry, io.Reader) error { return nil })
+	remote, err := c.filesOf(ctx, namespace, tree.Scope)
+	if err != nil {
+		return err
+	}
+	return remote.Open(ctx, tree)(func(FileEntry, io.Reader) error { return nil })
 }
 
 // PodFiles gives what went into a pod and came out of it, and the pod's UID. It also finds a pod that has been deleted or has

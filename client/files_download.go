@@ -36,7 +36,11 @@ var errFound = errors.New("found")
 // Download writes a stored tree, or a part of it, to a local target. It writes nothing outside the target, and makes no link
 // that leads out of it. A Path that the tree lacks is refused as NotFound.
 func (c *Client) Download(ctx context.Context, tree events.Tree, target string, options DownloadOptions) error {
-	remote, part := c.filesOf(options.Namespace, tree.Scope), path.Join(filetree.Top, path.Clean("/"+options.Path))
+	remote, err := c.filesOf(ctx, options.Namespace, tree.Scope)
+	if err != nil {
+		return err
+	}
+	part := path.Join(filetree.Top, path.Clean("/"+options.Path))
 	kind, from, to := filetree.Dir, int64(0), tree.Size
 	if part != filetree.Top {
 		found, offset := false, int64(0)

@@ -63,7 +63,10 @@ func (c *Client) Upload(ctx context.Context, local string, options UploadOptions
 	if err != nil {
 		return Uploaded{}, err
 	}
-	remote := c.filesOf(options.Namespace, files.Uploads)
+	remote, err := c.filesOf(ctx, options.Namespace, files.Uploads)
+	if err != nil {
+		return Uploaded{}, err
+	}
 	limits, err := remote.Call(ctx, files.Request{Op: files.Offer, Scope: files.Uploads})
 	if err != nil {
 		return Uploaded{}, err

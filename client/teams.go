@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 
 	corev1 "k8s.io/api/core/v1"
@@ -9,11 +10,24 @@ import (
 
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/api/auth/access"
 )
 
 // WhoAmI gives the client's own user, with the role and the namespaces.
 func (c *Client) WhoAmI(ctx context.Context) (*events.User, error) {
 	return request[events.User](ctx, c, commands.WhoAmI, nil, struct{}{})
+}
+
+// orHome gives the namespace that the controller takes where a request names none.
+func (c *Client) orHome(ctx context.Context, namespace string) (string, error) {
+	if namespace != "" {
+		return namespace, nil
+	}
+	user, err := c.WhoAmI(ctx)
+	if err != nil {
+		return "", err
+	}
+	return cmp.Or(access.Home(*user), commands.DefaultNamespace), nil
 }
 
 // ApplyResourceQuota creates or replaces a quota.

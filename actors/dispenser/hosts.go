@@ -169,12 +169,17 @@ func (d *dispenser) stillTakes(h *host, w *waiter) bool {
 // takeHost offers the first host that fits. A host with a PreferNoSchedule taint comes last, but still before a cell.
 func (p *plan) takeHost(w *waiter) bool {
 	c := w.class
-	if c.onHosts != nil || c.searched == p.hosts.version || !p.withinQuotas(c, dollars(c.price)) {
+	if c.onHosts != nil || c.searched == p.hosts.version || !p.withinQuotas(c, c.usageOnHost()) {
 		return false
 	}
 	var best *host
+	searched := p.hosts.version
 	for _, h := range p.hosts.ordered {
 		if h.version <= c.searched || !h.vacancy.open() || h.vacancy.objection(c) != "" {
+			continue
+		}
+		if p.keptHosts[h] {
+			searched = min(searched, h.version-1) // The next plan may not keep it.
 			continue
 		}
 		best = cmp.Or(best, h)
@@ -184,9 +189,44 @@ func (p *plan) takeHost(w *waiter) bool {
 		}
 	}
 	if best == nil {
-		c.searched = p.hosts.version
+		c.searched = searched
 		return false
 	}
 	p.offer(w, best.Node.Name, best.vacancy.free[0])
 	return true
+}
+
+// willTake reports whether a host has room for a pod beside its services, which may never end.
+func (d *dispenser) willTake(h *host, c *class) bool {
+	emptied := *h
+	emptied.Slots = nil
+	services := slices.DeleteFunc(slices.Clone(d.queue.spokenFor[h.Node.Name]), func(held *interest) bool { return !held.service })
+	return vacancyWith(&emptied, services).objection(c) == ""
+}
+
+// awaitedHost gives a host that will take a pod, or nil. It stays with one host, so that this one empties.
+func (d *dispenser) awaitedHost(c *class) *host {
+	if c.onHosts != nil || c.awaited == "" && c.awaitedAt == d.hosts.version {
+		return nil
+	}
+	if h := d.hosts.byName[c.awaited]; h != nil && d.willTake(h, c) {
+		return h
+	}
+	for _, h := range d.hosts.ordered {
+		if h.version > c.awaitedAt && d.willTake(h, c) {
+			c.awaited = h.Node.Name
+			return h
+		}
+	}
+	c.awaited, c.awaitedAt = "", d.hosts.version
+	return nil
+}
+
+// keepHost closes a host to later pods for one that has waited long. It keeps the pod's share too, or that would be gone by then.
+func (p *plan) keepHost(w *waiter) {
+	c := w.class
+	if h := p.awaitedHost(c); h != nil && p.withinQuotas(c, c.usageOnHost()) && p.mayKeepRoom(w) && !p.keptHosts[h] {
+		p.keptHosts[h] = true
+		c.team.save(c.usageOnHost())
+	}
 }

@@ -60,6 +60,11 @@ type machine struct {
 
 func (m *machine) fits(c *class) bool { return m == nil || shareOf(c.footprint).fitsIn(m.free) }
 
+// willFit reports whether a pod fits beside the services.
+func (m *machine) willFit(c *class) bool {
+	return m == nil || shareOf(c.footprint).fitsIn(m.capacity.minus(m.services))
+}
+
 func (m *machine) take(amount share) {
 	if m != nil {
 		m.free = m.free.minus(amount)
@@ -146,7 +151,7 @@ func (p *plan) reserve(w *waiter) bool {
 	case asked.fitsIn(free.plus(p.spare())):
 		m.take(asked.plus(overhead))
 		m.crowded = m.crowded.plus(asked)
-	case p.hasWaitedLong(w) && !m.saving && asked.fitsIn(m.capacity.minus(m.services).minus(overhead)):
+	case asked.fitsIn(m.capacity.minus(m.services).minus(overhead)) && p.mayKeepRoom(w) && !m.saving:
 		m.take(asked.plus(overhead))
 		m.saving = true
 	}

@@ -10,12 +10,14 @@ import (
 
 // A mismatch is a new cell that a pod may not run on, although the catalog said that it could. The next cell would
 // probably be no better, so that pod's class backs off. Other classes are not affected.
+// A new cell that does suit the class ends the backoff.
 
 // noteMismatch backs a class off if one of the idle cells that have just rejected it was new, and bought to suit it.
 func (p *plan) noteMismatch(c *class, idle []*cell) {
 	at := slices.IndexFunc(idle, func(next *cell) bool {
 		return next.fresh && slices.ContainsFunc(c.options.Choices, func(choice provider.Choice) bool {
-			return arrival{shape: &next.node.Machine.Shape}.placeIn(choice) >= 0
+			place := arrival{shape: &next.node.Machine.Shape}.placeIn(choice)
+			return place >= 0 && p.withinQuotas(c, p.usageAt(c, choice.Places[place]))
 		})
 	})
 	if at < 0 || c.mismatches.last.ID == idle[at].node.Machine.Launch {

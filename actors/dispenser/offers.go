@@ -17,6 +17,7 @@ type interest struct {
 	node, slot string
 	team       *team
 	footprint  placement.Footprint
+	picksType  bool
 	// price is what the pod pays for an hour.
 	price float64
 	// The rest is zero for an offer. A service may never give its slot back.
@@ -55,7 +56,8 @@ func (d *dispenser) claimChanged(pod protocol.PodSummary) {
 	if held == nil {
 		held = &interest{
 			node: pod.Claim.Node, slot: pod.Claim.Slot, team: d.queue.teamOf(pod.Key.Namespace), footprint: placement.FootprintOf(pod.Pod),
-			price: pod.HourlyPrice, claim: pod.Claim, service: pod.Pod.Spec.RestartPolicy == corev1.RestartPolicyAlways,
+			picksType: d.catalog.Cloud && d.catalog.NeedOf(pod.Pod).PicksType(),
+			price:     pod.HourlyPrice, claim: pod.Claim, service: pod.Pod.Spec.RestartPolicy == corev1.RestartPolicyAlways,
 		}
 		d.queue.claims[pod.Key] = held
 		d.hold(held)
@@ -68,7 +70,9 @@ func (d *dispenser) claimChanged(pod protocol.PodSummary) {
 
 // offer keeps a slot for a waiter.
 func (d *dispenser) offer(w *waiter, node, slot string) {
-	w.offered = &interest{node: node, slot: slot, team: w.class.team, footprint: w.class.footprint, price: w.class.price}
+	w.offered = &interest{
+		node: node, slot: slot, team: w.class.team, footprint: w.class.footprint, picksType: w.class.need.PicksType(), price: w.class.price,
+	}
 	if c := d.inventory.cells[node]; c != nil && (d.catalog.Cloud || c.node.Machine.HourlyPrice > 0) {
 		w.offered.price = c.node.Machine.HourlyPrice
 	}

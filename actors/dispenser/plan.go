@@ -7,6 +7,7 @@ import (
 
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/api/protocol"
+	"github.com/cellactor/cellactor/internal/kube/usage"
 	"github.com/cellactor/cellactor/internal/provider"
 )
 
@@ -28,8 +29,12 @@ type plan struct {
 	// pools are in the order in which they were first needed.
 	pools  []*cellPool
 	byKind map[events.Shape]*cellPool
-	// limited are the classes that limits.maxCells or limits.maxCostPerHour holds back.
-	limited []*class
+	// limited are the classes that limits.maxCells or limits.maxCostPerHour holds back, and delayed those that wait to order.
+	limited, delayed []*class
+	// served are the classes that have had a place so far.
+	served map[*class]bool
+	// keptHosts are closed to later pods, each for one that has waited long.
+	keptHosts map[*host]bool
 	// wanted is what to order.
 	wanted []*want
 
@@ -74,9 +79,12 @@ func (a arrival) placeIn(choice provider.Choice) int {
 	return slices.IndexFunc(choice.Places, func(place provider.Place) bool { return place.Shape == *a.shape })
 }
 
-// await takes the next of the cells that are on their way to one of a choice's places.
-func (s *cellPool) await(choice provider.Choice) (arrival, bool) {
-	next, found := takeFirst(&s.coming, func(a arrival) bool { return a.placeIn(choice) >= 0 })
+// await takes the next of the cells that are on their way to one of a choice's places, if that place will do.
+func (s *cellPool) await(choice provider.Choice, willDo func(provider.Place) bool) (arrival, bool) {
+	next, found := takeFirst(&s.coming, func(a arrival) bool {
+		at := a.placeIn(choice)
+		return at >= 0 && willDo(choice.Places[at])
+	})
 	if next.cell != nil {
 		next.cell.surplusSince = time.Time{}
 	}
@@ -85,7 +93,7 @@ func (s *cellPool) await(choice provider.Choice) (arrival, bool) {
 
 func (d *dispenser) plan() {
 	d.plans++
-	p := plan{dispenser: d, byKind: map[events.Shape]*cellPool{}}
+	p := plan{dispenser: d, byKind: map[events.Shape]*cellPool{}, served: map[*class]bool{}, keptHosts: map[*host]bool{}}
 	p.renewOffers()
 	p.takeInventory()
 	p.measureMachine()
@@ -156,22 +164,40 @@ func (p *plan) serve(w *waiter) (why events.PodWaiting, served bool) {
 		return why, true
 	}
 	var next prospect
+	c.asked = c.usageOnHost()
 	if c.options.unfit == nil {
 		next = p.prospectOf(c.options.Choices)
+		c.asked = p.usageAt(c, next.place)
 	}
-	switch cost := p.costOn(c, dollars(next.place.Cost), c.options.unfit == nil); {
-	case !p.withinQuotas(c, cost):
-		return p.waitForQuota(w, cost), false
+	switch {
 	case p.machine.fits(c) && p.takeCell(w, next):
 		p.machine.take(shareOf(c.footprint))
 		return c.prospect.explanation(), true
-	case c.options.unfit != nil:
+	case c.options.unfit != nil && p.awaitedHost(c) == nil:
+		c.asked = events.Usage{} // No quota is in the way of a pod that fits nowhere.
 		return p.whyUnfit(c), false
+	case !p.withinQuotas(c, c.asked):
+		p.awaitCheaper(next)
+		return p.waitForQuota(w, next), false
+	case c.options.unfit != nil:
+		why = p.whyUnfit(c)
 	case !p.reserve(w):
-		return p.machine.full(c), false
+		why = p.machine.full(c)
+	default:
+		c.prospect = p.withMismatches(c, next)
+		why, served = p.buy(w)
 	}
-	c.prospect = p.withMismatches(c, next)
-	return p.buy(w)
+	if !served {
+		p.keepHost(w)
+	}
+	return why, served
+}
+
+// awaitCheaper plans again when a backoff ends, since the choice that it holds up may be affordable.
+func (p *plan) awaitCheaper(next prospect) {
+	if s := next.backoff; s != nil && p.env.Now().Before(s.until) {
+		p.planAt(s.until)
+	}
 }
 
 // takeCell finds a cell for a pod among those that exist or are on their way. Next is what would be bought for it.
@@ -198,15 +224,18 @@ func (p *plan) takeFallback(w *waiter, next prospect) bool {
 
 func (p *plan) takeIdle(w *waiter, kind events.Shape) bool {
 	s, c := p.byKind[kind], w.class
-	if s == nil {
+	if s == nil || !p.withinQuotas(c, usage.Of(c.footprint)) {
 		return false
 	}
 	taken, found := takeFirst(&s.idle, func(idle *cell) bool {
-		return c.need.Constraints.Rejects(idle.node.Node) == "" && p.withinQuotas(c, p.costOn(c, idle.cost, true))
+		return c.need.Constraints.Rejects(idle.node.Node) == "" && p.withinQuotas(c, p.usageOn(c, idle.node.Machine.Shape, idle.cost))
 	})
 	if !found {
 		p.noteMismatch(c, s.idle)
 		return false
+	}
+	if taken.fresh {
+		c.mismatches = backoffState{}
 	}
 	taken.surplusSince = time.Time{}
 	p.offer(w, taken.name(), protocol.WorkloadSlot)
@@ -227,10 +256,10 @@ func takeFirst[T any](items *[]T, wanted func(T) bool) (item T, found bool) {
 
 func (p *plan) takeComing(w *waiter, choice provider.Choice) bool {
 	s, c := p.byKind[choice.Kind], w.class
-	if s == nil || p.sitsOut(c) {
+	if s == nil || p.sitsOut(c) || !p.withinQuotas(c, usage.Of(c.footprint)) {
 		return false
 	}
-	next, found := s.await(choice)
+	next, found := s.await(choice, func(place provider.Place) bool { return p.withinQuotas(c, p.usageAt(c, place)) })
 	if !found {
 		return false
 	}
@@ -248,12 +277,10 @@ func (p *plan) buy(w *waiter) (why events.PodWaiting, bought bool) {
 	case p.taken.cost+p.savedUp+cost > p.budget():
 		p.limited = append(p.limited, c)
 		p.saveUp(w, cost)
-		if s := c.prospect.backoff; s != nil && p.env.Now().Before(s.until) {
-			p.planAt(s.until) // The cheaper choice may be affordable.
-		}
+		p.awaitCheaper(c.prospect)
 		return p.overBudget(c.prospect.place), false
 	case !p.want(c.prospect, 1):
-		p.deferred.add(c.unserved(), cost)
+		p.delayed = append(p.delayed, c)
 		return c.prospect.explanation(), false
 	}
 	return c.prospect.explanation(), true

@@ -20,6 +20,8 @@ type waiter struct {
 	// line is its class's, the offered or the doomed. It is nil while the pod has no class, or backs off.
 	line  *line
 	since time.Time
+	// passedAt is when an unlike pod of another team first got a place while this one lacked room.
+	passedAt time.Time
 	// reply is set while the pod's question is being held.
 	reply reactor.Reply
 	// offered is the slot that is kept for this pod, if one is.
@@ -82,6 +84,9 @@ type class struct {
 	members int
 	// searched is the version of the hosts at which none had room. Only those that have changed since can have any.
 	searched uint64
+	// awaited names a host that will have room once its pods other than services end. If it is empty, none would as of awaitedAt.
+	awaited   string
+	awaitedAt uint64
 	// mismatches counts the launches whose cells turned out not to suit the pods.
 	mismatches backoffState
 	unfit      unfitness
@@ -91,6 +96,8 @@ type class struct {
 	next     int
 	priority int32
 	prospect prospect
+	// asked is what its next pod would count for against a quota.
+	asked events.Usage
 }
 
 func (c *class) head() *waiter { return c.waiting[c.next] }

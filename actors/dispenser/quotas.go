@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"sort"
 	"time"
 
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/api/protocol"
 	"github.com/cellactor/cellactor/internal/engine/reactor"
 	"github.com/cellactor/cellactor/internal/kube/usage"
+	"github.com/cellactor/cellactor/internal/provider"
 )
 
 // The dispenser keeps pods within their namespace's quotas, so that no cell is bought in vain. The quota itself has the last word.
@@ -67,26 +69,52 @@ func (d *dispenser) adopt(key events.Key, held *interest) {
 }
 
 func (d *dispenser) usageOf(held *interest) events.Usage {
-	amount := usage.Of(held.footprint)
-	amount.MicroDollars = int64(dollars(held.price))
-	if c := d.inventory.cells[held.node]; c != nil && held.price == 0 {
-		amount.MicroDollars = int64(c.cost) // A cloud's cell is not free for want of a known price.
+	amount, cost := usage.Of(held.footprint), dollars(held.price)
+	if c := d.inventory.cells[held.node]; c != nil {
+		cost = cmp.Or(cost, c.cost) // A cloud's cell is not free for want of a known price.
+		if held.picksType {
+			amount = d.wholeCell(amount, c.node.Machine.Shape)
+		}
 	}
-	return amount
-}
-
-// costOn gives what a pod would count for on a cell of that cost, or else on a host.
-func (d *dispenser) costOn(c *class, cellCost money, onCell bool) money {
-	if onCell && (d.catalog.Cloud || cellCost > 0) {
-		return cellCost
-	}
-	return dollars(c.price)
-}
-
-func (c *class) usageAt(cost money) events.Usage {
-	amount := usage.Of(c.footprint)
 	amount.MicroDollars = int64(cost)
 	return amount
+}
+
+// wholeCell is what a pod counts for that picks a cloud's instance type, since it gets all of that whatever it requests.
+func (d *dispenser) wholeCell(requested events.Usage, shape events.Shape) events.Usage {
+	if t, known := d.catalog.Type(shape.InstanceType); known && d.catalog.Cloud {
+		requested.MilliCPU, requested.MemoryBytes, requested.GPUs = t.MilliCPU, t.MemoryBytes, t.GPUs
+	}
+	return requested
+}
+
+func (c *class) usageOnHost() events.Usage {
+	amount := usage.Of(c.footprint)
+	amount.MicroDollars = int64(dollars(c.price))
+	return amount
+}
+
+// usageOn gives what a pod would count for on a cell of that shape and cost.
+func (d *dispenser) usageOn(c *class, shape events.Shape, cost money) events.Usage {
+	amount := c.usageOnHost()
+	if d.catalog.Cloud || cost > 0 {
+		amount.MicroDollars = int64(cost)
+	}
+	if c.need.PicksType() {
+		return d.wholeCell(amount, shape)
+	}
+	return amount
+}
+
+func (d *dispenser) usageAt(c *class, place provider.Place) events.Usage {
+	return d.usageOn(c, place.Shape, dollars(place.Cost))
+}
+
+func times(u events.Usage, count int) events.Usage {
+	n := int64(count)
+	return events.Usage{
+		Pods: n * u.Pods, MilliCPU: n * u.MilliCPU, MemoryBytes: n * u.MemoryBytes, GPUs: n * u.GPUs, MicroDollars: n * u.MicroDollars,
+	}
 }
 
 // countQuotas starts a plan's count: each quota's shares, and the offers and claims that it does not know of yet.
@@ -103,13 +131,18 @@ func (p *plan) countQuotas(t *team) {
 	}
 }
 
-func (p *plan) withinQuotas(c *class, cost money) bool {
+func (p *plan) withinQuotas(c *class, asked events.Usage) bool {
 	for i, q := range p.quotas[c.team.name] {
-		if usage.Exceeded(q.Hard, c.team.charged[i], c.usageAt(cost)) != "" {
+		if usage.Exceeded(q.Hard, c.team.charged[i], asked) != "" {
 			return false
 		}
 	}
 	return true
+}
+
+// roomInQuotas says how many of a class's unserved pods fit.
+func (p *plan) roomInQuotas(c *class) int {
+	return sort.Search(c.unserved(), func(fitted int) bool { return !p.withinQuotas(c, times(c.asked, fitted+1)) })
 }
 
 // charge counts a pod that has been served.
@@ -118,7 +151,7 @@ func (p *plan) charge(w *waiter) {
 	if w.offered != nil {
 		c.team.charge(p.usageOf(w.offered))
 	} else {
-		c.team.charge(c.usageAt(p.costOn(c, dollars(c.prospect.place.Cost), true)))
+		c.team.charge(p.usageAt(c, c.prospect.place))
 	}
 }
 
@@ -128,31 +161,54 @@ func (t *team) charge(amount events.Usage) {
 	}
 }
 
-// waitForQuota says which limit holds a pod back. Once the pod has waited long, it keeps the pod's share from
-// later pods, unless services are in the way, which may never give theirs back.
-func (p *plan) waitForQuota(w *waiter, cost money) (why events.PodWaiting) {
-	t, asked := w.class.team, w.class.usageAt(cost)
+// save keeps a share from later pods, for one pod of the team.
+func (t *team) save(amount events.Usage) {
+	if !t.saving {
+		t.saving = true
+		t.charge(amount)
+	}
+}
+
+// waitForQuota keeps the share of a pod that has waited long, unless services are in its way, which may never end.
+func (p *plan) waitForQuota(w *waiter, next prospect) events.PodWaiting {
+	c, t, cost := w.class, w.class.team, dollars(next.place.Cost)
+	why := p.overQuota(c, 0)
 	var services events.Usage
+	var placed int64
 	for held := range t.held {
 		if held.service {
 			services = services.Plus(p.usageOf(held))
 		}
+		if p.inventory.cells[held.node] != nil || p.hosts.byName[held.node] != nil {
+			placed++
+		}
 	}
-	willFit := true
-	for i, q := range p.quotas[t.name] {
+	quotas := p.quotas[t.name]
+	if slices.ContainsFunc(quotas, func(q *quota) bool { return usage.Exceeded(q.Hard, services, c.asked) != "" }) {
+		return why
+	}
+	onCell := c.options.unfit == nil && p.canAfford(cost) && p.machine.willFit(c)
+	if onCell && quotas[0].used.Pods > placed {
+		p.deferred.add(1, cost) // A cell is gone and its share is about to come back, so no warm pool must take its place.
+	}
+	if (onCell || p.awaitedHost(c) != nil) && p.hasWaitedLong(w) {
+		t.save(c.asked)
+	}
+	return why
+}
+
+// overQuota says which limit holds a pod back once so many more of its class have been served.
+func (p *plan) overQuota(c *class, ahead int) (why events.PodWaiting) {
+	asked := c.asked
+	for i, q := range p.quotas[c.team.name] {
 		if name := usage.Exceeded(q.Hard, events.Usage{}, asked); name != "" {
 			return waiting(protocol.ReasonNamespaceQuota, "the pod can never fit the quota %q: it counts as %s of %s, and the limit is %s",
 				q.Key.Name, usage.Text(name, usage.Amount(asked, name)), name, usage.Text(name, q.Hard[name]))
 		}
-		if name := usage.Exceeded(q.Hard, t.charged[i], asked); name != "" && why.Reason == "" {
+		if name := usage.Exceeded(q.Hard, c.team.charged[i].Plus(times(asked, ahead)), asked); name != "" && why.Reason == "" {
 			why = waiting(protocol.ReasonNamespaceQuota, "the quota %q caps %s at %s, and other pods leave less than the %s that this one needs",
 				q.Key.Name, name, usage.Text(name, q.Hard[name]), usage.Text(name, usage.Amount(asked, name)))
 		}
-		willFit = willFit && usage.Exceeded(q.Hard, services, asked) == ""
-	}
-	if willFit && !t.saving && p.hasWaitedLong(w) {
-		t.saving = true
-		t.charge(asked)
 	}
 	return why
 }

@@ -45,6 +45,16 @@ func (p *plan) tell(w *waiter, why events.PodWaiting) {
 	}
 }
 
+// whyRest gives the reason for the pods behind one that got nothing. If a quota holds back most of them, a share
+// that has just come back does not change it.
+func (p *plan) whyRest(c *class, first events.PodWaiting) events.PodWaiting {
+	room := p.roomInQuotas(c)
+	if first.Reason == protocol.ReasonNamespaceQuota || room == 0 || 2*room >= c.unserved() {
+		return first
+	}
+	return p.overQuota(c, room)
+}
+
 // tellRest walks a class only when its reason has changed.
 func (p *plan) tellRest(c *class) {
 	n, now := &c.notice, p.env.Now()

@@ -16,7 +16,7 @@ import (
 // linger is how long a cell that nobody needs is kept for a pod that may yet come.
 const linger = 3 * time.Second
 
-// overtakenFor is how long smaller pods may pass one that waits for money, for a quota or for room on the machine.
+// overtakenFor is how long smaller pods may pass one that waits for money, for a quota, or for room on the machine or a host.
 const overtakenFor = 2 * time.Minute
 
 func (p *plan) budget() money {
@@ -43,9 +43,13 @@ func (p *plan) overBudget(place provider.Place) events.PodWaiting {
 // saveUp reserves money for a pod that has waited long, so that a stream of small pods cannot hold it back for
 // ever. It reserves nothing that services use, since they may never give their cells back.
 func (p *plan) saveUp(w *waiter, cost money) {
-	if p.hasWaitedLong(w) && p.savedUp == 0 && cost <= p.budget()-p.costOfServices() {
+	if p.canAfford(cost) && p.mayKeepRoom(w) && p.savedUp == 0 {
 		p.savedUp = cost
 	}
+}
+
+func (p *plan) canAfford(cost money) bool {
+	return p.config.MaxCostPerHour == 0 || cost <= p.budget()-p.costOfServices()
 }
 
 // hasWaitedLong reports whether later pods may no longer pass one that a limit holds back.
@@ -66,8 +70,17 @@ func (p *plan) costOfServices() (cost money) {
 	return cost
 }
 
-// countStarved counts the pods that a limit holds back, except those that would be over the budget even with every idle cell ended.
+// countStarved counts the pods that a limit holds back or that wait to order. It leaves out those that their
+// quotas have no room for, and those that would be over the budget even with every idle cell ended.
 func (p *plan) countStarved() {
+	admit := func(c *class) int {
+		count := p.roomInQuotas(c)
+		c.team.charge(times(c.asked, count))
+		return count
+	}
+	for _, c := range p.delayed {
+		p.deferred.add(admit(c), dollars(c.prospect.place.Cost))
+	}
 	left := p.budget() - (p.taken.cost - p.leaving.cost)
 	for _, s := range p.pools {
 		for _, c := range s.idle {
@@ -75,7 +88,7 @@ func (p *plan) countStarved() {
 		}
 	}
 	for _, c := range p.limited {
-		count, each := c.unserved(), dollars(c.prospect.place.Cost)
+		count, each := admit(c), dollars(c.prospect.place.Cost)
 		if each > 0 {
 			count = int(min(money(count), max(left-p.starved.cost, 0)/each))
 		}
@@ -110,7 +123,7 @@ func (p *plan) fillPool(pool warmPool) {
 	}
 	s.idle = s.idle[kept:]
 	for ; kept < pool.count; kept++ {
-		if _, found := s.await(pool.Choice); !found {
+		if _, found := s.await(pool.Choice, func(provider.Place) bool { return true }); !found {
 			break
 		}
 	}

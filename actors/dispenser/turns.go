@@ -26,6 +26,8 @@ type team struct {
 	// charged is what the last plan has counted against each of its quotas, and saving says that this includes a pod that must wait.
 	charged []events.Usage
 	saving  bool
+	// lackedRoom is the last plan in which one of its pods did.
+	lackedRoom uint64
 }
 
 // A record is what a team has had. A plan works on a copy, in which a cell that is on its way counts as had.
@@ -91,19 +93,47 @@ type contender struct {
 	holds int
 	// classes can still be served, the next first.
 	classes []*class
-	// seniorBefore is the moment since which a senior pod has waited.
-	seniorBefore time.Time
+	now     time.Time
+}
+
+// overdue says for how long a class's next pod should no longer have been passed. Room that is kept within
+// a plan holds back only the later turns, so such a pod has the first.
+func (t *contender) overdue(c *class) time.Duration {
+	if passedAt := c.head().passedAt; !passedAt.IsZero() {
+		return max(t.now.Sub(passedAt)-overtakenFor, 0)
+	}
+	return 0
+}
+
+// mayKeepRoom is for a pod that lacks room, and will have it once other pods end. It notes whether the first such
+// pod of a team has been passed, and reports whether later pods must leave the room to it.
+func (p *plan) mayKeepRoom(w *waiter) bool {
+	c := w.class
+	if c.team.lackedRoom != p.plans && w.passedAt.IsZero() {
+		for other := range p.served {
+			// Between alike pods, the fair shares alone decide.
+			if other.team != c.team && (other.key.need != c.key.need || other.key.footprint != c.key.footprint) {
+				w.passedAt = p.env.Now()
+			}
+		}
+	}
+	c.team.lackedRoom = p.plans
+	return p.hasWaitedLong(w)
 }
 
 func compareContenders(a, b *contender) int {
-	return cmp.Or(cmp.Compare(a.holds, b.holds), cmp.Compare(a.lastServed, b.lastServed), cmp.Compare(a.team.name, b.team.name))
+	return cmp.Or(cmp.Compare(b.overdue(b.classes[0]), a.overdue(a.classes[0])),
+		cmp.Compare(a.holds, b.holds), cmp.Compare(a.lastServed, b.lastServed), cmp.Compare(a.team.name, b.team.name))
 }
 
 func (t *contender) isSenior(c *class) bool {
-	return t.owesSenior() && !c.head().since.After(t.seniorBefore)
+	return t.owesSenior() && t.now.Sub(c.head().since) >= seniorAfter
 }
 
 func (t *contender) compare(a, b *class) int {
+	if longer := cmp.Compare(t.overdue(b), t.overdue(a)); longer != 0 {
+		return longer
+	}
 	byArrival := cmp.Compare(a.head().pod.Order, b.head().pod.Order)
 	switch first, second := t.isSenior(a), t.isSenior(b); {
 	case first && second:
@@ -138,7 +168,7 @@ func (p *plan) lineUp() (contenders []*contender) {
 		}
 		t := byTeam[c.team]
 		if t == nil {
-			t = &contender{team: c.team, record: c.team.record, holds: len(c.team.held), seniorBefore: p.env.Now().Add(-seniorAfter)}
+			t = &contender{team: c.team, record: c.team.record, holds: len(c.team.held), now: p.env.Now()}
 			byTeam[c.team], contenders = t, append(contenders, t)
 			p.countQuotas(c.team)
 		}
@@ -174,7 +204,9 @@ func (p *plan) takeTurns() {
 	turns := p.queue.offers
 	for contenders := p.lineUp(); len(contenders) > 0; {
 		turns++
-		if t := contenders[0]; p.takeTurn(t, turns) {
+		t := contenders[0]
+		p.takeTurn(t, turns)
+		if len(t.classes) > 0 {
 			reorder(contenders, compareContenders)
 		} else {
 			contenders = contenders[1:]
@@ -185,36 +217,34 @@ func (p *plan) takeTurns() {
 	}
 }
 
-// takeTurn serves a team's next pod that can be served, and reports whether there was one.
-func (p *plan) takeTurn(t *contender, turn uint64) bool {
-	for ; len(t.classes) > 0; t.classes = t.classes[1:] {
-		c := t.classes[0]
-		w, senior, unserved := c.head(), t.isSenior(c), c.unserved()
-		why, served := p.serve(w)
-		p.tell(w, why)
-		if !served {
-			c.notice.current = why
-			p.addDemand(c, -unserved)
-			continue
-		}
-		p.charge(w)
-		if w.offered == nil {
-			c.next++
-		} else {
-			p.queue.offers++
-			t.team.note(p.queue.offers, senior)
-		}
-		more := p.hasHead(c)
-		p.addDemand(c, c.unserved()-unserved)
-		if more {
-			reorder(t.classes, t.compare)
-		} else {
-			t.classes = t.classes[1:]
-		}
-		t.count(turn, senior)
-		return true
+// takeTurn serves a team's next pod, or else takes its class out of this plan.
+func (p *plan) takeTurn(t *contender, turn uint64) {
+	c := t.classes[0]
+	w, senior, unserved := c.head(), t.isSenior(c), c.unserved()
+	why, served := p.serve(w)
+	p.tell(w, why)
+	if !served {
+		c.notice.current = p.whyRest(c, why)
+		p.addDemand(c, -unserved)
+		t.classes = t.classes[1:]
+		return
 	}
-	return false
+	p.served[c] = true
+	p.charge(w)
+	if w.offered == nil {
+		c.next++
+	} else {
+		p.queue.offers++
+		t.team.note(p.queue.offers, senior)
+	}
+	more := p.hasHead(c)
+	p.addDemand(c, c.unserved()-unserved)
+	if more {
+		reorder(t.classes, t.compare)
+	} else {
+		t.classes = t.classes[1:]
+	}
+	t.count(turn, senior)
 }
 
 // count notes a place that the team has been given or promised.

@@ -27,12 +27,23 @@ type market struct {
 	running, started []string
 	bought, told     int
 	adopted          []string
+	// cells has each cell's machine, and ended counts those that the dispenser has retired.
+	cells map[string]events.Machine
+	ended int
+	// onOrder, if set, answers orders in place of the fake provider. edit, if set, changes each new pod.
+	onOrder func(protocol.OrderCells)
+	edit    func(*corev1.Pod)
 }
 
 func newMarket(maxCells int) *market {
-	m := &market{pods: map[string]protocol.PodSummary{}}
 	catalog := provider.Catalog{Provider: "test", Types: []provider.InstanceType{{Name: "part", MilliCPU: 8000}}}
-	m.dispenser = New(&m.Env, Config{Catalog: func() provider.Catalog { return catalog }, Admit: placement.Anywhere, MaxCells: maxCells})
+	return newMarketOf(catalog, Config{MaxCells: maxCells})
+}
+
+func newMarketOf(catalog provider.Catalog, config Config) *market {
+	m := &market{pods: map[string]protocol.PodSummary{}, cells: map[string]events.Machine{}}
+	config.Catalog, config.Admit = func() provider.Catalog { return catalog }, placement.Anywhere
+	m.dispenser = New(&m.Env, config)
 	reactortest.Tell(m.dispenser, protocol.PriorityClassSummary{Name: "high", Value: 1})
 	return m
 }
@@ -43,6 +54,12 @@ func (m *market) submit(group string, count int, priorityClass, cpu string) {
 		name := fmt.Sprint(group, "-", len(m.pods))
 		pod := protocol.PodSummary{Key: events.PodKey(group[:1], name), Pod: &corev1.Pod{Spec: needing(cpu)}, Wants: 1}
 		pod.Order, pod.Pod.Spec.PriorityClassName, pod.Pod.Labels = uint64(len(m.pods)+1), priorityClass, map[string]string{"name": name}
+		if m.dispenser.(*dispenser).catalog.Cloud { // Its image then need not be looked at.
+			pod.Pod.Spec.NodeSelector = map[string]string{corev1.LabelArchStable: "amd64"}
+		}
+		if m.edit != nil {
+			m.edit(pod.Pod)
+		}
 		m.pods[name] = pod
 		m.ask(pod)
 	}
@@ -60,7 +77,7 @@ func (m *market) ask(pod protocol.PodSummary) {
 				pod.Claim = events.Claim{Namespace: pod.Key.Namespace, Pod: name, Node: offer.Node, Slot: offer.Slot}
 				m.running, m.started = append(m.running, name), append(m.started, name)
 				reactortest.Tell(m.dispenser, pod)
-				reactortest.Tell(m.dispenser, busyCell(offer.Node))
+				m.tellOfCell(busyCell(offer.Node))
 			} else {
 				m.told++
 				m.ask(pod)
@@ -79,14 +96,36 @@ func (m *market) settle() {
 			switch message := call.Message.(type) {
 			case protocol.TakeShare:
 				m.adopted = append(m.adopted, message.Claim.Pod)
+			case protocol.EndNode:
+				m.ended++
+				m.tellOfCell(terminated(message.Node))
 			case protocol.OrderCells:
-				for range message.Count {
-					m.bought++
-					reactortest.Tell(m.dispenser, idleCell(fmt.Sprint("cell-", m.bought)))
+				if m.onOrder != nil {
+					m.onOrder(message)
+				} else {
+					m.boot(message, idleCell)
 				}
-				reactortest.Tell(m.dispenser, protocol.LaunchSummary{ID: message.Launch})
 			}
 		}
+	}
+}
+
+func (m *market) boot(order protocol.OrderCells, booted func(name string) protocol.NodeSummary) {
+	for range order.Count {
+		m.bought++
+		name := fmt.Sprint("cell-", m.bought)
+		m.cells[name] = events.Machine{ID: name, Provider: "test", Shape: order.Shape, Launch: order.Launch}
+		m.tellOfCell(protocol.NodeSummary{Machine: m.cells[name]})
+		m.tellOfCell(booted(name))
+	}
+	reactortest.Tell(m.dispenser, protocol.LaunchSummary{ID: order.Launch})
+}
+
+// tellOfCell does nothing for a host, whose room the claims alone decide here.
+func (m *market) tellOfCell(node protocol.NodeSummary) {
+	if machine, isCell := m.cells[node.Machine.ID]; isCell {
+		node.Machine = machine
+		reactortest.Tell(m.dispenser, node)
 	}
 }
 
@@ -94,8 +133,8 @@ func (m *market) settle() {
 func (m *market) finish() {
 	pod := m.pods[m.running[0]]
 	m.running = m.running[1:]
-	reactortest.Tell(m.dispenser, terminated(pod.Claim.Node))
-	m.Advance(0)
+	m.tellOfCell(terminated(pod.Claim.Node))
+	m.settle()
 	pod.Claim = events.Claim{}
 	reactortest.Tell(m.dispenser, pod)
 	m.settle()

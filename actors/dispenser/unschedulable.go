@@ -48,7 +48,7 @@ func (p *plan) countObjections(c *class) {
 	u, recent := &c.unfit, p.hosts.recent
 	add := func(v *vacancy, hosts int) {
 		if v != nil {
-			u.objections[cmp.Or(v.objection(c), "has been offered to other pods")] += hosts
+			u.objections[cmp.Or(v.objection(c), "is kept for other pods")] += hosts
 		}
 	}
 	if missed := p.hosts.changes - u.hostChanges; u.objections != nil && missed <= len(recent) {

@@ -65,6 +65,11 @@ func (c Catalog) NeedOf(pod *corev1.Pod) Need {
 	return need
 }
 
+// PicksType reports whether the pod has a say in its instance type, which may then be of any size.
+func (n Need) PicksType() bool {
+	return n.pattern != "" || n.Constraints.Mentions(corev1.LabelInstanceTypeStable)
+}
+
 // markets are in order of preference.
 func (n Need) markets() []events.Market {
 	switch n.launchType {

@@ -68,6 +68,15 @@ func TestATeamWithAQuotaAndPrices(t *testing.T) {
 		t.Fatalf("a pod without a namespace went to %q", early.Namespace)
 	}
 	red.await(early, commands.StageRunning)
+	uploaded, err := red.client.Upload(t.Context(), "teams_test.go", client.UploadOptions{})
+	testbed.Must(t, err)
+	testbed.Must(t, red.client.VerifyTree(t.Context(), "", uploaded.Tree))
+	var many commands.DeleteSet
+	for i := range commands.MaxPodsPerSet + 1 {
+		many.Pods = append(many.Pods, commands.Get{Name: fmt.Sprint("absent-", i)})
+	}
+	_, err = red.client.DeletePods(t.Context(), many, client.WriteOptions{})
+	testbed.Must(t, err)
 	r.await(r.accept(commands.CreatePod, job("unlimited")), commands.StageFinished)
 
 	r.accept(commands.ApplyResourceQuota, quotaManifest("{hard: {pods: 5, cellactor/cost-per-hour: '0.5'}}"))

@@ -9,8 +9,12 @@ import (
 	"strings"
 	"testing"
 
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/cellactor/cellactor/actors/pod"
+	"github.com/cellactor/cellactor/client"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/api/protocol"
 	"github.com/cellactor/cellactor/internal/dev/testbed"
@@ -90,6 +94,46 @@ func TestCostsWorkedByHand(t *testing.T) {
 	} {
 		wantText(t, summary(everyUse().bill(t, query)), want)
 	}
+}
+
+func TestAJobsPodsAreBilledWhatTheyCountThemselves(t *testing.T) {
+	d, ofJob := &draft{}, map[string]string{batchv1.JobNameLabel: "sweep"}
+	d.write(0, events.NodeKey("host"), events.NodeRegistered{Machine: events.Machine{ID: "host", Provider: events.HostProvider}})
+	for i, node := range []string{"host", "local", "host"} {
+		key, at := events.PodKey("red", fmt.Sprint("pod-", i)), 100*i
+		d.create(at, key, fmt.Sprint(i), []map[string]string{ofJob, ofJob, nil}[i])
+		chosen := events.NodeChosen{Host: node == "host", HourlyPrice: perSecond}
+		chosen.Claim = events.Claim{Namespace: "red", Pod: key.Name, UID: fmt.Sprint(i), Attempt: 1, Node: node, Slot: protocol.WorkloadSlot}
+		if !chosen.Host {
+			chosen.BootMillis = 5000
+			d.register(at, node, 0)
+			d.ready(at+5, node)
+		}
+		d.write(at+10, key, chosen)
+		d.write(at+10, events.NodeKey(node), events.SlotClaimed{Claim: chosen.Claim})
+		d.write(at+10, key, events.Bound{Node: node})
+		if !chosen.Host {
+			d.terminate(at+40, node, protocol.EndUsed)
+		}
+		d.write(at+40, key, events.PodFinished{Phase: corev1.PodSucceeded}, events.Unbound{})
+		counted := pod.State{}
+		for commit, err := range audit.Commits(t.Context(), d, client.LogOptions{}) {
+			testbed.Must(t, err)
+			for _, event := range commit.Events {
+				if commit.Key() == key {
+					counted = pod.Rules{}.Evolve(counted, event, commit.Commit)
+				}
+			}
+		}
+		d.write(at+50, key, events.PodExpired{})
+		rows := d.bill(t, audit.CostQuery{}).Rows
+		billed := rows[slices.IndexFunc(rows, func(row audit.Row) bool { return row.Pod == key.Name })]
+		if counted.Dollars == 0 || math.Abs(billed.Dollars-counted.Dollars) > 1e-9 {
+			t.Errorf("on %s, a pod counts $%v and is billed $%v", node, counted.Dollars, billed.Dollars)
+		}
+	}
+	wantText(t, summary(d.bill(t, audit.CostQuery{By: audit.ByNamespace, Selector: labels.SelectorFromSet(ofJob)})), "red:65:65")
+	wantText(t, summary(d.bill(t, audit.CostQuery{By: audit.ByLabel(batchv1.JobNameLabel), Namespace: "red"})), "sweep:65:65 :30:30")
 }
 
 func TestACostRefusesAPartOfAHistory(t *testing.T) {
