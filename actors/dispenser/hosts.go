@@ -206,7 +206,7 @@ func (d *dispenser) willTake(h *host, c *class) bool {
 
 // awaitedHost gives a host that will take a pod, or nil. It stays with one host, so that this one empties.
 func (d *dispenser) awaitedHost(c *class) *host {
-	if c.onHosts != nil || c.awaited == "" && c.awaitedAt == d.hosts.version {
+	if c.awaited == "" && c.awaitedAt == d.hosts.version || c.onHosts != nil {
 		return nil
 	}
 	if h := d.hosts.byName[c.awaited]; h != nil && d.willTake(h, c) {

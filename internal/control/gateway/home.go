@@ -5,6 +5,7 @@ import (
 	"reflect"
 	"strings"
 
+	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/api/auth/access"
 	"github.com/cellactor/cellactor/internal/kube/manifest"
@@ -14,7 +15,8 @@ import (
 
 // homeFor gives that namespace if the subject, such as cell.cmd.pod.create, is about a kind that has namespaces.
 func homeFor(user events.User, subject string) string {
-	if tokens := strings.Split(subject, "."); len(tokens) > 2 && events.Kind(tokens[2]).Namespaced() {
+	tokens := strings.Split(subject, ".")
+	if subject == commands.DeletePods || len(tokens) > 2 && events.Kind(tokens[2]).Namespaced() {
 		return access.Home(user)
 	}
 	return ""
