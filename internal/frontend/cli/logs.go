@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -117,6 +118,8 @@ func (o *logsOptions) parseArgs(cmd *cobra.Command, args []string) error {
 		return o.parse(cmd, args)
 	case cmd.Flags().Changed("index"):
 		return usageError(cmd, "--index needs job/NAME")
+	case len(args) == 1 && strings.Contains(args[0], "/") && kindNamed(path.Dir(args[0])).Name == events.KindCronJob:
+		return usageError(cmd, "name one of the CronJob's Jobs as job/NAME; cellactor describe cronjob lists them")
 	case len(args) == 0 && o.hasSelector():
 	case len(args) != 1:
 		return usageError(cmd, "name one pod, or pass --selector")

@@ -32,9 +32,12 @@ type jobLogs struct {
 	history archive.Joined
 	query   commands.Tries
 
-	abort  context.CancelCauseFunc
-	turn   sync.Mutex
-	failed atomic.Bool
+	abort context.CancelCauseFunc
+	turn  sync.Mutex
+	gone  gonePods
+	// started says that a pod has run, and failures counts the pods whose output could not be read.
+	started  atomic.Bool
+	failures atomic.Int64
 }
 
 func (o *logsOptions) printJob(cmd *cobra.Command, c *client.Client, history archive.Joined) error {
@@ -47,6 +50,7 @@ func (o *logsOptions) printJob(cmd *cobra.Command, c *client.Client, history arc
 	ctx, abort := context.WithCancelCause(cmd.Context())
 	defer abort(nil)
 	l := &jobLogs{logsOptions: o, cmd: cmd, client: c, history: history, query: o.index.narrow(cmd, state), abort: abort}
+	l.gone.windows = map[int32]map[string]*corev1.Pod{}
 	printAll := l.printChosen
 	if o.read.Follow {
 		printAll = l.follow
@@ -56,8 +60,12 @@ func (o *logsOptions) printJob(cmd *cobra.Command, c *client.Client, history arc
 		abort(err)
 	case !found:
 		abort(noTries(l.query, state, "pod"))
-	case l.failed.Load():
+	case l.failures.Load() > maxListedFailures:
+		abort(fmt.Errorf("in all, the output of %d pods could not be read", l.failures.Load()))
+	case l.failures.Load() > 0:
 		abort(errReported)
+	case !l.started.Load():
+		abort(noTries(l.query, state, "started pod"))
 	}
 	return cmp.Or(cmd.Context().Err(), context.Cause(ctx))
 }
@@ -115,8 +123,9 @@ func (l *jobLogs) printAmongOthers(ctx context.Context, try commands.JobTry) {
 	case isClosedPipe(err) || errors.Is(err, client.ErrNoController):
 		l.abort(err)
 	case err != nil && ctx.Err() == nil:
-		l.failed.Store(true)
-		printError(l.cmd.ErrOrStderr(), fmt.Errorf("index %d: %w", try.Index, err))
+		if l.failures.Add(1) <= maxListedFailures {
+			printError(l.cmd.ErrOrStderr(), fmt.Errorf("index %d: %w", try.Index, err))
+		}
 	}
 }
 
@@ -126,6 +135,7 @@ func (l *jobLogs) printTry(ctx context.Context, try commands.JobTry, alone bool)
 	if err != nil || pod == nil || !alone && !hasRun(pod) {
 		return err
 	}
+	l.started.Store(true)
 	names := containerNames(pod)
 	if !l.allContainers {
 		notes := io.Discard
@@ -180,7 +190,7 @@ func (l *jobLogs) podOf(ctx context.Context, try commands.JobTry) (*corev1.Pod, 
 			}
 		}
 	}
-	return findPod(ctx, l.client, l.history, target)
+	return l.endedPod(ctx, try, target)
 }
 
 func (l *jobLogs) onceStarted(ctx context.Context, target commands.Get) (*corev1.Pod, error) {
