@@ -142,6 +142,7 @@ func apply(cmd *cobra.Command, globals *Globals, inputs []input, dry dryRun, wai
 		return err
 	}
 	trial := allowingClassesOf(inputs, createOrUpdate(cmd.Context(), c, client.WriteOptions{DryRun: true}))
+	trial = refusingCycles(trial, func(key events.Key) []string { return needsOfExisting(cmd.Context(), c, key) })
 	if dry == dryRunServer {
 		return pass("checking", trial, announce)
 	}
@@ -174,8 +175,8 @@ func allowingClassesOf(inputs []input, try sender) sender {
 }
 
 func localCheck() sender {
-	seen, needs := map[events.Key]bool{}, map[events.Key][]string{}
-	return func(in input) (string, commands.Reply, error) {
+	seen := map[events.Key]bool{}
+	check := func(in input) (string, commands.Reply, error) {
 		key := events.Key{Kind: in.kind.Name, Namespace: in.object.GetNamespace(), Name: in.object.GetName()}
 		if seen[key] && key.Name != "" {
 			return "", commands.Reply{}, commands.RefuseField("metadata.name", "an earlier manifest has the same name")
@@ -189,15 +190,48 @@ func localCheck() sender {
 		case in.kind.Resource.Admit != nil:
 			warnings, err = admitCopy(in)
 		}
-		// A dry run cannot find a cycle among Jobs that do not exist yet.
-		if applied, isJob := in.object.(*batchv1.Job); isJob && err == nil {
-			needs[key] = slices.Concat(podspec.After(applied), podspec.Producers(applied))
-			if cycle := job.Cycle(applied, func(name string) []string { return needs[events.JobKey(key.Namespace, name)] }); cycle != nil {
-				err = job.RefuseCycle(applied, cycle)
-			}
-		}
 		return "created", commands.Reply{Warnings: warnings}, err
 	}
+	return refusingCycles(check, func(events.Key) []string { return nil })
+}
+
+// refusingCycles adds what a trial of one Job cannot find: a cycle through the earlier inputs, which do not exist yet.
+func refusingCycles(try sender, needsOfOthers func(events.Key) []string) sender {
+	needs := map[events.Key][]string{}
+	return func(in input) (string, commands.Reply, error) {
+		verb, reply, err := try(in)
+		applied, isJob := in.object.(*batchv1.Job)
+		if !isJob || err != nil || verb != "created" {
+			return verb, reply, err
+		}
+		needs[events.JobKey(applied.Namespace, applied.Name)] = needsOf(applied)
+		cycle := job.Cycle(applied, func(name string) []string {
+			key := events.JobKey(applied.Namespace, name)
+			if _, known := needs[key]; !known {
+				needs[key] = needsOfOthers(key)
+			}
+			return needs[key]
+		})
+		if cycle != nil {
+			err = job.RefuseCycle(applied, cycle)
+		}
+		return verb, reply, err
+	}
+}
+
+// needsOf names the Jobs that must be Complete before this one starts.
+func needsOf(j *batchv1.Job) []string { return slices.Concat(podspec.After(j), podspec.Producers(j)) }
+
+// needsOfExisting is empty for a Job that cannot be read. The controller has the last word on cycles.
+func needsOfExisting(ctx context.Context, c *client.Client, key events.Key) []string {
+	existing, err := c.Job(ctx, commands.Get{Namespace: key.Namespace, Name: key.Name})
+	if err != nil || existing.Status.StartTime != nil || existing.DeletionTimestamp != nil {
+		return nil
+	}
+	if job.Condition(existing, batchv1.JobFailureTarget) != nil {
+		return nil
+	}
+	return needsOf(existing)
 }
 
 // admitCopy checks a copy of the object, so that the original is sent without defaults.

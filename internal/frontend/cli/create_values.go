@@ -29,6 +29,7 @@ type valuesOptions struct {
 	literals, files, envFiles []string
 	data                      map[string][]byte
 	size                      int
+	stdinUsed                 bool
 }
 
 func (o *valuesOptions) addSourceFlags(cmd *cobra.Command) {
@@ -185,7 +186,7 @@ func (o *valuesOptions) add(key string, value []byte) error {
 	o.size += len(value)
 	switch _, twice := o.data[key]; {
 	case len(validation.IsConfigMapKey(key)) > 0:
-		return errors.New("a key has only letters, digits, '-', '_' and '.'")
+		return errors.New("a key has from 1 to 253 letters, digits, '-', '_' and '.', is not '.', and does not start with '..'")
 	case twice:
 		return fmt.Errorf("the key %s is given twice", key)
 	case o.size > manifest.MaxBytes:
@@ -218,8 +219,17 @@ func (o *valuesOptions) addFiles(cmd *cobra.Command, source string) error {
 	return err
 }
 
+// read refuses standard input the second time, when it would be empty.
+func (o *valuesOptions) read(cmd *cobra.Command, path string) ([]byte, error) {
+	if path == stdinPath && o.stdinUsed {
+		return nil, errors.New("standard input can be read only once")
+	}
+	o.stdinUsed = o.stdinUsed || path == stdinPath
+	return readManifest(cmd.Context(), cmd.InOrStdin(), path)
+}
+
 func (o *valuesOptions) addFile(cmd *cobra.Command, key, path string) error {
-	value, err := readManifest(cmd.Context(), cmd.InOrStdin(), path)
+	value, err := o.read(cmd, path)
 	if err != nil {
 		return err
 	}
@@ -231,7 +241,7 @@ func (o *valuesOptions) addFile(cmd *cobra.Command, key, path string) error {
 
 // addEnvFile follows kubectl: quotes are part of a value, and a bare KEY takes its value from the environment.
 func (o *valuesOptions) addEnvFile(cmd *cobra.Command, path string) error {
-	text, err := readManifest(cmd.Context(), cmd.InOrStdin(), path)
+	text, err := o.read(cmd, path)
 	if err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -16,6 +17,7 @@ import (
 	"github.com/cellactor/cellactor/actors/cronjob"
 	"github.com/cellactor/cellactor/actors/job"
 	"github.com/cellactor/cellactor/client"
+	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/history/archive"
 	"github.com/cellactor/cellactor/internal/history/audit"
@@ -32,6 +34,10 @@ func (r *describer) job(ctx context.Context, d *description, object *batchv1.Job
 	if err != nil {
 		return err
 	}
+	pending, err := pendingReasons(ctx, r.client, state)
+	if err != nil {
+		return err
+	}
 	status := object.Status
 	d.metadata(object.ObjectMeta)
 	d.field("Status", joinDetails(job.StatusWord(object), state.Waiting, state.Reason, state.Message))
@@ -42,6 +48,7 @@ func (r *describer) job(ctx context.Context, d *description, object *batchv1.Job
 	d.time("Completed", *cmp.Or(status.CompletionTime, &metav1.Time{}))
 	d.field("Pods", fmt.Sprintf("%d active (%d ready), %d succeeded, %d failed",
 		status.Active, *status.Ready, status.Succeeded, status.Failed))
+	d.field("Pending", pending...)
 	if state.Retries > 0 {
 		d.field("Retried", Count(state.Retries, "time"))
 	}
@@ -62,6 +69,21 @@ func (r *describer) job(ctx context.Context, d *description, object *batchv1.Job
 	}
 	d.table("Conditions", []string{"Type", "Status", "Reason"}, conditions)
 	return nil
+}
+
+// pendingReasons has a line for each reason why a Job's pods have not started, with the message of one of them.
+func pendingReasons(ctx context.Context, c *client.Client, state commands.JobState) (lines []string, _ error) {
+	pods, err := c.Pods(ctx, pendingPodsOf(state))
+	counts, messages := map[string]int{}, map[string]string{}
+	for _, pod := range pods {
+		reason, message := whyPending(pod)
+		counts[reason]++
+		messages[reason] = message
+	}
+	for _, reason := range slices.Sorted(maps.Keys(counts)) {
+		lines = append(lines, joinDetails(Count(counts[reason], "pod"), reason, messages[reason]))
+	}
+	return lines, err
 }
 
 // shortened cuts a long list of indexes, which get -o yaml has whole.

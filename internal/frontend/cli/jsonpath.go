@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/client-go/util/jsonpath"
@@ -114,21 +113,21 @@ func compareValues(a, b string) int {
 }
 
 // parsePathCondition reads "PATH=VALUE", or a "PATH" that only has to exist.
-func parsePathCondition(text string) (func(*corev1.Pod) (bool, error), error) {
+func parsePathCondition(text string) (func(metav1.Object) (bool, error), error) {
 	parts := splitOutsideBrackets(text, '=')
 	path, err := parsePath(parts[0])
 	wanted := strings.Trim(strings.Join(parts[1:], "="), `'"`)
 	if len(parts) > 1 && (wanted == "" || wanted[0] == '=') {
 		return nil, fmt.Errorf("--for takes jsonpath={PATH} or jsonpath={PATH}=VALUE, not %q", text)
 	}
-	return func(pod *corev1.Pod) (bool, error) {
-		switch values, err := path.find(pod); {
+	return func(object metav1.Object) (bool, error) {
+		switch values, err := path.find(object); {
 		case err != nil || len(values) == 0:
 			return false, nil //nolint:nilerr // An index past the end of a list is an error, and the list may yet grow.
 		case wanted == "":
 			return true, nil
 		case len(values) > 1:
-			return false, fmt.Errorf("JSONPath %s matches %d values of pod/%s, and must match one", path, len(values), pod.Name)
+			return false, fmt.Errorf("JSONPath %s matches %d values of %s, and must match one", path, len(values), object.GetName())
 		default:
 			return values[0] == wanted, nil
 		}

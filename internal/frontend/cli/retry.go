@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/cellactor/cellactor/client"
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
 )
@@ -19,7 +20,7 @@ func newRetry(globals *Globals) *cobra.Command {
 		Use:   "retry job/NAME... [--wait]",
 		Short: "Run the indexes of a failed Job that have not succeeded",
 		Long: `Open a failed Job again. The indexes that have succeeded keep their results, and every
-other index gets its tries afresh. Name the Jobs of a pipeline in their order.`,
+other index gets its tries afresh. Of several Jobs, the earlier stages of a pipeline go first.`,
 		Example:           "  cellactor retry job/sweep\n  cellactor retry job/sweep job/sum --wait",
 		ValidArgsFunction: completeTarget(globals, &t, "jobs"),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -38,7 +39,7 @@ other index gets its tries afresh. Name the Jobs of a pipeline in their order.`,
 			}
 			var retried []commands.Get
 			var failures []error
-			for _, target := range t.named() {
+			for _, target := range inPipelineOrder(cmd.Context(), c, t.named()) {
 				ctx, cancel := context.WithTimeout(cmd.Context(), commandTimeout)
 				reply, err := c.RetryJob(ctx, target)
 				cancel()
@@ -62,6 +63,32 @@ other index gets its tries afresh. Name the Jobs of a pipeline in their order.`,
 	addNamespaceFlag(cmd, &t.namespaceFlag)
 	cmd.Flags().BoolVar(&wait, "wait", false, "wait for the end, and exit with 1 if a Job fails again")
 	return cmd
+}
+
+// inPipelineOrder puts each Job after those that it needs, whose old failure would otherwise fail it again at once.
+func inPipelineOrder(ctx context.Context, c *client.Client, jobs []commands.Get) (ordered []commands.Get) {
+	left := map[string]commands.Get{}
+	for _, target := range jobs {
+		left[target.Name] = target
+	}
+	var place func(name string)
+	place = func(name string) {
+		target, named := left[name]
+		if !named {
+			return
+		}
+		delete(left, name)
+		if found, err := c.Job(ctx, target); err == nil { // The retry meets the error again, and reports it.
+			for _, earlier := range needsOf(found) {
+				place(earlier)
+			}
+		}
+		ordered = append(ordered, target)
+	}
+	for _, target := range jobs {
+		place(target.Name)
+	}
+	return ordered
 }
 
 // repliedTo names the object that a command has acted on.

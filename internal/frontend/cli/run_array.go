@@ -153,7 +153,7 @@ func (o *runOptions) runArray(cmd *cobra.Command, globals *Globals, pod *corev1.
 
 // absentJobs gives a warning for each Job that another waits for, and that does not exist, since its name may be mistyped.
 func absentJobs(ctx context.Context, c *client.Client, namespace string, job *batchv1.Job) (warnings []string) {
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(podspec.After(job), podspec.Producers(job))))) {
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(needsOf(job)))) {
 		if _, err := c.JobState(ctx, commands.Get{Namespace: namespace, Name: name}); commands.CodeOf(err) == commands.NotFound {
 			warnings = append(warnings, fmt.Sprintf("it waits for job/%s, which does not exist yet", name))
 		}

@@ -31,6 +31,8 @@ type target struct {
 	paths         []string
 	// filed holds the objects of the manifests at paths.
 	filed []commands.Get
+	// besideJobs says that the selector leaves the pods of Jobs to another target, so that it may match none.
+	besideJobs bool
 }
 
 func addNamespaceFlag(cmd *cobra.Command, namespace *string) {

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/internal/api/protocol"
 	"github.com/cellactor/cellactor/internal/kube/kubelet"
 	"github.com/cellactor/cellactor/internal/kube/podspec"
 )
@@ -24,7 +25,7 @@ type troubles struct {
 
 type trouble struct{ uid, cause string }
 
-var troubleWords = []string{"Err", "Invalid", "BackOff", "Fail", "Quarantined", "WaitingForInput"}
+var troubleWords = []string{"Err", "Invalid", "BackOff", "Fail", "Quarantined", "WaitingForInput", protocol.ReasonNamespaceQuota}
 
 func newTroubles(out io.Writer, progress *Progress) troubles {
 	return troubles{out: out, progress: progress, warned: map[trouble]bool{}}

@@ -37,8 +37,8 @@ type goal struct {
 	// done is printed after the name of a pod that has reached it.
 	done    string
 	reached func(commands.PodState) bool
-	// holds stands in for reached where the whole pod is needed.
-	holds func(*corev1.Pod) (bool, error)
+	// holds stands in for reached where the whole object is needed.
+	holds func(metav1.Object) (bool, error)
 	// quiet is set where a pod's troubles do not stand in the way.
 	quiet bool
 	// missed reports whether the goal can no longer be reached.
@@ -99,7 +99,10 @@ func newWait(globals *Globals) *cobra.Command {
 		Long: `Wait for the objects that exist now. Those that fail or time out are listed on
 standard error, and the exit code is 1 if there is any. A node can be waited for
 with condition=Ready, a Job with finished, condition=Complete or condition=Failed,
-and every type with delete.
+and every type with delete or jsonpath.
+
+Without a type, a selector or --all with finished or delete picks pods and Jobs. A Job
+whose pods match is waited for in their place, since it may make more of them.
 
 With finished or jsonpath, a selector also counts the matching pods that have expired,
 if they were still listed when the oldest remaining match was created.`,
@@ -128,6 +131,11 @@ if they were still listed when the oldest remaining match was created.`,
 			c, err := globals.connectToFollow(cmd)
 			if err != nil {
 				return err
+			}
+			if len(args)+len(t.paths) == 0 && t.fieldSelector == "" && (condition == forFinished || condition == forDelete) {
+				if targets, err = targets[0].withJobs(cmd.Context(), c); err != nil {
+					return err
+				}
 			}
 			var steps []func() error
 			began := time.Now()
@@ -178,11 +186,11 @@ func (t target) parseAwaited(cmd *cobra.Command, args []string, condition string
 }
 
 func (g *Globals) await(cmd *cobra.Command, c *client.Client, t *target, goal goal, condition string, timeout time.Duration) error {
-	if t.kind == events.KindJob && condition != forDelete {
+	if t.kind == events.KindJob && jobGoals[condition] != "" {
 		return awaitJobs(cmd, c, t, condition, timeout)
 	}
 	if t.kind != events.KindPod {
-		return awaitObjects(cmd, c, t, condition, timeout)
+		return awaitObjects(cmd, c, t, goal, condition, timeout)
 	}
 	pods, expired, err := g.podsToAwait(cmd, c, t, condition)
 	if err != nil {

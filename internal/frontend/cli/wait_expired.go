@@ -39,7 +39,7 @@ func (g *Globals) listWithExpired(cmd *cobra.Command, c *client.Client, t *targe
 	}
 	expired, err = batch.Expired(ctx, source)
 	switch {
-	case err != nil || len(batch.Listed) > 0:
+	case err != nil || len(batch.Listed) > 0 || len(expired) == 0 && t.besideJobs:
 	case len(expired) == 0:
 		err = errors.New("no matching pods found")
 	default:

@@ -12,11 +12,13 @@ import (
 	"github.com/spf13/cobra"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/cellactor/cellactor/actors/job"
 	"github.com/cellactor/cellactor/client"
 	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/api/protocol"
 	"github.com/cellactor/cellactor/internal/engine/backoff"
 	"github.com/cellactor/cellactor/internal/kube/podspec"
@@ -57,6 +59,32 @@ func awaitJobs(cmd *cobra.Command, c *client.Client, t *target, condition string
 	ctx, cancel := withTimeout(cmd.Context(), timeout)
 	defer cancel()
 	return jobWaiter{cmd: cmd, client: c, condition: condition, once: timeout == 0}.awaitAll(ctx, jobs)
+}
+
+// withJobs splits a selection of pods into the Jobs that it matches or whose pods it matches, and the other pods.
+func (t target) withJobs(ctx context.Context, c *client.Client) ([]target, error) {
+	selector, err := labels.Parse(t.selector)
+	if err != nil {
+		return nil, err
+	}
+	all, err := c.Jobs(ctx, client.Selection{Namespace: t.namespace()})
+	if err != nil {
+		return nil, err
+	}
+	jobs := target{kind: events.KindJob}
+	var uids []string
+	for _, one := range all {
+		if selector.Matches(labels.Set(one.Labels)) || selector.Matches(labels.Set(one.Spec.Template.Labels)) {
+			jobs.filed = append(jobs.filed, client.TargetOf(one))
+			uids = append(uids, string(one.UID))
+		}
+	}
+	if len(jobs.filed) == 0 {
+		return []target{t}, nil
+	}
+	others := fmt.Sprintf("%s,%s notin (%s)", selector, batchv1.ControllerUidLabel, strings.Join(uids, ","))
+	t.selector, t.besideJobs = strings.TrimPrefix(others, ","), true
+	return []target{jobs, t}, nil
 }
 
 // awaitAll looks at each Job, even after another has used up the time.
@@ -108,10 +136,8 @@ func (w jobWaiter) follow(limited context.Context, target commands.Get) (command
 
 // watchPods warns of what keeps a Job's pods from starting. It looks ever less often, since a Job may have many.
 func (w jobWaiter) watchPods(ctx context.Context, of commands.JobState, troubles troubles, giveUp context.CancelCauseFunc) {
-	selection := podsOfJob(of)
-	selection.FieldSelector = "status.phase=Pending"
 	for pause := time.Second; backoff.Sleep(ctx, pause); pause = min(2*pause, time.Minute) {
-		pods, _ := w.client.Pods(ctx, selection) // The next look may get through.
+		pods, _ := w.client.Pods(ctx, pendingPodsOf(of)) // The next look may get through.
 		for _, pod := range pods {
 			reason, message := whyPending(pod)
 			if w.owns && lacksImage(reason, message) && w.hasNeverRun(ctx, of) {
@@ -132,6 +158,12 @@ func (w jobWaiter) hasNeverRun(ctx context.Context, of commands.JobState) bool {
 
 func podsOfJob(state commands.JobState) client.Selection {
 	return client.Selection{Namespace: state.Namespace, LabelSelector: protocol.PodsOfJob(state.Namespace, state.UID).LabelSelector}
+}
+
+func pendingPodsOf(state commands.JobState) client.Selection {
+	selection := podsOfJob(state)
+	selection.FieldSelector = "status.phase=Pending"
+	return selection
 }
 
 func whyPending(pod *corev1.Pod) (reason, message string) {

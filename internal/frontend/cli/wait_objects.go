@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -20,23 +21,23 @@ import (
 
 func checkCondition(cmd *cobra.Command, kind events.Kind, condition string) error {
 	switch {
-	case kind == events.KindJob && (jobGoals[condition] != "" || condition == forDelete):
+	case strings.HasPrefix(condition, "jsonpath="), kind == events.KindJob && (jobGoals[condition] != "" || condition == forDelete):
 		return nil
 	case kind == events.KindJob:
-		return usageError(cmd, "for a job, --for is finished, condition=Complete, condition=Failed or delete")
+		return usageError(cmd, "for a job, --for is finished, condition=Complete, condition=Failed, jsonpath or delete")
 	case condition == forComplete || condition == forFailed:
 		return usageError(cmd, "only a job has the conditions Complete and Failed")
 	case kind == events.KindPod, condition == forDelete, kind == events.KindNode && condition == forReady:
 		return nil
 	case kind == events.KindNode:
-		return usageError(cmd, "for a node, --for is condition=Ready or delete")
+		return usageError(cmd, "for a node, --for is condition=Ready, jsonpath or delete")
 	case kind == events.KindDaemonSet:
-		return usageError(cmd, "for a daemonset, --for is delete, and cellactor rollout status waits for its pods")
+		return usageError(cmd, "for a daemonset, --for is delete or jsonpath, and cellactor rollout status waits for its pods")
 	}
-	return usageError(cmd, "for a %s, --for is delete", kind)
+	return usageError(cmd, "for a %s, --for is delete or jsonpath", kind)
 }
 
-func awaitObjects(cmd *cobra.Command, c *client.Client, t *target, condition string, timeout time.Duration) error {
+func awaitObjects(cmd *cobra.Command, c *client.Client, t *target, goal goal, condition string, timeout time.Duration) error {
 	objects, err := toAwait(cmd, c, t, condition)
 	if err != nil {
 		return err
@@ -46,7 +47,9 @@ func awaitObjects(cmd *cobra.Command, c *client.Client, t *target, condition str
 	var failures []error
 	for _, object := range objects {
 		// Each object is checked once, even after another has used up the time.
-		look := func(ctx context.Context) (string, error) { return stillAwaited(ctx, c, t.kind, object, condition) }
+		look := func(ctx context.Context) (string, error) {
+			return stillAwaited(ctx, c, t.kind, object, goal, condition)
+		}
 		waitingFor, err := "", ctx.Err()
 		if timeout == 0 || err != nil {
 			waitingFor, err = look(cmd.Context())
@@ -68,7 +71,7 @@ func awaitObjects(cmd *cobra.Command, c *client.Client, t *target, condition str
 }
 
 // stillAwaited is empty once the object meets the condition.
-func stillAwaited(ctx context.Context, c *client.Client, k events.Kind, was metav1.Object, condition string) (string, error) {
+func stillAwaited(ctx context.Context, c *client.Client, k events.Kind, was metav1.Object, goal goal, condition string) (string, error) {
 	name := fmt.Sprint(k, "/", was.GetName())
 	now, err := getObject(ctx, c, k, client.TargetOf(was))
 	if err != nil && commands.CodeOf(err) != commands.NotFound {
@@ -82,6 +85,11 @@ func stillAwaited(ctx context.Context, c *client.Client, k events.Kind, was meta
 		return name + " to be deleted", nil
 	case gone:
 		return "", fmt.Errorf("%s is gone", name)
+	case goal.holds != nil:
+		if holds, err := goal.holds(now); holds || err != nil {
+			return "", err
+		}
+		return name, nil
 	}
 	if ready := podspec.NodeCondition(now.(*corev1.Node).Status, corev1.NodeReady); ready.Status != corev1.ConditionTrue {
 		return joinDetails(name+" to be Ready", ready.Reason, ready.Message), nil
