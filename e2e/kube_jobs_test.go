@@ -65,7 +65,7 @@ func (r jobRun) manifest(change string) string {
 		"nth() { "+r.witness.call(numbered+"$JOB_UID")+"; }",
 		"meet() { "+r.witness.call(meeting+"$1/$JOB_UID")+"; }",
 		"hang() { sleep 1000 & wait; }",
-		r.jobCase.script)
+		r.script)
 	if r.onFailure {
 		pod.Spec.RestartPolicy = corev1.RestartPolicyOnFailure
 	}

@@ -101,8 +101,8 @@ func TestEachTimeGetsAJobThatIsNamedAfterItsMinute(t *testing.T) {
 	r.Pass(2 * time.Minute)
 	r.want("00:01, 00:02")
 	create := rulestest.OwedBy[protocol.TendJob](r.Driver)[0]
-	if job := create.Job; job.Name != "report-31557602" || job.Annotations[batchv1.CronJobScheduledTimestampAnnotation] != "2030-01-01T00:02:00Z" {
-		t.Errorf("got %+v", job.ObjectMeta)
+	if create.Job.Name != "report-31557602" || create.Job.Annotations[batchv1.CronJobScheduledTimestampAnnotation] != "2030-01-01T00:02:00Z" {
+		t.Errorf("got %+v", create.Job.ObjectMeta)
 	}
 	if status := Object(r.Fold).Status; len(status.Active) != 2 || !status.LastScheduleTime.Time.Equal(r.Now) {
 		t.Errorf("got %+v", status)

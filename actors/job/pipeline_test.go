@@ -54,7 +54,8 @@ func TestTheSequencerAnswersWhenThereIsNews(t *testing.T) {
 	q := NewSequencer(func(events.Key) State { return first.State })
 	var answers []string
 	ask := func(message reactor.Message) {
-		q.Receive(reactor.Request{Message: message, Reply: func(answer reactor.Result, _ error) { answers = append(answers, fmt.Sprint(answer)) }})
+		note := func(answer reactor.Result, _ error) { answers = append(answers, fmt.Sprint(answer)) }
+		q.Receive(reactor.Request{Message: message, Reply: note})
 	}
 	want := func(part string) {
 		t.Helper()
@@ -88,7 +89,9 @@ func TestTheSequencerAnswersWhenThereIsNews(t *testing.T) {
 
 func TestACycleIsFound(t *testing.T) {
 	needs := map[string][]string{"a": {"b", "c"}, "b": {"c", "missing"}, "first": {"a", "loop"}, "loop": {"first", "sweep"}}
-	for _, c := range [][3]string{{"job/a job/b", "", ""}, {"job/sweep", "", "sweep sweep"}, {"job/a", takesResults, "sweep first loop sweep"}} {
+	for _, c := range [][3]string{
+		{"job/a job/b", "", ""}, {"job/sweep", "", "sweep sweep"}, {"job/a", takesResults, "sweep first loop sweep"},
+	} {
 		job := manifestOf(t, c[1])
 		job.Annotations = map[string]string{podspec.AfterAnnotation: c[0]}
 		if got := strings.Join(Cycle(job, func(name string) []string { return needs[name] }), " "); got != c[2] {

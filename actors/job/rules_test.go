@@ -134,7 +134,8 @@ func TestTheFirstRuleOfTheFailurePolicyThatMatchesWins(t *testing.T) {
 }
 
 func TestASuccessPolicyStopsTheOtherPodsForFree(t *testing.T) {
-	r := start(t, `completions: 4, parallelism: 4, successPolicy: {rules: [{succeededIndexes: "0,1"}, {succeededIndexes: 1-3, succeededCount: 2}]}`)
+	r := start(t, `completions: 4, parallelism: 4,
+		successPolicy: {rules: [{succeededIndexes: "0,1"}, {succeededIndexes: 1-3, succeededCount: 2}]}`)
 	r.end(0, 0)
 	r.end(2, 0)
 	r.want("[1 3] +2 -0")
@@ -275,7 +276,8 @@ func TestTheStateOfALargeJobStaysSmall(t *testing.T) {
 	if early, late := size(ListedPods+10), size(2000); late > early+10 {
 		t.Errorf("the state grows from %d to %d bytes", early, late)
 	}
-	if first, last := r.State.Tries[0].Origin, r.State.Tries[9].Origin; first.ExpiresIfSucceeded || !last.ExpiresIfSucceeded || last.ExpiresIfFailed {
+	first, last := r.State.Tries[0].Origin, r.State.Tries[9].Origin
+	if first.ExpiresIfSucceeded || !last.ExpiresIfSucceeded || last.ExpiresIfFailed {
 		t.Errorf("the first pod is %+v, and the last %+v", first, last)
 	}
 }

@@ -65,7 +65,7 @@ func TestAJobsRecordOutlastsArchivesAndRestores(t *testing.T) {
 	r.awaitVerdict("gone", batchv1.JobReasonCompletionsReached)
 }
 
-func TestARetryThatWouldWaitForEverIsRefused(t *testing.T) {
+func TestARetryThatCannotSucceedIsRefused(t *testing.T) {
 	r := start(t)
 	const manifest = `{apiVersion: batch/v1, kind: Job, metadata: {name: %s}, spec: {backoffLimit: 0, %s template: {
 		metadata: {annotations: {cellactor/artifacts: /out}},
@@ -77,6 +77,12 @@ func TestARetryThatWouldWaitForEverIsRefused(t *testing.T) {
 	r.awaitVerdict("second", batchv1.JobReasonBackoffLimitExceeded)
 	r.awaitEvent("first", "JobDeleted")
 	if refusal := r.refuse(commands.Conflict, commands.RetryJob, "name: second"); !strings.Contains(refusal.Message, "job/first") {
+		t.Error(refusal.Message)
+	}
+
+	r.accept(commands.ApplyJob, jobManifest("name: third, annotations: {cellactor/after: job/second}", "", ""))
+	r.awaitVerdict("third", "EarlierJobFailed")
+	if refusal := r.refuse(commands.Conflict, commands.RetryJob, "name: third"); !strings.Contains(refusal.Message, "retry that first") {
 		t.Error(refusal.Message)
 	}
 }

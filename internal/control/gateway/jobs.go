@@ -134,12 +134,26 @@ func (u *Users) retryJob(c command, target commands.Get) (pending, error) {
 	}
 	defer u.jobLocks.lock(key.Namespace)()
 	if s := u.Store.Jobs.Get(key).State; s.Find(key.Name, target.UID) == nil && s.Finished() == batchv1.JobFailed {
-		if err := cmp.Or(u.checkProducers(s), u.checkStart(s.Job, s.Succeeded)); err != nil {
+		if err := cmp.Or(u.checkEarlierJobs(s), u.checkProducers(s), u.checkStart(s.Job, s.Succeeded)); err != nil {
 			return nil, err
 		}
 	}
 	reply := u.ask(c, protocol.RetryJob{Key: key, UID: target.UID})()
 	return func() commands.Reply { return reply }, nil
+}
+
+// checkEarlierJobs refuses a retry that would fail again at once.
+func (u *Users) checkEarlierJobs(failed job.State) error {
+	needs := podspec.Producers(failed.Job)
+	if !failed.Unblocked {
+		needs = append(needs, podspec.After(failed.Job)...)
+	}
+	for _, name := range needs {
+		if s := u.Store.Jobs.Get(events.JobKey(failed.Job.Namespace, name)).State; s.Exists() && s.Finished() == batchv1.JobFailed {
+			return commands.Refuse(commands.Conflict, "job %q needs job/%s, which has failed; retry that first", failed.Job.Name, name)
+		}
+	}
+	return nil
 }
 
 // checkProducers refuses a retry that would wait for ever, for an input that has gone since.

@@ -179,7 +179,7 @@ func (f indexFetch) all(tries []commands.JobTry) (fetched int, failures []error)
 // one fetches beside the index's directory and then takes its place, so that the directory never holds the files of two tries.
 func (f indexFetch) one(try commands.JobTry, onOutsideLink func(string)) (found bool, _ error) {
 	final, fresh := filepath.Join(f.dir, fmt.Sprint(try.Index)), filepath.Join(f.dir, fmt.Sprint(".", try.Index, "-", rand.String(8)))
-	defer os.RemoveAll(fresh) //nolint:errcheck // It is gone unless the fetch has failed, which is reported.
+	defer os.RemoveAll(fresh) // It is gone unless the fetch has failed, which is reported.
 	for _, saved := range try.Artifacts {
 		if saved.Tree.Entries == 0 {
 			continue

@@ -19,7 +19,9 @@ func Sentence(event events.Event) string {
 	if teller, can := event.(interface{ Sentence() string }); can {
 		return teller.Sentence()
 	}
-	for _, tell := range []func(events.Event) string{ofPod, ofPodFiles, ofNode, ofLaunch, ofValues, ofHost, ofDaemonSet, ofJob, ofCronJob, ofLog} {
+	for _, tell := range []func(events.Event) string{
+		ofPod, ofPodFiles, ofNode, ofLaunch, ofValues, ofHost, ofDaemonSet, ofJob, ofCronJob, ofLog,
+	} {
 		if sentence := tell(event); sentence != "" {
 			return sentence
 		}

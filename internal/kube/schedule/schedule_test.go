@@ -60,7 +60,9 @@ func TestEachDayOfTwentyYearsHasOneRun(t *testing.T) {
 }
 
 func TestWhatIsRefused(t *testing.T) {
-	for _, expression := range []string{"", "* * * *", "0 * * * * *", "60 * * * *", "@every 5m", "TZ=UTC", "CRON_TZ=UTC * * * * *", "0 0 30 2 *"} {
+	for _, expression := range []string{
+		"", "* * * *", "0 * * * * *", "60 * * * *", "@every 5m", "TZ=UTC", "CRON_TZ=UTC * * * * *", "0 0 30 2 *",
+	} {
 		if _, err := schedule.Parse(expression, time.UTC); err == nil {
 			t.Errorf("the schedule %q is accepted", expression)
 		}
