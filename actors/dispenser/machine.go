@@ -52,8 +52,8 @@ type machine struct {
 	leaving, services share
 	// crowded is what those pods request that will fit once unused cells have ended.
 	crowded share
-	// saving says that room is kept from later pods for one that has waited long.
-	saving bool
+	// saved is the room that is kept from later pods for one that has waited long.
+	saved share
 	// overheads has what the daemon pods of a new cell take, by its shape.
 	overheads map[events.Shape]share
 }
@@ -151,14 +151,20 @@ func (p *plan) reserve(w *waiter) bool {
 	case asked.fitsIn(free.plus(p.spare())):
 		m.take(asked.plus(overhead))
 		m.crowded = m.crowded.plus(asked)
-	case asked.fitsIn(m.capacity.minus(m.services).minus(overhead)) && p.mayKeepRoom(w) && !m.saving:
-		m.take(asked.plus(overhead))
-		m.saving = true
+	case asked.fitsIn(m.capacity.minus(m.services).minus(overhead)) && p.mayKeepRoom(w) && m.saved == share{}:
+		m.saved = asked.plus(overhead)
+		m.take(m.saved)
 	}
 	return false
 }
 
-func (m *machine) full(c *class) events.PodWaiting {
+// whyNoRoom stays with limits.maxCells if only saved room is in the way besides, so that time alone changes no reason.
+func (p *plan) whyNoRoom(c *class) events.PodWaiting {
+	m := p.machine
+	unsaved := m.free.plus(m.saved).minus(p.overheadOfNew(c.options.Choices[0].Places[0].Shape))
+	if p.taken.cells >= p.config.MaxCells && shareOf(c.footprint).fitsIn(unsaved) {
+		return p.atMaxCells()
+	}
 	const mebibyte = 1 << 20
 	size := share{m.capacity.milliCPU, m.capacity.memoryBytes / mebibyte * mebibyte}
 	return waiting(reasonMachineFull,

@@ -1,6 +1,7 @@
 package dispenser
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -139,4 +140,12 @@ func TestSmallPodsPassALargeOneOnlyForAWhile(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) { wantOnMachine(t, 0, append(story{busyCell("x")}, test.story...), test.want...) })
 	}
+}
+
+func TestRoomThatIsSavedChangesNoReasonWhileTheCellsAreAtTheirLimit(t *testing.T) {
+	full := story{busyCell("x"), claims("a", "1", "x")}
+	for i := range 9 {
+		full = append(full, busyCell(fmt.Sprint(i)))
+	}
+	wantOnMachine(t, 0, append(full, waits("b", "4"), waits("c", "1"), pause(2*overtakenFor)), bHeld, "c is MaxCells")
 }

@@ -182,7 +182,7 @@ func (p *plan) serve(w *waiter) (why events.PodWaiting, served bool) {
 	case c.options.unfit != nil:
 		why = p.whyUnfit(c)
 	case !p.reserve(w):
-		why = p.machine.full(c)
+		why = p.whyNoRoom(c)
 	default:
 		c.prospect = p.withMismatches(c, next)
 		why, served = p.buy(w)
@@ -273,7 +273,7 @@ func (p *plan) buy(w *waiter) (why events.PodWaiting, bought bool) {
 	switch cost := dollars(c.prospect.place.Cost); {
 	case p.taken.cells >= p.config.MaxCells:
 		p.limited = append(p.limited, c)
-		return waiting(reasonMaxCells, "limits.maxCells is %d, and that many cells exist", p.config.MaxCells), false
+		return p.atMaxCells(), false
 	case p.taken.cost+p.savedUp+cost > p.budget():
 		p.limited = append(p.limited, c)
 		p.saveUp(w, cost)
@@ -284,6 +284,10 @@ func (p *plan) buy(w *waiter) (why events.PodWaiting, bought bool) {
 		return c.prospect.explanation(), false
 	}
 	return c.prospect.explanation(), true
+}
+
+func (p *plan) atMaxCells() events.PodWaiting {
+	return waiting(reasonMaxCells, "limits.maxCells is %d, and that many cells exist", p.config.MaxCells)
 }
 
 // want orders cells, unless that has to wait.

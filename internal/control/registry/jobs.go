@@ -24,7 +24,7 @@ func asHeardBy(watcher reactor.Address, summary protocol.Summary) protocol.Summa
 // jobConcerns leaves out the many commits in which a Job only counts and replaces its pods.
 func jobConcerns(watcher reactor.Address, was, now protocol.JobSummary) bool {
 	if watcher == protocol.Dispenser {
-		return was.Stopping != now.Stopping
+		return was.Stopping != now.Stopping || now.Stopping && was.UID != now.UID
 	}
 	return !was.Live() || !now.Live() || was.Judged != now.Judged || !slices.Equal(was.Needs, now.Needs)
 }

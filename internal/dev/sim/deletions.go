@@ -81,9 +81,6 @@ func (d begunDeletion) covers(pod *corev1.Pod, created uint64) bool {
 	if d.key == events.ClusterKey {
 		return setOf(pod) == ""
 	}
-	if d.key.Kind == events.KindJob {
-		return pod.Labels[batchv1.JobNameLabel] == d.key.Name
-	}
 	return created < d.seq && isIn(d.set, pod)
 }
 
@@ -153,8 +150,12 @@ func (c *controller) requireNoneLeft(d begunDeletion) {
 
 // dooms reports whether a deletion that the witness has heard of covers a pod.
 func (w *witness) dooms(pod protocol.PodSummary) bool {
-	for key, seq := range w.doomedSince {
-		if (begunDeletion{key, seq, w.oracle.setsBySeq[seq]}).covers(pod.Pod, pod.Order) {
+	for key, heard := range w.deletions {
+		// Which Job of that name is stopping is known only from what was heard. requireJobGoesOn holds that against the log.
+		if key.Kind == events.KindJob && heard.Members.Has(pod.Pod) {
+			return true
+		}
+		if key.Kind != events.KindJob && (begunDeletion{key, heard.Seq, w.oracle.setsBySeq[heard.Seq]}).covers(pod.Pod, pod.Order) {
 			return true
 		}
 	}

@@ -88,6 +88,7 @@ func (w *world) unsettled() string {
 		case s.Stage() == commands.StageWaiting && w.roomOnHost(s.Pod):
 			return fmt.Sprintf("%s waits though a host has room", key)
 		case s.Stage() == commands.StageWaiting && s.Waiting.Reason == "Unschedulable" && len(s.Pod.Spec.NodeSelector) > 0:
+		case s.Stage() == commands.StageWaiting && s.Waiting.Reason == protocol.ReasonNamespaceQuota && w.oracle.waitsBehindAlike(s):
 		case s.Stage() == commands.StageWaiting && s.Waiting.Reason == "MaxCells":
 			starved++
 			cheapestHeld = min(cheapestHeld, w.priceOf(s))

@@ -11,8 +11,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/cellactor/cellactor/actors/pod"
 	"github.com/cellactor/cellactor/actors/priorityclass"
 	"github.com/cellactor/cellactor/actors/quota"
+	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/api/protocol"
 	"github.com/cellactor/cellactor/internal/engine/reactor"
@@ -128,4 +130,13 @@ func (o *oracle) unsettledQuotas() string {
 		}
 	}
 	return ""
+}
+
+// waitsBehindAlike reports whether a limit outside the quota holds back a pod just like this one. That pod would take the quota first.
+func (o *oracle) waitsBehindAlike(s pod.State) bool {
+	return slices.ContainsFunc(o.pods.keys, func(key events.Key) bool {
+		other := o.pods.latest[key].State
+		return key.Namespace == s.Pod.Namespace && other.Exists() && other.Stage() == commands.StageWaiting &&
+			other.Waiting.Reason != protocol.ReasonNamespaceQuota && milliCPUOf(other.Pod) == milliCPUOf(s.Pod)
+	})
 }

@@ -20,8 +20,8 @@ type witness struct {
 	// and each pod began to wait.
 	heard               int
 	heardAt, waitsSince map[events.Key]int
-	// doomedSince has the beginning of each deletion that is under way.
-	doomedSince        map[events.Key]uint64
+	// deletions are those that are under way.
+	deletions          protocol.Deletions
 	draining, hadPools bool
 	teamView
 }
@@ -48,7 +48,7 @@ func (c *controller) newWitness() *witness {
 	w := &witness{
 		world: c.world, nodes: map[string]protocol.NodeSummary{},
 		pods: map[events.Key]protocol.PodSummary{}, sets: map[events.Key]protocol.DaemonSetSummary{},
-		heardAt: map[events.Key]int{}, waitsSince: map[events.Key]int{}, doomedSince: map[events.Key]uint64{}, hadPools: c.hasPools,
+		heardAt: map[events.Key]int{}, waitsSince: map[events.Key]int{}, deletions: protocol.Deletions{}, hadPools: c.hasPools,
 	}
 	w.teamView = teamView{quotas: map[string]protocol.QuotaSummary{}, started: c.now, questions: map[events.Key]*question{}}
 	for _, key := range slices.SortedFunc(maps.Keys(c.seen), events.Key.Compare) {
@@ -88,11 +88,7 @@ func (w *witness) learn(summary protocol.Summary) {
 		if s.IsDown() {
 			w.draining = s.Live()
 		}
-		if s.Live() {
-			w.doomedSince[s.Key] = s.Seq
-		} else {
-			delete(w.doomedSince, s.Key)
-		}
+		w.deletions.Update(s)
 	case protocol.QuotaSummary:
 		w.quotas[s.Key.Namespace] = s
 	case protocol.NodeSummary:
