@@ -58,6 +58,12 @@ func (d *decision) take(command reactor.Message) error {
 		d.halt(c)
 	case protocol.PodNews:
 		return d.hear(c)
+	case allNews:
+		for _, news := range c {
+			if err := d.hear(news); err != nil {
+				return err
+			}
+		}
 	case result:
 		if c.uid == d.UID() && c.retries == d.Retries && d.Exists() {
 			c.take(d)

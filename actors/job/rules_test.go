@@ -14,6 +14,8 @@ import (
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/api/protocol"
 	"github.com/cellactor/cellactor/internal/engine/entity"
+	"github.com/cellactor/cellactor/internal/engine/reactor"
+	"github.com/cellactor/cellactor/internal/engine/reactor/reactortest"
 )
 
 func TestAJobKeepsItsParallelismUntilItHasItsCompletions(t *testing.T) {
@@ -328,6 +330,35 @@ func TestOnlyFailuresUseUpTheFailuresThatStayListed(t *testing.T) {
 		}
 		if got := r.State.Tries[0].Origin.ExpiresIfFailed; got == stopped {
 			t.Errorf("after %s, the next failure expires at once: %t", r, got)
+		}
+	}
+}
+
+func TestTheEndsThatHaveQueuedUpShareOneCommit(t *testing.T) {
+	r := start(t, "completions: 5, parallelism: 3")
+	var env reactortest.Env
+	runner, answers := entity.New(&env, Rules{}, r.Fold, func(fold entity.Fold[State]) { r.Fold = fold }), 0
+	for _, news := range []protocol.PodNews{r.exit(0, 0), r.exit(1, 0), r.exit(2, 0), r.exit(1, 0)} {
+		runner.Receive(reactor.Request{Message: news, Reply: reactor.Done(func(err error) {
+			if err == nil {
+				answers++
+			}
+		})})
+	}
+	for _, want := range []int{1, 4} {
+		sent := env.Take()
+		sent[slices.IndexFunc(sent, func(call reactortest.Sent) bool { return call.Message.To() == entity.LogAddress })].Reply(r.Seq+1, nil)
+		if answers != want {
+			t.Fatalf("%d pods have their answers, want %d", answers, want)
+		}
+	}
+	r.want("[3 4] +3 -0")
+
+	large := r.exit(3, 0)
+	large.End.Artifacts = make([]events.ArtifactSaved, maxMerged)
+	for _, next := range []reactor.Message{large, protocol.DeleteJob{Key: key}} {
+		if _, merges := (Rules{}).Merge(r.exit(4, 0), next); merges {
+			t.Errorf("a pod's end is merged with %T", next)
 		}
 	}
 }

@@ -101,9 +101,7 @@ func (s *Runner[S]) work() {
 		case s.newest > s.fold.Seq && s.fold.Quarantine == "":
 			s.catchUp()
 		case len(s.queue) > 0:
-			request := s.queue[0]
-			s.queue = slices.Delete(s.queue, 0, 1)
-			s.decide(request)
+			s.decide(s.next())
 		default:
 			// A runner that has crashed does not retire, so that its crashes add up.
 			if len(s.runs) == 0 && len(s.withheld) == 0 && s.env.Crashes() == 0 {
