@@ -10,6 +10,7 @@ import (
 
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/api/protocol"
+	"github.com/cellactor/cellactor/internal/engine/entity"
 	"github.com/cellactor/cellactor/internal/kube/schedule"
 )
 
@@ -130,10 +131,7 @@ func (Rules) Evolve(s State, event events.Event, in events.Commit) State {
 	return s
 }
 
-// maxArchivedUIDs keeps a name's tombstone well within a commit.
-const maxArchivedUIDs = 10_000
-
 // Tombstone implements entity.Closable.
 func (Rules) Tombstone(s State) (events.Archived, bool) {
-	return events.Archived{UIDs: s.UsedUIDs[max(0, len(s.UsedUIDs)-maxArchivedUIDs):]}, !s.Exists()
+	return entity.TombstoneOf(s.UsedUIDs), !s.Exists()
 }

@@ -167,12 +167,9 @@ func (s State) nextRound(now time.Time) Round {
 	return Round{RetriedAt: now, Next: s.Next} // Each pod keeps an index of its own, under which its artifacts are found.
 }
 
-// maxArchivedUIDs keeps a name's tombstone well within a commit.
-const maxArchivedUIDs = 10_000
-
 // Tombstone implements entity.Closable.
 func (Rules) Tombstone(s State) (events.Archived, bool) {
-	return events.Archived{UIDs: s.UsedUIDs[max(0, len(s.UsedUIDs)-maxArchivedUIDs):]}, !s.Exists()
+	return entity.TombstoneOf(s.UsedUIDs), !s.Exists()
 }
 
 // Rest implements entity.Resting: a finished Job rests until its time to live is over.

@@ -14,6 +14,7 @@ import (
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/api/protocol"
 	"github.com/cellactor/cellactor/internal/api/workload"
+	"github.com/cellactor/cellactor/internal/engine/entity"
 	"github.com/cellactor/cellactor/internal/kube/annotation"
 	"github.com/cellactor/cellactor/internal/kube/podspec"
 )
@@ -264,12 +265,9 @@ func (s State) Summary() protocol.PodSummary {
 	return summary
 }
 
-// maxArchivedUIDs keeps a name's tombstone well within a commit.
-const maxArchivedUIDs = 10_000
-
 // Tombstone implements entity.Closable.
 func (Rules) Tombstone(s State) (events.Archived, bool) {
-	return events.Archived{UIDs: s.UsedUIDs[max(0, len(s.UsedUIDs)-maxArchivedUIDs):]}, !s.Exists()
+	return entity.TombstoneOf(s.UsedUIDs), !s.Exists()
 }
 
 // Evolve gives the state after an event.

@@ -15,6 +15,14 @@ type Closable[S any] interface {
 	Tombstone(state S) (events.Archived, bool)
 }
 
+// maxArchivedUIDs keeps a name's tombstone well within a commit.
+const maxArchivedUIDs = 10_000
+
+// TombstoneOf gives the tombstone of a name that has had these UIDs, the oldest first.
+func TombstoneOf(uids []string) events.Archived {
+	return events.Archived{UIDs: uids[max(0, len(uids)-maxArchivedUIDs):]}
+}
+
 // Tombstone gives the entity's tombstone, if its history is closed.
 func (f Fold[S]) Tombstone(rules Rules[S]) (events.Archived, bool) {
 	closable, can := rules.(Closable[S])
