@@ -209,7 +209,7 @@ func TestABadOrForbiddenSetIsRefused(t *testing.T) {
 	}
 	confined := r.as("confined", events.Operator, "own")
 	for _, body := range []string{
-		"all: true", "{all: true, allNamespaces: true}", "{namespace: own, pods: [{name: a}, {name: b, namespace: other}]}",
+		"{all: true, namespace: default}", "{all: true, allNamespaces: true}", "{namespace: own, pods: [{name: a}, {name: b, namespace: other}]}",
 	} {
 		confined.refuse(commands.Forbidden, commands.DeletePods, body)
 	}
@@ -217,5 +217,8 @@ func TestABadOrForbiddenSetIsRefused(t *testing.T) {
 	if begun := eventsOf[events.SetDeletionBegun](r, ""); len(begun) > 0 {
 		t.Errorf("the log has %+v", begun)
 	}
-	confined.accept(commands.DeletePods, "{all: true, namespace: own}")
+	confined.accept(commands.DeletePods, "all: true")
+	if begun := eventsOf[events.SetDeletionBegun](r, ""); len(begun) != 1 || begun[0].Namespace != "own" {
+		t.Errorf("without a namespace, a confined user deletes %+v", begun)
+	}
 }

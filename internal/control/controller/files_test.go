@@ -289,7 +289,7 @@ func TestTheFileStoreChecksWhatItIsTold(t *testing.T) {
 		r.wantRefusal(viewer.client.VerifyTree(ctx, "", input.Tree), commands.Forbidden, "operator")
 		_, err := viewer.tryUpload("x", 1)
 		r.wantRefusal(err, commands.Forbidden, "operator")
-		r.wantRefusal(confined.client.VerifyTree(ctx, "", artifact), commands.Forbidden, "confined")
+		r.wantRefusal(confined.client.VerifyTree(ctx, "default", artifact), commands.Forbidden, "confined")
 		r.wantRefusal(confined.client.VerifyTree(ctx, "team", input.Tree), commands.NotFound, "not in the file store")
 		r.save(confined.client.FileStore("team"), files.Uploads, oneFile("x", 1))
 		_, err = confined.client.FileStore("").Save(ctx, files.Images, oneFile("x", 1))
