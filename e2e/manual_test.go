@@ -71,7 +71,8 @@ func TestManualUsers(t *testing.T) {
 		testbed.NeedProgram(r, "nats")
 		r.follow("cellactor audit log -n builds; nats sub --stream CELL_LOG --all 'cell.log.*.builds.>'",
 			prints("[ci]"), staysAfter("PodCreated"))
-		r.enter("cellactor get pods").wait().exits(1, "confined to the namespaces builds")
+		r.follow("cellactor get pods", prints("Completed"))
+		r.enter("cellactor get pods -n default").wait().exits(1, "confined to the namespaces builds")
 		r.enter("cellactor ui").wait().exits(1, "may read all of the log")
 		r.enter("NATS_NKEY=ci.nk cellactor get pods -n builds").wait().exits(1, "does not accept the key")
 	})
