@@ -60,7 +60,7 @@ var mutants = []struct{ rule, file, old, broken string }{
 	{"a pod whose set is being deleted is not started", "internal/control/registry/deletions.go",
 		`s.Deletion == nil && !mustReport && d.deletions`, `false && !mustReport && d.deletions`},
 	{"a set's deletion goes on until each pod has answered", "actors/deleter/deleter.go",
-		`if isFinal(err) {`, `if isFinal(err) || !j.IsDown() {`},
+		`if isFinal(err) {`, `if isFinal(err) || !t.IsDown() {`},
 	{"a down lasts until nothing is left", "actors/deleter/deleter.go",
 		`protocol.ReconnectGracePeriod).None():`, `protocol.ReconnectGracePeriod).Pods == 0:`},
 	{"a down goes on after a crash", "internal/control/registry/registry.go",

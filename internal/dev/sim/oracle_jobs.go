@@ -59,6 +59,8 @@ func (o *oracle) cronJobCommitted(commit events.Commit) {
 		case events.RunStarted:
 			dealtWith(e.At, e.At, 1)
 			o.require(!o.scheduled[e.UID], "%s gets a second Job", e.At)
+			// During the pause, only the gateway keeps an apply from starting a run, and that is not simulated.
+			o.require(e.At.After(o.disaster.restoredAt) || o.paused(), "%s gets a Job, though the lost log may have given it one", e.At)
 			spec := s.CronJob.Spec
 			o.require(spec.StartingDeadlineSeconds == nil || commit.Time.Sub(e.At) < time.Duration(*spec.StartingDeadlineSeconds+1)*time.Second,
 				"the run for %s starts past its deadline", e.At)

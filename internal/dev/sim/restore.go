@@ -22,7 +22,8 @@ type disaster struct {
 	backup recorded
 	values map[uint64]bool
 	// logLost keeps controllers from starting.
-	logLost bool
+	logLost    bool
+	restoredAt time.Time
 	// unknownMachines are the cells that the backup does not have.
 	unknownMachines map[string]bool
 	// routed are the cells that had a route at the restore.
@@ -91,6 +92,7 @@ func (w *world) restore() bool {
 		}
 		o.audit(record, commit)
 	}
+	w.disaster.restoredAt = w.now
 	w.findUnknownWork()
 	if w.kube != nil {
 		w.kube.killNode(latency) // A real one starts afresh.
