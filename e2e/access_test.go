@@ -46,6 +46,34 @@ func (s *site) sessionsOf(name string) (sessions []string) {
 	return sessions
 }
 
+// awaitSessionEnds waits until a pod's sessions, in the order of their opening, begin with these exit codes or reasons.
+func (s *site) awaitSessionEnds(name string, want ...string) {
+	s.Helper()
+	until(s, func() error {
+		var ids []string
+		ends := map[string]string{}
+		for _, commit := range s.log("pod/" + name) {
+			for _, event := range commit.Events {
+				switch e := event.(type) {
+				case events.SessionOpened:
+					ids = append(ids, e.ID)
+				case events.SessionClosed:
+					ends[e.ID] = string(e.Reason)
+					if e.ExitCode != nil {
+						ends[e.ID] = fmt.Sprint(*e.ExitCode)
+					}
+				}
+			}
+		}
+		for i, end := range want {
+			if i >= len(ids) || ends[ids[i]] != end {
+				return fmt.Errorf("the sessions %v have the ends %v, want %v", ids, ends, want)
+			}
+		}
+		return nil
+	})
+}
+
 // peak is the most memory that a process has had.
 func peak(t testing.TB, pid int) int {
 	t.Helper()
@@ -97,6 +125,7 @@ func TestExec(t *testing.T) {
 		user.signal(syscall.SIGINT)
 		user.wait()
 		equal(s, "the sessions", strings.Join(s.sessionsOf("web"), ", "), "admin exec, admin exec, admin exec")
+		s.awaitSessionEnds("web", "7", "Failed", "ClientLeft")
 		until(s, func() error {
 			if running := s.run("exec", "web", "--", "ps").ok(); strings.Contains(running, "4711") {
 				return fmt.Errorf("the command still runs:\n%s", running)
@@ -178,6 +207,7 @@ func TestTerminals(t *testing.T) {
 		}
 		s.awaitPhase("shell", corev1.PodFailed)
 		equal(s, "the sessions", strings.Join(s.sessionsOf("shell"), ", "), "admin exec, admin attach")
+		s.awaitSessionEnds("shell", "3", "4")
 	})
 }
 
@@ -223,6 +253,7 @@ func TestPortForwardCarriesBulkInFlatMemory(t *testing.T) {
 		equal(s, "the sessions", strings.Join(s.sessionsOf("echo"), ", "), "admin port-forward")
 		s.run("delete", "pod", "echo").ok()
 		forward.wait().exits(1, "has ended")
+		s.awaitSessionEnds("echo", "PodEnded")
 	})
 }
 

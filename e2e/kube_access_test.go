@@ -121,6 +121,7 @@ func TestKubectlReachesAPod(t *testing.T) {
 		term.typeUntil("stty size", "30 100")
 		fmt.Fprint(term, "exit 4\r")
 		equal(k, "the shell's exit code", <-term.ended, 4)
+		k.awaitSessionEnds("web", "7", "Failed", "0", "4")
 
 		forward := k.background("kubectl", "port-forward", "web", "18080:8080")
 		forward.awaitOutput("Forwarding from")

@@ -75,6 +75,13 @@ func TestManualUsers(t *testing.T) {
 		r.enter("cellactor get pods -n default").wait().exits(1, "confined to the namespaces builds")
 		r.enter("cellactor ui").wait().exits(1, "may read all of the log")
 		r.enter("NATS_NKEY=ci.nk cellactor get pods -n builds").wait().exits(1, "does not accept the key")
+		until(r, func() error {
+			const want = "Denied a request: list pod in namespace default  [ci]"
+			if denied := r.run("audit", "log", "--type", "CommandDenied").ok(); !strings.Contains(denied, want) {
+				return fmt.Errorf("the denials are:\n%s", denied)
+			}
+			return nil
+		})
 	})
 }
 

@@ -44,6 +44,7 @@ var formats = []format{
 	{kind: KindToken, events: tokenEvents},
 	{kind: KindCluster, events: clusterEvents},
 	{kind: KindRoster, events: rosterEvents},
+	{kind: KindDenial, events: denialEvents},
 	{kind: KindDeletion, events: deletionEvents},
 	{kind: KindUpload, namespaced: true, events: fileSetEvents},
 	{kind: KindCache, namespaced: true}, // Its events are listed with an upload's.

@@ -113,34 +113,6 @@ type ContactRestored struct {
 	NodeRevision uint64 `json:"nodeRevision"`
 }
 
-// A SessionKind is a way to work with a running pod.
-type SessionKind string
-
-// The kinds of session.
-const (
-	SessionExec        SessionKind = "exec"
-	SessionAttach      SessionKind = "attach"
-	SessionPortForward SessionKind = "port-forward"
-	// SessionCopyIn and SessionCopyOut carry a tar archive into a container, and out of one.
-	SessionCopyIn  SessionKind = "copy-in"
-	SessionCopyOut SessionKind = "copy-out"
-)
-
-// SessionOpened precedes a user's exec, attach, port-forward or copy.
-type SessionOpened struct {
-	Kind      SessionKind `json:"kind"`
-	Container string      `json:"container,omitempty"`
-	// Program is the first word of an exec's command. The other words are only
-	// counted, since any of them may be a secret.
-	Program   string  `json:"program,omitempty"`
-	Arguments int     `json:"arguments,omitempty"`
-	Stdin     bool    `json:"stdin,omitempty"`
-	TTY       bool    `json:"tty,omitempty"`
-	Ports     []int32 `json:"ports,omitempty"`
-	// Path is where a copy reads or writes in the container.
-	Path string `json:"path,omitempty"`
-}
-
 // DeletionRequested starts, or hastens, the pod's deletion.
 type DeletionRequested struct {
 	GracePeriodSeconds int64 `json:"gracePeriodSeconds"`
@@ -186,7 +158,7 @@ var podEvents = []Event{
 	StepCompleted{}, DispatchFailed{}, StatusReported{}, ContactLost{}, ContactRestored{}, ImagePulled{}, CheckFailed{},
 	TrafficBlocked{},
 	SessionOpened{}, DeletionRequested{}, EvictionRequested{}, PodFinished{}, AttemptEnded{}, Unbound{}, PodDeleted{}, PodExpired{},
-	LeaseLapsed{}, ShareGranted{},
+	LeaseLapsed{}, ShareGranted{}, SessionClosed{},
 }
 
 func (PodCreated) event()        {}
@@ -200,7 +172,6 @@ func (DispatchFailed) event()    {}
 func (StatusReported) event()    {}
 func (ContactLost) event()       {}
 func (ContactRestored) event()   {}
-func (SessionOpened) event()     {}
 func (DeletionRequested) event() {}
 func (PodFinished) event()       {}
 func (AttemptEnded) event()      {}

@@ -124,7 +124,7 @@ func (s State) released(c released) events.List {
 	case !s.Attempt.Holds() || s.Attempt.Claim != c.claim:
 		return nil
 	case s.Deletion != nil && !s.awaitsCount():
-		return events.List{events.Unbound{Node: c.claim.Node}, events.PodDeleted{}}
+		return append(s.closeSessions(), events.Unbound{Node: c.claim.Node}, events.PodDeleted{})
 	}
-	return events.List{events.Unbound{Node: c.claim.Node}}
+	return append(s.closeSessions(), events.Unbound{Node: c.claim.Node})
 }

@@ -66,6 +66,8 @@ func (r Rules) decide(s State, command reactor.Message, now time.Time) (events.L
 		return s.during(c.claim, func() events.List { return endKeep("its time is up") })
 	case protocol.OpenSession:
 		return s.openSession(c)
+	case sessionAnswered:
+		return s.sessionAnswered(c), nil
 	case protocol.Reconcile:
 		return s.reconcile(c), nil
 	case answered:

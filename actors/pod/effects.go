@@ -63,7 +63,7 @@ func (a answered) To() reactor.Address { return a.ask.Pod }
 
 // Effects lists what the pod owes.
 func (r Rules) Effects(s State) []entity.Effect {
-	return slices.Concat(r.owedForStage(s), s.awaitRenewal(), s.tellJob())
+	return slices.Concat(r.owedForStage(s), s.awaitSessionEnds(), s.awaitRenewal(), s.tellJob())
 }
 
 func (r Rules) owedForStage(s State) []entity.Effect {

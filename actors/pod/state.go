@@ -132,6 +132,8 @@ type Attempt struct {
 	KeptUntil time.Time `json:",omitzero"`
 	// Unoffered must reach their caches before the claim is released.
 	Unoffered []Generation `json:",omitzero"`
+	// Sessions are open, the oldest first.
+	Sessions []Session `json:",omitempty"`
 	// EarlierEphemeral counts the ephemeral containers that the pod had before this attempt.
 	EarlierEphemeral int `json:",omitempty"`
 
@@ -366,6 +368,10 @@ func (s State) evolve(event events.Event, in events.Commit) State {
 		s.Attempt.Notes = s.Attempt.Notes.WithFailure(e)
 	case events.TrafficBlocked:
 		s.Attempt.Notes = s.Attempt.Notes.WithBlocked(e)
+	case events.SessionOpened:
+		s.Attempt.Sessions = s.Attempt.withSession(e, in.By)
+	case events.SessionClosed:
+		s.Attempt.Sessions = s.Attempt.withoutSession(e.ID)
 	case events.ContactLost:
 		s.Attempt.Contact, s.Attempt.ContactRevision = &e, e.NodeRevision
 		s.Attempt.CellStopped = s.Attempt.CellStopped || e.Reason == protocol.ReasonCellStopped

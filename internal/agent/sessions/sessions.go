@@ -26,6 +26,7 @@ var errOver = errors.New("the session is over: it was idle for too long, or the 
 // Sessions are those of one cell. They are safe for concurrent use.
 type Sessions struct {
 	access workload.Access
+	ends   ends
 
 	mu      sync.Mutex
 	open    map[string]*openSession
@@ -33,11 +34,12 @@ type Sessions struct {
 }
 
 type openSession struct {
-	claim events.Claim
-	spec  session.Spec
-	life  context.Context
-	end   context.CancelFunc
-	idle  *time.Timer
+	publicID string
+	claim    events.Claim
+	spec     session.Spec
+	life     context.Context
+	end      context.CancelFunc
+	idle     *time.Timer
 
 	streams map[uint64]*stream
 	// started is the highest stream so far, so that a late Start revives none.
@@ -46,19 +48,24 @@ type openSession struct {
 
 // New makes Sessions, of which none is open.
 func New(access workload.Access) *Sessions {
-	return &Sessions{access: access, open: map[string]*openSession{}}
+	return &Sessions{access: access, ends: ends{byID: map[string]events.SessionEnd{}}, open: map[string]*openSession{}}
 }
 
 // Open admits a session that the controller has recorded.
 func (ss *Sessions) Open(id string, claim events.Claim, spec session.Spec) error {
 	ss.mu.Lock()
 	defer ss.mu.Unlock()
-	if len(ss.open) >= maxSessions {
+	publicID := session.PublicID(id)
+	switch {
+	case !ss.ends.of(publicID).IsZero():
+		return errOver
+	case len(ss.open) >= maxSessions:
+		ss.ends.note(publicID, events.SessionEnd{Reason: events.SessionFailed})
 		return fmt.Errorf("the cell has %d sessions open already", maxSessions)
 	}
-	o := &openSession{claim: claim, spec: spec, streams: map[uint64]*stream{}}
+	o := &openSession{publicID: publicID, claim: claim, spec: spec, streams: map[uint64]*stream{}}
 	o.life, o.end = context.WithCancel(context.Background())
-	o.idle = time.AfterFunc(session.IdleLimit, func() { ss.close(id) })
+	o.idle = time.AfterFunc(session.IdleLimit, func() { ss.close(id, events.SessionClientSilent) })
 	ss.open[id] = o
 	return nil
 }
@@ -66,7 +73,7 @@ func (ss *Sessions) Open(id string, claim events.Claim, spec session.Spec) error
 // Serve answers a request within session.HeldFor.
 func (ss *Sessions) Serve(request session.Request) session.Response {
 	if request.Op == session.Close {
-		ss.close(request.Session)
+		ss.close(request.Session, events.SessionClientLeft)
 		return nil
 	}
 	s, err := ss.find(request)
@@ -124,25 +131,31 @@ func (ss *Sessions) start(o *openSession, request session.Request) error {
 	go func() {
 		if forwards {
 			s.finish(0, s.forward(ss.access, o.claim, request.Port))
-		} else {
-			s.finish(s.run(ss.access, o.claim, o.spec))
+			return
 		}
+		code, err := s.run(ss.access, o.claim, o.spec)
+		ss.ends.note(o.publicID, endOf(o.spec.Kind, code, err))
+		s.finish(code, err)
 	}()
 	return nil
 }
 
 func (ss *Sessions) drop(o *openSession, number uint64) {
 	if s := o.streams[number]; s != nil {
+		if o.spec.Kind != events.SessionPortForward {
+			ss.ends.note(o.publicID, events.SessionEnd{Reason: events.SessionClientLeft})
+		}
 		s.abort()
 		delete(o.streams, number)
 		ss.streams--
 	}
 }
 
-func (ss *Sessions) close(id string) {
+func (ss *Sessions) close(id string, reason events.SessionReason) {
 	ss.mu.Lock()
 	defer ss.mu.Unlock()
 	if o := ss.open[id]; o != nil {
+		ss.ends.note(o.publicID, events.SessionEnd{Reason: reason})
 		o.idle.Stop()
 		o.end()
 		ss.streams -= len(o.streams)

@@ -143,7 +143,7 @@ func TestAnExecEndsAtItsTimeout(t *testing.T) {
 		got = u.ask(session.Read, 1, "")
 		return got != "<a>"
 	})
-	if got != "<t>" {
-		t.Errorf("got %q", got)
+	if end := endNow(u.Sessions, "s"); got != "<t>" || end.Reason != events.SessionTimedOut {
+		t.Errorf("got %q, and the end %+v", got, end)
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/api/agentrpc"
 	"github.com/cellactor/cellactor/internal/api/protocol"
 	"github.com/cellactor/cellactor/internal/api/session"
@@ -18,6 +19,8 @@ const (
 	// lingerFor is how long a scrub waits for users to read their sessions out.
 	lingerFor    = 2 * time.Second
 	usageTimeout = 5 * time.Second
+	// endHeldFor is how long a question about a session's end is held back. It is within the asker's timeout.
+	endHeldFor = reactor.DefaultTimeout / 2
 )
 
 var errNoAccess = errors.New("the cell is fake, and runs no container")
@@ -47,6 +50,12 @@ func (u *Uplink) onMessage(c *cell, msg *nats.Msg) {
 			return
 		}
 		reply(nil, c.sessions.Open(m.Session, m.Claim, m.Spec))
+	case protocol.AwaitSessionEnd:
+		if !hasAccess {
+			reply(events.SessionEnd{Reason: events.SessionFailed}, nil)
+			return
+		}
+		go within(endHeldFor, func(ctx context.Context) { reply(c.sessions.AwaitEnd(ctx, m.ID), nil) })
 	case agentrpc.Measure:
 		if !hasAccess {
 			reply(nil, errNoAccess)

@@ -3,11 +3,13 @@ package agentrpc
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/nats-io/nats.go"
 
 	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/api/fault"
 	"github.com/cellactor/cellactor/internal/api/protocol"
 	"github.com/cellactor/cellactor/internal/api/session"
 	"github.com/cellactor/cellactor/internal/api/workload"
@@ -43,6 +45,22 @@ type MeasureNode struct {
 func (m MeasureNode) To() reactor.Address { return protocol.Agent(m.Node) }
 func (m OpenSession) To() reactor.Address { return protocol.Agent(m.Claim.Node) }
 func (m Measure) To() reactor.Address     { return protocol.Agent(m.Claim.Node) }
+
+// agentReasons are those that an agent may give for a session's end.
+var agentReasons = []events.SessionReason{
+	events.SessionCompleted, events.SessionFailed, events.SessionTimedOut, events.SessionClientLeft, events.SessionClientSilent,
+	events.SessionLost,
+}
+
+// RequestSessionEnd is Request for a protocol.AwaitSessionEnd.
+func RequestSessionEnd(ctx context.Context, conn *nats.Conn, question protocol.AwaitSessionEnd) (events.SessionEnd, error) {
+	r, err := request(ctx, conn, question.Claim.Node, ToAgent, question)
+	end := r.SessionEnd
+	if end.Reason != "" && (end.ExitCode != nil || !slices.Contains(agentReasons, end.Reason)) {
+		return events.SessionEnd{}, fault.New(fault.Cell, "the agent's account of a session's end makes no sense")
+	}
+	return end, err
+}
 
 // RequestUsage is Request for a Measure.
 func RequestUsage(ctx context.Context, conn *nats.Conn, claim events.Claim) ([]workload.Usage, error) {

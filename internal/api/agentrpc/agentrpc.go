@@ -84,7 +84,7 @@ var verbs = map[Direction]map[string]reactor.Message{
 		"prepare": protocol.Prepare{}, "start": protocol.Start{}, "stop": protocol.Stop{},
 		"scrub": protocol.Scrub{}, "inspect": protocol.Inspect{}, "pull": protocol.Pull{},
 		"update": protocol.Update{}, "session": OpenSession{}, "measure": Measure{}, "measure-node": MeasureNode{},
-		"account": protocol.AskSlotReport{},
+		"account": protocol.AskSlotReport{}, "session-end": protocol.AwaitSessionEnd{},
 	},
 	FromAgent: {
 		"heartbeat": protocol.Heartbeat{}, "report": protocol.Report{}, "output": Output{}, "fetch": Fetch{}, "pulse": protocol.Pulse{},
@@ -99,6 +99,7 @@ type response struct {
 	Values     workload.Values     `json:"values,omitzero"`
 	Usage      []workload.Usage    `json:"usage,omitempty"`
 	SlotReport protocol.SlotReport `json:"account,omitempty"`
+	SessionEnd events.SessionEnd   `json:"sessionEnd,omitzero"`
 	Error      *fault.Error        `json:"error,omitempty"`
 }
 
@@ -198,6 +199,7 @@ func Replier(msg *nats.Msg) reactor.Reply {
 		r.Usage, _ = result.([]workload.Usage)
 		r.Values, _ = result.(workload.Values)
 		r.SlotReport, _ = result.(protocol.SlotReport)
+		r.SessionEnd, _ = result.(events.SessionEnd)
 		if err != nil {
 			r.Error = &fault.Error{Class: fault.ClassOf(err), Message: err.Error()}
 		}

@@ -49,6 +49,12 @@ type OpenSession struct {
 	Session events.SessionOpened
 }
 
+// AwaitSessionEnd asks an agent how a session has ended. If it lasts, the answer is held back for a while, and is then zero.
+type AwaitSessionEnd struct {
+	Claim events.Claim `json:"claim"`
+	ID    string       `json:"id"`
+}
+
 // Report is what an agent says about the status of a pod.
 type Report struct {
 	Claim    events.Claim     `json:"claim"`
@@ -94,13 +100,14 @@ type Missing struct {
 	Stopped bool
 }
 
-func (m CreatePod) To() reactor.Address     { return events.PodKey(m.Pod.Namespace, m.Pod.Name) }
-func (m UpdatePod) To() reactor.Address     { return events.PodKey(m.Pod.Namespace, m.Pod.Name) }
-func (m DebugPod) To() reactor.Address      { return m.Key }
-func (m DeletePod) To() reactor.Address     { return m.Key }
-func (m OpenSession) To() reactor.Address   { return m.Key }
-func (m Report) To() reactor.Address        { return PodOf(m.Claim) }
-func (m NodeReadiness) To() reactor.Address { return PodOf(m.Claim) }
-func (m Vacate) To() reactor.Address        { return PodOf(m.Claim) }
-func (m Evict) To() reactor.Address         { return PodOf(m.Claim) }
-func (m Missing) To() reactor.Address       { return PodOf(m.Claim) }
+func (m CreatePod) To() reactor.Address       { return events.PodKey(m.Pod.Namespace, m.Pod.Name) }
+func (m UpdatePod) To() reactor.Address       { return events.PodKey(m.Pod.Namespace, m.Pod.Name) }
+func (m DebugPod) To() reactor.Address        { return m.Key }
+func (m DeletePod) To() reactor.Address       { return m.Key }
+func (m OpenSession) To() reactor.Address     { return m.Key }
+func (m AwaitSessionEnd) To() reactor.Address { return Agent(m.Claim.Node) }
+func (m Report) To() reactor.Address          { return PodOf(m.Claim) }
+func (m NodeReadiness) To() reactor.Address   { return PodOf(m.Claim) }
+func (m Vacate) To() reactor.Address          { return PodOf(m.Claim) }
+func (m Evict) To() reactor.Address           { return PodOf(m.Claim) }
+func (m Missing) To() reactor.Address         { return PodOf(m.Claim) }

@@ -10,7 +10,9 @@ package session
 import (
 	"bytes"
 	"context"
+	"crypto/sha256"
 	"encoding/binary"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"iter"
@@ -33,6 +35,12 @@ const (
 // Subject is where a pod's sessions are served.
 func Subject(namespace, name, verb string) string {
 	return Prefix + namespace + "." + events.Token(name) + "." + verb
+}
+
+// PublicID gives the ID that a session has in the log. Its secret ID, which is enough to use it, cannot be found from that.
+func PublicID(secret string) string {
+	sum := sha256.Sum256([]byte(secret))
+	return hex.EncodeToString(sum[:8])
 }
 
 const (

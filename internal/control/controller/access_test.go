@@ -343,16 +343,19 @@ func TestAReplySubjectReachesNobodyElse(t *testing.T) {
 		r.accept(commands.ApplySecret, inNamespace("Secret", "own"), commands.HeaderDryRun, "true")
 
 		for _, subject := range r.heardUntilNow(everything) {
-			// That is where the controller itself says that it has refused a command without a reply subject.
-			if !strings.HasPrefix(subject, "cell.refused.") || strings.Contains(subject, "forged") {
+			// That is where the controller itself says that it has refused a command without a reply subject, or denied one.
+			isOwn := strings.HasPrefix(subject, "cell.refused.") || strings.HasPrefix(subject, "cell.events.denial.")
+			if !isOwn || strings.Contains(subject, "forged") {
 				r.Errorf("another user has heard %s", subject)
 			}
 		}
 		if waiting, _, _ := toCell.Pending(); waiting > 0 {
 			r.Error("a cell has been sent an order")
 		}
-		if after := r.commits(); len(after) < len(before) ||
-			slices.ContainsFunc(after[len(before):], func(c events.Commit) bool { return c.Kind != events.KindConfigMap }) {
+		isUnasked := func(c events.Commit) bool {
+			return c.Kind != events.KindConfigMap && (c.Kind != events.KindDenial || c.Cause != "request:"+commands.DeletePod)
+		}
+		if after := r.commits(); len(after) < len(before) || slices.ContainsFunc(after[len(before):], isUnasked) {
 			r.Errorf("the log has changed from %d commits to %v", len(before), after)
 		}
 	})

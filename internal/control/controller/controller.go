@@ -23,6 +23,7 @@ import (
 	"github.com/cellactor/cellactor/internal/api/output"
 	"github.com/cellactor/cellactor/internal/api/protocol"
 	"github.com/cellactor/cellactor/internal/control/config"
+	"github.com/cellactor/cellactor/internal/control/denials"
 	"github.com/cellactor/cellactor/internal/control/election"
 	"github.com/cellactor/cellactor/internal/control/filestore"
 	"github.com/cellactor/cellactor/internal/control/gateway"
@@ -79,6 +80,7 @@ type Controller struct {
 	archiver  *maintenance.Archiver
 	shutdown  *maintenance.Shutdown
 	leases    leases.Leases
+	denials   *denials.Recorder
 	agents    gateway.Cells
 	deposits  *gateway.Deposits
 	users     gateway.Users
@@ -326,6 +328,7 @@ func (c *Controller) makeServices() {
 		Life: c.life, Registry: c.registry, Store: &c.store, System: c.system, Cloud: c.cells.Cloud,
 		Busy: c.users.Busy, ServingSince: time.Now(), Drained: func() { close(c.drained) }, Log: c.Log,
 	}
+	c.denials = denials.New(c.commit, c.hasRoomToSpare)
 	c.agents = gateway.Cells{
 		Conn: c.conn, System: c.system, Store: &c.store, Output: c.output, Vault: c.vault, Cloud: c.cells.Cloud,
 		Heartbeat: c.Config.Health.Heartbeat.Duration, MaxOutputPerPod: c.Config.Output.MaxPerPod.Value(),
@@ -341,7 +344,7 @@ func (c *Controller) makeServices() {
 		Sender: c.bus.Sender, Roster: c.observer.currentRoster, AdminKey: c.adminKey, MakeToken: c.enrolment.MakeToken,
 		Active: c.active, Closed: c.closed, Crowded: c.crowded, RoomFor: c.roomFor, Unwritable: c.disk.Unwritable,
 		Registry: c.registry, Archiver: c.archiver, Backups: c.backups, Shutdown: c.shutdown, Files: c.files, Leases: &c.leases,
-		CommandsPerSecond: c.Config.Limits.CommandsPerSecond, Log: c.Log,
+		CommandsPerSecond: c.Config.Limits.CommandsPerSecond, Denials: c.denials, Log: c.Log,
 	}
 }
 
@@ -377,10 +380,12 @@ func (c *Controller) linkChanged() {
 }
 
 func (c *Controller) serve(context.Context) error {
+	c.onStop(c.denials.Close)
 	if err := c.serveFiles(); err != nil {
 		return fmt.Errorf("subscribe: %w", err)
 	}
-	err := errors.Join(c.agents.Serve(), c.bus.ServeEnrolment(c.conn, c.enrolment.Answer), c.bus.GuardReplay(c.conn), c.users.Serve(c.life))
+	err := errors.Join(c.agents.Serve(), c.bus.ServeEnrolment(c.conn, c.enrolment.Answer), c.bus.GuardReplay(c.conn, c.denials.Note),
+		c.users.Serve(c.life))
 	if c.NATS != "" {
 		c.onStop(c.users.Withdraw)
 		err = errors.Join(err, c.bus.Admit(c.conn, c.login), c.bus.Police(c.life, c.observer.nodeKeys))
@@ -394,6 +399,11 @@ func (c *Controller) serve(context.Context) error {
 	}
 	c.serving.Store(true)
 	return c.noteAddress()
+}
+
+func (c *Controller) commit(ctx context.Context, command reactor.Message, origin reactor.Origin) error {
+	_, err := c.system.Ask(ctx, command, origin)()
+	return err
 }
 
 // carry takes a message out of the actors: to the log, the provider, the vault or an agent.
@@ -425,9 +435,16 @@ func (c *Controller) carry(ctx context.Context, request reactor.Request) (reacto
 		if to.Kind != protocol.KindAgent {
 			return nil, fault.New(fault.Permanent, "nothing lives at the address %s", to)
 		}
-		if _, asksForSlots := request.Message.(protocol.AskSlotReport); asksForSlots {
-			return agentrpc.RequestSlotReport(ctx, c.conn, to.Name)
-		}
-		return agentrpc.Request(ctx, c.conn, to.Name, agentrpc.ToAgent, c.withLoadedImages(request.Message))
+		return c.callAgent(ctx, request.Message)
 	}
+}
+
+func (c *Controller) callAgent(ctx context.Context, message reactor.Message) (reactor.Result, error) {
+	switch m := message.(type) {
+	case protocol.AskSlotReport:
+		return agentrpc.RequestSlotReport(ctx, c.conn, m.Node)
+	case protocol.AwaitSessionEnd:
+		return agentrpc.RequestSessionEnd(ctx, c.conn, m)
+	}
+	return agentrpc.Request(ctx, c.conn, message.To().Name, agentrpc.ToAgent, c.withLoadedImages(message))
 }

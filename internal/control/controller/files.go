@@ -91,14 +91,13 @@ func (c *Controller) checkFiles(ctx context.Context) error {
 func (c *Controller) commandFiles(ctx context.Context, message reactor.Message) error {
 	ctx, cancel := context.WithTimeout(ctx, streamsWithin)
 	defer cancel()
-	_, err := c.system.Ask(ctx, message, reactor.Origin{By: "collector"})()
-	return err
+	return c.commit(ctx, message, reactor.Origin{By: "collector"})
 }
 
 func (c *Controller) serveFiles() error {
 	transfers := &gateway.Files{
 		Conn: c.filesConn, Store: c.files, Cells: &c.agents, Sender: c.bus.Sender, Active: c.active,
-		Refused: c.metrics.WatchFiles(c.files.Bytes), Log: c.Log,
+		Refused: c.metrics.WatchFiles(c.files.Bytes), Denials: c.denials, Log: c.Log,
 	}
 	return errors.Join(transfers.Serve(c.life), c.filesConn.Flush())
 }

@@ -76,6 +76,11 @@ func (c *Controller) closed() error {
 	return c.disk.RefuseNew()
 }
 
+// hasRoomToSpare is false while the disk's last room is kept for the pods that exist.
+func (c *Controller) hasRoomToSpare() bool {
+	return c.disk.Unwritable() == nil && c.disk.RefuseNew() == nil
+}
+
 // newReactor is the registry's, with the gateway's limits for what Jobs and CronJobs create. Their owners ask again until there is room.
 func (c *Controller) newReactor(address reactor.Address, env reactor.Env) reactor.Reactor {
 	made := c.registry.New(address, env)

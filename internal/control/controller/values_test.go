@@ -19,6 +19,7 @@ import (
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/api/agentrpc"
 	"github.com/cellactor/cellactor/internal/api/protocol"
+	"github.com/cellactor/cellactor/internal/api/session"
 	"github.com/cellactor/cellactor/internal/api/workload"
 	"github.com/cellactor/cellactor/internal/control/controller"
 	"github.com/cellactor/cellactor/internal/control/controller/controllertest"
@@ -253,7 +254,9 @@ func TestASessionIsRecordedFirstAndWithoutSecrets(t *testing.T) {
 	first, second := g.accept(open, exec, commands.HeaderMessageID, "1"), g.accept(open, exec, commands.HeaderMessageID, "1")
 
 	want := events.SessionOpened{Kind: events.SessionExec, Container: "main", Program: "login", Arguments: 1}
-	if diff := cmp.Diff([]events.SessionOpened{want, want}, eventsOf[events.SessionOpened](g.rig, "web")); diff != "" ||
+	again := want
+	want.ID, again.ID = session.PublicID(first.Session), session.PublicID(second.Session)
+	if diff := cmp.Diff([]events.SessionOpened{want, again}, eventsOf[events.SessionOpened](g.rig, "web")); diff != "" ||
 		first.Session == second.Session {
 		t.Errorf("the sessions are %q and %q\n%s", first.Session, second.Session, diff)
 	}

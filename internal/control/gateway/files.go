@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"slices"
@@ -16,6 +17,7 @@ import (
 	"github.com/cellactor/cellactor/internal/api/agentrpc"
 	"github.com/cellactor/cellactor/internal/api/auth/access"
 	"github.com/cellactor/cellactor/internal/api/files"
+	"github.com/cellactor/cellactor/internal/control/denials"
 	"github.com/cellactor/cellactor/internal/control/filestore"
 	"github.com/cellactor/cellactor/internal/kube/podspec"
 )
@@ -32,6 +34,7 @@ type Files struct {
 	// Active reports false while another controller may have taken over. Nothing is answered then.
 	Active  func() bool
 	Refused func(commands.Code)
+	Denials *denials.Recorder
 	Log     *slog.Logger
 
 	mu     sync.Mutex
@@ -67,8 +70,25 @@ func (f *Files) onUser(ctx context.Context, msg *nats.Msg) {
 		if err == nil {
 			err = permitUser(user, from.Namespace, request)
 		}
+		if commands.CodeOf(err) == commands.Forbidden {
+			f.Denials.Note(user, deniedTransfer(from.Namespace, request))
+		}
 		return from, request, err
 	})
+}
+
+// deniedTransfer takes the scope's kind and name, as in pod/NAME/UID and cache/KEY.
+func deniedTransfer(namespace string, request files.Request) events.CommandDenied {
+	scope, rest, _ := strings.Cut(request.Scope, "/")
+	name, _, _ := strings.Cut(rest, "/")
+	kinds := map[string]string{"pod": "artifacts", "cache": "cache", files.Uploads: "upload", files.Images: "image"}
+	denied := events.CommandDenied{
+		Subject: commands.FilesPrefix + "*", Verb: "write", Kind: cmp.Or(kinds[scope], "files"), Namespace: namespace, Name: name,
+	}
+	if request.Op == files.Get {
+		denied.Verb = "read"
+	}
+	return denied
 }
 
 func (f *Files) onCell(ctx context.Context, msg *nats.Msg) {

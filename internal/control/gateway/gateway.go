@@ -30,6 +30,7 @@ import (
 	"github.com/cellactor/cellactor/internal/api/auth/access"
 	"github.com/cellactor/cellactor/internal/api/output"
 	"github.com/cellactor/cellactor/internal/api/session"
+	"github.com/cellactor/cellactor/internal/control/denials"
 	"github.com/cellactor/cellactor/internal/control/filestore"
 	"github.com/cellactor/cellactor/internal/control/leases"
 	"github.com/cellactor/cellactor/internal/control/maintenance"
@@ -90,6 +91,7 @@ type Users struct {
 	Backups    *maintenance.Backups
 	Shutdown   *maintenance.Shutdown
 	Leases     *leases.Leases
+	Denials    *denials.Recorder
 	Log        *slog.Logger
 
 	subscriptions []*nats.Subscription
@@ -297,6 +299,7 @@ func (u *Users) reply(msg *nats.Msg, reply commands.Reply) {
 	if !u.Active() {
 		return
 	}
+	u.noteIfDenied(msg, reply.Error)
 	if e := reply.Error; e != nil && msg.Reply == "" && mayQuoteSecret(msg, e) {
 		reply.Error = &commands.Error{Code: e.Code, Message: "the manifest cannot be read; send it as a request to hear why"}
 	}
@@ -322,6 +325,16 @@ func (u *Users) reply(msg *nats.Msg, reply commands.Reply) {
 	}
 	if err := u.Conn.PublishMsg(out); err != nil && !u.Conn.IsClosed() {
 		u.Log.Warn("a reply could not be sent", "subject", msg.Subject, "error", err)
+	}
+}
+
+// noteIfDenied sees every refusal, so no check of rights can forget to record its own.
+func (u *Users) noteIfDenied(msg *nats.Msg, refusal *commands.Error) {
+	if refusal == nil || refusal.Code != commands.Forbidden {
+		return
+	}
+	if user, known := u.Sender(msg); known {
+		u.Denials.NoteRequest(user, msg.Subject, msg.Data)
 	}
 }
 

@@ -67,8 +67,8 @@ func errCellSilent(pod events.Key) error {
 	return commands.Refuse(commands.Unavailable, "the cell of pod %q does not answer", pod.Name)
 }
 
-// openSession tells the cell only once the log says who asked. The session's ID is enough to use the
-// session, so it stays out of the log.
+// openSession tells the cell only once the log says who asked. The session's secret ID is enough to use the
+// session, so it stays out of the log. The pod itself asks the cell for the session's end.
 func (u *Users) openSession(c command, key events.Key) ([]byte, error) {
 	var spec session.Spec
 	if err := manifest.Document(c.body, &spec); err != nil {
@@ -82,6 +82,8 @@ func (u *Users) openSession(c command, key events.Key) ([]byte, error) {
 	}
 	opened := events.SessionOpened{Kind: spec.Kind, Container: spec.Container, Stdin: spec.Stdin, TTY: spec.TTY, Ports: spec.Ports}
 	opened.Path = spec.Path
+	secret := rand.Text()
+	opened.ID = session.PublicID(secret)
 	if len(spec.Command) > 0 {
 		opened.Program, opened.Arguments = spec.Command[0], len(spec.Command)-1
 	}
@@ -89,7 +91,7 @@ func (u *Users) openSession(c command, key events.Key) ([]byte, error) {
 	if !reply.OK {
 		return nil, reply.Error
 	}
-	open := agentrpc.OpenSession{Claim: u.Store.Pods.Get(key).State.Attempt.Claim, Session: rand.Text(), Spec: spec}
+	open := agentrpc.OpenSession{Claim: u.Store.Pods.Get(key).State.Attempt.Claim, Session: secret, Spec: spec}
 	if open.Claim.UID != reply.UID {
 		return nil, commands.Refuse(commands.NotFound, "pod %q has ended", key.Name)
 	}

@@ -34,7 +34,7 @@ func start(t *testing.T) world {
 	testbed.Must(t, err)
 	_, err = log.Append(t.Context(), eventlog.Entry{Key: events.NodeKey("n"), Data: []byte("first")})
 	testbed.Must(t, err)
-	testbed.Must(t, server.GuardReplay(server.Conn))
+	testbed.Must(t, server.GuardReplay(server.Conn, func(events.User, events.CommandDenied) {}))
 	testbed.Must(t, server.Admit(server.Conn, func(token, _ string) (string, error) {
 		if token != "ok" {
 			return "", errors.New("wrong token")

@@ -33,8 +33,8 @@ var readable = []string{events.Stream, output.Stream}
 
 // GuardReplay answers users' JetStream requests, with what JetStream says to those that only
 // read, and only what the user may. A push consumer could deliver into the log's own subjects,
-// and a durable one would stay for ever.
-func (b *Bus) GuardReplay(conn *nats.Conn) error {
+// and a durable one would stay for ever. Denied hears of what a user was forbidden, and must not block.
+func (b *Bus) GuardReplay(conn *nats.Conn, denied func(events.User, events.CommandDenied)) error {
 	g, slots := &guard{conn: conn, readers: map[string]*readers{}}, make(chan struct{}, maxRelays)
 	_, err := conn.Subscribe(replayPrefix+">", func(msg *nats.Msg) {
 		user, known := b.Sender(msg)
@@ -46,6 +46,9 @@ func (b *Bus) GuardReplay(conn *nats.Conn) error {
 			go func() {
 				defer func() { <-slots }()
 				answer, err := g.relay(user, strings.TrimPrefix(msg.Subject, replayPrefix), msg.Data)
+				if denial, is := denialOf(err); is {
+					denied(user, denial)
+				}
 				respond(msg, answer, err)
 			}()
 		default:
@@ -180,7 +183,10 @@ func checkSubject(user events.User, subject string) error {
 	if namespace == "*" {
 		namespace = ""
 	}
-	return access.CheckNamespace(user, namespace)
+	if err := access.CheckNamespace(user, namespace); err != nil {
+		return foreignRead{err, subject, namespace}
+	}
+	return nil
 }
 
 // withheldIfForeign answers as for a message that is not there.

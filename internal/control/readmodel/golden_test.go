@@ -16,6 +16,7 @@ import (
 	"github.com/cellactor/cellactor/actors/cluster"
 	"github.com/cellactor/cellactor/actors/daemonset"
 	"github.com/cellactor/cellactor/actors/deletion"
+	"github.com/cellactor/cellactor/actors/denial"
 	"github.com/cellactor/cellactor/actors/launch"
 	"github.com/cellactor/cellactor/actors/node"
 	"github.com/cellactor/cellactor/actors/pod"
@@ -111,6 +112,8 @@ func stateOf(store readmodel.Store, key events.Key) any {
 		return roster.Kind.In(store.Tables).Get(key).State
 	case events.KindDeletion:
 		return deletion.Kind.In(store.Tables).Get(key).State
+	case events.KindDenial:
+		return denial.Kind.In(store.Tables).Get(key).State
 	case events.KindToken:
 		return token.Kind.In(store.Tables).Get(key).State
 	case events.KindLaunch:

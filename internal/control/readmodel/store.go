@@ -9,6 +9,7 @@ import (
 	"github.com/cellactor/cellactor/actors/cronjob"
 	"github.com/cellactor/cellactor/actors/daemonset"
 	"github.com/cellactor/cellactor/actors/deletion"
+	"github.com/cellactor/cellactor/actors/denial"
 	"github.com/cellactor/cellactor/actors/fileset"
 	"github.com/cellactor/cellactor/actors/job"
 	"github.com/cellactor/cellactor/actors/launch"
@@ -47,6 +48,7 @@ var Kinds = []kind.Kind{
 	cluster.Kind,
 	roster.Kind,
 	deletion.Kind,
+	denial.Kind,
 }
 
 // Resources lists the kinds that users see as Kubernetes objects.

@@ -154,7 +154,7 @@ var crashPoints = []string{
 }
 
 func isCrashPoint(point string) bool {
-	return slices.Contains(crashPoints, point) || slices.Contains(powerPoints, point)
+	return slices.Contains(crashPoints, point) || slices.Contains(powerPoints, point) || point == sessionPoint
 }
 
 // deliver goes on when the controller has died: what has left it still arrives.
@@ -204,11 +204,14 @@ func (c *controller) chooseInputs(request reactor.Request) {
 func (c *controller) toAgent(to reactor.Address, request reactor.Request) {
 	_, isPrepare := request.Message.(protocol.Prepare)
 	_, isStart := request.Message.(protocol.Start)
+	question, isOfSession := request.Message.(protocol.AwaitSessionEnd)
 	switch m := c.cloud.byID[to.Name]; {
 	case (isPrepare || isStart) && c.strikes(dispatchPanic):
 		request.Reply(nil, fault.New(fault.Transient, "panic: injected"))
 	case m == nil || m.agent == nil || m.agent.dead || m.unreachable():
 		request.Reply(nil, errNoResponders)
+	case isOfSession:
+		c.awaitSessionEnd(question, request.Reply)
 	default:
 		m.agent.receive(to, c.oracle.overhear(request))
 	}

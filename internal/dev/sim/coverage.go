@@ -26,7 +26,7 @@ func Faults() []string {
 	for _, i := range slices.Concat(incidents, powerIncidents) {
 		names = append(names, string(i.fault))
 	}
-	for _, point := range slices.Concat(crashPoints, powerPoints) {
+	for _, point := range slices.Concat(crashPoints, powerPoints, []string{sessionPoint}) {
 		names = append(names, string(crashBefore)+" "+point, string(crashAfter)+" "+point)
 	}
 	return names
@@ -87,6 +87,7 @@ var rareEvents = []string{
 	"CronJobDeleted", "NamespaceDeleted", "PodFinished AboveCeiling", "AttemptEnded IsolationChanged",
 	"NodeStopping", "NodeStopped", "NodeStarting", "NodeStartDelayed", "NodeStarted", "NodeShuttingDown",
 	"NodeEnding StopFailed", "NodeEnding StartFailed", "ContactLost CellStopped",
+	"SessionClosed", "SessionClosed PodEnded", "SessionClosed PodMoved", "CommandDenied",
 }
 
 // rareRefusals are a message's type, and how its refusal ends.

@@ -10,6 +10,14 @@ import (
 // Each mutant breaks one safety rule, in a copy of one file that is laid over the
 // tree for one build. The product has no switches for this.
 var mutants = []struct{ rule, file, old, broken string }{
+	{"a pod closes its sessions as it leaves its node", "actors/pod/sessions.go",
+		`facts = append(facts, open.closed(end))`, `_ = open`},
+	{"a pod asks for the end of each session", "actors/pod/effects.go",
+		`s.awaitSessionEnds(), `, ``},
+	{"a session that goes on is not closed", "actors/pod/sessions.go",
+		` || c.end.IsZero()`, ``},
+	{"a user's denials are recorded at a bounded rate", "actors/denial/denial.go",
+		`s.debtAt(in.Time) + Interval`, `Interval`},
 	{"a cell that keeps a result is started, not ended", "actors/node/power.go",
 		"	case !s.mayKeepResult():\n		return s.end(gone)", "	case true:\n		return s.end(gone)"},
 	{"a refused start loses no result", "actors/node/power.go",

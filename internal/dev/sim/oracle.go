@@ -9,6 +9,7 @@ import (
 	"github.com/cellactor/cellactor/actors/cluster"
 	"github.com/cellactor/cellactor/actors/cronjob"
 	"github.com/cellactor/cellactor/actors/daemonset"
+	"github.com/cellactor/cellactor/actors/denial"
 	"github.com/cellactor/cellactor/actors/fileset"
 	"github.com/cellactor/cellactor/actors/job"
 	"github.com/cellactor/cellactor/actors/launch"
@@ -68,6 +69,7 @@ type recorded struct {
 	jobs     *replay[job.State]
 	cronJobs *replay[cronjob.State]
 	quotas   *replay[quota.State]
+	denials  *replay[denial.State]
 
 	// The rest is kept from the events and the acts alone, so that it does not
 	// rest on the rules that it checks.
@@ -138,7 +140,7 @@ func newOracle(w *world) oracle {
 			history: map[string]*nodeHistory{}, abandoned: map[events.Claim]bool{}, disowned: map[events.Claim]bool{},
 			daemons: map[[2]string]string{}, spent: map[string]string{}, created: map[string]bool{}, seenRunning: map[string]bool{},
 			pulls: map[events.Claim]pullProgress{}, fileSets: newReplay(fileset.Rules{}),
-			quotas: newReplay(quota.Rules{}), quotaSince: map[events.Claim]uint64{},
+			quotas: newReplay(quota.Rules{}), quotaSince: map[events.Claim]uint64{}, denials: newReplay(denial.Rules{}),
 			accounts: map[events.Claim]account{}, newest: map[string]uint64{}, published: map[string]uint64{},
 			jobs: newReplay(job.Rules{}), cronJobs: newReplay(cronjob.Rules{}), stoppedAt: map[string]uint64{}, nextRun: map[string]time.Time{},
 			cutShort: map[string]bool{}, finalPhases: map[string]corev1.PodPhase{}, requests: map[string]entity.Accepted{},
@@ -202,6 +204,8 @@ func (o *oracle) stored(record events.Record) {
 		o.deletionCommitted(commit)
 	case events.KindDeletion:
 		o.deletionCommitted(commit)
+	case events.KindDenial:
+		o.requireBoundedDenials(record)
 	case events.KindRoster:
 		o.roster.apply(record)
 	case events.KindUpload, events.KindCache:
@@ -252,6 +256,8 @@ func (o *oracle) podCommitted(commit events.Commit, before pod.State) {
 			o.require(e.Phase == corev1.PodFailed || o.succeeded[uid], "%s is Succeeded, and no container of it exited with 0 uninterrupted", uid)
 			o.requireFairFailure(commit, s.Pod, e)
 			o.finalPhases[uid] = e.Phase
+		case events.SessionClosed:
+			o.requireTrueEnd(e)
 		case events.AttemptEnded:
 			o.requireFairDeadline(before.Attempt, e, commit.Time)
 		case events.Unbound:

@@ -79,6 +79,10 @@ func Run(seed uint64) Result {
 		if w.stopsCells() {
 			w.schedulePower(storm)
 		}
+		if w.theme == busyUsers {
+			w.scheduleSessions(storm)
+			w.scheduleDenials(storm)
+		}
 		w.scheduleDeletions(storm)
 		w.scheduleIncidents()
 		w.runWithFaults()

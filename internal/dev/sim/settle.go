@@ -74,6 +74,8 @@ func (w *world) unsettled() string {
 	cells, starved, cheapestHeld := w.cloud.existing(), 0, math.Inf(1)
 	for _, key := range w.oracle.pods.keys {
 		switch s := w.oracle.pods.latest[key].State; {
+		case len(s.Attempt.Sessions) > 0:
+			return fmt.Sprintf("%s has a session whose end is not recorded", key)
 		case s.Exists() && s.Pod.Annotations[annotation.LeaseKey] != "":
 			return fmt.Sprintf("%s has outlived its client", key)
 		case !s.Exists() || s.Stage() == commands.StageFinished && (s.Owner == nil || s.Counted) && w.config.Pod.KeepFinished == 0:

@@ -23,6 +23,8 @@ const (
 	// stoppedPool and keptResults are cells that stop: for a warm pool, and by themselves.
 	stoppedPool
 	keptResults
+	// busyUsers is sessions, and denials.
+	busyUsers
 )
 
 // chooseTheme gives each theme to one run in twenty. The other runs have none.
@@ -53,6 +55,6 @@ func (w *world) applyTheme() {
 	case keptResults:
 		w.stopMachines(0)
 		w.sellBurstableMachines()
-	case lostWork:
+	case lostWork, busyUsers:
 	}
 }

@@ -76,6 +76,8 @@ func gist(event events.Event) string {
 		reason, retryAt = string(e.Outcome), e.RetryAt
 	case events.RunsSkipped:
 		reason = e.Reason
+	case events.SessionClosed:
+		reason = string(e.Reason)
 	}
 	text := strings.TrimSpace(events.TypeOf(event) + " " + reason)
 	if !retryAt.IsZero() {

@@ -45,6 +45,8 @@ type world struct {
 	ownsHosts, goingDown bool
 	// hasFiles is set for a run whose pods have inputs, artifacts and caches.
 	hasFiles bool
+	// sessions has those that users may open, by ID.
+	sessions map[string]madeUpSession
 	// cronJob is the manifest of the run's CronJob, if it has one.
 	cronJob *batchv1.CronJob
 

@@ -1,6 +1,9 @@
 package audit
 
 import (
+	"strings"
+	"time"
+
 	"github.com/cellactor/cellactor/events"
 )
 
@@ -77,6 +80,8 @@ func (inv *invariants) check(commit events.Commit, event events.Event) string {
 		inv.checkRoster(&v, event)
 	case events.KindDeletion:
 		inv.checkDeletion(&v, commit, event)
+	case events.KindDenial:
+		checkDenial(&v, commit, event)
 	}
 	return string(v)
 }
@@ -177,4 +182,12 @@ func (inv *invariants) checkRoster(v *verdict, event events.Event) {
 	default:
 		v.require(false, foreignEvent)
 	}
+}
+
+func checkDenial(v *verdict, commit events.Commit, event events.Event) {
+	denied, is := event.(events.CommandDenied)
+	v.require(is, foreignEvent)
+	day, named := strings.CutPrefix(commit.Name, commit.By+"-")
+	v.require(named && len(day) == len(time.DateOnly), "it is among another user's denials")
+	v.require(denied.Omitted >= 0, "its count is negative")
 }

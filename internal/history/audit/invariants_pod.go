@@ -1,6 +1,8 @@
 package audit
 
 import (
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/events"
@@ -24,6 +26,8 @@ type podModel struct {
 	// recorded says that the pod's Job has recorded its end, and uncounted that the pod has yet to hear so.
 	recorded, uncounted bool
 	files               podFiles
+	// sessions has the IDs of those that are open. An earlier release gave none, and recorded no end.
+	sessions []string
 }
 
 func (p *podModel) active() bool { return p.held && !p.ended }
@@ -113,9 +117,18 @@ func (inv *invariants) checkAttempt(v *verdict, p *podModel, event events.Event)
 		v.require(p.runsLeft < 0 || p.runsLeft > 0 && p.interrupted, "a pod with restartPolicy Never may have run before")
 		p.authorized, p.interrupted = true, false
 		p.runsLeft--
-	case events.StatusReported, events.ImagePulled, events.CheckFailed, events.TrafficBlocked, events.SessionOpened,
-		events.EvictionRequested:
+	case events.StatusReported, events.ImagePulled, events.CheckFailed, events.TrafficBlocked, events.EvictionRequested:
 		v.require(p.active() && p.authorized, "the pod has not been allowed to start")
+	case events.SessionOpened:
+		v.require(p.active() && p.authorized, "the pod has not been allowed to start")
+		v.require(!slices.Contains(p.sessions, e.ID), "the session is open already")
+		if e.ID != "" {
+			p.sessions = append(p.sessions, e.ID)
+		}
+	case events.SessionClosed:
+		v.require(slices.Contains(p.sessions, e.ID), "no such session is open")
+		v.require((e.ExitCode == nil) != (e.Reason == ""), "it must have either an exit code or a reason")
+		p.sessions = slices.DeleteFunc(p.sessions, func(id string) bool { return id == e.ID })
 	case events.StepCompleted:
 		v.require(p.active() && p.bound, "the pod is not bound")
 	case events.DispatchFailed, events.ContactLost, events.ContactRestored, events.ShareGranted:
@@ -128,6 +141,7 @@ func (inv *invariants) checkAttempt(v *verdict, p *podModel, event events.Event)
 		slot := inv.slotOf(p.claim)
 		v.require(p.held && p.ended && e.Node == p.claim.Node, "the pod is not releasing that node")
 		v.require(slot.holder != p.claim || slot.writtenOff, "the node has neither cleared the slot nor written it off")
+		v.require(len(p.sessions) == 0, "a session has not been closed")
 		p.held = false
 	default:
 		v.require(false, foreignEvent)

@@ -39,7 +39,9 @@ func ofPod(event events.Event) string {
 	case events.PodUpdated:
 		return "Updated" + images(e.Pod)
 	case events.SessionOpened:
-		return opened(e)
+		return opened(e) + sessionID(e.ID)
+	case events.SessionClosed:
+		return closed(e) + sessionID(e.ID)
 	case events.PodWaiting:
 		return because("Waiting for a node", e.Reason, e.Message)
 	case events.NodeChosen:
@@ -169,20 +171,6 @@ func ofValues(event events.Event) string {
 		return "Erased its earlier values"
 	}
 	return ""
-}
-
-func opened(e events.SessionOpened) string {
-	switch e.Kind {
-	case events.SessionExec:
-		return fmt.Sprintf("Opened an exec of %q in %s (arguments: %d)", e.Program, e.Container, e.Arguments)
-	case events.SessionAttach:
-		return "Opened an attach to " + e.Container
-	case events.SessionCopyIn:
-		return fmt.Sprintf("Opened a copy to %q in %s", e.Path, e.Container)
-	case events.SessionCopyOut:
-		return fmt.Sprintf("Opened a copy from %q in %s", e.Path, e.Container)
-	}
-	return fmt.Sprintf("Opened a port-forward to %v", e.Ports)
 }
 
 // Shape names an instance type, and on a cloud its market and zone.

@@ -27,8 +27,17 @@ func TestEveryEventHasASentenceOfItsOwn(t *testing.T) {
 func TestSentencesCarryTheDetails(t *testing.T) {
 	for want, event := range map[string]events.Event{
 		"Finished as Succeeded": events.PodFinished{Phase: corev1.PodSucceeded},
-		"Bound to node n":       events.Bound{Node: "n"},
-		"Gave back node n":      events.Unbound{Node: "n"},
+		"Closed the exec of ann with exit code 0; session x": events.SessionClosed{
+			ID: "x", Kind: events.SessionExec, User: "ann", SessionEnd: events.SessionEnd{ExitCode: new(int32)},
+		},
+		"Closed the port-forward of ann: the pod ended; session x": events.SessionClosed{
+			ID: "x", Kind: events.SessionPortForward, User: "ann", SessionEnd: events.SessionEnd{Reason: events.SessionPodEnded},
+		},
+		"Denied a request: delete pod web in namespace ci; 7 more denials are left out": events.CommandDenied{
+			Verb: "delete", Kind: "pod", Namespace: "ci", Name: "web", Omitted: 7,
+		},
+		"Bound to node n":  events.Bound{Node: "n"},
+		"Gave back node n": events.Unbound{Node: "n"},
 		"Ended its attempt, to move to a free node: CellLost: gone": events.AttemptEnded{Reason: "CellLost", Message: "gone"},
 		"Granted its main slot to pod a/b at epoch 0; silence never ends it": events.SlotClaimed{
 			Claim: events.Claim{Slot: "main", Namespace: "a", Pod: "b"}, PatienceSeconds: new(int64),
