@@ -134,6 +134,8 @@ type LogSize struct {
 	Last, Commits, Bytes uint64
 	// ClusterID tells one log from another. A restore keeps it.
 	ClusterID string
+	// Time is when it was measured, by the clock of the NATS server.
+	Time time.Time
 }
 
 // LogSize measures the stream.
@@ -144,6 +146,7 @@ func (c *Client) LogSize(ctx context.Context) (size LogSize, err error) {
 			info := stream.CachedInfo()
 			size = LogSize{
 				Last: info.State.LastSeq, Commits: info.State.Msgs, Bytes: info.State.Bytes, ClusterID: info.Config.Metadata[events.ClusterIDKey],
+				Time: info.TimeStamp,
 			}
 		}
 		return err

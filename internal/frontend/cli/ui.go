@@ -2,6 +2,8 @@ package cli
 
 import (
 	"fmt"
+	"net/url"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -15,6 +17,18 @@ const (
 	maxUICommits = 5_000_000
 )
 
+// viewOf gives the end of a link, from its "#". The rest is the sender's address, and is never contacted.
+func viewOf(args []string) (view string, isLink bool) {
+	if len(args) == 0 {
+		return "", true
+	}
+	link, err := url.Parse(args[0])
+	if err != nil || link.Scheme != "http" && !strings.HasPrefix(args[0], "#") {
+		return "", false
+	}
+	return (&url.URL{Fragment: link.Fragment, RawFragment: link.RawFragment}).String(), true
+}
+
 func newUI(globals *Globals) *cobra.Command {
 	var since momentFlag
 	options := ui.Options{History: globals.History, Locate: func() (client.Config, error) {
@@ -23,16 +37,22 @@ func newUI(globals *Globals) *cobra.Command {
 		return config, err
 	}}
 	cmd := &cobra.Command{
-		Use:   "ui",
-		Short: "Serve a read-only page of the pods and nodes through time",
-		Long: `Serve a page with a timeline of the pods and nodes, and each pod's history and output,
-until interrupted. It listens only on loopback. Whoever has the URL that it prints can
-read all of that, and change nothing.`,
+		Use:   "ui [LINK]",
+		Short: "Serve a read-only page of the pods, nodes and Jobs through time",
+		Long: `Serve a page with a timeline of the pods, nodes, Jobs, CronJobs and quotas, their cost,
+and each pod's history, output and files, until interrupted. It listens only on loopback.
+Whoever has the URL that it prints can read all of that, and change nothing.
+
+With a link that was copied from the page, by you or by a colleague, the URL opens that view.`,
 		Example: `  cellactor ui
-  cellactor ui --listen 127.0.0.1:8080 --since 2h`,
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
+  cellactor ui --listen 127.0.0.1:8080 --since 2h
+  cellactor ui 'http://127.0.0.1:41234/#labels=batch%3Dnightly&outcome=Failed'`,
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			view, isLink := viewOf(args)
 			switch {
+			case !isLink:
+				return usageError(cmd, "the argument is not a link of the page, which starts with http:// or #")
 			case options.MaxCommits < minUICommits || options.MaxCommits > maxUICommits:
 				return usageError(cmd, "--max-commits is from %d to %d", minUICommits, maxUICommits)
 			case since.Time.After(time.Now()):
@@ -51,7 +71,7 @@ read all of that, and change nothing.`,
 				return err
 			}
 			c.Close()
-			if _, err := fmt.Fprintln(cmd.OutOrStdout(), server.URL()); err != nil {
+			if _, err := fmt.Fprintln(cmd.OutOrStdout(), server.URL()+view); err != nil {
 				return err
 			}
 			return server.Serve(cmd.Context())
@@ -61,7 +81,7 @@ read all of that, and change nothing.`,
 	flags.StringVar(&options.Listen, "listen", "127.0.0.1:0", "a loopback address and a port; 0 takes a free one")
 	flags.Var(&since, "since", "start the timeline at "+momentForms)
 	flags.IntVar(&options.MaxCommits, "max-commits", ui.DefaultMaxCommits,
-		"the most commits of pods and nodes on the timeline, whose start moves on beyond that")
+		"the most commits on the timeline, whose start moves on beyond that")
 	globals.AddArchivesFlag(flags)
 	return cmd
 }

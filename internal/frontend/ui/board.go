@@ -26,12 +26,15 @@ type status struct {
 	Notices []string `json:"notices,omitempty"`
 }
 
-// A snapshot is all that there is to show. Nothing in it is changed in place.
+// A snapshot is all that there is to show. Nothing in it is changed in place, except the charges of its lanes.
 type snapshot struct {
 	status status
 	link   *link
+	clock  clock
 	// log is raised each time that another log is found, as after a restore.
 	log int
+	// priced is set once the setting prices has been seen, which changes the charges of every open cell.
+	priced bool
 	// While log and start stay the same, changes only grow.
 	start   moment
 	changes []change

@@ -1,10 +1,12 @@
 package ui
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/commands"
@@ -12,12 +14,11 @@ import (
 	"github.com/cellactor/cellactor/internal/kube/podspec"
 )
 
-// details are what the page says of the selected pod or node, beyond its state.
+// details are what the page says of the selected object, beyond its state.
 type details struct {
-	Message    string            `json:"message,omitempty"`
-	Facts      []fact            `json:"facts,omitempty"`
-	Labels     map[string]string `json:"labels,omitempty"`
-	Containers []container       `json:"containers,omitempty"`
+	Message    string      `json:"message,omitempty"`
+	Facts      []fact      `json:"facts,omitempty"`
+	Containers []container `json:"containers,omitempty"`
 }
 
 type fact struct {
@@ -33,7 +34,7 @@ type container struct {
 }
 
 func podDetails(pod corev1.Pod, state commands.PodState) details {
-	d := details{Message: clip(state.Message), Labels: pod.Labels, Facts: known(
+	d := details{Message: clip(state.Message), Facts: known(
 		fact{"Address", pod.Status.PodIP},
 		fact{"Restart policy", string(pod.Spec.RestartPolicy)},
 		fact{"MicroVM", microVM(podspec.Condition(pod.Status, kubelet.MicroVM).Reason)},
@@ -70,13 +71,51 @@ func nodeDetails(node corev1.Node, state commands.NodeState) details {
 	if state.Unschedulable {
 		cordoned = "Yes"
 	}
-	return details{Message: clip(podspec.NodeCondition(node.Status, corev1.NodeReady).Message), Labels: node.Labels, Facts: known(
+	return details{Message: clip(podspec.NodeCondition(node.Status, corev1.NodeReady).Message), Facts: known(
 		fact{"Provider", state.Provider},
 		fact{"Capacity", capacity},
 		fact{"Address", strings.Join(addresses, ", ")},
 		fact{"Cordoned", cordoned},
 		fact{"MicroVMs", microVM(podspec.NodeCondition(node.Status, commands.MicroVMCondition).Reason)},
 	)}
+}
+
+func jobDetails(job *batchv1.Job, state commands.JobState) details {
+	var retried string
+	if state.Retries > 0 {
+		retried = fmt.Sprint(state.Retries)
+	}
+	return details{Message: clip(cmp.Or(state.Waiting, state.Message)), Facts: known(
+		fact{"Image", imagesOf(job.Spec.Template)},
+		fact{"Parallelism", textOf(job.Spec.Parallelism)},
+		fact{"Completion mode", textOf(job.Spec.CompletionMode)},
+		fact{"Retries", retried},
+	)}
+}
+
+func cronJobDetails(cronJob *batchv1.CronJob) details {
+	spec := cronJob.Spec
+	return details{Facts: known(
+		fact{"Image", imagesOf(spec.JobTemplate.Spec.Template)},
+		fact{"Schedule", spec.Schedule + ", in " + cmp.Or(textOf(spec.TimeZone), "UTC")},
+		fact{"Concurrency", string(spec.ConcurrencyPolicy)},
+	)}
+}
+
+func imagesOf(template corev1.PodTemplateSpec) string {
+	var images []string
+	for _, c := range template.Spec.Containers {
+		images = append(images, c.Image)
+	}
+	return clip(strings.Join(images, ", "))
+}
+
+// textOf is empty for nil.
+func textOf[T any](value *T) string {
+	if value == nil {
+		return ""
+	}
+	return fmt.Sprint(*value)
 }
 
 // microVM reads the reason of a pod's or a node's condition, and is empty where no guest is booted.

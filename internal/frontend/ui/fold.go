@@ -3,75 +3,43 @@ package ui
 import (
 	"cmp"
 
-	corev1 "k8s.io/api/core/v1"
-
+	"github.com/cellactor/cellactor/actors/cronjob"
+	"github.com/cellactor/cellactor/actors/job"
 	"github.com/cellactor/cellactor/actors/node"
 	"github.com/cellactor/cellactor/actors/pod"
-	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/actors/quota"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/control/readmodel"
 	"github.com/cellactor/cellactor/internal/engine/entity"
 	"github.com/cellactor/cellactor/internal/history/audit"
 )
 
-// A state is what a lane shows of a pod or a node. Few differ, so they are shared.
-type state struct {
-	Stage    commands.Stage  `json:"stage"`
-	Phase    corev1.PodPhase `json:"phase"`
-	Reason   string          `json:"reason"`
-	Ready    bool            `json:"ready"`
-	Restarts int32           `json:"restarts"`
-}
-
-func (s state) gone() bool {
-	return s.Stage == commands.StageDeleted || s.Stage == commands.StageTerminated
-}
-
-// A sight is a pod or a node just after a commit.
-type sight struct {
-	state
-	uid string
-	// peer is a pod's node, or a node's pod.
-	peer    string
-	details func() details
-}
-
-// folds has the pods and nodes whose history is open. Unlike an audit.World it forgets closed
+// folds has the objects whose history is open, of the kinds that have lanes. Unlike an audit.World it forgets closed
 // entities, and does not stop at a quarantined entity.
 type folds struct{ readmodel.Store }
 
 func newFolds() folds { return folds{readmodel.NewStore()} }
 
-// apply folds in the next commit, and reports whether it is about a pod or a node that it knows.
+// apply folds in the next commit, and reports whether it is about an object that it knows.
 func (f folds) apply(commit *audit.Commit) (sight, bool) {
-	key := commit.Record.Key
-	switch key.Kind {
+	switch commit.Record.Key.Kind {
 	case events.KindPod:
-		if fold := advance(f.Pods, pod.Rules{}, commit); fold.State.Pod != nil {
-			s := pod.StateMessage(fold)
-			if s.Expired { // Its lane ends as a deleted pod's does.
-				s.Stage = commands.StageDeleted
-			}
-			return sight{
-				state: state{Stage: s.Stage, Phase: s.Phase, Reason: s.Reason, Ready: s.Ready, Restarts: s.Restarts},
-				uid:   s.UID, peer: s.Node, details: func() details { return podDetails(pod.Object(fold), s) },
-			}, true
-		}
-		f.Pods.Delete(key)
+		return advance(f.Pods, pod.Rules{}, commit, seePod)
 	case events.KindNode:
-		if fold := advance(f.Nodes, node.Rules{}, commit); fold.State.Exists() {
-			s := node.StateMessage(fold)
-			return sight{
-				state: state{Stage: s.Stage, Reason: s.Reason, Ready: s.Ready == corev1.ConditionTrue},
-				peer:  s.Pod, details: func() details { return nodeDetails(node.Object(fold), s) },
-			}, true
-		}
-		f.Nodes.Delete(key) // It was a late commit about a cell that has been forgotten.
+		return advance(f.Nodes, node.Rules{}, commit, seeNode)
+	case events.KindJob:
+		return advance(f.Jobs, job.Rules{}, commit, seeJob)
+	case events.KindCronJob:
+		return advance(cronjob.Kind.In(f.Tables), cronjob.Rules{}, commit, seeCronJob)
+	case events.KindResourceQuota:
+		return advance(quota.Kind.In(f.Tables), quota.Rules{}, commit, seeQuota)
 	}
 	return sight{}, false
 }
 
-func advance[S any](table *entity.Table[S], rules entity.Rules[S], commit *audit.Commit) entity.Fold[S] {
+func advance[S any](
+	table *entity.Table[S], rules entity.Rules[S], commit *audit.Commit, see func(entity.Fold[S]) (sight, bool),
+) (sight, bool) {
 	key := commit.Record.Key
 	fold := table.Get(key)
 	fold.Seq = cmp.Or(fold.Seq, commit.Prev)
@@ -80,10 +48,12 @@ func advance[S any](table *entity.Table[S], rules entity.Rules[S], commit *audit
 	} else {
 		fold = fold.ApplyCommit(rules, commit.Commit)
 	}
-	if _, closed := fold.Tombstone(rules); closed {
+	// A late commit may be about an object that has been forgotten.
+	seen, known := see(fold)
+	if _, closed := fold.Tombstone(rules); closed || !known {
 		table.Delete(key)
 	} else {
 		table.Put(&fold)
 	}
-	return fold
+	return seen, known
 }

@@ -90,6 +90,8 @@ func (f *follower) read(l *link) error {
 	if err != nil {
 		return err
 	}
+	f.board.setClock(size.Time)
+	go f.board.keepClock(l)
 	err = f.take(l, false, func(seq uint64) {
 		if seq%progressEvery == 0 {
 			f.board.update(func(s *snapshot) { s.status.Loading, s.status.Percent = true, 100*seq/max(size.Last, seq) })
@@ -144,10 +146,11 @@ func (f *follower) publish(l *link) {
 	t := f.timeline
 	if t.full {
 		f.note(fmt.Sprintf(
-			"The timeline starts later than the log, as it holds at most %d commits of pods and nodes; --max-commits changes that.", t.limit))
+			"The timeline starts later than the log, as it holds at most %d commits; --max-commits changes that.", t.limit))
 	}
 	f.board.update(func(s *snapshot) {
-		*s = snapshot{status: status{Notices: s.status.Notices}, link: l, log: f.log, start: t.start, changes: t.changes}
+		s.status, s.link = status{Notices: s.status.Notices}, l
+		s.priced, s.start, s.changes = t.ledger.PricesSet, t.start, t.changes
 	})
 }
 

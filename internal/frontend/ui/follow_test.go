@@ -41,7 +41,7 @@ func laneURL(s *Server, l *lane, what string) string {
 
 func TestARestoredLogIsReadAfresh(t *testing.T) {
 	r := newRig(t)
-	r.run(job("ci/kept", "exit", "0"), commands.StageFinished)
+	r.run(task("ci/kept", "exit", "0"), commands.StageFinished)
 	taken, err := r.client.Backup(t.Context())
 	must(t, err)
 	from, err := backup.Open(taken)
@@ -50,7 +50,7 @@ func TestARestoredLogIsReadAfresh(t *testing.T) {
 	_, err = maintenance.Restore(t.Context(), restored.Dir, from, restored.Log)
 	must(t, err)
 
-	r.run(job("ci/lost", "exit", "0"), commands.StageFinished)
+	r.run(task("ci/lost", "exit", "0"), commands.StageFinished)
 	s := r.serve()
 	await(t, s, "both pods show", hasPods("kept", "lost"))
 	r.controller.Stop()
@@ -60,8 +60,8 @@ func TestARestoredLogIsReadAfresh(t *testing.T) {
 	other.start(restored)
 	_, err = other.client.Resume(t.Context(), client.WriteOptions{})
 	must(t, err)
-	other.run(job("ci/a", "exit", "0"), commands.StageFinished)
-	other.run(job("ci/b", "exit", "0"), commands.StageFinished)
+	other.run(task("ci/a", "exit", "0"), commands.StageFinished)
+	other.run(task("ci/b", "exit", "0"), commands.StageFinished)
 	r.dir.Store(&restored.Dir)
 
 	now := await(t, s, "the restored log shows", hasPods("kept", "a", "b"))
@@ -72,19 +72,19 @@ func TestARestoredLogIsReadAfresh(t *testing.T) {
 
 func TestAShorterLogIsReadAfresh(t *testing.T) {
 	r := newRig(t)
-	r.run(job("ci/lost", "exit", "0"), commands.StageFinished)
+	r.run(task("ci/lost", "exit", "0"), commands.StageFinished)
 	s := r.serve()
 	r.controller.Stop()
 	r.start(controllertest.Options(t))
 	await(t, s, "the empty log shows", hasPods())
-	r.run(job("shop/web"), commands.StageRunning)
+	r.run(task("shop/web"), commands.StageRunning)
 	await(t, s, "its first pod shows", hasPods("web"))
 }
 
 func TestArchivesAreReadAndAMissingOneIsToldOf(t *testing.T) {
 	r := newRig(t)
-	r.remove(r.run(job("ci/old", "exit", "0"), commands.StageFinished))
-	r.run(job("shop/web"), commands.StageRunning)
+	r.remove(r.run(task("ci/old", "exit", "0"), commands.StageFinished))
+	r.run(task("shop/web"), commands.StageRunning)
 	const file = "first.jsonl.zst"
 	size, err := r.client.LogSize(t.Context())
 	must(t, err)

@@ -21,6 +21,9 @@ var headers = map[string]string{
 	"X-Content-Type-Options":       "nosniff",
 }
 
+const noToken = `This address lacks the token of this cellactor ui, which is new at each start.
+Open the URL that cellactor ui printed. To see the view of a link, paste the link into that page's field "Go to".`
+
 // guard passes on the GETs whose path starts with the token, and strips the token. A cookie would be
 // unsafe, as a browser sends it to every port of the machine.
 func guard(token string, next http.Handler) http.Handler {
@@ -34,7 +37,7 @@ func guard(token string, next http.Handler) http.Handler {
 		case !loopback.Is(r.Host): // This stops DNS rebinding. Any port is allowed, for a tunnel.
 			http.Error(w, "this page is served only as localhost or a loopback address", http.StatusMisdirectedRequest)
 		case subtle.ConstantTimeCompare([]byte(given), []byte(token)) != 1:
-			http.Error(w, "open the URL that cellactor ui printed; its token is new at each start", http.StatusForbidden)
+			http.Error(w, noToken, http.StatusForbidden)
 		case r.Method != http.MethodGet:
 			w.Header().Set("Allow", http.MethodGet)
 			http.Error(w, "this page is read-only", http.StatusMethodNotAllowed)

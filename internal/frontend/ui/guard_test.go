@@ -4,6 +4,8 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+
+	"github.com/coder/websocket"
 )
 
 // standAlone gives a server that follows no log.
@@ -14,7 +16,10 @@ func standAlone(t testing.TB) *Server {
 	return s
 }
 
-var routes = []string{"", "main.js", "icon.svg", "api/feed", "api/lanes/1/story", "api/lanes/1/output", "nothing"}
+var routes = []string{
+	"", "main.js", "icon.svg", "api/feed", "api/selector", "api/moment", "api/lanes/1/story", "api/lanes/1/output", "api/lanes/1/contents",
+	"api/lanes/1/trees/x", "api/lanes/1/trees/x/file", "api/lanes/1/trees/x/tar", "nothing",
+}
 
 func TestOnlyLoopbackIsListenedOn(t *testing.T) {
 	for _, address := range []string{"127.0.0.1:0", "localhost:8080", "[::1]:8080"} {
@@ -57,6 +62,20 @@ func TestAnotherHostIsRefused(t *testing.T) {
 	} {
 		if status, _, _ := send(t, http.MethodGet, s.URL(), host); status != want {
 			t.Errorf("the host %s gave %d, want %d", host, status, want)
+		}
+	}
+}
+
+func TestAPageOfAnotherOriginGetsNoStream(t *testing.T) {
+	s := standAlone(t)
+	for origin, want := range map[string]bool{"http://" + s.listener.Addr().String(): true, "http://127.0.0.1:1": false} {
+		options := &websocket.DialOptions{HTTPHeader: http.Header{"Origin": {origin}}}
+		socket, _, err := websocket.Dial(t.Context(), s.URL()+"api/feed", options) //nolint:bodyclose // Dial closes it.
+		if (err == nil) != want {
+			t.Errorf("the origin %s gave %v", origin, err)
+		}
+		if err == nil {
+			socket.CloseNow()
 		}
 	}
 }

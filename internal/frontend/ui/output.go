@@ -29,6 +29,8 @@ type tail struct {
 	Lines []line `json:"lines,omitempty"`
 	// Clipped says that there are earlier lines.
 	Clipped bool `json:"clipped"`
+	// Silent says that the container has been found to have printed nothing so far.
+	Silent bool `json:"silent"`
 	// Done says that no more output will come. Problem is set if an error is the cause.
 	Done    bool   `json:"done"`
 	Problem string `json:"problem"`
@@ -102,6 +104,9 @@ func serveOutput(w http.ResponseWriter, r *http.Request, from *link, l *lane) {
 	go func() {
 		var problem string
 		options.Deleted = forgotten(r.Context(), from, pod)
+		if isSilent(r.Context(), from, pod, options) {
+			edit(func() { kept.Silent = true })
+		}
 		for piece, err := range from.client.Output(r.Context(), pod, options) {
 			if err != nil {
 				problem = fmt.Sprintf("The output of %q cannot be read: %v.", options.Container, err)
@@ -123,6 +128,15 @@ func serveOutput(w http.ResponseWriter, r *http.Request, from *link, l *lane) {
 		}
 		return now, changed.Rung()
 	})
+}
+
+// isSilent asks once, since a reader that follows cannot tell a silent container from a silent controller.
+func isSilent(ctx context.Context, from *link, pod commands.Get, options client.OutputOptions) bool {
+	options.Follow, options.Tail = false, new(int64(1))
+	for range from.client.Output(ctx, pod, options) {
+		return false
+	}
+	return true
 }
 
 // forgotten gives a deleted pod that only the history still has, and else nil.

@@ -18,53 +18,48 @@ import (
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/api/fault"
 	"github.com/cellactor/cellactor/internal/control/controller/controllertest"
+	"github.com/cellactor/cellactor/internal/dev/testbed/browser"
 	"github.com/cellactor/cellactor/internal/history/audit"
 	"github.com/cellactor/cellactor/internal/provider"
-)
-
-const (
-	names    = ".row .name"
-	statuses = ".row .status"
-	selected = `.row[aria-selected="true"] .name`
 )
 
 func TestThePageFollowsTheControllerThroughARestart(t *testing.T) {
 	r := newRig(t)
 	p := open(t, r.serve())
-	p.expect("#empty", "There has been no pod yet.")
+	p.Expect("#empty", "There has been no pod yet.")
 
-	web := r.run(job("shop/web"), commands.StageRunning)
-	p.expect(statuses, "Running")
-	p.expect("header b", "1", "1")
-	p.click(".row")
-	p.expect("#state > :first-child", "Running")
+	web := r.run(task("shop/web"), commands.StageRunning)
+	p.Expect(statuses, "Running")
+	p.Expect("header b", "1", "1", "0", "0", "0")
+	p.Click(".row")
+	p.Expect("#state > :first-child", "Running")
 	r.remove(web)
-	p.expect(statuses, "Deleted")
-	p.expect("header b", "0", "0")
-	p.until(`story.lastChild.textContent.includes("its name is free")`)
+	p.Expect(statuses, "Succeeded, deleted")
+	p.Expect("header b", "0", "0", "0", "0", "0")
+	p.Until(`story.lastChild.textContent.includes("its name is free")`)
 
 	r.controller.Stop()
-	p.expect("#connection", "Disconnected")
+	p.Expect("#connection", "Disconnected")
 	again := controllertest.Options(t)
 	again.Dir = r.controller.Dir
 	r.start(again)
-	r.run(job("shop/web", "exit", "3"), commands.StageFinished)
-	p.expect(statuses, "Failed: Error", "Deleted")
-	p.expect("#connection", "Connected")
-	p.expect("#notices p")
+	r.run(task("shop/web", "exit", "3"), commands.StageFinished)
+	p.Expect(statuses, "Failed: Error", "Succeeded, deleted")
+	p.Expect("#connection", "Connected")
+	p.Expect("#notices p")
 }
 
 func TestTheSliderShowsEachCommitAsTheControllerHadIt(t *testing.T) {
 	r := newRig(t)
 	r.live()
 	p := open(t, r.serve())
-	p.click("#existing")
-	p.click("#rows > :nth-child(3)")
-	p.expect(selected, "shop/web")
-	p.until(`story.children.length > 0`)
-	p.do(chromedp.Focus(chromedp.CSS("#slider")))
-	p.press(kb.Home)
-	p.expect(names)
+	p.Click("#existing")
+	p.Click("#rows > :nth-child(3)")
+	p.Expect(selected, "shop/web")
+	p.Until(`story.children.length > 0`)
+	p.Do(chromedp.Focus(chromedp.CSS("#slider")))
+	p.Press(kb.Home)
+	p.Expect(names)
 
 	world, told := audit.NewWorld(), 0
 	for _, commit := range r.commits() {
@@ -84,8 +79,8 @@ func TestTheSliderShowsEachCommitAsTheControllerHadIt(t *testing.T) {
 			counts[stage]++
 		}
 
-		p.press(kb.ArrowRight)
-		got := evaluate[struct {
+		p.Press(kb.ArrowRight)
+		got := browser.Evaluate[struct {
 			Commit, Nodes string
 			Pods          map[string]string
 			Counts        map[string]int
@@ -104,61 +99,62 @@ func TestTheSliderShowsEachCommitAsTheControllerHadIt(t *testing.T) {
 			t.Fatalf("at commit %d the page has %+v; want %v, %s nodes and %d told", commit.Seq, got, pods, nodes, told)
 		}
 	}
-	p.expect(`#live[aria-pressed="false"]`, "Live")
-	p.press(kb.ArrowRight)
-	p.expect(`#live[aria-pressed="true"]`, "Live")
+	p.Expect(`#live[aria-pressed="false"]`, "Live")
+	p.Press(kb.ArrowRight)
+	p.Expect(`#live[aria-pressed="true"]`, "Live")
 
 	// The pointer, at the slider's left end.
-	box := evaluate[struct{ X, Y float64 }](p, `({X: slider.getBoundingClientRect().left + 1, Y: slider.getBoundingClientRect().bottom - 8})`)
-	p.do(chromedp.MouseClickXY(box.X, box.Y))
-	p.expect("#state", "Not yet created")
-	p.click("#live")
-	p.expect(statuses, "Succeeded", "Failed: Error", "Running")
+	box := browser.Evaluate[struct{ X, Y float64 }](p,
+		`({X: slider.getBoundingClientRect().left + 1, Y: slider.getBoundingClientRect().bottom - 8})`)
+	p.Do(chromedp.MouseClickXY(box.X, box.Y))
+	p.Expect("#state", "Not yet created")
+	p.Click("#live")
+	p.Expect(statuses, "Succeeded", "Failed: Error", "Running")
 }
 
 func TestThePageWorksByKeyboard(t *testing.T) {
 	r := newRig(t)
 	r.live()
 	p := open(t, r.serve())
-	p.expect(names, "ci/build", "ci/lint", "shop/web", "ci/build")
+	p.Expect(names, "ci/build", "ci/lint", "shop/web", "ci/build")
 
-	p.press(kb.ArrowDown)
-	p.expect("#output div", "second")
-	p.until(`document.getElementById(lanes.getAttribute("aria-activedescendant")).ariaSelected === "true"`)
+	p.Press(kb.ArrowDown)
+	p.Expect("#output div", "second")
+	p.Until(`document.getElementById(lanes.getAttribute("aria-activedescendant")).ariaSelected === "true"`)
 
 	// Tab reaches every control once, and each has a name and shows the focus.
 	var stops []string
-	for p.do(chromedp.Focus(chromedp.CSS("#show-pod"))); !slices.Contains(stops, "output") && len(stops) < 40; {
-		p.press(kb.Tab)
-		stop := evaluate[string](p, `((e) => {
+	for p.Do(chromedp.Focus(chromedp.CSS("#show-pod"))); !slices.Contains(stops, "output") && len(stops) < 60; {
+		p.Press(kb.Tab)
+		stop := browser.Evaluate[string](p, `((e) => {
 			const ringed = e === slider || getComputedStyle(e === lanes ? rows.firstChild : e).outlineStyle !== "none";
 			const named = e.ariaLabel || e.labels?.length || e.tagName === "BUTTON" && e.textContent;
 			return ringed && named ? e.id || e.closest("[id]").id : "unfit: " + e.outerHTML;
 		})(document.activeElement)`)
 		stops = append(stops, stop)
 	}
-	want := "show-node text namespace existing legend back forward live zoom-out zoom-in zoom-all " +
-		"slider lanes fit close facts story container output"
+	want := "show-node show-job show-cronjob show-resourcequota goto copy text labels namespace user outcome existing legend " +
+		"chart-count chart-cost chart-time back forward live zoom-out zoom-in zoom-all slider lanes fit close facts story container output"
 	if got := strings.Join(slices.Compact(stops), " "); got != want {
 		t.Errorf("Tab stops at\n%s, want\n%s", got, want)
 	}
 
-	p.do(chromedp.Focus(chromedp.CSS(`#story [tabindex="0"]`)))
-	p.press(strings.Repeat(kb.ArrowUp, 30))
-	p.expect("#state > :first-child", "Waiting")
-	p.expect("#output div")
-	p.press("l", kb.Escape)
-	p.expect("#title")
+	p.Do(chromedp.Focus(chromedp.CSS(`#story [tabindex="0"]`)))
+	p.Press(strings.Repeat(kb.ArrowUp, 30))
+	p.Expect("#state > :first-child", "Waiting")
+	p.Expect("#output div")
+	p.Press("l", kb.Escape)
+	p.Expect("#title")
 
-	p.filter("error", kb.Enter)
-	p.expect(names, "ci/lint")
-	p.press(kb.End)
-	p.expect("#title", "ci/lint")
-	p.filter(strings.Repeat(kb.Backspace, len("error")), kb.Tab, kb.ArrowDown)
-	p.expect(names, "ci/build", "ci/lint", "ci/build")
-	p.press(strings.Repeat(kb.Tab, 1+7), kb.Enter)
-	p.expect(`#legend [aria-pressed="true"]`, "Succeeded 1")
-	p.expect(statuses, "Succeeded")
+	p.Filter("error", kb.Enter)
+	p.Expect(names, "ci/lint")
+	p.Press(kb.End)
+	p.Expect("#title", "ci/lint")
+	p.Filter(strings.Repeat(kb.Backspace, len("error")), kb.Tab, kb.Tab, kb.ArrowDown)
+	p.Expect(names, "ci/build", "ci/lint", "ci/build")
+	p.Press(strings.Repeat(kb.Tab, 4+7), kb.Enter)
+	p.Expect(`#legend [aria-pressed="true"]`, "Succeeded 2")
+	p.Expect(statuses, "Succeeded", "Succeeded, deleted")
 }
 
 type failingLaunches struct {
@@ -183,34 +179,34 @@ func TestUsersTextStaysText(t *testing.T) {
 	})
 	r := &rig{TB: t}
 	r.start(options)
-	pod := job("ci/odd", "echo", markup+"\n\x1b[2Jred\u202etxt.exe\r\n\ndata: {}")
+	pod := task("ci/odd", "echo", markup+"\n\x1b[2Jred\u202etxt.exe\r\n\ndata: {}")
 	pod.Labels = map[string]string{"constructor": "toString"}
 	r.run(pod, commands.StageFinished)
 	p := open(t, r.serve())
-	p.click(".row")
-	p.expect("#output div", markup, `\x1b[2Jred\u202etxt.exe`, "", "data: {}")
-	p.expect(".label", "constructor=toString")
+	p.Click(".row")
+	p.Expect("#output div", markup, `\x1b[2Jred\u202etxt.exe`, "", "data: {}")
+	p.Expect(".label", "constructor=toString")
 
 	failing.Store(true)
-	_, err := r.client.CreatePod(t.Context(), job("ci/stuck"), client.WriteOptions{})
+	_, err := r.client.CreatePod(t.Context(), task("ci/stuck"), client.WriteOptions{})
 	must(t, err)
-	p.expect(names, "ci/stuck", "ci/odd")
-	p.press(kb.Home)
-	p.until(`[message, story].every((e) => e.textContent.includes(%q))`, markup+`\x1b[2J`)
-	p.until(`document.title === "cellactor" && document.images.length === 1 && document.scripts.length === 1`)
+	p.Expect(names, "ci/stuck", "ci/odd")
+	p.Press(kb.Home)
+	p.Until(`[message, story].every((e) => e.textContent.includes(%q))`, markup+`\x1b[2J`)
+	p.Until(`document.title === "cellactor" && document.images.length === 1 && document.scripts.length === 1`)
 }
 
 func TestBothThemesHaveContrast(t *testing.T) {
 	r := newRig(t)
-	r.run(job("shop/web"), commands.StageRunning)
+	r.run(task("shop/web"), commands.StageRunning)
 	p := open(t, r.serve())
-	p.expect(statuses, "Running")
+	p.Expect(statuses, "Running")
 	var backgrounds []string
 	for _, scheme := range []string{"light", "dark"} {
-		p.prefer(scheme)
-		backgrounds = append(backgrounds, evaluate[string](p, `getComputedStyle(document.body).backgroundColor`))
+		p.Prefer(scheme)
+		backgrounds = append(backgrounds, browser.Evaluate[string](p, `getComputedStyle(document.body).backgroundColor`))
 		// The ratios are those of WCAG, for text and for graphics.
-		poor := evaluate[[]string](p, `{
+		poor := browser.Evaluate[[]string](p, `{
 			const pen = new OffscreenCanvas(1, 1).getContext("2d", {willReadFrequently: true});
 			globalThis.rgb = (name) => {
 				pen.fillStyle = getComputedStyle(document.body).getPropertyValue("--" + name);
@@ -230,7 +226,7 @@ func TestBothThemesHaveContrast(t *testing.T) {
 		if len(poor) > 0 {
 			t.Errorf("the %s theme has too little contrast of %q", scheme, poor)
 		}
-		p.until(`{
+		p.Until(`{
 			const copy = new OffscreenCanvas(1, 1).getContext("2d");
 			copy.drawImage(bars, 2 - bars.width, -12);
 			String(copy.getImageData(0, 0, 1, 1).data.slice(0, 3)) === String(rgb("blue"));

@@ -7,15 +7,21 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
 
+	"github.com/coder/websocket"
+	"github.com/coder/websocket/wsjson"
+	"github.com/nats-io/nkeys"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/cellactor/cellactor/client"
 	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/control/controller"
 	"github.com/cellactor/cellactor/internal/control/controller/controllertest"
 	"github.com/cellactor/cellactor/internal/dev/testbed"
@@ -46,6 +52,27 @@ func (r *rig) start(options controller.Options) {
 	r.client, err = client.Connect(config)
 	must(r, err)
 	r.Cleanup(r.client.Close)
+}
+
+// as gives a rig whose client is a new operator.
+func (r *rig) as(user string) *rig {
+	key, err := nkeys.CreateUser()
+	must(r, err)
+	public, err := key.PublicKey()
+	must(r, err)
+	seed, err := key.Seed()
+	must(r, err)
+	_, err = r.client.AddUser(r.Context(), events.User{Name: user, Key: public, Role: events.Operator})
+	must(r, err)
+	config, err := r.locate()
+	must(r, err)
+	config.SeedFile = filepath.Join(r.TempDir(), "user.nk")
+	must(r, os.WriteFile(config.SeedFile, seed, 0o600))
+	other := &rig{TB: r.TB}
+	other.client, err = client.Connect(config)
+	must(r, err)
+	r.Cleanup(other.client.Close)
+	return other
 }
 
 func (r *rig) locate() (client.Config, error) {
@@ -91,8 +118,8 @@ func await(t testing.TB, s *Server, what string, holds func(snapshot) bool) (now
 	return now
 }
 
-// job is a pod that ends if its command is "exit N" or "echo WORDS", and otherwise runs on.
-func job(path string, command ...string) *corev1.Pod {
+// task is a pod that ends if its command is "exit N" or "echo WORDS", and otherwise runs on.
+func task(path string, command ...string) *corev1.Pod {
 	namespace, name, _ := strings.Cut(path, "/")
 	return &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name},
@@ -101,6 +128,11 @@ func job(path string, command ...string) *corev1.Pod {
 			Containers:    []corev1.Container{{Name: "main", Image: "app:1", Command: command}},
 		},
 	}
+}
+
+func labelled(pod *corev1.Pod, set labels.Set) *corev1.Pod {
+	pod.Labels = set
+	return pod
 }
 
 // run creates a pod, and waits until it is in a stage.
@@ -130,10 +162,10 @@ func (r *rig) reach(target commands.Get, stage commands.Stage) {
 
 // live gives the log a pod that runs, one that failed, and two of one name, of which the first is deleted.
 func (r *rig) live() {
-	r.remove(r.run(job("ci/build", "echo", "first"), commands.StageFinished))
-	r.run(job("shop/web"), commands.StageRunning)
-	r.run(job("ci/lint", "exit", "3"), commands.StageFinished)
-	r.run(job("ci/build", "echo", "second"), commands.StageFinished)
+	r.remove(r.run(task("ci/build", "echo", "first"), commands.StageFinished))
+	r.run(task("shop/web"), commands.StageRunning)
+	r.run(task("ci/lint", "exit", "3"), commands.StageFinished)
+	r.run(task("ci/build", "echo", "second"), commands.StageFinished)
 }
 
 func (r *rig) commits() (all []*audit.Commit) {
@@ -157,16 +189,32 @@ func send(t testing.TB, method, url, host string) (status int, header http.Heade
 	return response.StatusCode, response.Header, string(data)
 }
 
-// fetch decodes an answer, or the last message of a stream that ends.
+// fetch decodes an answer.
 func fetch[T any](t testing.TB, url string) (answer T) {
 	t.Helper()
 	status, _, body := send(t, http.MethodGet, url, "")
 	if status != http.StatusOK {
 		t.Fatalf("got %d: %s", status, body)
 	}
-	messages := strings.Split(strings.TrimSpace(body), "\n\n")
-	must(t, json.Unmarshal([]byte(strings.TrimPrefix(messages[len(messages)-1], "data: ")), &answer))
+	must(t, json.Unmarshal([]byte(body), &answer))
 	return answer
+}
+
+// lastOf gives the last message of a stream that ends.
+func lastOf[T any](t testing.TB, url string) (last T) {
+	t.Helper()
+	socket, _, err := websocket.Dial(t.Context(), url, nil) //nolint:bodyclose // Dial closes it.
+	must(t, err)
+	defer socket.CloseNow()
+	for {
+		var next T
+		err := wsjson.Read(t.Context(), socket, &next)
+		if websocket.CloseStatus(err) == websocket.StatusNormalClosure {
+			return last
+		}
+		must(t, err)
+		last = next
+	}
 }
 
 func must(t testing.TB, err error) {

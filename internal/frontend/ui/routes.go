@@ -4,12 +4,12 @@ import (
 	"context"
 	"embed"
 	"encoding/json"
-	"fmt"
 	"io/fs"
 	"net/http"
 	"slices"
 	"strconv"
-	"time"
+
+	"github.com/cellactor/cellactor/commands"
 )
 
 //go:embed page
@@ -20,13 +20,21 @@ func (s *Server) routes() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("/", http.FileServerFS(page))
 	mux.HandleFunc("/api/feed", s.serveFeed)
+	mux.HandleFunc("/api/selector", serveSelector)
+	mux.HandleFunc("/api/moment", s.serveMoment)
 	mux.HandleFunc("/api/lanes/{id}/story", s.ofLane(serveStory))
 	mux.HandleFunc("/api/lanes/{id}/output", s.ofLane(serveOutput))
+	mux.HandleFunc("/api/lanes/{id}/contents", s.ofLane(serveContents))
+	mux.HandleFunc("/api/lanes/{id}/trees/{digest}", s.ofLane(ofTree(serveListing)))
+	mux.HandleFunc("/api/lanes/{id}/trees/{digest}/file", s.ofLane(ofTree(serveFile)))
+	mux.HandleFunc("/api/lanes/{id}/trees/{digest}/tar", s.ofLane(ofTree(serveTar)))
 	return mux
 }
 
+type laneHandler func(http.ResponseWriter, *http.Request, *link, *lane)
+
 // ofLane serves what must be asked of the controller, for as long as the link to it lasts.
-func (s *Server) ofLane(serve func(http.ResponseWriter, *http.Request, *link, *lane)) http.HandlerFunc {
+func (s *Server) ofLane(serve laneHandler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		now, _ := s.board.read()
 		id, _ := strconv.ParseUint(r.PathValue("id"), 10, 64) // No lane has the ID 0.
@@ -45,27 +53,21 @@ func (s *Server) ofLane(serve func(http.ResponseWriter, *http.Request, *link, *l
 	}
 }
 
-// streamPause gathers what happens in a burst into one message.
-const streamPause = 100 * time.Millisecond
-
-// stream sends each message from next as a server-sent event, and calls next again when its channel is
-// ready. A nil channel ends the stream. A slow reader gets fewer messages, and nothing queues for it.
-func stream[T any](w http.ResponseWriter, r *http.Request, next func() (T, <-chan struct{})) {
-	w.Header().Set("Content-Type", "text/event-stream")
-	for {
-		message, changed := next()
-		data, err := json.Marshal(message)
-		if err == nil {
-			_, err = fmt.Fprintf(w, "data: %s\n\n", data)
-		}
-		if err != nil || http.NewResponseController(w).Flush() != nil || changed == nil {
-			return
-		}
-		time.Sleep(streamPause)
-		select {
-		case <-changed:
-		case <-r.Context().Done():
-			return
-		}
+// answer sends a value as JSON, or else the controller's error.
+func answer(w http.ResponseWriter, value any, err error) {
+	switch {
+	case err == nil:
+		w.Header().Set("Content-Type", "application/json")
+		_ = json.NewEncoder(w).Encode(value) // It fails only if the page has gone.
+	case commands.CodeOf(err) == commands.NotFound:
+		http.Error(w, err.Error(), http.StatusNotFound)
+	default:
+		http.Error(w, err.Error(), http.StatusBadGateway)
 	}
+}
+
+// numberIn gives a parameter of the query, and 0 if that is no number.
+func numberIn(r *http.Request, name string) int64 {
+	number, _ := strconv.ParseInt(r.URL.Query().Get(name), 10, 64)
+	return number
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/control/controller/controllertest"
+	"github.com/cellactor/cellactor/internal/dev/testbed/browser"
 )
 
 const manyPods = 10_000
@@ -22,7 +23,7 @@ const manyPods = 10_000
 // The lanes are copies of one real pod's, since running them all takes a minute.
 func TestManyPodsTakeFewElements(t *testing.T) {
 	r := newRig(t)
-	r.run(job("ci/job", "exit", "0"), commands.StageFinished)
+	r.run(task("ci/job", "exit", "0"), commands.StageFinished)
 	one := await(t, r.serve(), "the pod has finished", func(now snapshot) bool {
 		return slices.ContainsFunc(now.changes, func(c change) bool { return c.state.Value().Stage == commands.StageFinished })
 	})
@@ -40,16 +41,16 @@ func TestManyPodsTakeFewElements(t *testing.T) {
 	s.board.update(func(now *snapshot) { *now = many })
 
 	p := open(t, s)
-	p.expect("#count-pod", "10,000")
+	p.Expect("#count-pod", "10,000")
 	for key, name := range map[string]string{kb.Home: "ci/job-9999", kb.End: "ci/job-0"} {
-		p.press(key)
-		p.expect(selected, name)
-		if elements := evaluate[int](p, `document.querySelectorAll("*").length`); elements > 500 {
+		p.Press(key)
+		p.Expect(selected, name)
+		if elements := browser.Evaluate[int](p, `document.querySelectorAll("*").length`); elements > 500 {
 			t.Errorf("the page has %d elements", elements)
 		}
 	}
-	p.filter("job-1234")
-	p.expect(names, "ci/job-1234")
+	p.Filter("job-1234")
+	p.Expect(names, "ci/job-1234")
 }
 
 // BenchmarkPage runs 10,000 pods to their end on fake cells, and then measures the page.
@@ -64,7 +65,7 @@ func BenchmarkPage(b *testing.B) {
 	for i := range pods {
 		pods[i] = commands.Get{Namespace: "ci", Name: fmt.Sprint("job-", i)}
 		creations.Go(func() error {
-			_, err := r.client.CreatePod(b.Context(), job("ci/"+pods[i].Name, "exit", "0"), client.WriteOptions{})
+			_, err := r.client.CreatePod(b.Context(), task("ci/"+pods[i].Name, "exit", "0"), client.WriteOptions{})
 			return err
 		})
 	}
@@ -88,17 +89,17 @@ func BenchmarkPage(b *testing.B) {
 	b.Run("load", func(b *testing.B) {
 		p := open(b, s)
 		for b.Loop() {
-			p.do(chromedp.Navigate(s.URL()))
-			p.expect("#count-pod", "10,000")
+			p.Do(chromedp.Navigate(s.URL()))
+			p.Expect("#count-pod", "10,000")
 		}
 	})
 	b.Run("slide", func(b *testing.B) {
 		p := open(b, s)
-		p.expect("#count-pod", "10,000")
+		p.Expect("#count-pod", "10,000")
 		var steps []time.Duration
 		for b.Loop() {
 			for range 100 {
-				steps = append(steps, evaluate[time.Duration](p, moveSlider))
+				steps = append(steps, browser.Evaluate[time.Duration](p, moveSlider))
 			}
 		}
 		slices.Sort(steps)

@@ -2,13 +2,11 @@ package ui
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"reflect"
 	"slices"
 
-	"github.com/cellactor/cellactor/client"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/history/archive"
 	"github.com/cellactor/cellactor/internal/history/audit"
@@ -26,7 +24,7 @@ type story struct {
 
 type entry struct {
 	moment
-	// By is empty for what the pod or the node decided by itself.
+	// By is empty for what the object decided by itself.
 	By        string   `json:"by"`
 	Sentences []string `json:"sentences"`
 	// Details are left out while they stay the same.
@@ -40,37 +38,20 @@ func serveStory(w http.ResponseWriter, r *http.Request, from *link, l *lane) {
 	if err == nil {
 		err = told.addOutputs(func(subject string) (string, bool, error) { return from.client.SavedText(r.Context(), subject) })
 	}
-	if err != nil {
-		http.Error(w, err.Error(), http.StatusBadGateway)
-		return
-	}
-	w.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(w).Encode(told) // It fails only if the page has gone.
+	answer(w, told, err)
 }
 
 func readStory(ctx context.Context, source archive.Source, l *lane) (story, error) {
-	options := client.LogOptions{Entity: l.key()}
-	if l.Kind == events.KindPod { // A pod's story starts at its lane. A host that joins again keeps part of its earlier state.
-		options.After = l.ID - 1
-	}
 	told := story{Entries: []entry{}}
-	folds := newFolds()
-	for commit, err := range audit.Commits(ctx, source, options) {
-		if err != nil {
-			return story{}, err
-		}
-		seen, known := folds.apply(commit)
-		if !known || commit.Record.Seq < l.ID {
-			continue
-		}
+	err := replay(ctx, source, l, everyCommit, func(commit *audit.Commit, seen sight) {
 		told.Entries = append(told.Entries, entryOf(commit, seen.details()))
 		if len(told.Entries) > maxStoryEntries {
 			told.Entries = told.Entries[1:]
 			told.Omitted++
 		}
-		if seen.gone() {
-			break
-		}
+	})
+	if err != nil {
+		return story{}, err
 	}
 	for i := len(told.Entries) - 1; i > 0; i-- {
 		if reflect.DeepEqual(told.Entries[i].Details, told.Entries[i-1].Details) {

@@ -18,8 +18,8 @@ import (
 
 func TestEachPodOfANameHasItsOwnStoryAndOutput(t *testing.T) {
 	r := newRig(t)
-	r.remove(r.run(job("ci/build", "echo", "first"), commands.StageFinished))
-	second := r.run(job("ci/build", "echo", "second"), commands.StageFinished)
+	r.remove(r.run(task("ci/build", "echo", "first"), commands.StageFinished))
+	second := r.run(task("ci/build", "echo", "second"), commands.StageFinished)
 	r.remove(second)
 	s := r.serve()
 	pods := podsOf(await(t, s, "both show", hasPods("build", "build")))
@@ -34,13 +34,14 @@ func TestEachPodOfANameHasItsOwnStoryAndOutput(t *testing.T) {
 			t.Errorf("the story is %+v", entries)
 		}
 	}
-	if got := fetch[tail](t, laneURL(s, pods[1], "output?container=main")); len(got.Lines) != 1 || got.Lines[0].Text != "second" || !got.Done {
+	got := lastOf[tail](t, laneURL(s, pods[1], "output?container=main"))
+	if len(got.Lines) != 1 || got.Lines[0].Text != "second" || !got.Done {
 		t.Errorf("the deleted pod's output is %+v", got)
 	}
-	if got := fetch[tail](t, laneURL(s, pods[0], "output?container=main")); len(got.Lines) != 1 || got.Lines[0].Text != "first" {
+	if got := lastOf[tail](t, laneURL(s, pods[0], "output?container=main")); len(got.Lines) != 1 || got.Lines[0].Text != "first" {
 		t.Errorf("the earlier pod's output is %+v", got)
 	}
-	if got := fetch[tail](t, laneURL(s, pods[1], "output?container=*")); !strings.Contains(got.Problem, "has no container") {
+	if got := lastOf[tail](t, laneURL(s, pods[1], "output?container=*")); !strings.Contains(got.Problem, "has no container") {
 		t.Errorf("another container's output is %+v", got)
 	}
 	for _, id := range []string{"0", "-1", "x", "99999999999999999999"} {
@@ -56,7 +57,7 @@ type longLife uint64
 func (n longLife) Records(context.Context, client.LogOptions) iter.Seq2[events.Record, error] {
 	return func(yield func(events.Record, error) bool) {
 		commit := events.Commit{Format: events.Format, Kind: events.KindPod, Namespace: "shop",
-			Name: "web", Events: events.List{events.PodCreated{Pod: job("shop/web")}}}
+			Name: "web", Events: events.List{events.PodCreated{Pod: task("shop/web")}}}
 		for commit.Prev = 0; commit.Prev < uint64(n); commit.Prev++ {
 			data, err := commit.Encode()
 			if !yield(events.Record{Key: commit.Key(), Seq: commit.Prev + 1, Data: data}, err) {

@@ -5,23 +5,12 @@ import (
 	"slices"
 	"unique"
 
+	"k8s.io/apimachinery/pkg/labels"
+
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/history/audit"
+	"github.com/cellactor/cellactor/internal/history/ledger"
 )
-
-// A lane is the life of one pod or node. A name that is used again gets another.
-type lane struct {
-	// ID is the sequence of its first commit.
-	ID        uint64      `json:"id"`
-	Kind      events.Kind `json:"kind"`
-	Namespace string      `json:"namespace,omitempty"`
-	Name      string      `json:"name"`
-	UID       string      `json:"uid,omitempty"`
-}
-
-func (l *lane) key() events.Key {
-	return events.Key{Kind: l.Kind, Namespace: l.Namespace, Name: l.Name}
-}
 
 // A moment is a place in the log. Its time is in Unix milliseconds, and never goes back.
 type moment struct {
@@ -32,9 +21,9 @@ type moment struct {
 // A change is how one commit left its lane.
 type change struct {
 	moment
-	lane  *lane
-	state unique.Handle[state]
-	peer  unique.Handle[string]
+	lane         *lane
+	state        unique.Handle[state]
+	peer, labels unique.Handle[string]
 }
 
 // A timeline is exact from its start on. It bounds its size by moving the start, never by leaving out
@@ -43,8 +32,9 @@ type timeline struct {
 	since audit.Moment
 	limit int
 
-	folds folds
-	open  map[events.Key]*lane
+	folds  folds
+	ledger *ledger.Ledger
+	open   map[events.Key]*lane
 	// last is the latest commit of any kind.
 	last events.Record
 	time int64
@@ -61,12 +51,13 @@ type timeline struct {
 }
 
 func newTimeline(since audit.Moment, limit int) *timeline {
-	return &timeline{since: since, limit: limit, folds: newFolds(), open: map[events.Key]*lane{}}
+	return &timeline{since: since, limit: limit, folds: newFolds(), ledger: ledger.New(), open: map[events.Key]*lane{}}
 }
 
 func (t *timeline) add(commit *audit.Commit) {
 	t.last = commit.Record
 	t.time = max(t.time, commit.Time.UnixMilli())
+	entry := t.enter(commit)
 	seen, known := t.folds.apply(commit)
 	key := commit.Record.Key
 	l := t.open[key]
@@ -74,14 +65,19 @@ func (t *timeline) add(commit *audit.Commit) {
 		return
 	}
 	if l == nil {
-		l = &lane{ID: commit.Record.Seq, Kind: key.Kind, Namespace: key.Namespace, Name: key.Name, UID: seen.uid}
+		l = newLane(commit, seen, entry)
 		t.open[key] = l
+	}
+	if entry != nil {
+		l.bill(t.ledger, entry)
 	}
 	if seen.gone() {
 		delete(t.open, key)
 	}
 	t.start.Time = cmp.Or(t.start.Time, t.time)
-	t.changes = append(t.changes, change{moment{commit.Record.Seq, t.time}, l, unique.Make(seen.state), unique.Make(seen.peer)})
+	t.changes = append(t.changes, change{
+		moment{commit.Record.Seq, t.time}, l, unique.Make(seen.state), unique.Make(seen.peer), unique.Make(labels.Set(seen.labels).String()),
+	})
 	if commit.Unreadable == nil && t.since.Follows(commit.Commit) {
 		t.early = len(t.changes)
 	}
@@ -93,6 +89,23 @@ func (t *timeline) add(commit *audit.Commit) {
 		t.moveStart(len(t.changes) - t.limit*3/4)
 		t.full = true
 	}
+}
+
+// enter gives a commit to the ledger. The first sign of the setting prices makes idle cells free, so they are billed again.
+func (t *timeline) enter(commit *audit.Commit) *ledger.Entry {
+	if commit.Unreadable != nil {
+		return nil
+	}
+	priced := t.ledger.PricesSet
+	entry := t.ledger.Apply(commit.Commit)
+	if t.ledger.PricesSet != priced {
+		for _, open := range t.ledger.Open() {
+			if l := t.open[open.Key]; l != nil {
+				l.bill(t.ledger, open)
+			}
+		}
+	}
+	return entry
 }
 
 // dropEarly moves the start to since.

@@ -91,26 +91,26 @@ func TestTheTimelineIsExactFromItsStart(t *testing.T) {
 
 func TestAnUpdateHasOnlyWhatIsNew(t *testing.T) {
 	r := newRig(t)
-	r.run(job("shop/web"), commands.StageRunning)
+	r.run(task("shop/web"), commands.StageRunning)
 	line := newTimeline(audit.Moment{}, DefaultMaxCommits)
 	for _, commit := range r.commits() {
 		line.add(commit)
 	}
 	now := snapshot{start: line.start, changes: line.changes}
 	before := snapshot{start: line.start, changes: line.changes[:len(line.changes)-1]}
-	if u := updateFrom(&before, now); u.Start != nil || len(u.Lanes) != 0 || len(u.Changes) != 5 {
+	if u := updateFrom(&before, now); u.Start != nil || len(u.Lanes) != 0 || len(u.Changes) != 6 {
 		t.Errorf("one commit gave %+v", u)
 	}
 	line.moveStart(len(line.changes) - 1)
 	if u := updateFrom(&now, snapshot{start: line.start, changes: line.changes}); u.Start == nil ||
-		len(u.Lanes) != 2 || len(u.Changes) != 3*5 {
+		len(u.Lanes) != 2 || len(u.Changes) != 3*6 {
 		t.Errorf("a move of the start gave %+v", u)
 	}
 }
 
 func TestAnUnreadableCommitQuarantinesOnlyItsPod(t *testing.T) {
 	r := newRig(t)
-	r.run(job("shop/web"), commands.StageRunning)
+	r.run(task("shop/web"), commands.StageRunning)
 	line := newTimeline(audit.Moment{Time: time.Unix(1, 0)}, DefaultMaxCommits)
 	for _, commit := range r.commits() {
 		line.add(commit)

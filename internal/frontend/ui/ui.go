@@ -1,4 +1,4 @@
-// Package ui serves a read-only page of the pods and nodes through time.
+// Package ui serves a read-only page of the pods, nodes, Jobs, CronJobs and quotas through time.
 //
 // It follows the log as any client may, and folds it by the controller's own rules.
 // The page gets the state after each commit, so it needs no rules of its own.
@@ -37,7 +37,7 @@ type Options struct {
 	History func(*client.Client) (archive.Joined, error)
 	// Since, if set, is where the timeline starts.
 	Since audit.Moment
-	// MaxCommits bounds the timeline, whose start moves on beyond so many commits of pods and nodes.
+	// MaxCommits bounds the timeline, whose start moves on beyond so many commits of the objects that it shows.
 	MaxCommits int
 	// Warn hears of each outage, and of what the page cannot show.
 	Warn func(string)
@@ -94,6 +94,7 @@ func (s *Server) Serve(ctx context.Context) error {
 
 func (s *Server) answer(ctx context.Context) error {
 	server := &http.Server{Handler: guard(s.token, s.routes()), ReadHeaderTimeout: headerTimeout}
+	server.BaseContext = func(net.Listener) context.Context { return ctx } // Close does not end a WebSocket.
 	defer context.AfterFunc(ctx, func() { server.Close() })()
 	err := server.Serve(s.listener)
 	return cmp.Or(ctx.Err(), err)

@@ -1,7 +1,7 @@
 // The time axis.
 
-import { byId, make } from "./dom.js";
-import { clock, day } from "./format.js";
+import { byId, make, setText } from "./dom.js";
+import { clock, day, stamp } from "./format.js";
 
 /** @import { Range, View } from "./view.js" */
 
@@ -45,6 +45,7 @@ export function axis(view) {
   const element = byId("axis");
   return () => {
     const width = element.clientWidth;
+    setText(byId("since"), `From ${stamp(view.range.from)}`);
     const fitting = ticks(view.range, width).filter(({ x, label }) => x + label.length * 6 < width);
     element.replaceChildren(...fitting.map(({ x, label }) => {
       const span = make("span", "", label);

@@ -1,17 +1,22 @@
 // Which lanes pass the filters at the moment shown, and how many are in each stage.
 
+import { testOf } from "./filters.js";
 import { stepAt } from "./log.js";
+import { selects } from "./selector.js";
+import { outcomeLook } from "./stages.js";
 
-/** @import { Kind, Lane, Step } from "./log.js" */
+/** @import { Kind } from "./kinds.js" */
+/** @import { Lane, Step } from "./log.js" */
 /** @import { Look } from "./stages.js" */
 /** @import { View } from "./view.js" */
 
 /**
  * @typedef {object} Census
- * @property {Lane[]} matching Those that pass the text and the namespace.
- * @property {Map<Look, number>} counts Of those, by stage.
+ * @property {Lane[]} matching Those that pass all filters but the stages and the existence.
+ * @property {Map<Look, number>} counts Of those, by stage. One that is gone also counts under its outcome.
  * @property {Lane[]} rows Those that pass every filter, newest first.
  * @property {Record<Kind, number>} existing Of all lanes.
+ * @property {Map<string, Lane[]>} waiting The pods that wait for each quota, by its path, oldest first.
  */
 
 /** @param {Step | undefined} step */
@@ -23,30 +28,45 @@ export const exists = (step) => step !== undefined && step.look.life !== "gone";
  */
 export function takeCensus(view) {
   const { seq } = view.moment;
-  const words = view.text.toLowerCase().split(/\s+/).filter(Boolean);
+  const { stages, onlyExisting } = view.filters;
+  const requirements = view.selector.value ?? [];
+  const passes = testOf(view.filters);
+  const existing = { pod: 0, node: 0, job: 0, cronjob: 0, resourcequota: 0 };
   /** @type {Census} */
-  const census = { matching: [], counts: new Map(), rows: [], existing: { pod: 0, node: 0 } };
+  const census = { matching: [], counts: new Map(), rows: [], existing, waiting: new Map() };
+
+  /**
+   * Counts a lane under a look, and says whether the user has chosen that.
+   * @param {Look | undefined} look
+   */
+  function count(look) {
+    if (!look) return false;
+    census.counts.set(look, (census.counts.get(look) ?? 0) + 1);
+    return stages.includes(look.name);
+  }
+
   for (const lane of view.log.byId.values()) {
     const step = stepAt(lane, seq);
-    if (exists(step)) census.existing[lane.kind]++;
-    if (lane.kind !== view.kind || (lane.namespace && view.namespace && lane.namespace !== view.namespace)) continue;
-    if (!words.every((word) => mentions(lane, step, word))) continue;
+    if (exists(step)) existing[lane.kind]++;
+    if (step?.state.quota) enqueue(census.waiting, `${lane.namespace}/${step.state.quota}`, lane);
+    if (lane.kind !== view.kind || !passes(lane, step) || !selects(requirements, (step ?? lane.steps[0]).labels)) continue;
     census.matching.push(lane);
-    if (step) census.counts.set(step.look, (census.counts.get(step.look) ?? 0) + 1);
-    const inStage = view.stages.length === 0 || (step !== undefined && view.stages.includes(step.look));
-    if (inStage && (exists(step) || !view.onlyExisting)) census.rows.push(lane);
+    const inStage = count(step?.look);
+    if (onlyExisting && !exists(step)) continue;
+    const inOutcome = step?.look.life === "gone" && count(outcomeLook(lane.kind, step.state));
+    if (stages.length === 0 || inStage || inOutcome) census.rows.push(lane);
   }
   census.rows.reverse();
   return census;
 }
 
 /**
- * A UID counts only from its start, and only for a long word, as a short one would match many by chance.
- * @param {Lane} lane
- * @param {Step | undefined} step
- * @param {string} word
+ * @param {Census["waiting"]} waiting
+ * @param {string} quota
+ * @param {Lane} pod
  */
-function mentions(lane, step, word) {
-  if (lane.path.includes(word) || (word.length >= 8 && lane.uid?.startsWith(word))) return true;
-  return step !== undefined && (step.peer.includes(word) || step.state.reason.toLowerCase().includes(word));
+function enqueue(waiting, quota, pod) {
+  const queue = waiting.get(quota) ?? [];
+  queue.push(pod);
+  waiting.set(quota, queue);
 }

@@ -1,42 +1,49 @@
-// The chart above the slider: how many lanes were under way at each time, stacked by stage.
+// The chart above the slider: how many lanes were under way at each time, or what they cost, in layers.
 
+import { bill } from "./bill.js";
 import { Surface } from "./canvas.js";
 import { byId, changes, find, setText } from "./dom.js";
-import { count } from "./format.js";
-import { clamp } from "./numbers.js";
+import { count, dollars } from "./format.js";
+import { nouns } from "./kinds.js";
 import { looks } from "./stages.js";
+import { tallyRate, tallyStages } from "./tally.js";
 
+/** @import { Payer } from "./bill.js" */
 /** @import { Census } from "./census.js" */
-/** @import { Lane } from "./log.js" */
+/** @import { Charge, Lane } from "./log.js" */
 /** @import { Look } from "./stages.js" */
+/** @import { Layer } from "./tally.js" */
 /** @import { View } from "./view.js" */
 
 /** @param {View} view */
 export function chart(view) {
   const canvas = find("chart", HTMLCanvasElement);
+  const showBill = bill(view);
   const changed = changes();
-  /** @type {Map<Look, Int32Array>} */
-  let layers = new Map();
+  /** @type {Layer[]} */
+  let layers = [];
 
   return (/** @type {Census} */ census) => {
+    const payers = showBill(census);
     const surface = new Surface(canvas, view);
-    const { log, kind, text, namespace, range } = view;
-    // The text can match a reason, and so depends on the moment.
-    if (changed(log, log.end.seq, kind, text, text && view.moment.seq, namespace, range.from, range.to, surface.width)) {
-      layers = tally(census.matching, looks[kind], surface);
+    const { log, kind, filters, selector, range, moment } = view;
+    // A reason, a label and an outcome depend on the moment.
+    const seq = (filters.text || filters.labels || filters.outcome) && moment.seq;
+    if (changed(log, log.end.seq, kind, filters, selector, seq, payers, range.from, range.to, surface.width)) {
+      layers = payers ? costLayers(view, payers, surface.width) : stageLayers(view, census.matching, surface.width);
     }
-    const totals = new Int32Array(surface.width);
-    for (const layer of layers.values()) totals.forEach((_, x) => (totals[x] += layer[x]));
+    const totals = new Float64Array(surface.width);
+    for (const { amounts } of layers) totals.forEach((_, x) => (totals[x] += amounts[x]));
     const peak = Math.max(0, ...totals);
-    setText(byId("peak"), peak > 0 ? `Up to ${count(peak, kind)} at once` : "");
+    setText(byId("peak"), captionOf(view, payers, peak));
 
     // Each layer is drawn from its top to the floor, and the next one over it.
-    for (const [look, layer] of layers) {
-      surface.pen.fillStyle = surface.colour(look.colour);
+    for (const { colour, amounts } of layers) {
+      surface.pen.fillStyle = surface.colour(colour);
       totals.forEach((total, x) => {
         const height = Math.ceil((total / peak) * surface.height);
-        if (layer[x] > 0) surface.pen.fillRect(x, surface.height - height, 1, height);
-        totals[x] -= layer[x];
+        if (amounts[x] > 0) surface.pen.fillRect(x, surface.height - height, 1, height);
+        totals[x] -= amounts[x];
       });
     }
     surface.drawCursor();
@@ -47,27 +54,35 @@ export function chart(view) {
 const isSteady = ({ name }) => name === "Running" || name === "Claimed";
 
 /**
- * Counts the lanes in each busy stage at each pixel.
+ * The steadiest stage goes at the bottom.
+ * @param {View} view
  * @param {Lane[]} lanes
- * @param {Look[]} stages
- * @param {Surface} surface
+ * @param {number} width
  */
-function tally(lanes, stages, surface) {
-  const { width } = surface;
-  // The steadiest stage goes at the bottom.
-  const busy = stages.filter((look) => look.life === "busy").sort((a, b) => Number(isSteady(a)) - Number(isSteady(b)));
-  const layers = new Map(busy.map((look) => [look, new Int32Array(width + 1)]));
-  const column = (/** @type {number} */ time) => clamp(surface.x(time), 0, width);
-  for (const { steps } of lanes) {
-    steps.forEach((step, i) => {
-      const layer = layers.get(step.look);
-      if (!layer) return;
-      layer[column(step.time)]++;
-      layer[i + 1 < steps.length ? column(steps[i + 1].time) : width]--;
-    });
-  }
-  for (const layer of layers.values()) {
-    for (let x = 1; x < width; x++) layer[x] += layer[x - 1];
-  }
-  return layers;
+function stageLayers({ log, kind, range }, lanes, width) {
+  const busy = looks[kind].filter((look) => look.life === "busy").sort((a, b) => Number(isSteady(a)) - Number(isSteady(b)));
+  return tallyStages(log, lanes, busy, range, width);
+}
+
+/**
+ * @param {View} view
+ * @param {Payer[]} payers
+ * @param {number} width
+ */
+function costLayers({ chart, range }, payers, width) {
+  const rateOf = (/** @type {Charge} */ { hourly }) => (chart === "cost" ? hourly : 1);
+  return payers.map(({ colour, charges }) => ({ colour, amounts: tallyRate(charges, rateOf, range, width) })).reverse();
+}
+
+/**
+ * @param {View} view
+ * @param {Payer[] | undefined} payers
+ * @param {number} peak
+ */
+function captionOf({ kind, chart }, payers, peak) {
+  if (!payers) return peak > 0 ? `Up to ${count(peak, nouns[kind])} at once` : "";
+  if (chart === "time") return peak > 0 ? `Cells in use; the top is ${Number(peak.toPrecision(3))}` : "";
+  const unpriced = payers.some(({ charges }) => charges.some((charge) => charge.unpriced));
+  if (peak === 0) return unpriced ? "No price is known; see Cell time" : "";
+  return `The top is ${dollars(peak)} an hour${unpriced ? ", without the unknown" : ""}`;
 }

@@ -8,13 +8,16 @@ import { clamp } from "./numbers.js";
 /** A pointer that moves less than so many pixels has clicked. */
 const dragSlack = 4;
 
+/** In these, a key is text. A name or a label may have a slash. */
+const typedInto = 'input[type="search"], input[type="text"]';
+
 /** @param {View} view */
 export function pointer(view) {
   const [list, overview] = [byId("lanes"), byId("overview")];
 
   /** @param {WheelEvent} event */
   function wheel(event) {
-    const { left, width } = overview.getBoundingClientRect();
+    const { left, width } = (event.currentTarget === overview ? overview : byId("axis")).getBoundingClientRect();
     const { from, to } = view.range;
     const sideways = event.shiftKey || Math.abs(event.deltaX) > Math.abs(event.deltaY);
     if (sideways) view.pan((event.deltaX || event.deltaY) / width);
@@ -32,7 +35,7 @@ export function pointer(view) {
     const dragging = list.hasPointerCapture(event.pointerId);
     if (!dragging && (event.buttons !== 1 || event.target === list || Math.abs(moved) < dragSlack)) return;
     list.setPointerCapture(event.pointerId); // This also keeps the click from the row.
-    view.pan(-moved / overview.clientWidth);
+    view.pan(-moved / byId("axis").clientWidth);
     lastX = event.clientX;
   };
 }
@@ -43,12 +46,13 @@ export function keyboard(view) {
   const leap = (share) => view.travelToTime(view.moment.time + (view.range.to - view.range.from) * share);
 
   /** @typedef {Record<string, ((event: KeyboardEvent) => void) | undefined>} Keys */
-  /** @type {(element: HTMLElement, keys: Keys) => void} */
-  const bind = (element, keys) => element.addEventListener("keydown", (event) => {
+  /** @type {(element: HTMLElement, keys: Keys, skips?: string) => void} */
+  const bind = (element, keys, skips) => element.addEventListener("keydown", (event) => {
     const act = keys[event.key.length === 1 ? event.key.toLowerCase() : event.key];
     // Some layouts need AltGr, which comes as Ctrl and Alt, for a bracket.
     const isBrowsers = event.metaKey || (event.ctrlKey !== event.altKey && !"[]".includes(event.key));
     if (!act || isBrowsers || event.defaultPrevented) return;
+    if (skips && event.target instanceof Element && event.target.matches(skips)) return;
     event.preventDefault();
     act(event);
   });
@@ -61,21 +65,19 @@ export function keyboard(view) {
     Home: () => view.travel(view.log.start.time ? view.log.start : undefined),
     End: () => view.travel(undefined),
   });
-  for (const element of [byId("timeline"), byId("story")]) {
-    bind(element, {
-      ArrowLeft: (event) => (event.shiftKey ? leap(-1 / 50) : view.step(-1)),
-      ArrowRight: (event) => (event.shiftKey ? leap(1 / 50) : view.step(1)),
-      l: () => view.travel(undefined),
-      "+": () => view.zoom(1 / 2),
-      "=": () => view.zoom(1 / 2),
-      "-": () => view.zoom(2),
-      "[": () => view.pan(-1 / 5),
-      "]": () => view.pan(1 / 5),
-      f: () => view.fit(),
-      0: () => view.show(view.whole),
-      "/": () => byId("text").focus(),
-    });
-  }
-  bind(byId("text"), { Enter: () => byId("lanes").focus(), ArrowDown: () => byId("lanes").focus() });
-  for (const element of [byId("timeline"), byId("panel")]) bind(element, { Escape: () => byId("close").click() });
+  bind(document.body, {
+    ArrowLeft: (event) => (event.shiftKey ? leap(-1 / 50) : view.step(-1)),
+    ArrowRight: (event) => (event.shiftKey ? leap(1 / 50) : view.step(1)),
+    l: () => view.travel(undefined),
+    "+": () => view.zoom(1 / 2),
+    "=": () => view.zoom(1 / 2),
+    "-": () => view.zoom(2),
+    "[": () => view.pan(-1 / 5),
+    "]": () => view.pan(1 / 5),
+    f: () => view.fit(),
+    0: () => view.show(view.whole),
+    Escape: () => (byId("share").matches(":popover-open") ? byId("share").hidePopover() : byId("close").click()),
+  }, `${typedInto}, select`);
+  bind(document.body, { "/": () => byId("text").focus() }, typedInto);
+  for (const id of ["text", "labels"]) bind(byId(id), { Enter: () => byId("lanes").focus(), ArrowDown: () => byId("lanes").focus() });
 }

@@ -3,10 +3,11 @@
 import { drawBars, rowHeight } from "./bars.js";
 import { exists } from "./census.js";
 import { byId, changes, find, make, printable, setText } from "./dom.js";
-import { count } from "./format.js";
+import { count, number } from "./format.js";
+import { nouns } from "./kinds.js";
 import { stepAt } from "./log.js";
 import { clamp, lastWhere } from "./numbers.js";
-import { isBad, reasonOf, swatch } from "./stages.js";
+import { isBad, statusOf, swatch } from "./stages.js";
 
 /** @import { Census } from "./census.js" */
 /** @import { Lane, Step } from "./log.js" */
@@ -48,7 +49,7 @@ export function lanes(view, redraw) {
     const { scrollTop } = list;
     const top = rows[Math.floor(scrollTop / rowHeight)];
     byId("extent").style.height = `${next.length * rowHeight}px`;
-    if (filterChanged(view.kind, view.text, view.namespace, view.onlyExisting, ...view.stages)) list.scrollTop = 0;
+    if (filterChanged(view.kind, view.filters, view.selector)) list.scrollTop = 0;
     else if (top && scrollTop > 0) {
       const moved = lastWhere(next, (lane) => lane.id > top.id) + 1 - Math.floor(scrollTop / rowHeight);
       if (moved !== 0) list.scrollTop = scrollTop + moved * rowHeight;
@@ -64,13 +65,13 @@ export function lanes(view, redraw) {
   return (/** @type {Census} */ census) => {
     const { selected, kind, moment } = view;
     if (census.rows !== rows) replaceRows(census.rows);
-    if (selectionChanged(selected?.id) && selected) reveal(rows.indexOf(selected));
+    if (selectionChanged(selected?.id, view.filters, view.selector) && selected) reveal(rows.indexOf(selected));
 
     const first = Math.max(Math.floor(list.scrollTop / rowHeight) - spare, 0);
     const shown = rows.slice(first, first + Math.ceil(list.clientHeight / rowHeight) + 2 * spare);
     inSight = new Map(shown.map((lane) => [lane, inSight.get(lane) ?? row(lane, view)]));
     const elements = [...inSight].map(([lane, { element, show }], i) => {
-      show(stepAt(lane, moment.seq));
+      show(stepAt(lane, moment.seq), lane.kind === "resourcequota" ? census.waiting.get(lane.path)?.length : 0);
       Object.assign(element, { ariaSelected: String(lane === selected), ariaPosInSet: first + i + 1, ariaSetSize: rows.length });
       return element;
     });
@@ -78,19 +79,21 @@ export function lanes(view, redraw) {
     byId("sheet").style.top = `${first * rowHeight}px`;
     drawBars(find("bars", HTMLCanvasElement), view, shown);
 
-    list.ariaLabel = kind === "pod" ? "Pods" : "Nodes";
+    const noun = nouns[kind];
+    list.ariaLabel = `The ${noun}s`;
     list.setAttribute("aria-activedescendant", (selected && inSight.get(selected)?.element.id) ?? "");
-    setText(byId("shown"), `${count(rows.length, kind)}, newest first`);
+    setText(byId("shown"), `${count(rows.length, noun)}, newest first`);
     byId("empty").hidden = rows.length > 0 || view.status.loading;
-    setText(byId("empty"), view.log.lanes[kind].length > 0 ? `No ${kind} passes the filters at this moment.` : `There has been no ${kind} yet.`);
+    const anyAtAll = view.log.lanes[kind].length > 0;
+    setText(byId("empty"), anyAtAll ? `No ${noun} passes the filters at this moment.` : `There has been no ${noun} yet.`);
   };
 }
 
-/**
- * @param {Lane} lane
- * @returns {(Node | string)[]}
- */
-export const nameOf = (lane) => (lane.namespace ? [make("span", "namespace", `${lane.namespace}/`), lane.name] : [lane.name]);
+/** @param {Lane} lane */
+export function nameOf({ namespace, name }) {
+  const own = make("span", "own", name);
+  return namespace ? [make("span", "namespace", namespace), make("span", "slash", "/"), own] : [own];
+}
 
 /**
  * @param {Lane} lane
@@ -105,22 +108,32 @@ function row(lane, view) {
   element.ondblclick = () => view.fit();
 
   const changed = changes();
-  /** @param {Step | undefined} step */
-  function show(step) {
-    if (!changed(step)) return;
+  /**
+   * @param {Step | undefined} step
+   * @param {number} waiting How many pods wait for a quota.
+   */
+  function show(step, waiting = 0) {
+    if (!changed(step, waiting)) return;
     element.classList.toggle("absent", !exists(step));
-    element.lastChild?.replaceWith(step ? status(step) : make("span", "status", "Not yet created"));
+    element.lastChild?.replaceWith(step ? status(lane, step, waiting) : make("span", "status", "Not yet created"));
   }
   return { element, show };
 }
 
-/** @param {Step} step */
-function status(step) {
-  const { look, state } = step;
-  const reason = exists(step) ? reasonOf(state) : "";
-  const whole = reason ? `${look.name}: ${reason}` : look.name;
-  // "Running: CrashLoopBackOff" would lose the part that matters.
-  const element = make("span", isBad(state) ? "status bad" : "status", swatch(look), look.name === "Running" ? reason || whole : whole);
+/**
+ * @param {Lane} lane
+ * @param {Step} step
+ * @param {number} waiting
+ */
+function status({ kind }, step, waiting) {
+  const { look, name, reason } = statusOf(kind, step);
+  const { progress } = step.state;
+  const whole = reason ? `${name}: ${reason}` : name;
+  let text = exists(step) ? whole : name;
+  if (waiting > 0) text = `${name}: ${number(waiting)} waiting`;
+  else if (progress?.completions && exists(step)) text = `${name} ${number(progress.succeeded)}/${number(progress.completions)}`;
+  else if (name === "Running") text = reason || name; // "Running: CrashLoopBackOff" would lose the part that matters.
+  const element = make("span", isBad(step.state) ? "status bad" : "status", swatch(look), text);
   element.title = printable(whole);
   return element;
 }

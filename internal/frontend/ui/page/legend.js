@@ -15,20 +15,25 @@ export function legend(view) {
     const count = make("b", "");
     const button = make("button", "", swatch(look), `${look.name} `, count);
     button.onclick = () => {
-      const others = view.stages.filter((each) => each !== look);
-      view.set({ stages: view.stages.includes(look) ? others : [...others, look] });
+      const { stages } = view.filters;
+      const others = stages.filter((name) => name !== look.name);
+      view.filter({ stages: stages.includes(look.name) ? others : [...others, look.name] });
     };
     return { look, button, count };
   }
 
-  const chips = { pod: looks.pod.map(chip), node: looks.node.map(chip) };
+  /** @type {ReturnType<typeof chip>[]} */
+  let chips = [];
   const kindChanged = changes();
   return (/** @type {Census} */ census) => {
-    if (kindChanged(view.kind)) byId("legend").replaceChildren(...chips[view.kind].map(({ button }) => button));
-    for (const { look, button, count } of chips[view.kind]) {
+    if (kindChanged(view.kind)) {
+      chips = looks[view.kind].map(chip);
+      byId("legend").replaceChildren(...chips.map(({ button }) => button));
+    }
+    for (const { look, button, count } of chips) {
       setText(count, number(census.counts.get(look) ?? 0));
       button.classList.toggle("none", !census.counts.has(look));
-      button.ariaPressed = String(view.stages.includes(look));
+      button.ariaPressed = String(view.filters.stages.includes(look.name));
     }
   };
 }

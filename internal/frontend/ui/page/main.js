@@ -4,11 +4,17 @@ import { axis } from "./axis.js";
 import { takeCensus } from "./census.js";
 import { chart } from "./chart.js";
 import { byId, changes } from "./dom.js";
+import { filterBar } from "./filterbar.js";
+import { keepingFocus } from "./focus.js";
 import { keyboard, pointer } from "./gestures.js";
+import { goTo } from "./goto.js";
 import { header } from "./header.js";
 import { lanes } from "./lanes.js";
 import { legend } from "./legend.js";
+import { navigation } from "./navigation.js";
 import { panel } from "./panel.js";
+import { selector } from "./selector.js";
+import { share } from "./share.js";
 import { slider } from "./slider.js";
 import { listen } from "./stream.js";
 import { View } from "./view.js";
@@ -16,29 +22,36 @@ import { View } from "./view.js";
 /** @import { Update } from "./log.js" */
 
 const view = new View(redraw);
+const inputs = [navigation(view, redraw), selector(view)];
 // Those that take up room come before those that measure what is left.
-const parts = [header(view), legend(view), panel(view, redraw), slider(view), axis(view), chart(view), lanes(view, redraw)];
+const parts = [
+  header(view), filterBar(view), legend(view), panel(view, redraw), slider(view), chart(view), axis(view), lanes(view, redraw),
+];
 const censusIsDue = changes();
 let census = takeCensus(view);
 let frame = 0;
 
 function redraw() {
   frame ||= requestAnimationFrame(() => {
+    for (const read of inputs) read();
     frame = 0;
-    const { log, moment, kind, text, namespace, onlyExisting, stages } = view;
-    if (censusIsDue(log, log.end.seq, moment.seq, kind, text, namespace, onlyExisting, stages)) census = takeCensus(view);
-    for (const draw of parts) draw(census);
+    const { log, moment, kind, filters } = view;
+    if (censusIsDue(log, log.end.seq, moment.seq, kind, filters, view.selector)) census = takeCensus(view);
+    keepingFocus(() => parts.forEach((draw) => draw(census)));
   });
 }
 
 pointer(view);
 keyboard(view);
+goTo(view);
+share(view);
 new ResizeObserver(redraw).observe(byId("lanes"));
 matchMedia("(prefers-color-scheme: dark)").onchange = redraw;
 setInterval(() => view.tick(), 1000);
 byId("lanes").focus({ preventScroll: true });
 
+const noServer = "cellactor ui does not answer, and prints a new URL if it is started again";
 listen("api/feed", {
   onMessage: (/** @type {Update} */ update) => view.receive(update),
-  onLost: () => view.set({ status: { ...view.status, lost: "cellactor ui does not answer, and prints a new URL if it is started again" } }),
+  onLost: () => view.set({ status: { ...view.status, lost: noServer } }),
 });

@@ -1,7 +1,7 @@
 // The end of what one container of the selected pod had printed by the moment shown.
 
 import { byId, changes, find, make, setText } from "./dom.js";
-import { clock, count, day } from "./format.js";
+import { count, stamp } from "./format.js";
 import { listen } from "./stream.js";
 
 /** @import { Lane } from "./log.js" */
@@ -11,7 +11,7 @@ import { listen } from "./stream.js";
 /**
  * output.go says what these mean.
  * @typedef {{time: number, text: string, stream: string}} Line
- * @typedef {{lines?: Line[], clipped?: boolean, done?: boolean, problem?: string}} Tail
+ * @typedef {{lines?: Line[], clipped?: boolean, silent?: boolean, done?: boolean, problem?: string}} Tail
  */
 
 /**
@@ -29,11 +29,14 @@ export function output(view, redraw) {
   /** @param {Lane | undefined} pod */
   function follow(pod) {
     listening.abort();
-    [listening, tail] = [new AbortController(), {}];
+    listening = new AbortController();
+    tail = {};
     if (!pod || !choice.value) return;
     listen(`api/lanes/${pod.id}/output?container=${encodeURIComponent(choice.value)}`, {
       signal: listening.signal,
       onMessage(/** @type {Tail} */ next) {
+        // A stream that has been opened again knows nothing at first.
+        if (!next.lines && !next.silent && !next.done) return;
         tail = next;
         if (tail.done) listening.abort();
         redraw();
@@ -52,10 +55,10 @@ export function output(view, redraw) {
     const { lines = [] } = tail;
     const { past } = view;
     const printed = past ? lines.findLastIndex((line) => line.time <= past.time) + 1 : lines.length;
+    setText(byId("output-note"), noteOn(tail, printed, Boolean(view.status.lost)));
     if (!linesChanged(tail, printed)) return;
     const atEnd = box.scrollHeight - box.scrollTop - box.clientHeight < 20;
     box.replaceChildren(...lines.slice(0, printed).map(lineOf));
-    setText(byId("output-note"), noteOn(tail, printed));
     if (atEnd) box.scrollTop = box.scrollHeight;
   };
 }
@@ -63,17 +66,20 @@ export function output(view, redraw) {
 /** @param {Line} line */
 function lineOf({ time, text, stream }) {
   const element = make("div", stream, text.replace(/\r$/, ""));
-  element.title = `${day(time)}, ${clock(time)}, ${stream}`;
+  element.title = `${stamp(time)}, ${stream}`;
   return element;
 }
 
 /**
  * @param {Tail} tail
  * @param {number} printed
+ * @param {boolean} lost
  */
-function noteOn({ lines = [], clipped, done, problem }, printed) {
+function noteOn({ lines = [], clipped, silent, done, problem }, printed, lost) {
   if (problem) return problem;
-  if (lines.length === 0) return done ? "It printed nothing, or its output is no longer kept." : "Nothing so far.";
+  if (lost && !done) return `${lines.length > 0 ? "Any later" : "The"} output cannot be read while the controller is away.`;
+  if (lines.length === 0 && done) return "It printed nothing, or its output is no longer kept.";
+  if (lines.length === 0) return silent ? "Nothing so far." : "Reading the output.";
   const later = printed < lines.length ? `${count(lines.length - printed, "line")} came after this moment. ` : "";
   return later + (clipped ? `Only the last ${count(lines.length, "line")} are here; cellactor logs has more.` : "");
 }

@@ -1,15 +1,17 @@
-// The selected pod or node, as it was at the moment shown.
+// The selected object, as it was at the moment shown.
 
+import { contents } from "./contents.js";
 import { byId, changes, make, setText } from "./dom.js";
+import { facts } from "./facts.js";
 import { duration } from "./format.js";
 import { nameOf } from "./lanes.js";
 import { stepAt } from "./log.js";
 import { output } from "./output.js";
-import { isBad, isUnready, reasonOf, swatch } from "./stages.js";
+import { isBad, isUnready, statusOf, swatch } from "./stages.js";
 import { storyList, storyReader } from "./story.js";
 
+/** @import { Census } from "./census.js" */
 /** @import { Lane, Step } from "./log.js" */
-/** @import { Details } from "./story.js" */
 /** @import { View } from "./view.js" */
 
 /**
@@ -17,8 +19,12 @@ import { storyList, storyReader } from "./story.js";
  * @param {() => void} redraw
  */
 export function panel(view, redraw) {
-  const [storyOf, showStory, showOutput] = [storyReader(view, redraw), storyList(view), output(view, redraw)];
-  const changed = changes();
+  const storyOf = storyReader(view, redraw);
+  const showFacts = facts(view);
+  const showContents = contents(view, redraw);
+  const showStory = storyList(view);
+  const showOutput = output(view, redraw);
+  const [changed, laneChanged] = [changes(), changes()];
   const age = make("span", "note");
   byId("fit").onclick = () => view.fit();
   byId("close").onclick = () => {
@@ -26,30 +32,37 @@ export function panel(view, redraw) {
     byId("lanes").focus();
   };
 
-  return () => {
+  return (/** @type {Census} */ census) => {
     const { selected: lane, moment } = view;
     byId("panel").hidden = !lane;
     if (!lane) return showOutput(undefined, []);
 
     const story = storyOf(lane);
+    const { entries = [] } = story.value ?? {};
     const step = stepAt(lane, moment.seq);
-    const details = story.entries.findLast((entry) => entry.seq <= moment.seq && entry.details)?.details;
+    const details = entries.findLast((entry) => entry.seq <= moment.seq && entry.details)?.details;
+    if (laneChanged(lane.id)) byId("panel").scrollTop = 0;
     if (changed(lane, step, details)) {
       byId("title").replaceChildren(...nameOf(lane));
-      byId("state").replaceChildren(step ? stateOf(step) : "Not yet created", age);
+      byId("state").replaceChildren(step ? stateOf(lane, step) : "Not yet created", age);
       setText(byId("message"), details?.message ?? "");
-      byId("facts").replaceChildren(...facts(view, lane, step, details ?? {}));
     }
     setText(age, step ? ageOf(view, lane, step) : "");
+    showFacts(lane, step, details);
+    showContents(lane, step, census);
     showStory(story);
-    showOutput(lane.kind === "pod" ? lane : undefined, story.entries[0]?.details?.containers ?? []);
+    showOutput(lane.kind === "pod" ? lane : undefined, entries[0]?.details?.containers ?? []);
   };
 }
 
-/** @param {Step} step */
-function stateOf({ look, state }) {
-  const reason = reasonOf(state) || (isUnready(state) ? "not ready" : "");
-  return make("span", isBad(state) ? "bad" : "", swatch(look), reason ? `${look.name}: ${reason}` : look.name);
+/**
+ * @param {Lane} lane
+ * @param {Step} step
+ */
+function stateOf({ kind }, step) {
+  const status = statusOf(kind, step);
+  const reason = status.reason || (isUnready(step.state) ? "not ready" : "");
+  return make("span", isBad(step.state) ? "bad" : "", swatch(status.look), reason ? `${status.name}: ${reason}` : status.name);
 }
 
 /**
@@ -63,46 +76,4 @@ function ageOf(view, { steps }, step) {
   const age = duration(Math.max(view.moment.time - entered.time, 0));
   if (step.look.life !== "busy") return ` ${age} ago`;
   return entered.seq <= view.log.start.seq ? ` for at least ${age}` : ` for ${age}`;
-}
-
-/**
- * @param {View} view
- * @param {Lane} lane
- * @param {Step | undefined} step
- * @param {Details} details
- */
-function facts(view, lane, step, { facts = [], labels = {}, containers = [] }) {
-  const chips = Object.entries(labels).map(([key, value]) => make("span", "label", `${key}=${value}`));
-  /** @type {[string, Node | string | undefined][]} */
-  const all = [
-    ["Phase", step?.state.phase],
-    [lane.kind === "pod" ? "Node" : "Pod", step?.peer && peerLink(view, lane, step)],
-    ["Restarts", step?.state.restarts ? String(step.state.restarts) : ""],
-    ...facts.map(({ name, value }) => pair(name, value)),
-    ...containers.map(({ name, image, state, init }) => pair(init ? "Init container" : "Container", `${name} · ${image} · ${state}`)),
-    ["Labels", chips.length > 0 ? make("span", "", ...chips) : ""],
-    ["UID", lane.uid],
-  ];
-  return all.flatMap(([name, value]) => (value ? [make("dt", "", name), make("dd", "", value)] : []));
-}
-
-/** @type {(name: string, value: string) => [string, string]} */
-const pair = (name, value) => [name, value];
-
-/**
- * Leads from a pod to its node, or back. Of the lanes with that name, it is the latest that had begun.
- * @param {View} view
- * @param {Lane} lane
- * @param {Step} step
- */
-function peerLink(view, lane, step) {
-  const peer = view.log.lanes[lane.kind === "pod" ? "node" : "pod"].findLast(({ id, path }) => id <= step.seq && path === step.peer);
-  if (!peer) return step.peer;
-  const button = make("button", "", step.peer);
-  button.onclick = () => {
-    view.showKind(peer.kind);
-    view.set({ selected: peer });
-    byId("lanes").focus();
-  };
-  return button;
 }

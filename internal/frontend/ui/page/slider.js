@@ -1,7 +1,7 @@
 // The slider, which spans the same range as the lanes, and the buttons and the clock beside it.
 
 import { byId, find, setText } from "./dom.js";
-import { clock, day } from "./format.js";
+import { clock, date, zone } from "./format.js";
 
 /** @import { View } from "./view.js" */
 
@@ -24,7 +24,8 @@ export function slider(view) {
   return () => {
     const { moment, past, range } = view;
     const time = past ? clock(moment.time) : clock(moment.time).slice(0, -".000".length);
-    const place = moment.seq > 0 ? `${day(moment.time)}, commit ${moment.seq}` : day(moment.time);
+    const day = `${date(moment.time)} ${zone(moment.time)}`;
+    const place = moment.seq > 0 ? `${day}, commit ${moment.seq}` : day;
     input.valueAsNumber = (notches * (moment.time - range.from)) / (range.to - range.from);
     // A screen reader would read a running clock out without end.
     input.ariaValueText = past ? `${time}, ${place}` : "Live";

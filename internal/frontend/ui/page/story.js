@@ -1,61 +1,45 @@
 // The selected lane's history: reading it, and showing it as sentences.
 
+import { ask, laneReader } from "./api.js";
 import { byId, changes, make, setText } from "./dom.js";
-import { clock, count, day } from "./format.js";
+import { clock, count, date, stamp, zone } from "./format.js";
 import { clamp } from "./numbers.js";
 
+/** @import { Answer } from "./api.js" */
 /** @import { Lane, Moment } from "./log.js" */
 /** @import { View } from "./view.js" */
 
 /**
  * story.go and details.go say what these mean.
  * @typedef {{name: string, image: string, state: string, init?: boolean}} Container
- * @typedef {{message?: string, facts?: {name: string, value: string}[], labels?: Record<string, string>, containers?: Container[]}} Details
+ * @typedef {{message?: string, facts?: {name: string, value: string}[], containers?: Container[]}} Details
  * @typedef {Moment & {by: string, sentences: string[], details?: Details}} Entry
- * @typedef {{entries: Entry[], omitted: number, problem?: string}} Story
+ * @typedef {{entries: Entry[], omitted: number}} Story
  */
 
-/** @type {Story} */
-const untold = { entries: [], omitted: 0 };
+/** The heading of a day covers so many pixels at the top of the list. */
+const dayHeight = 18;
 
 /**
- * Gives a function that has a lane's story as far as it is known. It has one request
- * under way at most, so that holding a key down does not flood the controller.
+ * Gives a function that has a lane's story as far as it is known.
  * @param {View} view
  * @param {() => void} redraw
  */
 export function storyReader(view, redraw) {
-  const isDue = changes();
-  let reading = false;
-  /** @type {{lane: Lane, story: Story} | undefined} */
-  let last;
-
-  return (/** @type {Lane} */ lane) => {
-    // An outage leaves what has been read in place, and its end has that read again.
-    const { lost } = view.status;
-    if (!reading && isDue(lane, lane.lastSeq, Boolean(lost)) && !(lost && last?.lane === lane)) {
-      reading = true;
-      read(lane).then((story) => {
-        [last, reading] = [{ lane, story }, false];
-        redraw();
-      });
-    }
-    return last?.lane === lane ? last.story : untold;
-  };
+  /** @type {(lane: Lane, signal: AbortSignal) => Promise<Answer<Story>>} */
+  const read = (lane, signal) => ask(`lanes/${lane.id}/story`, {}, signal);
+  const storyOf = laneReader(view, redraw, read);
+  return (/** @type {Lane} */ lane) => storyOf(lane, lane.lastSeq);
 }
 
 /**
- * @param {Lane} lane
- * @returns {Promise<Story>}
+ * Gives a heading for the first entry of each day.
+ * @param {Entry[]} entries
+ * @param {number} index
  */
-async function read(lane) {
-  try {
-    const response = await fetch(`api/lanes/${lane.id}/story`);
-    if (!response.ok) throw new Error((await response.text()).trim());
-    return await response.json();
-  } catch (error) {
-    return { ...untold, problem: `The history cannot be read: ${error instanceof Error ? error.message : error}.` };
-  }
+function dayAt(entries, index) {
+  const [before, own] = [entries[index - 1], entries[index]].map((entry) => entry && `${date(entry.time)} ${zone(entry.time)}`);
+  return own === before ? [] : [make("li", "day", own)];
 }
 
 /**
@@ -79,19 +63,21 @@ export function storyList(view) {
 
   /** @param {Entry} entry */
   function item({ seq, time, by, sentences }) {
-    const button = make("button", "", make("time", "", clock(time)), make("span", "", `${sentences.join(". ")} `, make("span", "by", by && `· ${by}`)));
-    button.title = `${day(time)}, commit ${seq}`;
+    const text = make("span", "", `${sentences.join(". ")} `, make("span", "by", by && `· ${by}`));
+    const button = make("button", "", make("time", "", clock(time)), text);
+    button.title = `${stamp(time)}, commit ${seq}`;
     button.onclick = () => view.travel(view.log.atSeq(seq));
     return button;
   }
 
-  return (/** @type {Story} */ story) => {
-    const { entries, omitted, problem } = story;
+  return (/** @type {Answer<Story>} */ story) => {
+    const { entries = [], omitted = 0 } = story.value ?? {};
     const hadFocus = list.contains(document.activeElement);
     if (storyChanged(story)) {
       buttons = entries.map(item);
-      list.replaceChildren(...buttons.map((button) => make("li", "", button)));
-      setText(byId("story-note"), problem ?? (omitted > 0 ? `${count(omitted, "earlier commit")} left out; cellactor audit log has them all.` : ""));
+      list.replaceChildren(...buttons.flatMap((button, i) => [...dayAt(entries, i), make("li", "", button)]));
+      const note = omitted > 0 ? `${count(omitted, "earlier commit")} left out; cellactor audit log has them all.` : "";
+      setText(byId("story-note"), story.problem ? `The history cannot be read: ${story.problem}.` : note);
     }
     const { seq } = view.moment;
     const current = entries.findLastIndex((entry) => entry.seq <= seq);
@@ -103,6 +89,6 @@ export function storyList(view) {
     });
     if (!stop) return;
     if (hadFocus) stop.focus({ preventScroll: true });
-    list.scrollTop = clamp(list.scrollTop, stop.offsetTop + stop.offsetHeight - list.clientHeight, stop.offsetTop);
+    list.scrollTop = clamp(list.scrollTop, stop.offsetTop + stop.offsetHeight - list.clientHeight, stop.offsetTop - dayHeight);
   };
 }

@@ -1,28 +1,42 @@
 // What the user has chosen to look at: which lanes, which stretch of time, and which moment.
 
+import { noFilters } from "./filters.js";
+import { stamp } from "./format.js";
 import { Log } from "./log.js";
 
-/** @import { Kind, Lane, Moment, Status, Update } from "./log.js" */
-/** @import { Look } from "./stages.js" */
+/** @import { Answer } from "./api.js" */
+/** @import { Filters } from "./filters.js" */
+/** @import { Kind } from "./kinds.js" */
+/** @import { Lane, Moment, Status, Update } from "./log.js" */
+/** @import { Requirement } from "./selector.js" */
 
 /** @typedef {{from: number, to: number}} Range */
 
 const minSpan = 20;
+/** The present may be a tick behind. */
+const tickSlack = 2000;
 
 export class View {
   log = new Log({ seq: 0, time: 0 });
   /** @type {Status} */
   status = { lost: "", loading: true, percent: 0 };
-  /** The present. It moves in ticks, so that most frames have the range of the last. */
+  /** Holds once the log has been read. */
+  loaded = false;
+  /** The present, by the controller's clock. It moves in ticks, so that most frames have the range of the last. */
   now = Date.now();
+  /** The controller's time when performance.now() was 0. */
+  #epoch = performance.timeOrigin;
+  /** Says why the page cannot show what the user has asked for. */
+  problem = "";
 
   /** @type {Kind} */
   kind = "pod";
-  text = "";
-  namespace = "";
-  onlyExisting = false;
-  /** @type {Look[]} None means all. */
-  stages = [];
+  filters = noFilters;
+  /** @type {Answer<Requirement[]>} The filters' label selector, as the server has parsed it. */
+  selector = {};
+  charts = /** @type {const} */ (["count", "cost", "time"]);
+  /** @type {View["charts"][number]} */
+  chart = "count";
   /** @type {Lane | undefined} */
   selected;
   /** @type {Moment | undefined} Unset while the view is live. */
@@ -36,10 +50,15 @@ export class View {
     this.#onChange = onChange;
   }
 
-  /** @param {Partial<Pick<View, "status" | "kind" | "text" | "namespace" | "onlyExisting" | "stages" | "selected" | "past">>} choices */
+  /** @param {Partial<Pick<View, "status" | "kind" | "filters" | "selector" | "chart" | "problem" | "selected" | "past">>} choices */
   set(choices) {
     Object.assign(this, choices);
     this.#onChange();
+  }
+
+  /** @param {Partial<Filters>} changes */
+  filter(changes) {
+    this.set({ filters: { ...this.filters, ...changes } });
   }
 
   /** @param {Update} update */
@@ -47,7 +66,10 @@ export class View {
     if (update.start) this.log = new Log(update.start);
     this.log.apply(update);
     if (update.start) this.#carryOver();
+    this.#epoch = update.now - performance.now();
+    if (!this.loaded) this.now = update.now;
     this.status = update.status;
+    this.loaded ||= !update.status.loading;
     this.tick();
   }
 
@@ -62,7 +84,7 @@ export class View {
 
   /** Moves the present on, unless what happens in it is not known. */
   tick() {
-    this.now = Math.max(this.status.lost ? this.now : Date.now(), this.log.end.time);
+    this.now = Math.max(this.status.lost ? this.now : Math.round(this.#epoch + performance.now()), this.log.end.time);
     this.#onChange();
   }
 
@@ -74,6 +96,10 @@ export class View {
   /** @returns {Range} */
   get whole() {
     return { from: Math.min(this.log.start.time || this.now - 60_000, this.now - minSpan), to: this.now };
+  }
+
+  get zoomed() {
+    return this.#zoom;
   }
 
   /** @returns {Range} */
@@ -113,7 +139,7 @@ export class View {
     if (!this.selected) return;
     const { steps } = this.selected;
     const to = steps[steps.findLastIndex((step) => step.look.life === "busy") + 1]?.time ?? this.now;
-    const margin = Math.max((to - steps[0].time) / 20, minSpan / 2);
+    const margin = Math.max(Math.round((to - steps[0].time) / 20), minSpan / 2);
     this.show({ from: steps[0].time - margin, to: to + margin });
   }
 
@@ -133,6 +159,21 @@ export class View {
     this.travel(time >= this.now ? undefined : this.log.atTime(Math.max(time, this.whole.from)));
   }
 
+  /**
+   * Goes to a commit or a time, or as near as it can. It gives what was wrong, or else "".
+   * @param {{seq: number} | {time: number}} place
+   */
+  goTo(place) {
+    const { start, end } = this.log;
+    const bySeq = "seq" in place;
+    if (!bySeq && Number.isNaN(place.time)) return "The moment is neither a commit nor a time.";
+    if (bySeq) this.travel(this.log.atSeq(place.seq));
+    else this.travelToTime(place.time);
+    if (bySeq ? place.seq < start.seq : place.time < start.time) return `The timeline starts later, at ${stamp(start.time)}.`;
+    if (bySeq && place.seq > end.seq) return `The timeline's last commit is ${end.seq}.`;
+    return !bySeq && place.time > this.now + tickSlack ? "That time has yet to come." : "";
+  }
+
   /** @param {1 | -1} direction */
   step(direction) {
     const { seq, time } = this.moment;
@@ -143,6 +184,24 @@ export class View {
 
   /** @param {Kind} kind */
   showKind(kind) {
-    if (kind !== this.kind) this.set({ kind, stages: [], selected: undefined });
+    if (kind !== this.kind) this.set({ kind, filters: { ...this.filters, stages: [] }, selected: undefined });
+  }
+
+  /**
+   * Lists a kind under just these filters.
+   * @param {Kind} kind
+   * @param {Partial<Filters>} filters
+   */
+  list(kind, filters) {
+    this.set({ kind, filters: { ...noFilters, ...filters }, selector: {}, selected: undefined });
+  }
+
+  /**
+   * Selects a lane, and lifts the filters, which were meant for other lanes and could hide it.
+   * @param {Lane} lane
+   */
+  reveal(lane) {
+    this.list(lane.kind, {});
+    this.set({ selected: lane });
   }
 }

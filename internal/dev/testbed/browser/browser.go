@@ -1,0 +1,73 @@
+// Package browser drives the page of cellactor ui in a headless Chromium, for tests.
+package browser
+
+import (
+	"context"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/chromedp/cdproto/network"
+	"github.com/chromedp/chromedp"
+
+	"github.com/cellactor/cellactor/internal/dev/testbed"
+)
+
+// A Browser is one Chromium, whose windows share its connections.
+type Browser struct{ ctx context.Context }
+
+// Start gives a browser that quits when the test ends.
+func Start(t testing.TB) *Browser {
+	options := append(slices.Clone(chromedp.DefaultExecAllocatorOptions[:]),
+		chromedp.ExecPath(testbed.NeedProgram(t, "chromium")), chromedp.DisableGPU,
+		chromedp.Flag("disable-background-networking", true), chromedp.Flag("disable-component-update", true),
+		chromedp.Flag("disable-sync", true), chromedp.Flag("disable-quic", true), chromedp.Flag("no-sandbox", os.Geteuid() == 0))
+	allocator, quit := chromedp.NewExecAllocator(t.Context(), options...)
+	ctx, closeFirst := chromedp.NewContext(allocator)
+	t.Cleanup(func() {
+		closeFirst()
+		quit()
+	})
+	testbed.Must(t, chromedp.Do(ctx))
+	return &Browser{ctx}
+}
+
+// Open shows the page in a new window, after the preparations, and returns once it is connected.
+// It fails the test for any error in the console, and any request that goes elsewhere.
+func (b *Browser) Open(t testing.TB, url string, preparations ...func(*Tab)) *Tab {
+	t.Helper()
+	ctx, closeTab := chromedp.NewContext(b.ctx, chromedp.WithNewWindow(true))
+	var watchers sync.WaitGroup
+	t.Cleanup(func() {
+		closeTab()
+		watchers.Wait()
+	})
+	p := &Tab{t, ctx}
+	p.Resize(1440, 800)
+
+	console, requests := chromedp.Console(ctx), chromedp.Events(ctx, network.RequestWillBeSent)
+	watchers.Go(func() {
+		for message, err := range console {
+			// The browser notes each request that an outage fails.
+			if err == nil && message.Source != "network" {
+				t.Errorf("the console has: %s", message)
+			}
+		}
+	})
+	home, _, _ := strings.Cut(url, "#")
+	watchers.Go(func() {
+		for sent, err := range requests {
+			if err == nil && !strings.HasPrefix(sent.Request.URL, home) {
+				t.Errorf("the page asked for %s", sent.Request.URL)
+			}
+		}
+	})
+	for _, prepare := range preparations {
+		prepare(p)
+	}
+	p.Do(chromedp.Navigate(url))
+	p.Expect("#connection", "Connected")
+	return p
+}
