@@ -169,6 +169,10 @@ func (r *restorer) announce(differences []commands.Difference) {
 
 // settle is safe to repeat, and the end of the pause comes only after all of the rest is committed.
 func (r *restorer) settle(s *survey, done func(error)) {
+	if err := s.doubt(); err != nil {
+		done(err)
+		return
+	}
 	var failure error
 	each(s.settlement(), func(command reactor.Message, answered func()) {
 		r.env.Call(reactor.Call{Message: command, Cause: resumeCause}, reactor.Done(func(err error) {

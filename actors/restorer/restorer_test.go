@@ -4,7 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
@@ -37,6 +39,9 @@ type rig struct {
 	// report is nil while the agent does not answer.
 	report protocol.SlotReport
 	fate   provider.Fate
+	// ending says that the cell has been deleted.
+	ending       *events.NodeEnding
+	probeTimeout time.Duration
 	// errs has the error with which each type of command is answered, if any.
 	errs     map[string]error
 	commands []reactor.Message
@@ -46,7 +51,7 @@ func (r *rig) Paused() bool                         { return !r.resumed }
 func (r *rig) IsUnknownMachine(events.Machine) bool { return r.unknown }
 
 func (r *rig) Summaries() []protocol.Summary {
-	node := protocol.NodeSummary{Machine: cell, Slots: []protocol.Slot{{Name: protocol.WorkloadSlot, Holder: &claim}}}
+	node := protocol.NodeSummary{Machine: cell, Ending: r.ending, Slots: []protocol.Slot{{Name: protocol.WorkloadSlot, Holder: &claim}}}
 	return append([]protocol.Summary{job, node}, r.others...)
 }
 
@@ -73,7 +78,8 @@ func (r *rig) serve() {
 		case protocol.ListMachines:
 			calls[0].Reply([]events.Machine{cell}, nil)
 		case protocol.ProbeMachine:
-			calls[0].Reply(r.fate, nil)
+			r.probeTimeout = calls[0].Timeout
+			calls[0].Reply(r.fate, r.errs["probe"])
 		case protocol.AskSlotReport:
 			if r.report == nil {
 				calls[0].Reply(nil, errors.New("no answer"))
@@ -214,5 +220,35 @@ func TestAPodWhoseCellMayKeepItsResultIsNotGivenUp(t *testing.T) {
 			t.Fatal(err)
 		}
 		r.wantCommands(t, protocol.Resync{Node: "cell"}, reconcile(left), protocol.EndPause{})
+	}
+}
+
+func TestAResumeWaitsUntilTheProviderSaysWhetherAResultIsKept(t *testing.T) {
+	refused := func() *rig {
+		r := newRig(nil)
+		r.errs["probe"] = errors.New("throttled")
+		r.Advance(protocol.ReconnectGracePeriod)
+		differences, err := r.ask(protocol.Survey{})
+		if err != nil || len(differences) != 1 || !strings.Contains(differences[0].Found, "throttled") {
+			t.Errorf("the survey gives %v, %v", differences, err)
+		}
+		if _, err := r.ask(protocol.Resume{}); commands.CodeOf(err) != commands.Unavailable || !strings.Contains(err.Error(), "throttled") {
+			t.Errorf("the resume gives %v", err)
+		}
+		r.wantCommands(t)
+		return r
+	}
+	answered, deleted := refused(), refused()
+	answered.errs["probe"], answered.fate = nil, provider.Fate{Stopped: true}
+	deleted.ending = &events.NodeEnding{}
+	for _, r := range []*rig{answered, deleted} {
+		if _, err := r.ask(protocol.Resume{}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	answered.wantCommands(t, protocol.Resync{Node: "cell"}, reconcile(true), protocol.EndPause{})
+	deleted.wantCommands(t, reconcile(false), protocol.EndPause{})
+	if answered.probeTimeout != 0 {
+		t.Errorf("a probe gets %s, and not the usual time of a call to the provider", answered.probeTimeout)
 	}
 }

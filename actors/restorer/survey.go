@@ -34,6 +34,8 @@ type survey struct {
 	reports map[string]protocol.SlotReport
 	// keeping has the cells that are not heard, and may yet hand a result over.
 	keeping map[string]bool
+	// unprobed has the error for each such cell of which the provider has not answered.
+	unprobed map[string]error
 	// listed has the provider's machines, unless there is a listErr.
 	listed          map[string]bool
 	listErr         error
@@ -44,7 +46,7 @@ type survey struct {
 func (r *restorer) take(done func(*survey)) {
 	s := &survey{
 		beganAt: r.env.Now(), reports: r.reports, listed: map[string]bool{}, keeping: map[string]bool{},
-		unenlisted: slices.Sorted(maps.Keys(r.unenlisted)),
+		unprobed: map[string]error{}, unenlisted: slices.Sorted(maps.Keys(r.unenlisted)),
 	}
 	reactor.Ask(r.env, reactor.Call{}, protocol.ListMachines{}, func(machines []events.Machine, err error) {
 		for _, machine := range machines {
@@ -69,12 +71,17 @@ func (r *restorer) take(done func(*survey)) {
 func (r *restorer) findKeptResults(s *survey, done func(*survey)) {
 	var probes []protocol.ProbeMachine
 	for _, pod := range s.pods {
-		if _, heard := s.reports[pod.Claim.Node]; !heard && pod.Dispatched && !pod.OnHost && !pod.SharesNode() {
+		_, heard := s.reports[pod.Claim.Node]
+		if !heard && pod.Dispatched && !pod.OnHost && !pod.SharesNode() {
 			probes = append(probes, protocol.ProbeMachine{ID: pod.Claim.Node})
 		}
 	}
 	each(probes, func(probe protocol.ProbeMachine, answered func()) {
-		reactor.Ask(r.env, reactor.Call{Timeout: reportTimeout}, probe, func(fate provider.Fate, err error) {
+		reactor.Ask(r.env, reactor.Call{}, probe, func(fate provider.Fate, err error) {
+			// The result of a cell that is being ended has been given up.
+			if err != nil && slices.ContainsFunc(s.nodes, func(node protocol.NodeSummary) bool { return node.Machine.ID == probe.ID }) {
+				s.unprobed[probe.ID] = err
+			}
 			s.keeping[probe.ID] = err == nil && (fate.Stopped || fate.Collecting)
 			answered()
 		})
@@ -87,6 +94,16 @@ func (r *restorer) findKeptResults(s *survey, done func(*survey)) {
 // awaitsResult reports whether the pod is left to its cell, as after any outage. It has started there, so it cannot start again unseen.
 func (s *survey) awaitsResult(pod protocol.PodSummary) bool {
 	return pod.Dispatched && !pod.SharesNode() && s.keeping[pod.Claim.Node]
+}
+
+// doubt refuses a resume that would have to guess whether a cell keeps a result. A wrong guess would lose it for good.
+func (s *survey) doubt() error {
+	if len(s.unprobed) == 0 {
+		return nil
+	}
+	node := slices.Min(slices.Collect(maps.Keys(s.unprobed)))
+	return commands.Refuse(commands.Unavailable, "the controller stays paused until the provider says whether cell %s has kept its pod's "+
+		"result: %v; cellactor delete node gives the result up", node, s.unprobed[node])
 }
 
 // read takes in the log's side, and gives the questions for the agents.
@@ -215,6 +232,9 @@ func (s *survey) ofNode(node protocol.NodeSummary) (found, onResume string) {
 	switch host := node.Machine.IsHost(); {
 	case s.keeping[node.Machine.ID]:
 		return "it has powered off, and may have kept its pod's result", "that is collected, and the cell is ended"
+	case s.unprobed[node.Machine.ID] != nil:
+		return "the provider does not say whether it has kept its pod's result: " + s.unprobed[node.Machine.ID].Error(),
+			"the resume waits for an answer, or for cellactor delete node"
 	case s.gone(node) && !s.heard(node):
 		return "the provider no longer has its machine", "it is recorded as terminated"
 	case node.SetAside && len(unknownPods) == 0:
@@ -242,7 +262,7 @@ func (s *survey) ofPod(pod protocol.PodSummary) (found, onResume string) {
 		found = fmt.Sprintf("no agent accounts for it, and the log has it on %s", pod.Claim.Node)
 	}
 	switch {
-	case s.confirms(pod), s.awaitsResult(pod):
+	case s.confirms(pod), s.awaitsResult(pod), s.unprobed[pod.Claim.Node] != nil:
 		return "", ""
 	case pod.Pod.Spec.RestartPolicy == corev1.RestartPolicyNever:
 		return found, "it fails as OutcomeUnknown, and is not run again"

@@ -14,6 +14,7 @@ import (
 type Sent struct {
 	Message reactor.Message
 	Reply   reactor.Reply
+	Timeout time.Duration
 }
 
 // Env is a reactor.Env that several reactors may share. Its zero value is ready.
@@ -54,7 +55,7 @@ func (e *Env) NewID() string {
 
 // Call implements reactor.Env. A call never times out by itself.
 func (e *Env) Call(call reactor.Call, reply reactor.Reply) reactor.Cancel {
-	e.sent = append(e.sent, Sent{call.Message, func(result reactor.Result, err error) { reply(result, err) }})
+	e.sent = append(e.sent, Sent{call.Message, func(result reactor.Result, err error) { reply(result, err) }, call.Timeout})
 	return func() { reply = reactor.NoReply }
 }
 
@@ -68,7 +69,7 @@ func (e *Env) After(wait time.Duration, run func()) reactor.Cancel {
 
 // Tell implements reactor.Env.
 func (e *Env) Tell(_ reactor.Address, message reactor.Message) {
-	e.sent = append(e.sent, Sent{message, reactor.NoReply})
+	e.sent = append(e.sent, Sent{Message: message, Reply: reactor.NoReply})
 }
 
 // Crashes implements reactor.Env.
