@@ -19,11 +19,12 @@ import (
 // A cell is stopped for one of two reasons. A warm pool has it stopped before its first workload, and started for a pod.
 // Or it stops by itself to keep a result that it could not deliver, and is started again to hand that over.
 
+// StopDeadline is how long the daemon pods may take to leave and the machine to stop.
+const StopDeadline = 15 * time.Minute
+
 const (
 	// powerTimeout is long, since a start first waits for a stop that is under way.
 	powerTimeout = 2 * time.Minute
-	// stopDeadline is how long the daemon pods may take to leave and the machine to stop.
-	stopDeadline = 15 * time.Minute
 	// maxUnheardStarts keeps a cell whose agent is broken from being started for ever.
 	maxUnheardStarts = 10
 )
@@ -31,7 +32,7 @@ const (
 var startBackoff = backoff.Policy{First: 2 * time.Second, Cap: 10 * time.Minute}
 
 var (
-	errStopOverdue  = fmt.Errorf("the cell was not stopped within %s", stopDeadline)
+	errStopOverdue  = fmt.Errorf("the cell was not stopped within %s", StopDeadline)
 	errStartOverdue = errors.New("the provider did not accept the start in time")
 )
 
@@ -166,7 +167,7 @@ func (c cell) owedForPower() []entity.Effect {
 func (c cell) owedForStop() []entity.Effect {
 	id, starts := c.Machine.ID, c.power.starts
 	effects := []entity.Effect{{
-		ID: fmt.Sprint("stop-deadline/", starts), NotBefore: c.power.since.Add(stopDeadline), GracePeriod: powerTimeout,
+		ID: fmt.Sprint("stop-deadline/", starts), NotBefore: c.power.since.Add(StopDeadline), GracePeriod: powerTimeout,
 		Then: entity.OnSuccess(stopAnswered{id, starts, errStopOverdue}),
 	}}
 	if len(c.Holders()) > 0 {

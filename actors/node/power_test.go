@@ -33,7 +33,7 @@ var (
 
 func TestAWarmCellIsStopped(t *testing.T) {
 	stop := protocol.StopCell{Node: "n"}
-	deadline := rulestest.Timer{At: stopDeadline, GracePeriod: powerTimeout, Command: stopAnswered{"n", 0, errStopOverdue}}
+	deadline := rulestest.Timer{At: StopDeadline, GracePeriod: powerTimeout, Command: stopAnswered{"n", 0, errStopOverdue}}
 	run(t, rulestest.Cases{
 		"the stop is recorded before it is sent": {
 			Given: idleCell, When: stop, Then: rulestest.History{events.NodeStopping{}},

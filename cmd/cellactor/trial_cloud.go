@@ -8,6 +8,7 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/cellactor/cellactor/actors/node"
 	"github.com/cellactor/cellactor/internal/api/protocol"
 	"github.com/cellactor/cellactor/internal/engine/backoff"
 	"github.com/cellactor/cellactor/internal/provider"
@@ -16,8 +17,6 @@ import (
 const (
 	// trialCells is the least number that shows whether a cloud sells several cells in one call.
 	trialCells = 2
-	// trialStop is the controller's own deadline for a stop.
-	trialStop = 15 * time.Minute
 
 	consoleTimeout = 30 * time.Second
 	consoleLines   = 100
@@ -69,7 +68,7 @@ func (t *trial) joinTwo(ctx context.Context) (provider.Check, error) {
 
 func (t *trial) stopAll(ctx context.Context) (provider.Check, error) {
 	isStopped := func(cell protocol.NodeSummary) bool { return cell.Power == protocol.Stopped && cell.Ending == nil }
-	_, took, err := t.await(ctx, trialStop, t.allAre(isStopped))
+	_, took, err := t.await(ctx, node.StopDeadline, t.allAre(isStopped))
 	return provider.Check{Found: fmt.Sprintf("both had stopped after %s", took)}, err
 }
 

@@ -23,6 +23,7 @@ import (
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/agent/podruntime/image"
 	"github.com/cellactor/cellactor/internal/api/protocol"
+	"github.com/cellactor/cellactor/internal/kube/podspec"
 	"github.com/cellactor/cellactor/internal/provider"
 	"github.com/cellactor/cellactor/internal/system/locate"
 )
@@ -131,7 +132,7 @@ func (p *trialPod) run(ctx context.Context) (provider.Check, error) {
 	var readErr error
 	_, _, err := p.await(ctx, p.Config.Deadlines.Start.Duration, func([]protocol.NodeSummary) bool {
 		pod, said, readErr = p.read(ctx)
-		return readErr != nil || bytes.HasSuffix(said, []byte("}\n")) || hasEnded(pod)
+		return readErr != nil || bytes.HasSuffix(said, []byte("}\n")) || podspec.IsFinal(pod.Status.Phase)
 	})
 	switch err = cmp.Or(err, readErr); {
 	case err != nil:
@@ -155,16 +156,12 @@ func (p *trialPod) read(ctx context.Context) (pod *corev1.Pod, said []byte, err 
 		return pod, nil, err
 	}
 	for piece, err := range p.client.Output(ctx, trialPodName, client.OutputOptions{Container: probeName}) {
-		if err != nil && !hasEnded(pod) { // A pod that has ended may never have had a container.
+		if err != nil && !podspec.IsFinal(pod.Status.Phase) { // A pod that has ended may never have had a container.
 			return pod, nil, err
 		}
 		said = append(said, piece.Data...)
 	}
 	return pod, said, nil
-}
-
-func hasEnded(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
 }
 
 func describeEnd(pod *corev1.Pod) string {

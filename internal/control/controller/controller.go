@@ -416,11 +416,6 @@ func (c *Controller) carry(ctx context.Context, request reactor.Request) (reacto
 		c.disk.NoteWrite()
 		return entity.ServeLog(ctx, c.events, request.Message)
 	case protocol.Provider:
-		if _, ends := request.Message.(protocol.TerminateMachine); ends {
-			if err := c.awaitRelease(ctx); err != nil {
-				return nil, err
-			}
-		}
 		return c.callProvider(ctx, request.Message)
 	case protocol.Leases:
 		return c.leases.Await(ctx, request.Message.(protocol.AwaitRenewal), func() bool { return c.serving.Load() && c.conn.IsConnected() })

@@ -25,6 +25,9 @@ func (c *Controller) callProvider(ctx context.Context, message reactor.Message) 
 }
 
 func (c *Controller) terminate(ctx context.Context, end protocol.TerminateMachine) error {
+	if err := c.awaitRelease(ctx); err != nil {
+		return err
+	}
 	if end.SaveLog && c.disk.PressedFor() == 0 {
 		if err := c.agents.SaveLog(ctx, c.output, c.cells.Provider, end.Machine.ID); err != nil {
 			c.Log.Warn("cannot save the log of a lost cell", "node", end.Machine.ID, "error", err)

@@ -52,12 +52,16 @@ func (s *Store) HasDeposit(ctx context.Context, node string) (bool, error) {
 	return true, first.Close()
 }
 
-// ReadDeposit gives the journal that HasDeposit has found.
-func (s *Store) ReadDeposit(ctx context.Context, node string, read func(io.Reader) error) error {
-	bucket := s.bucket.(Depository)
+// ReadDeposit gives a node's journal, which is empty if there is none. It reports whether there is one.
+func (s *Store) ReadDeposit(ctx context.Context, node string, read func(io.Reader) error) (found bool, err error) {
+	bucket, has := s.bucket.(Depository)
+	if !has {
+		return false, nil
+	}
 	parts := &partReader{parts: s.depositParts(), open: func(part int) (io.ReadCloser, error) { return bucket.OpenDeposit(ctx, node, part) }}
 	defer parts.close()
-	return read(parts)
+	err = read(parts)
+	return parts.next > 0, err
 }
 
 // DeleteDeposit is for a node whose machine is gone.

@@ -51,6 +51,13 @@ func (d *Deposits) Collect(ctx context.Context, node string) bool {
 	if s.Machine.Market != events.Spot || s.Ending != nil || len(s.Workloads()) == 0 {
 		return false
 	}
+	d.mu.Lock()
+	collecting, begun := d.collecting[node]
+	d.mu.Unlock()
+	if begun {
+		return collecting
+	}
+	// This look takes no turn, so a cell that has left nothing does not wait behind those that have.
 	has, err := d.cells.Files.HasDeposit(ctx, node)
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -79,10 +86,8 @@ func (d *Deposits) Discard(ctx context.Context, machine events.Machine) {
 func (d *Deposits) collect(claim events.Claim) {
 	found := false
 	err := d.insist(d.life, isUndamaged, func() (err error) {
-		if found, err = d.cells.Files.HasDeposit(d.life, claim.Node); !found {
-			return err
-		}
-		return d.play(claim)
+		found, err = d.play(claim)
+		return err
 	})
 	if d.life.Err() != nil {
 		return
@@ -99,12 +104,12 @@ func (d *Deposits) collect(claim events.Claim) {
 	}
 }
 
-func (d *Deposits) play(claim events.Claim) (err error) {
+func (d *Deposits) play(claim events.Claim) (found bool, err error) {
 	select {
 	case d.turns <- struct{}{}:
 		defer func() { <-d.turns }()
 	case <-d.life.Done():
-		return d.life.Err()
+		return false, d.life.Err()
 	}
 	// A hostile cell's deposit must neither keep its turn nor end the controller.
 	ctx, cancel := context.WithTimeout(d.life, collectFor)
@@ -115,12 +120,12 @@ func (d *Deposits) play(claim events.Claim) (err error) {
 		}
 	}()
 	player := journal.Player{Claim: claim, Sink: d, Log: d.cells.Log}
-	err = d.cells.Files.ReadDeposit(ctx, claim.Node, func(records io.Reader) error { return player.Play(ctx, records) })
+	found, err = d.cells.Files.ReadDeposit(ctx, claim.Node, func(records io.Reader) error { return player.Play(ctx, records) })
 	if err != nil || player.Result == nil {
-		return err
+		return found, err
 	}
 	player.Result.Revision = lastRevision
-	return d.deliver(ctx, claim.Node, *player.Result)
+	return true, d.deliver(ctx, claim.Node, *player.Result)
 }
 
 // Output implements journal.Sink.

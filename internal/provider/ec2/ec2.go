@@ -62,15 +62,13 @@ type Provider struct {
 	inspections inspections
 
 	// instanceBucket follows EC2's limit on instances launched.
-	instanceBucket *rate.Limiter
-	// terminationBucket follows that on instances terminated.
-	terminationBucket *rate.Limiter
-	describes         batcher[*types.Instance]
-	terminations      batcher[types.InstanceStateName]
-	stops, starts     batcher[types.InstanceStateName]
-	standardCredits   batcher[struct{}]
-	associations      batcher[bool]
-	warnings          rate.Sometimes
+	instanceBucket  *rate.Limiter
+	describes       batcher[*types.Instance]
+	terminations    batcher[types.InstanceStateName]
+	stops, starts   batcher[types.InstanceStateName]
+	standardCredits batcher[struct{}]
+	associations    batcher[bool]
+	warnings        rate.Sometimes
 }
 
 var _ provider.Cloud = (*Provider)(nil)
@@ -105,12 +103,10 @@ func connect(ctx context.Context, options Options) (*Provider, error) {
 	}
 	options.Region = sdk.Region
 	p := &Provider{Options: options, api: newAPI(sdk), instanceBucket: instances.limiter()}
-	p.terminationBucket = terminatedInstances.limiter()
 	p.describes = batcher[*types.Instance]{limit: maxFilterValues, call: p.describeAll}
-	p.terminations = batcher[types.InstanceStateName]{limit: maxBatch, call: p.terminateAll}
 	p.standardCredits = batcher[struct{}]{limit: maxBatch, call: p.setStandardCredits}
 	p.associations = batcher[bool]{limit: maxFilterValues, call: p.describeAssociations}
-	p.preparePower()
+	p.prepareStateChanges()
 	p.logins.tokens = lru.New(maxTokens)
 	p.warnings.Interval = warnEvery
 	p.inspections = newInspections(options.Registries)

@@ -2,13 +2,11 @@ package ec2
 
 import (
 	"context"
-	"maps"
 	"regexp"
 	"slices"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"github.com/cellactor/cellactor/internal/api/fault"
@@ -18,66 +16,6 @@ import (
 var _ provider.Stopper = (*Provider)(nil)
 
 const codeWrongState = "IncorrectInstanceState"
-
-// These count instances, not calls.
-var (
-	instancesStopped = bucket{1000, 20}
-	instancesStarted = bucket{1000, 2}
-)
-
-// maxStartBatch is small because a batch that lacks capacity is tried again in parts, at two calls a second.
-const maxStartBatch = 16
-
-// A powerCall is StopInstances or StartInstances.
-type powerCall func(ctx context.Context, ids []string) ([]types.InstanceStateChange, error)
-
-func (p *Provider) preparePower() {
-	stopped, started := instancesStopped.limiter(), instancesStarted.limiter()
-	p.stops.limit, p.starts.limit = maxFilterValues, maxStartBatch
-	p.stops.call = powerCall(func(ctx context.Context, ids []string) ([]types.InstanceStateChange, error) {
-		if err := stopped.WaitN(ctx, len(ids)); err != nil {
-			return nil, err
-		}
-		result, err := p.api.ec2.StopInstances(ctx, &ec2.StopInstancesInput{InstanceIds: ids})
-		if err != nil {
-			return nil, err
-		}
-		return result.StoppingInstances, nil
-	}).forEach
-	p.starts.call = powerCall(func(ctx context.Context, ids []string) ([]types.InstanceStateChange, error) {
-		if err := started.WaitN(ctx, len(ids)); err != nil {
-			return nil, err
-		}
-		result, err := p.api.ec2.StartInstances(ctx, &ec2.StartInstancesInput{InstanceIds: ids})
-		if err != nil {
-			return nil, err
-		}
-		return result.StartingInstances, nil
-	}).forEach
-}
-
-// forEach halves a batch that is refused, since one instance can fail all of it.
-func (call powerCall) forEach(ctx context.Context, ids []string) (map[string]answer[types.InstanceStateName], error) {
-	answers := map[string]answer[types.InstanceStateName]{}
-	changes, err := call(ctx, ids)
-	switch {
-	case err == nil:
-		for _, change := range changes {
-			state := stateOf(&types.Instance{State: change.CurrentState})
-			answers[aws.ToString(change.InstanceId)] = answer[types.InstanceStateName]{value: state}
-		}
-	case len(ids) > 1 && (isUnseen(err) || powerClass(err).IsRefusal()):
-		for half := range slices.Chunk(ids, (len(ids)+1)/2) {
-			part, _ := call.forEach(ctx, half)
-			maps.Copy(answers, part)
-		}
-	default:
-		for _, id := range ids {
-			answers[id] = answer[types.InstanceStateName]{err: plain(err)}
-		}
-	}
-	return answers, nil
-}
 
 func powerClass(err error) fault.Class {
 	if class := launchClass(err); class == fault.NoCapacity || class == fault.OverQuota {
@@ -123,7 +61,7 @@ func (p *Provider) bringTo(
 		}
 		callsNow = false
 		state, err := calls.ask(ctx, id)
-		if err == nil || isUnseen(err) || codeOf(err) == codeWrongState {
+		if err == nil || codeOf(err) == codeWrongState {
 			return slices.Contains(goals, state), nil
 		}
 		// A policy that goes by tags refuses an instance that EC2 does not show yet.

@@ -4,12 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
-	"slices"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"github.com/cellactor/cellactor/internal/api/fault"
@@ -17,9 +13,6 @@ import (
 
 // lingersAfter is how long one Terminate watches an instance shut down before it says so. GPU instances take minutes.
 const lingersAfter = 20 * time.Second
-
-// terminatedInstances counts what TerminateInstances names, not its calls.
-var terminatedInstances = bucket{1000, 20}
 
 // Terminate implements provider.Provider. It asks once and then watches, since
 // asking again would draw on the bucket that the next termination needs.
@@ -89,30 +82,4 @@ func (p *Provider) stateOfOurs(ctx context.Context, id string) (types.InstanceSt
 		return "", fault.New(fault.Permanent, "%s belongs to the cluster %s", id, cluster)
 	}
 	return stateOf(instance), nil
-}
-
-// terminateAll halves a batch that is refused, since one bad ID fails all of it.
-func (p *Provider) terminateAll(ctx context.Context, ids []string) (map[string]answer[types.InstanceStateName], error) {
-	answers := map[string]answer[types.InstanceStateName]{}
-	var result *ec2.TerminateInstancesOutput
-	err := p.terminationBucket.WaitN(ctx, len(ids))
-	if err == nil {
-		result, err = p.api.ec2.TerminateInstances(ctx, &ec2.TerminateInstancesInput{InstanceIds: ids})
-	}
-	switch {
-	case err == nil:
-		for _, change := range result.TerminatingInstances {
-			answers[aws.ToString(change.InstanceId)] = answer[types.InstanceStateName]{value: change.CurrentState.Name}
-		}
-	case len(ids) > 1 && (isUnseen(err) || isRefusal(err)):
-		for half := range slices.Chunk(ids, (len(ids)+1)/2) {
-			part, _ := p.terminateAll(ctx, half)
-			maps.Copy(answers, part)
-		}
-	case !isUnseen(err):
-		for _, id := range ids {
-			answers[id] = answer[types.InstanceStateName]{err: plain(err)}
-		}
-	}
-	return answers, nil
 }
