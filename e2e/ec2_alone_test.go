@@ -146,6 +146,29 @@ func TestEC2AStoppedCellHandsItsResultOverThoughTheControllerIsKilled(t *testing
 	}
 }
 
+func TestEC2ACellWhoseAgentBreaksKeepsItsResultWithoutACopyOfItsFiles(t *testing.T) {
+	inAccount(t, func(a *account) {
+		a.up()
+		pod := a.script("job", corev1.RestartPolicyNever, "echo before", a.witness.call("job"), "echo after", "echo 42 > /answer",
+			"head -c 4000000 /dev/urandom > /large", "exit 7")
+		id, release := a.startHeld(annotated(pod, "artifacts", "/answer /large"))
+		a.controller.kill()
+		release()
+		a.awaitConsole(id, "the pod's result is kept")
+		if said, err := a.machines.Exec(id, "test $(stat -c %s /var/lib/cellactor/journal) -lt 100000"); err != nil {
+			a.Errorf("the journal has a copy of the files: %s: %v", said, err)
+		}
+		// This is the shutdown that a broken agent would no longer put off.
+		equal(a, "a shutdown is scheduled", a.machines.FireShutdown(id), true)
+		a.awaitPowerOff(id, ec2test.Stopped)
+		a.up()
+		a.wantKeptResult("before\nafter\n")
+		large, err := os.Stat(filepath.Join(a.home, "saved/large"))
+		testbed.Must(a, err)
+		equal(a, "the large artifact's size", large.Size(), 4000000)
+	})
+}
+
 func TestEC2ARestoredControllerCollectsAKeptResult(t *testing.T) {
 	inAccount(t, func(a *account) {
 		a.config.EC2.AloneFor.Duration = 5 * time.Second

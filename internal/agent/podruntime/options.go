@@ -39,6 +39,8 @@ type Options struct {
 	AwaitCredentials func(context.Context) error
 	// OwnKernel says that the machine serves one pod alone, as a microVM or an instance does. Only then may a pod ask for a microVM.
 	OwnKernel bool
+	// TellsPlaces has each put tell Observer where its files lie on the disk.
+	TellsPlaces bool
 
 	Observer workload.Observer
 	Log      *slog.Logger

@@ -66,7 +66,7 @@ func (c *container) saveArtifacts() {
 	for _, artifact := range artifacts {
 		saved, err := events.Tree{}, hopeless
 		if err == nil {
-			saved, err = c.saveSteady(last.bundle.forSaves.Artifact(artifact.Path))
+			saved, err = c.saveSteady(last.bundle, artifact.Path)
 		}
 		if errors.Is(err, workload.ErrStoreFails) {
 			hopeless = err
@@ -84,11 +84,11 @@ func (c *container) saveArtifacts() {
 }
 
 // saveSteady tries again if a file changes meanwhile. That is cheap, since the store has most of the blobs by then.
-func (c *container) saveSteady(source filetree.Source) (events.Tree, error) {
+func (c *container) saveSteady(b *bundle, path string) (events.Tree, error) {
 	const tries = 3
 	p := c.pod
 	for try := 1; ; try++ {
-		saved, err := p.save(p.savable, files.PodScope(p.Claim.Pod, p.Claim.UID), source)
+		saved, err := p.save(p.savable, files.PodScope(p.Claim.Pod, p.Claim.UID), b.forSaves.Artifact(path), c.placesIn(b))
 		if try == tries || !errors.Is(err, filetree.ErrChanged) {
 			return saved, err
 		}
@@ -103,14 +103,18 @@ func (c *container) saveSteady(source filetree.Source) (events.Tree, error) {
 func (c *container) awaitOtherWriters() {
 	p := c.pod
 	isAtWork := func(other *container) bool {
-		isShared := func(mount corev1.VolumeMount) bool { return p.mayWrite(other.latest(), mount.Name) }
-		return (other.stage == kubelet.Held || other.stage == kubelet.Active) && slices.ContainsFunc(c.latest().VolumeMounts, isShared)
+		return (other.stage == kubelet.Held || other.stage == kubelet.Active) && other.writesToVolumeOf(c)
 	}
 	_ = p.advanced.Until(p.savable, func() bool { // The save that follows gives the cause.
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		return !slices.ContainsFunc(p.containers, isAtWork)
 	})
+}
+
+func (c *container) writesToVolumeOf(other *container) bool {
+	isShared := func(mount corev1.VolumeMount) bool { return c.pod.mayWrite(c.latest(), mount.Name) }
+	return slices.ContainsFunc(other.latest().VolumeMounts, isShared)
 }
 
 // noteArtifact needs mu.
@@ -123,10 +127,14 @@ func (p *pod) noteArtifact(artifact events.Artifact, saved events.Tree, err erro
 }
 
 // save stores a tree within what is left of the pod's limit.
-func (p *pod) save(ctx context.Context, scope string, source filetree.Source) (events.Tree, error) {
+func (p *pod) save(ctx context.Context, scope string, source filetree.Source, locate locator) (events.Tree, error) {
 	p.saving.Lock()
 	defer p.saving.Unlock()
-	saved, err := p.store().Save(ctx, scope, func(sink filetree.Sink) error {
+	store := p.store()
+	if p.runtime.options.TellsPlaces {
+		store.Locate = locate
+	}
+	saved, err := store.Save(ctx, scope, func(sink filetree.Sink) error {
 		total := p.savedBytes
 		return source(func(entry filetree.Entry, content io.Reader) error {
 			total += entry.Size
@@ -180,5 +188,5 @@ func (p *pod) saveCache(v *inputVolume) (events.Tree, error) {
 			}
 			return sink(entry, content)
 		})
-	})
+	}, pathOf)
 }

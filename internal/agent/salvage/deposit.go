@@ -52,7 +52,7 @@ func (k *Keeper) deposit(ctx context.Context) {
 		return k.contents.Complete
 	}
 	for try := 1; k.await(ctx, isComplete) == nil; try++ {
-		err := k.putParts(ctx, size)
+		err := k.putParts(ctx, k.records(0, size))
 		if err == nil {
 			k.options.Log.Info("the pod's result is in S3")
 			k.change(func() { k.deposited = true })
@@ -66,7 +66,8 @@ func (k *Keeper) deposit(ctx context.Context) {
 }
 
 // putParts sends the first part last, so a reader that finds it finds them all.
-func (k *Keeper) putParts(ctx context.Context, size int64) error {
+func (k *Keeper) putParts(ctx context.Context, records *io.SectionReader) error {
+	size := records.Size()
 	var links []files.Link
 	if err := durable.ReadJSON(k.linksPath(), &links); err != nil || len(links) == 0 {
 		return errors.Join(errors.New("the controller has given no link to a bucket"), err)
@@ -78,7 +79,7 @@ func (k *Keeper) putParts(ctx context.Context, size int64) error {
 	for part := last; part >= 0; part-- {
 		start := part * files.DepositPart
 		call, cancel := context.WithTimeout(ctx, partTimeout)
-		err := links[part].Put(call, io.NewSectionReader(k.file, start, min(size-start, files.DepositPart)))
+		err := links[part].Put(call, io.NewSectionReader(records, start, min(size-start, files.DepositPart)))
 		cancel()
 		if err != nil {
 			return err

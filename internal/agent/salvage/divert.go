@@ -18,7 +18,7 @@ const roomForTheRest = 16 << 20
 
 var (
 	errNoRoom  = errors.New("the disk is nearly full")
-	errNotKept = commands.Refuse(commands.TooLarge, "the controller stayed away, and the cell's disk had no room for a copy of the files")
+	errNotKept = commands.Refuse(commands.TooLarge, "the controller stayed away, and the cell's disk had no room to keep the files")
 )
 
 // A diversion says whether one kind of request goes to the journal. It belongs to a Keeper's mu.
@@ -97,6 +97,8 @@ func newSaves() saves { return saves{begun: map[string]bool{}, kept: map[scopedB
 
 // Files implements workload.Observer.
 func (k *Keeper) Files(ctx context.Context, claim events.Claim, request files.Request) (response files.Response, err error) {
+	places := request.Places
+	request.Places = nil
 	if protocol.IsDaemonSlot(claim.Slot) || request.Op == files.Get {
 		return k.Controller.Files(ctx, claim, request)
 	}
@@ -108,7 +110,7 @@ func (k *Keeper) Files(ctx context.Context, claim events.Claim, request files.Re
 		}
 		return err
 	}, func() bool {
-		response, refusal = k.keepFiles(request)
+		response, refusal = k.keepFiles(request, places)
 		if refusal == nil || commands.CodeOf(refusal) != "" {
 			return true
 		}
@@ -125,7 +127,7 @@ func (k *Keeper) Files(ctx context.Context, claim events.Claim, request files.Re
 }
 
 // keepFiles answers as the file store would, and needs mu. An error without a code may pass.
-func (k *Keeper) keepFiles(request files.Request) (response files.Response, err error) {
+func (k *Keeper) keepFiles(request files.Request, places []files.Place) (response files.Response, err error) {
 	switch {
 	case request.Op == files.Offer:
 		for i, blob := range request.Blobs {
@@ -144,7 +146,7 @@ func (k *Keeper) keepFiles(request files.Request) (response files.Response, err 
 		err = errNoRoom
 	}
 	if err == nil {
-		err = k.append(journal.OfFiles(request))
+		err = k.append(k.recordOf(request, places))
 	}
 	if err != nil {
 		return response, err

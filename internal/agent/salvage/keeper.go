@@ -1,7 +1,8 @@
 // Package salvage keeps a pod's output, files and result for a controller that is away, so that the cell can power off.
 //
-// A Keeper stands between a runtime and the controller, and mostly just passes things on. Once the cell has been alone
-// for long, it takes them itself and writes a journal. It hands that over as soon as a controller answers, even after a reboot.
+// A Keeper stands between a runtime and the controller, and mostly just passes things on. Once the cell is alone, or
+// its pod's result is late, it takes them itself and writes a journal. It hands that over as soon as a controller
+// answers, even after a reboot.
 package salvage
 
 import (
@@ -67,6 +68,10 @@ type Keeper struct {
 	deposited bool
 	// overdue says that HoldFor has passed, and removed that the pod is gone.
 	overdue, removed bool
+	// ended says that the last call of Holds found the pod at its end, and the controller without its result.
+	ended bool
+	// full says that an append has failed. A late result then waits for the controller, which may well be there.
+	full bool
 }
 
 // Open takes up the journal of an earlier agent, if there is one. Run must follow.
@@ -105,7 +110,7 @@ func (k *Keeper) Run(ctx context.Context) {
 		from, contents := k.delivered, k.contents
 		k.mu.Unlock()
 		player.Claim = contents.Claim
-		err := player.Play(ctx, io.NewSectionReader(k.file, from, contents.Size-from))
+		err := player.Play(ctx, k.records(from, contents.Size))
 		if ctx.Err() != nil {
 			return
 		}
@@ -114,6 +119,10 @@ func (k *Keeper) Run(ctx context.Context) {
 		}
 		k.caughtUp(contents.Size, player.Result)
 	}
+}
+
+func (k *Keeper) records(from, to int64) *io.SectionReader {
+	return journal.Expand(io.NewSectionReader(k.file, from, to-from), k.keptPath())
 }
 
 func (k *Keeper) caughtUp(delivered int64, result *protocol.Report) {
@@ -159,9 +168,14 @@ func (k *Keeper) release() {
 func (k *Keeper) Holds(alone time.Duration, busy bool) (holds bool) {
 	k.change(func() {
 		k.overdue = alone >= k.options.HoldFor
-		claim, isAlone := k.contents.Claim, alone >= k.options.After
+		claim := k.contents.Claim
+		owed := claim != (events.Claim{}) && !k.removed && !k.HasResult(claim)
+		// A controller that is there has the result before the second look, so the disk is spared.
+		ended := owed && !busy && k.last != nil && !k.full
+		keeps := alone >= k.options.After || k.options.KeepsDisk && ended && k.ended
+		k.ended = ended
 		switch {
-		case isAlone:
+		case keeps:
 			// A running pod's output stays in its spool, which has a limit.
 			k.output.set(k.output.on || !busy)
 			k.files.set(true)
@@ -171,10 +185,10 @@ func (k *Keeper) Holds(alone time.Duration, busy bool) (holds bool) {
 			k.saves = newSaves()
 			k.freeDisk()
 		}
-		if claim == (events.Claim{}) || k.removed || k.HasResult(claim) {
+		if !owed {
 			return
 		}
-		if isAlone && !k.contents.Complete && k.last != nil && podspec.IsFinal(k.last.Status.Phase) {
+		if keeps && !k.contents.Complete && k.last != nil && podspec.IsFinal(k.last.Status.Phase) {
 			k.complete()
 		}
 		safe := k.contents.Complete && (k.options.KeepsDisk || k.deposited)
@@ -188,12 +202,13 @@ func (k *Keeper) Holds(alone time.Duration, busy bool) (holds bool) {
 func (k *Keeper) freeDisk() {
 	if !k.contents.Complete && k.file.Truncate(0) == nil {
 		k.contents.Size, k.delivered = 0, 0
+		_ = os.RemoveAll(k.keptPath()) // What stays goes with the cell.
 	}
 }
 
 // complete needs mu. The result reaches the disk only after all that it names.
 func (k *Keeper) complete() {
-	err := k.file.Sync()
+	err := errors.Join(k.syncKept(), k.file.Sync())
 	if err == nil {
 		err = k.append(journal.OfResult(*k.last))
 	}
@@ -214,6 +229,7 @@ func (k *Keeper) append(record journal.Record) error {
 		record = append(journal.OfClaim(k.contents.Claim), record...)
 	}
 	if _, err := k.file.WriteAt(record, k.contents.Size); err != nil {
+		k.full = true
 		return errors.Join(err, k.file.Truncate(k.contents.Size))
 	}
 	k.contents.Size += int64(len(record))

@@ -3,6 +3,7 @@ package salvage
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -93,6 +94,9 @@ func (c *controller) Output(ctx context.Context, _ events.Claim, chunk output.Ch
 }
 
 func (c *controller) Files(ctx context.Context, _ events.Claim, request files.Request) (files.Response, error) {
+	if len(request.Places) > 0 {
+		return files.Response{}, errors.New("the controller has been told of the cell's paths")
+	}
 	if request.Op == files.Deposit {
 		return files.Response{Links: c.links}, nil
 	}
@@ -307,4 +311,55 @@ func TestASpotCellDepositsItsResultWithItsNotice(t *testing.T) {
 	if result := player.Result; result == nil || result.Status.Phase != corev1.PodSucceeded || result.Notice != "reclaimed" {
 		t.Errorf("the result is %+v", result)
 	}
+}
+
+func TestAResultThatIsLateIsWrittenLongBeforeThePowerOff(t *testing.T) {
+	options, first := Options{Dir: t.TempDir(), KeepsDisk: true}, &controller{away: true}
+	k, breakAgent := boot(t, options, first)
+	k.Status(claim, inPhase(corev1.PodRunning))
+	var ending sync.WaitGroup
+	ending.Go(func() {
+		if err := k.Output(t.Context(), claim, output.Chunk{Data: []byte("last words")}); err != nil {
+			t.Error(err)
+		}
+		k.Status(claim, inPhase(corev1.PodSucceeded))
+	})
+	testbed.Eventually(t, "the journal has the result", func() bool { return !k.Holds(time.Second, false) })
+	ending.Wait()
+	breakAgent()
+
+	next := &controller{}
+	boot(t, options, next)
+	next.wantHeard(t, "last words", "Succeeded")
+}
+
+func TestAResultThatIsTakenAtOnceIsNotWritten(t *testing.T) {
+	c, dir := &controller{away: true}, t.TempDir()
+	k, _ := boot(t, Options{Dir: dir, KeepsDisk: true}, c)
+	k.Status(claim, inPhase(corev1.PodRunning))
+	k.Holds(time.Second, true)
+	k.Status(claim, inPhase(corev1.PodSucceeded))
+	k.Holds(time.Second, false)
+	c.with(func() { c.away = false })
+	k.Holds(time.Second, false)
+	if info, err := os.Stat(filepath.Join(dir, journalFile)); err != nil || info.Size() > 0 {
+		t.Errorf("the journal is %v: %v", info, err)
+	}
+}
+
+func TestAFullDiskDoesNotKeepALateResultFromTheController(t *testing.T) {
+	c := &controller{}
+	k, _ := boot(t, Options{Dir: t.TempDir(), KeepsDisk: true}, c)
+	k.Status(claim, inPhase(corev1.PodRunning))
+	k.Holds(time.Second, false)
+	k.Holds(time.Second, false)
+	testbed.Must(t, k.file.Close()) // Every append now fails.
+	sent := make(chan error, 1)
+	go func() { sent <- k.Output(t.Context(), claim, output.Chunk{Data: []byte("line")}) }()
+	testbed.Eventually(t, "the output is taken", func() bool {
+		k.Holds(time.Second, false)
+		return len(sent) > 0
+	})
+	testbed.Must(t, <-sent)
+	c.wantHeard(t, "Running", "line")
 }

@@ -89,7 +89,29 @@ type Request struct {
 	Tree events.Tree `json:"tree,omitzero"`
 	// Transfer tells one sender's saves apart, so that the blobs of one stay for as long as it goes on.
 	Transfer uint16 `json:"transfer,omitempty"`
-	Data     []byte `json:"-"`
+	// Places go with a put from a cell's runtime to its agent, and no further.
+	Places []Place `json:"places,omitempty"`
+	Data   []byte  `json:"-"`
+}
+
+// A Place says that Size bytes, from At in some data, are also at Offset in a file.
+type Place struct {
+	At     int    `json:"at"`
+	Size   int    `json:"size"`
+	File   string `json:"file"`
+	Offset int64  `json:"offset,omitempty"`
+}
+
+// InOrder reports whether places follow each other within data of a length.
+func InOrder(places []Place, length int) bool {
+	end := 0
+	for _, place := range places {
+		if place.At < end || place.Size <= 0 || place.Size > length-place.At || place.Offset < 0 {
+			return false
+		}
+		end = place.At + place.Size
+	}
+	return true
 }
 
 // A Response is sent as a Request is.

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"os"
 	"slices"
 	"time"
 
@@ -36,6 +37,8 @@ type Remote struct {
 	// OnProgress, if set, hears of bytes that have been moved, and of bytes that the store had already.
 	// It is called concurrently.
 	OnProgress func(moved, known int64)
+	// Locate, if set, may give the path at which a file of a Save lies, and will stay unchanged. The puts then have Places.
+	Locate func(*os.File) string
 
 	transfer uint16
 }
@@ -58,11 +61,11 @@ func (r Remote) Resend(ctx context.Context, put Request) error {
 		return err
 	}
 	r.transfer = put.Transfer
-	return r.store(ctx, put.Scope, put.Blobs, parts)
+	return r.store(ctx, put.Scope, put.Blobs, parts, nil)
 }
 
 // store sends those of a batch's blobs that the scope lacks.
-func (r Remote) store(ctx context.Context, scope string, blobs []Blob, parts [][]byte) error {
+func (r Remote) store(ctx context.Context, scope string, blobs []Blob, parts [][]byte, places map[Blob][]Place) error {
 	return retryLinks(ctx, func() error {
 		answer, err := r.Call(ctx, Request{Op: Offer, Scope: scope, Blobs: blobs, Transfer: r.transfer})
 		if err != nil {
@@ -73,6 +76,10 @@ func (r Remote) store(ctx context.Context, scope string, blobs []Blob, parts [][
 		for _, i := range answer.Missing {
 			if i < 0 || i >= len(blobs) {
 				return errors.New("the file store's answer names a blob that was not offered")
+			}
+			for _, place := range places[blobs[i]] {
+				place.At += sizeOf(put.Blobs)
+				put.Places = append(put.Places, place)
 			}
 			put.Blobs, missing = append(put.Blobs, blobs[i]), append(missing, parts[i])
 		}

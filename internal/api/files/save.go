@@ -23,6 +23,8 @@ const (
 	earlyBytes, earlyGroupBytes = 1 << 20, 4 << 10
 	// groupLines is the mean number of lines in a blob of the index.
 	groupLines = 256
+	// A file under minPlaced or with a path over maxPlacePath gets no Place. That bounds the places of one put.
+	minPlaced, maxPlacePath = 1 << 10, 1 << 10
 )
 
 // Save stores a tree in a scope, and sends only the blobs that the scope lacks. It may read the source twice.
@@ -45,13 +47,13 @@ func (r Remote) Save(ctx context.Context, scope string, source filetree.Source) 
 }
 
 func (r Remote) write(ctx context.Context, scope string, source filetree.Source) (events.Tree, error) {
-	w := &writer{remote: r, tree: events.Tree{Scope: scope}, recent: map[Blob]bool{}}
+	w := &writer{remote: r, tree: events.Tree{Scope: scope}, recent: map[Blob]bool{}, places: map[Blob][]Place{}}
 	w.sends, w.ctx = errgroup.WithContext(ctx)
 	w.sends.SetLimit(inFlight)
 	top := root{Format: format}
 	w.index = cutter{writer: w, take: w.hold, onBlob: func(blob Blob) { top.Index = append(top.Index, blob) }}
 	w.list = cutter{writer: w, take: w.hold, onBlob: func(blob Blob) { top.List = append(top.List, blob) }}
-	w.content = cutter{writer: w, take: w.queue, onBlob: func(blob Blob) { w.list.addLine(listLine(blob)) }}
+	w.content = cutter{writer: w, take: w.queueContent, onBlob: func(blob Blob) { w.list.addLine(listLine(blob)) }}
 	err := source(w.add)
 	if err == nil {
 		w.content.cut()
@@ -72,10 +74,11 @@ type writer struct {
 	index, list, content cutter
 
 	// ctx ends when a send has failed.
-	ctx   context.Context
-	sends *errgroup.Group
-	blobs []Blob
-	parts [][]byte
+	ctx    context.Context
+	sends  *errgroup.Group
+	blobs  []Blob
+	parts  [][]byte
+	places map[Blob][]Place
 	// held has the blobs of the index and the list that are yet to be queued.
 	held      [][]byte
 	heldBytes int
@@ -103,7 +106,7 @@ func (w *writer) add(entry filetree.Entry, content io.Reader) error {
 	if entry.Size >= groupBytes {
 		w.content.cut()
 	}
-	if err := w.content.addFrom(content, entry.Size); err != nil {
+	if err := w.content.addFrom(content, entry.Size, w.locate(content, entry.Size)); err != nil {
 		return err
 	}
 	group := uint32(groupBytes)
@@ -114,6 +117,17 @@ func (w *writer) add(entry filetree.Entry, content io.Reader) error {
 		w.content.cut()
 	}
 	return w.ctx.Err()
+}
+
+func (w *writer) locate(content io.Reader, size int64) string {
+	file := filetree.FileOf(content)
+	if w.remote.Locate == nil || file == nil || size < minPlaced {
+		return ""
+	}
+	if path := w.remote.Locate(file); len(path) <= maxPlacePath {
+		return path
+	}
+	return ""
 }
 
 func (w *writer) finish(top root) error {
@@ -147,6 +161,14 @@ func (w *writer) queueHeld() {
 	w.held, w.heldBytes = nil, 0
 }
 
+func (w *writer) queueContent(data []byte) Blob {
+	blob := w.queue(data)
+	if len(w.content.places) > 0 {
+		w.places[blob] = w.content.places
+	}
+	return blob
+}
+
 // queue keeps the data until it has been sent.
 func (w *writer) queue(data []byte) Blob {
 	const maxRecent = 4096
@@ -167,10 +189,10 @@ func (w *writer) queue(data []byte) Blob {
 }
 
 func (w *writer) send() {
-	blobs, parts := w.blobs, w.parts
-	w.blobs, w.parts = nil, nil
+	blobs, parts, places := w.blobs, w.parts, w.places
+	w.blobs, w.parts, w.places = nil, nil, map[Blob][]Place{}
 	if len(blobs) > 0 {
-		w.sends.Go(func() error { return w.remote.store(w.ctx, w.tree.Scope, blobs, parts) })
+		w.sends.Go(func() error { return w.remote.store(w.ctx, w.tree.Scope, blobs, parts, places) })
 	}
 }
 
@@ -180,6 +202,8 @@ type cutter struct {
 	take    func([]byte) Blob
 	onBlob  func(Blob)
 	pending []byte
+	// places are those of pending.
+	places []Place
 }
 
 func (c *cutter) addLine(line []byte) {
@@ -189,15 +213,19 @@ func (c *cutter) addLine(line []byte) {
 	c.pending = append(c.pending, line...)
 }
 
-func (c *cutter) addFrom(content io.Reader, size int64) error {
-	for size > 0 && c.writer.ctx.Err() == nil {
+// addFrom takes a file's content, and its path if that is known.
+func (c *cutter) addFrom(content io.Reader, size int64, path string) error {
+	for offset := int64(0); offset < size && c.writer.ctx.Err() == nil; {
 		had := len(c.pending)
-		step := int(min(size, int64(MaxBlob-had)))
+		step := int(min(size-offset, int64(MaxBlob-had)))
 		c.pending = slices.Grow(c.pending, step)[:had+step]
 		if _, err := io.ReadFull(content, c.pending[had:]); err != nil {
 			return err
 		}
-		size -= int64(step)
+		if path != "" {
+			c.places = append(c.places, Place{At: had, Size: step, File: path, Offset: offset})
+		}
+		offset += int64(step)
 		if len(c.pending) == MaxBlob {
 			c.cut()
 		}
@@ -208,6 +236,6 @@ func (c *cutter) addFrom(content io.Reader, size int64) error {
 func (c *cutter) cut() {
 	if len(c.pending) > 0 {
 		c.onBlob(c.take(c.pending))
-		c.pending = nil
+		c.pending, c.places = nil, nil
 	}
 }

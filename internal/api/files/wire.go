@@ -50,6 +50,8 @@ func (r Request) check() error {
 		return commands.Refuse(commands.TooLarge, "a request takes at most %d blobs, of %d bytes together", MaxBatch, MaxBlob)
 	case r.Op == Put && len(r.Data) != total, r.Op != Put && len(r.Data) > 0:
 		return commands.Refuse(commands.Invalid, "only a put has data, which is as long as its blobs together")
+	case !InOrder(r.Places, len(r.Data)):
+		return commands.RefuseField("places", "must follow each other within the data")
 	case r.Op == Seal && !IsDigest(r.Tree.Digest):
 		return commands.RefuseField("tree.digest", "must have the form sha256:HEX")
 	}

@@ -23,6 +23,8 @@ const (
 	kindOutput kind = 'o'
 	kindFiles  kind = 'f'
 	kindResult kind = 'r'
+	// kindAbridged is only on a cell's disk.
+	kindAbridged kind = 'a'
 )
 
 const (
@@ -63,7 +65,7 @@ func readHeader(from io.Reader) (k kind, length int64, err error) {
 	}
 	k, length = kind(header[0]), int64(binary.BigEndian.Uint32(header[1:]))
 	switch {
-	case k != kindClaim && k != kindOutput && k != kindFiles && k != kindResult:
+	case k != kindClaim && k != kindOutput && k != kindFiles && k != kindResult && k != kindAbridged:
 		return 0, 0, fmt.Errorf("%w: a record is of the unknown kind %q", ErrDamaged, k)
 	case length > maxBody:
 		return 0, 0, fmt.Errorf("%w: a record has %d bytes, and the limit is %d", ErrDamaged, length, maxBody)

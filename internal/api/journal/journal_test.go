@@ -60,6 +60,7 @@ func TestWhatIsDamaged(t *testing.T) {
 		"another pod's":       OfClaim(events.Claim{Pod: "other"}),
 		"an unknown kind":     record('?', nil),
 		"a huge record":       {byte(kindOutput), 0xff, 0xff, 0xff, 0xff},
+		"a name of a file":    Abridge(OfClaim(claim), []files.Place{{Size: 1, File: "file"}}),
 		"no JSON":             record(kindResult, []byte("{")),
 		"a blob with no data": OfFiles(files.Request{Op: files.Put, Blobs: []files.Blob{files.BlobOf([]byte("blob"))}}),
 	} {
@@ -76,6 +77,29 @@ func FuzzJournal(f *testing.F) {
 		player, err := play(t, &fullStore{}, journal[:contents.Size])
 		if err == nil && contents.Complete != (player.Result != nil) || err != nil && !errors.Is(err, ErrDamaged) {
 			t.Errorf("the scan gives %+v, and the player %+v: %v", contents, player.Result, err)
+		}
+	})
+}
+
+func expand(journal []byte, dir string) ([]byte, error) {
+	return io.ReadAll(Expand(io.NewSectionReader(bytes.NewReader(journal), 0, int64(len(journal))), dir))
+}
+
+func TestAJournalWithoutNamesExpandsToItself(t *testing.T) {
+	for _, journal := range [][]byte{nil, sample(), append(sample(), "damage"...)} {
+		if got, err := expand(journal, ""); err != nil || !bytes.Equal(got, journal) {
+			t.Errorf("%q expands to %q: %v", journal, got, err)
+		}
+	}
+}
+
+func FuzzExpand(f *testing.F) {
+	f.Add(append(sample(), Abridge(OfClaim(claim), []files.Place{{At: 7, Size: 2, File: "a"}, {At: 12, Size: 1, File: "../b"}})...))
+	dir := f.TempDir()
+	f.Fuzz(func(t *testing.T, journal []byte) {
+		got, err := expand(journal, dir)
+		if err != nil && !errors.Is(err, io.EOF) || len(got) > len(journal)*maxBody {
+			t.Errorf("%d bytes expand to %d: %v", len(journal), len(got), err)
 		}
 	})
 }

@@ -78,6 +78,8 @@ func (p *Player) play(ctx context.Context, k kind, body []byte) error {
 			return damage(err)
 		}
 		p.store(ctx, request)
+	case kindAbridged:
+		return damage(errors.New("a record names files of its cell"))
 	case kindResult:
 		report, err := agentrpc.DecodeReport(body)
 		if err != nil {

@@ -61,3 +61,9 @@ func (c *Controller) TakeSnapshot(t testing.TB, seq uint64) {
 
 // Folded counts the commits that this controller has read at its start.
 func (c *Controller) Folded() int64 { return c.history.Replayed() }
+
+// CollectAgain reads a node's deposit afresh, and returns when that is over.
+func (c *Controller) CollectAgain(t testing.TB, node string) {
+	c.deposits.Discard(t.Context(), c.store.Nodes.Get(events.NodeKey(node)).State.Machine)
+	testbed.Eventually(t, "the deposit has been dealt with", func() bool { return !c.deposits.Collect(t.Context(), node) })
+}

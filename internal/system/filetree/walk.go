@@ -166,6 +166,14 @@ func (r *exactReader) Read(buffer []byte) (int, error) {
 	return n, about(r.path, err)
 }
 
+// FileOf gives the open file behind the content that Walk has given a sink, and nil for any other reader.
+func FileOf(content io.Reader) *os.File {
+	if r, is := content.(*exactReader); is {
+		return r.file
+	}
+	return nil
+}
+
 type noContent struct{}
 
 func (noContent) Read([]byte) (int, error) { return 0, io.EOF }

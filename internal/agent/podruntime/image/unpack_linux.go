@@ -10,10 +10,10 @@ import (
 
 	"github.com/moby/go-archive"
 	"github.com/moby/go-archive/compression"
-	"golang.org/x/sys/unix"
 
 	"github.com/cellactor/cellactor/internal/agent/podruntime/overlay"
 	"github.com/cellactor/cellactor/internal/agent/podruntime/tree"
+	"github.com/cellactor/cellactor/internal/system/durable"
 )
 
 // unpack gives a directory for each layer.
@@ -58,7 +58,7 @@ func (c *Cache) unpackLayer(ctx context.Context, l layer, beneath []string, dir 
 	if err := errors.Join(c.apply(ctx, l, mount.Root, gaugeOf(dir)), mount.Unmount()); err != nil {
 		return err
 	}
-	if err := syncFilesystem(scratch); err != nil {
+	if err := durable.SyncFilesystem(scratch); err != nil {
 		return err
 	}
 	return os.Rename(mount.Changes, dir)
@@ -81,13 +81,4 @@ func (c *Cache) apply(ctx context.Context, l layer, root, gauge string) error {
 		})
 		return err
 	})
-}
-
-func syncFilesystem(path string) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	return os.NewSyscallError("syncfs", unix.Syncfs(int(file.Fd())))
 }

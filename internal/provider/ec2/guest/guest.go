@@ -104,7 +104,7 @@ func RunShim(ctx context.Context, o shim.Options) error {
 	}
 	return shim.Main(ctx, o, podruntime.Options{
 		Network: network.Direct, Site: self.site, DeviceSpecs: gpu.SpecDirs,
-		OwnKernel: true, AwaitCredentials: service.awaitCredentials,
+		OwnKernel: true, TellsPlaces: true, AwaitCredentials: service.awaitCredentials,
 		CloudLogins: &podimage.CloudLogins{Node: self.id, Timeout: loginTimeout},
 	}, podruntime.New)
 }

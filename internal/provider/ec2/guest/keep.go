@@ -18,19 +18,22 @@ const (
 	holdResultFor = 24 * time.Hour
 	// spotKeepsAfter is well within a notice, since a spot machine may be taken back at any time.
 	spotKeepsAfter = 30 * time.Second
+	// Any other cell lets its pod save files to the journal after so many unanswered heartbeats, but not for a mere hiccup.
+	keepsAfterBeats, keepsAfterAtLeast = 3, 10 * time.Second
 )
 
 func openKeeper(o shim.Options, settings boot.Settings, self instance) (*salvage.Keeper, error) {
 	options := salvage.Options{
 		Dir: o.Dir, KeepsDisk: !self.isSpot, Log: o.Log,
-		After: settings.AloneFor.Duration, HoldFor: max(holdResultFor, settings.AloneFor.Duration),
+		After:   min(settings.AloneFor.Duration, max(keepsAfterBeats*settings.Heartbeat.Duration, keepsAfterAtLeast)),
+		HoldFor: max(holdResultFor, settings.AloneFor.Duration),
 		Notice: func() string {
 			ledger, _ := agent.File(filepath.Join(o.Dir, uplink.LedgerFile)).Load() // No pod is stopped for a notice that the ledger lacks.
 			return ledger.Notice
 		},
 	}
 	if self.isSpot {
-		options.After = min(options.After, spotKeepsAfter)
+		options.After = min(settings.AloneFor.Duration, spotKeepsAfter)
 	}
 	return salvage.Open(options)
 }
