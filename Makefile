@@ -52,7 +52,7 @@ lint: $(SANDBOX)/node_modules
 
 # The race detector adds minutes to these packages together, so test runs them without it, and test-race with it.
 SLOW_UNDER_RACE := $(addprefix ./internal/,\
-	provider/ec2 frontend/cli agent/podruntime frontend/ui dev/sim control/natsserver kube/manifest history/audit)
+	provider/ec2 frontend/cli agent/podruntime frontend/ui dev/sim control/natsserver kube/manifest history/audit history/index)
 # These take longest, so they start first. go list prints a package once, however often it is named.
 LONGEST := ./internal/control/controller ./internal/provider/local
 UNDER_RACE = $(filter-out $(shell go list -e $(SLOW_UNDER_RACE)),$(shell go list -e $(LONGEST) ./...))

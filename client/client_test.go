@@ -1,4 +1,4 @@
-package client
+package client_test
 
 import (
 	"context"
@@ -12,20 +12,25 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/cellactor/cellactor/client"
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/control/controller/controllertest"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
 )
 
 // start gives a client of a real controller, whose cells are fake.
-func start(t *testing.T) (context.Context, *Client) {
+func start(t *testing.T) (context.Context, *client.Client) {
 	t.Helper()
 	dir := controllertest.Start(t)
 	url, err := os.ReadFile(dir.URL())
-	must(t, err)
+	testbed.Must(t, err)
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	t.Cleanup(cancel)
-	return ctx, connect(t, Config{URL: strings.TrimSpace(string(url)), SeedFile: dir.AdminKey()})
+	c, err := client.Connect(client.Config{URL: strings.TrimSpace(string(url)), SeedFile: dir.AdminKey()})
+	testbed.Must(t, err)
+	t.Cleanup(c.Close)
+	return ctx, c
 }
 
 func job(name string, command ...string) *corev1.Pod {
@@ -38,30 +43,30 @@ func job(name string, command ...string) *corev1.Pod {
 	}
 }
 
-func create(ctx context.Context, t *testing.T, c *Client, pod *corev1.Pod) commands.Get {
+func create(ctx context.Context, t *testing.T, c *client.Client, pod *corev1.Pod) commands.Get {
 	t.Helper()
-	reply, err := c.CreatePod(ctx, pod, WriteOptions{})
-	must(t, err)
+	reply, err := c.CreatePod(ctx, pod, client.WriteOptions{})
+	testbed.Must(t, err)
 	return commands.Get{Namespace: reply.Namespace, Name: reply.Name, UID: reply.UID}
 }
 
-func remove(ctx context.Context, t *testing.T, c *Client, pod commands.Get) {
+func remove(ctx context.Context, t *testing.T, c *client.Client, pod commands.Get) {
 	t.Helper()
 	_, err := c.DeletePod(ctx, commands.Delete{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID})
-	must(t, err)
+	testbed.Must(t, err)
 }
 
 func TestAPodFromCreationToItsHistory(t *testing.T) {
 	ctx, c := start(t)
 	pod := create(ctx, t, c, job("a.b", "echo", "hello"))
-	if _, err := c.CreatePod(ctx, job("a.b"), WriteOptions{}); commands.CodeOf(err) != commands.AlreadyExists {
+	if _, err := c.CreatePod(ctx, job("a.b"), client.WriteOptions{}); commands.CodeOf(err) != commands.AlreadyExists {
 		t.Errorf("a second create gave %v", err)
 	}
 	read := func(follow bool) {
 		t.Helper()
 		var text []byte
-		for piece, err := range c.Output(ctx, pod, OutputOptions{Container: "main", Follow: follow}) {
-			must(t, err)
+		for piece, err := range c.Output(ctx, pod, client.OutputOptions{Container: "main", Follow: follow}) {
+			testbed.Must(t, err)
 			text = append(text, piece.Data...)
 		}
 		if string(text) != "hello\n" {
@@ -71,19 +76,19 @@ func TestAPodFromCreationToItsHistory(t *testing.T) {
 	read(true)
 	remove(ctx, t, c, pod)
 	for _, err := range c.Track(ctx, pod) {
-		must(t, err)
+		testbed.Must(t, err)
 	}
 	read(false)
 
 	var history events.List
-	for commit, err := range c.Log(ctx, LogOptions{Entity: events.PodKey("default", "a.b")}) {
-		must(t, err)
+	for commit, err := range c.Log(ctx, client.LogOptions{Entity: events.PodKey("default", "a.b")}) {
+		testbed.Must(t, err)
 		history = append(history, commit.Events...)
 	}
 	if len(history) == 0 || events.TypeOf(history[0]) != "PodCreated" || history[len(history)-1] != (events.PodDeleted{}) {
 		t.Errorf("the history is %v", history)
 	}
-	for _, err := range c.Log(ctx, LogOptions{Entity: events.PodKey("default", "*")}) {
+	for _, err := range c.Log(ctx, client.LogOptions{Entity: events.PodKey("default", "*")}) {
 		if commands.CodeOf(err) != commands.Invalid {
 			t.Fatalf("a wildcard as a name gave %v", err)
 		}
@@ -97,10 +102,10 @@ func TestTrackAsksNothingForEachPod(t *testing.T) {
 	for i := range count {
 		pods = append(pods, create(ctx, t, c, job(fmt.Sprint("job-", i), "exit", fmt.Sprint(i))))
 	}
-	before := c.conn.Stats().OutMsgs
+	before := c.Conn().Stats().OutMsgs
 	finished := map[string]bool{}
 	for state, err := range c.Track(ctx, pods...) {
-		must(t, err)
+		testbed.Must(t, err)
 		if state.Stage != commands.StageFinished {
 			continue
 		}
@@ -112,7 +117,7 @@ func TestTrackAsksNothingForEachPod(t *testing.T) {
 			break
 		}
 	}
-	if sent := c.conn.Stats().OutMsgs - before; sent > count/4 {
+	if sent := c.Conn().Stats().OutMsgs - before; sent > count/4 {
 		t.Errorf("tracking %d pods took %d requests", count, sent)
 	}
 }
@@ -124,7 +129,7 @@ func TestTrackKnowsAPodWhoseNameWasTakenAgain(t *testing.T) {
 	create(ctx, t, c, job("web", "serve"))
 	var stages []commands.Stage
 	for state, err := range c.Track(ctx, first) {
-		must(t, err)
+		testbed.Must(t, err)
 		stages = append(stages, state.Stage)
 	}
 	if !slices.Equal(stages, []commands.Stage{commands.StageDeleted}) {
@@ -149,18 +154,18 @@ func TestWatchKeepsToItsSelection(t *testing.T) {
 	ctx, c := start(t)
 	web := job("web", "serve")
 	web.Labels = map[string]string{"app": "web"}
-	for pods, err := range c.WatchPods(ctx, Selection{Namespace: "default", LabelSelector: "app=web"}) {
-		must(t, err)
+	for pods, err := range c.WatchPods(ctx, client.Selection{Namespace: "default", LabelSelector: "app=web"}) {
+		testbed.Must(t, err)
 		if len(pods) == 0 {
 			create(ctx, t, c, job("other", "serve"))
 			create(ctx, t, c, web)
 		}
 		for _, pod := range pods {
-			switch stage := PodStage(pod); {
+			switch stage := client.PodStage(pod); {
 			case pod.Name != "web":
 				t.Errorf("saw %s", pod.Name)
 			case stage == commands.StageRunning:
-				remove(ctx, t, c, TargetOf(pod))
+				remove(ctx, t, c, client.TargetOf(pod))
 			case stage == commands.StageDeleted:
 				return
 			}
@@ -172,10 +177,10 @@ func TestWatchSeesANodeEnd(t *testing.T) {
 	ctx, c := start(t)
 	pod := create(ctx, t, c, job("web", "serve"))
 	removed := false
-	for nodes, err := range c.WatchNodes(ctx, Selection{}) {
-		must(t, err)
+	for nodes, err := range c.WatchNodes(ctx, client.Selection{}) {
+		testbed.Must(t, err)
 		for _, node := range nodes {
-			switch stage := NodeStage(node); {
+			switch stage := client.NodeStage(node); {
 			case stage == commands.StageClaimed && !removed:
 				remove(ctx, t, c, pod)
 				removed = true
@@ -190,14 +195,14 @@ func TestFollowingTheLogSurvivesAReconnect(t *testing.T) {
 	ctx, c := start(t)
 	pod := create(ctx, t, c, job("web", "serve"))
 	var last uint64
-	for commit, err := range c.Log(ctx, LogOptions{Follow: true}) {
-		must(t, err)
+	for commit, err := range c.Log(ctx, client.LogOptions{Follow: true}) {
+		testbed.Must(t, err)
 		last++
 		if commit.Seq != last {
 			t.Fatalf("got commit %d, want %d", commit.Seq, last)
 		}
 		if last == 1 {
-			must(t, c.conn.ForceReconnect())
+			testbed.Must(t, c.Conn().ForceReconnect())
 			remove(ctx, t, c, pod)
 		}
 		if slices.ContainsFunc(commit.Events, func(e events.Event) bool { return events.TypeOf(e) == "PodDeleted" }) {

@@ -54,6 +54,8 @@ type ArchiveSize struct {
 type ArchiveRange struct {
 	File   string `json:"file"`
 	Offset int64  `json:"offset,omitempty"`
+	// After, if set, takes the place of Offset. The page then starts with the frame that has the next commit.
+	After uint64 `json:"after,omitempty"`
 }
 
 // An ArchiveSearch asks for the commits after a sequence whose entity has each of the parts that are set.

@@ -37,6 +37,12 @@ type HistoryPage struct {
 	Incomplete string `json:"incomplete,omitempty"`
 }
 
+// Next gives the Continue of the query for the next page.
+func (p HistoryPage) Next() uint64 { return p.Continue }
+
+// Lack gives Incomplete.
+func (p HistoryPage) Lack() string { return p.Incomplete }
+
 // An Outcome is how a run has ended, or that it has not.
 type Outcome string
 
@@ -88,10 +94,16 @@ type Run struct {
 	FinishedAt time.Time `json:"finishedAt,omitzero"`
 	// Seconds run from StartedAt to FinishedAt, or until now.
 	Seconds float64 `json:"seconds"`
-	// Gone is Deleted or Expired, and empty while the pod is listed.
+	// Gone is empty while the pod is listed.
 	Gone string `json:"gone,omitempty"`
 	Cost Cost   `json:"cost"`
 }
+
+// The ways in which a pod leaves the listings.
+const (
+	GoneDeleted = "Deleted"
+	GoneExpired = "Expired"
+)
 
 // An Origin is what made a pod. It is zero for a user's own pod.
 type Origin struct {
@@ -166,7 +178,7 @@ type CommitQuery struct {
 
 // A SequencePage says where the commits of a scope lie.
 type SequencePage struct {
-	// Sequences has, in no order, all commits of the objects that existed within the scope's bounds and have ever matched its selector.
+	// Sequences has, in no order, the commits of the objects that existed within the scope's bounds and have ever matched its selector.
 	// They are given only for a query with a kind or a selector.
 	Sequences []uint64 `json:"sequences,omitempty"`
 	// Every commit within the scope's bounds comes after After, and none comes between Through and Last, where the log ends.

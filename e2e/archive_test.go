@@ -18,12 +18,16 @@ import (
 
 // giveHistory makes a log of so many jobs, before the first up.
 func (s *site) giveHistory(jobs int) {
+	s.fillLog(func(log eventlog.Log) { audittest.Jobs(s, log, jobs, 500) })
+}
+
+func (s *site) fillLog(fill func(eventlog.Log)) {
 	server := natstest.Start(s, s.data.Store())
 	defer server.Stop()
 	defer server.Conn.Close()
 	log, err := eventlog.Open(s.Context(), server.JS, 1)
 	testbed.Must(s, err)
-	audittest.Jobs(s, log, jobs, 500)
+	fill(log)
 }
 
 func (s *site) archiveStream() string {

@@ -3,8 +3,10 @@
 package e2e
 
 import (
+	"bytes"
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -12,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cellactor/cellactor/eventlog"
 	"github.com/cellactor/cellactor/internal/dev/testbed"
 	"github.com/cellactor/cellactor/internal/history/audit/audittest"
 )
@@ -54,6 +57,44 @@ func BenchmarkAudit(b *testing.B) {
 			each("story-archived", 9, story)
 			each("cost-archived", 3, "audit cost --by namespace")
 		})
+	}
+}
+
+// BenchmarkAuditQuestions times questions about one day or one label, with a million commits over 100 days.
+func BenchmarkAuditQuestions(b *testing.B) {
+	s := newSite(b)
+	s.fillLog(func(log eventlog.Log) { audittest.Days(b, log, 1_000_000/audittest.CommitsPerJob) })
+	s.up("--provider", "fake")
+	board := newScoreboard(b, "1000000 commits", "")
+	took, _ := s.measure(b, 1, "history --until 1")
+	board.state("the index is made: s", took.Seconds(), untargeted)
+	board.state("the index: MiB", float64(sizeOf(b, s.data.Index())>>20), untargeted)
+	const day = " --since 50d12h --until 49d12h"
+	moment := strings.Fields(s.run("history", "-l", "day=50", "-o", "csv", "--no-headers").ok())[0][:len("2030-01-31T14:05:00.000Z")]
+	for _, place := range []string{"stream", "archive"} {
+		for _, question := range []struct {
+			name, args string
+			lines      int
+		}{
+			{"history of a day", "history" + day, audittest.Day},
+			{"history of a label", "history -l shard=7", 200},
+			{"cost of a day", "audit cost" + day, audittest.Day},
+			{"cost of a label", "audit cost -l shard=7", 200},
+			{"log of a day", "audit log" + day, audittest.Day * audittest.CommitsPerJob},
+			{"log of a label", "audit log -l shard=7", 200 * 8},
+			{"pods at a moment", "get pods --at " + moment, 1},
+		} {
+			took, _ := s.measure(b, 3, question.args+" >answer")
+			if answer, err := os.ReadFile(filepath.Join(s.home, "answer")); err != nil || bytes.Count(answer, []byte("\n")) < question.lines {
+				b.Fatalf("%s gives %q, %v", question.args, answer, err)
+			}
+			board.state(question.name+", in the "+place+": s", took.Seconds(), atMost(2))
+		}
+		if place == "stream" {
+			took, _ := s.measure(b, 3, "history >answer")
+			board.state("history of all 50000 pods: s", took.Seconds(), untargeted)
+			s.measure(b, 1, "audit archive")
+		}
 	}
 }
 

@@ -122,6 +122,21 @@ func (l *JetStream) each(ctx context.Context, filter string, after uint64, visit
 	}
 }
 
+// Get gives the record at a sequence, and reports false if the stream does not have it.
+func (l *JetStream) Get(ctx context.Context, seq uint64) (events.Record, bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, l.appender.timeout)
+	defer cancel()
+	msg, err := l.stream.GetMsg(ctx, seq)
+	if errors.Is(err, jetstream.ErrMsgNotFound) {
+		return events.Record{}, false, nil
+	}
+	if err != nil {
+		return events.Record{}, false, err
+	}
+	key, err := events.ParseSubject(msg.Subject)
+	return events.Record{Key: key, Seq: seq, Data: msg.Data}, true, err
+}
+
 // Last implements Log.
 func (l *JetStream) Last(ctx context.Context) (uint64, error) {
 	state, err := l.state(ctx)

@@ -41,6 +41,8 @@ type Daemon struct {
 // PodUpdated replaces the manifest.
 type PodUpdated struct {
 	Pod *corev1.Pod `json:"pod"`
+	// Relabelled is set if only labels have changed. It has their new values, and null for a label that is removed.
+	Relabelled map[string]*string `json:"relabelled,omitempty"`
 }
 
 // PodWaiting says why the pod has no cell yet.

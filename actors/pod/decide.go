@@ -157,7 +157,27 @@ func (s State) update(c protocol.UpdatePod) (events.List, error) {
 	if next.Annotations[netrules.PolicyKey] != s.Pod.Annotations[netrules.PolicyKey] {
 		return s.changePolicy(next, c)
 	}
-	return events.List{events.PodUpdated{Pod: next}}, nil
+	return events.List{events.PodUpdated{Pod: next, Relabelled: relabelling(s.Pod, next)}}, nil
+}
+
+// relabelling is nil unless two manifests differ only in their labels.
+func relabelling(before, after *corev1.Pod) map[string]*string {
+	same := *after
+	same.Labels = before.Labels
+	if !equality.Semantic.DeepEqual(before, &same) {
+		return nil
+	}
+	changes := map[string]*string{}
+	for key := range before.Labels {
+		changes[key] = nil
+	}
+	for key, value := range after.Labels {
+		changes[key] = &value
+		if old, had := before.Labels[key]; had && old == value {
+			delete(changes, key)
+		}
+	}
+	return changes
 }
 
 func (s State) delete(c protocol.DeletePod, now time.Time) (events.List, error) {

@@ -185,6 +185,8 @@ func TestNamesUpdatesAndDeletions(t *testing.T) {
 	next, relabelled := podWith(never), podWith(never)
 	next.UID = "a-2"
 	relabelled.Labels = map[string]string{"version": "2"}
+	annotated := relabelled.DeepCopy()
+	annotated.Annotations = map[string]string{"note": "new"}
 	finished := job.running.And(succeeded...)
 	remove := protocol.DeletePod{Key: podKey}
 	// The revision is the time, and so above any that a restore has lost.
@@ -213,7 +215,15 @@ func TestNamesUpdatesAndDeletions(t *testing.T) {
 		},
 		"an update reaches the cell, and wins over those that a restore has lost": {
 			Given: job.running, When: protocol.UpdatePod{Pod: relabelled},
-			Then: rulestest.History{events.PodUpdated{Pod: relabelled}}, Owes: rulestest.Owed{update},
+			Then: rulestest.History{events.PodUpdated{Pod: relabelled, Relabelled: map[string]*string{"version": new("2")}}},
+			Owes: rulestest.Owed{update},
+		},
+		"a removed label is told as such": {
+			Given: job.running.And(events.PodUpdated{Pod: relabelled}), When: protocol.UpdatePod{Pod: job.pod},
+			Then: rulestest.History{events.PodUpdated{Pod: job.pod, Relabelled: map[string]*string{"version": nil}}},
+		},
+		"a change of more than labels is no relabelling": {
+			Given: job.running, When: protocol.UpdatePod{Pod: annotated}, Then: rulestest.History{events.PodUpdated{Pod: annotated}},
 		},
 		"an update that changes nothing is not recorded": {Given: job.running, When: protocol.UpdatePod{Pod: job.pod}},
 		"a deletion for another UID is refused": {

@@ -92,6 +92,7 @@ func requests() (all []request) {
 		add(anyUser, "namespace: "+namespace, commands.ListPods, commands.TopPods, commands.ListSecrets,
 			commands.ListConfigMaps, commands.ListDaemonSets)
 		add(anyUser, "{file: none, namespace: "+namespace+"}", commands.SearchArchive)
+		add(anyUser, "namespace: "+namespace, commands.ListRuns, commands.GetCost, commands.FindCommits)
 		add(operators, inNamespace("Pod", namespace), commands.CreatePod, commands.UpdatePod)
 		add(operators, inNamespace("Pod", "second")+"---\n"+inNamespace("Pod", namespace), commands.CreatePod)
 		add(operators, inNamespace("Secret", namespace), commands.ApplySecret)
@@ -128,6 +129,9 @@ func requests() (all []request) {
 	add(unbounded, "{}", commands.ListPods, commands.TopPods, commands.ListSecrets, commands.ListConfigMaps,
 		commands.ListDaemonSets, commands.ListNodes, commands.TopNodes)
 	add(anyUser, "file: none", commands.GetArchive)
+	add(anyUser, "{}", commands.ListRuns, commands.GetCost)
+	add(unbounded, "{}", commands.FindCommits)
+	add(unbounded, "sequences: [1]", commands.GetCommits)
 	add(anyUser, "{}", commands.ListImages, commands.ListPriorityClasses, commands.WhoAmI)
 	add(anyUser, "name: high", commands.GetPriorityClass)
 	add("A", "name: high", commands.ApplyPriorityClass, commands.DeletePriorityClass)

@@ -28,6 +28,7 @@ import (
 	"github.com/cellactor/cellactor/internal/control/filestore"
 	"github.com/cellactor/cellactor/internal/control/gateway"
 	"github.com/cellactor/cellactor/internal/control/gateway/enrolment"
+	"github.com/cellactor/cellactor/internal/control/indexer"
 	"github.com/cellactor/cellactor/internal/control/leases"
 	"github.com/cellactor/cellactor/internal/control/maintenance"
 	"github.com/cellactor/cellactor/internal/control/metrics"
@@ -345,6 +346,7 @@ func (c *Controller) makeServices() {
 		Active: c.active, Closed: c.closed, Crowded: c.crowded, RoomFor: c.roomFor, Unwritable: c.disk.Unwritable,
 		Registry: c.registry, Archiver: c.archiver, Backups: c.backups, Shutdown: c.shutdown, Files: c.files, Leases: &c.leases,
 		CommandsPerSecond: c.Config.Limits.CommandsPerSecond, Denials: c.denials, Log: c.Log,
+		Indexer: indexer.New(c.Dir.Index(), indexer.History{Events: c.events, Archives: c.archives, Cluster: c.registry.Cluster}, c.Log),
 	}
 }
 
@@ -352,6 +354,7 @@ func (c *Controller) startJobs(ctx context.Context) error {
 	c.history.Follow(c.life, c.system)
 	c.onStop(c.history.KeepMarking(c.output, c.LastingCells))
 	c.inBackground(func(ctx context.Context) { c.history.KeepSnapshotting(ctx, c.snapshotAfter, c.archiver.IsRunning) })
+	c.inBackground(func(ctx context.Context) { c.users.Indexer.Run(ctx, c.history.Followed) })
 	if !c.OnlyDown {
 		c.inBackground(c.archiver.KeepArchiving)
 		c.inBackground(c.files.Run)

@@ -5,7 +5,6 @@ import (
 	"math"
 	"strings"
 	"testing"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -14,7 +13,7 @@ import (
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/api/protocol"
 	"github.com/cellactor/cellactor/internal/dev/testbed"
-	"github.com/cellactor/cellactor/internal/history/audit"
+	"github.com/cellactor/cellactor/internal/history/ledger"
 	"github.com/cellactor/cellactor/internal/kube/usage"
 )
 
@@ -98,15 +97,14 @@ func TestATeamWithAQuotaAndPrices(t *testing.T) {
 		t.Errorf("a pod without a quota has %v", granted)
 	}
 
-	own, err := audit.Cost(t.Context(), red.client, audit.CostQuery{By: audit.ByPod, Confined: []string{"red"}, Now: time.Now()})
-	testbed.Must(t, err)
-	whole, err := audit.Cost(t.Context(), r.client, audit.CostQuery{By: audit.ByPod, Now: time.Now()})
-	testbed.Must(t, err)
-	if len(own.Rows) != 3 || own.Total.UnpricedMillis+whole.Total.UnpricedMillis > 0 || own.Total.Dollars == 0 {
-		t.Errorf("the team's bill is %+v, and the whole is %+v", own, whole)
+	rows := billOf(t, red.client, commands.CostQuery{}).Rows()
+	own, whole := ledger.Total(rows), ledger.Total(billOf(t, r.client, commands.CostQuery{}).Rows())
+	if len(rows) != 3 || own.UnpricedMillis+whole.UnpricedMillis > 0 || own.Dollars == 0 {
+		t.Errorf("the team's bill is %+v, and the whole is %+v", rows, whole)
 	}
-	if want := 0.25 * float64(own.Total.Millis) / 3_600_000; math.Abs(own.Total.Dollars-want) > 1e-12 {
-		t.Errorf("%d ms cost %v, want %v", own.Total.Millis, own.Total.Dollars, want)
+	// Each of the three rows comes with twelve decimals.
+	if want := 0.25 * float64(own.Millis) / 3_600_000; math.Abs(own.Dollars-want) > 3*0.5e-12 {
+		t.Errorf("%d ms cost %v, want %v", own.Millis, own.Dollars, want)
 	}
 }
 

@@ -32,6 +32,7 @@ import (
 	"github.com/cellactor/cellactor/internal/api/session"
 	"github.com/cellactor/cellactor/internal/control/denials"
 	"github.com/cellactor/cellactor/internal/control/filestore"
+	"github.com/cellactor/cellactor/internal/control/indexer"
 	"github.com/cellactor/cellactor/internal/control/leases"
 	"github.com/cellactor/cellactor/internal/control/maintenance"
 	"github.com/cellactor/cellactor/internal/control/readmodel"
@@ -64,6 +65,7 @@ type Users struct {
 	Output   *output.Store
 	Vault    *vault.Vault
 	Archives *store.Store
+	Indexer  *indexer.Indexer
 	Files    *filestore.Store
 	Catalog  func() provider.Catalog
 	Sites    manifest.Sites

@@ -92,6 +92,11 @@ var routes = withResources(map[string]route{
 	commands.GetArchive:    {need: viewer, query: reading((*Users).getArchive)},
 	commands.ReadArchive:   {need: viewer, query: reading((*Users).readArchive)},
 	commands.SearchArchive: {need: viewer, query: reading((*Users).searchArchive)},
+
+	commands.ListRuns:    {need: viewer, query: readingAnywhere((*Users).listRuns)},
+	commands.GetCost:     {need: viewer, query: readingAnywhere((*Users).getCost)},
+	commands.FindCommits: {need: viewer, query: readingAnywhere((*Users).findCommits)},
+	commands.GetCommits:  {need: viewer, query: readingAnywhere((*Users).getCommits)},
 })
 
 func withResources(own map[string]route) map[string]route {

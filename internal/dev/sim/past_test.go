@@ -56,7 +56,7 @@ func compareEverySequence(t *testing.T, run Result) {
 			want = append(want, held[key])
 		}
 		history := audittest.History(run.log.records[:min(len(run.log.records), int(record.Seq)+3)])
-		world, err := audit.Replay(t.Context(), history, events.Key{}, audit.Moment{Seq: record.Seq})
+		world, err := audit.Replay{At: audit.Moment{Seq: record.Seq}}.Run(t.Context(), history)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/cellactor/cellactor/actors/launch"
 	"github.com/cellactor/cellactor/actors/node"
 	"github.com/cellactor/cellactor/actors/pod"
+	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/control/registry"
 	"github.com/cellactor/cellactor/internal/provider"
 )
@@ -32,6 +33,9 @@ type Result struct {
 
 // Transcript tells the run, up to the violation if there was one.
 func (r Result) Transcript() string { return r.transcript.String() }
+
+// Records gives every commit of the run, those that were archived too.
+func (r Result) Records() []events.Record { return r.log.records }
 
 // Run plays one seed.
 func Run(seed uint64) Result {

@@ -1,31 +1,30 @@
 package cli
 
 import (
+	"context"
 	"encoding/csv"
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/cellactor/cellactor/internal/history/audit"
+	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/internal/history/ledger"
 )
 
 type costOptions struct {
-	query                audit.CostQuery
-	by, selector, format string
-	since, until         momentFlag
-	files                []string
+	query        commands.CostQuery
+	format       string
+	since, until momentFlag
+	files        []string
 	// columns are the headers that identify a payer, and cells gives their values.
 	columns []string
-	cells   func(audit.Payer) []string
+	cells   func(commands.Payer) []string
 }
 
 func newAuditCost(globals *Globals) *cobra.Command {
@@ -41,7 +40,7 @@ rows add up to the whole. Daemon pods cost nothing. Local cells and hosts cost w
 setting prices gives. A confined user gets the pods of their own namespaces.`,
 		Example: `  cellactor audit cost --since 24h
   cellactor audit cost --by label=team --since 2030-01-01 --until 2030-01-31 -o csv
-  cellactor audit cost --by namespace --file log.jsonl`,
+  cellactor audit cost --by user --file log.jsonl`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if err := o.parse(); err != nil {
@@ -51,19 +50,7 @@ setting prices gives. A confined user gets the pods of their own namespaces.`,
 			if err != nil {
 				return err
 			}
-			if len(o.files) == 0 {
-				o.confine(globals, cmd)
-			}
-			if len(o.query.Confined) == 0 {
-				if err := history.needOnly(cmd.Context(), o.since.Moment); err != nil {
-					return err
-				}
-			}
-			o.query.Gapless = len(o.files) > 0
-			if len(o.files) == 0 {
-				o.query.Now = time.Now()
-			}
-			bill, err := audit.Cost(cmd.Context(), history, o.query)
+			bill, err := o.bill(cmd.Context(), history)
 			if err != nil {
 				return err
 			}
@@ -71,9 +58,9 @@ setting prices gives. A confined user gets the pods of their own namespaces.`,
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&o.by, "by", "pod", "a row for each pod, namespace or label=KEY")
+	flags.StringVar(&o.query.By, "by", "pod", "a row for each pod, namespace, user or label=KEY")
 	flags.StringVarP(&o.query.Namespace, "namespace", "n", "", "only the pods of this namespace (default all)")
-	flags.StringVarP(&o.selector, "selector", "l", "", "only the pods that match a label selector, such as app=web")
+	flags.StringVarP(&o.query.LabelSelector, "selector", "l", "", "only the pods that match a label selector, such as app=web")
 	flags.Var(&o.since, "since", "from "+momentForms)
 	flags.Var(&o.until, "until", "up to and including "+momentForms)
 	flags.StringVarP(&o.format, "output", "o", "", "json or csv")
@@ -81,69 +68,71 @@ setting prices gives. A confined user gets the pods of their own namespaces.`,
 	return cmd
 }
 
-// confine limits the reading to what a confined user may see. Reading the log needs no controller, so silence is no error.
-func (o *costOptions) confine(globals *Globals, cmd *cobra.Command) {
-	user, _ := globals.whoAmI(cmd)
-	o.query.Confined = user.Namespaces
-	if len(user.Namespaces) > 0 && o.query.Namespace != "" {
-		o.query.Confined = []string{o.query.Namespace} // The server refuses another's.
+// bill asks the controller's index, and reads the whole history only where that cannot tell.
+func (o *costOptions) bill(ctx context.Context, source *reading) (ledger.Bill, error) {
+	bill, lacking := ledger.Bill{}, errNoIndex
+	if source.files == nil {
+		lacking = takePages(source.client.Cost(ctx, o.query), func(page commands.CostPage) bool {
+			for _, row := range page.Rows {
+				bill[row.Payer] = bill[row.Payer].Plus(ledger.UsageOf(row.Cost))
+			}
+			return true
+		})
 	}
+	if !errors.Is(lacking, errNoIndex) {
+		return bill, lacking
+	}
+	whole, err := source.whole(ctx, o.since.Moment)
+	if err == nil {
+		bill, err = whole.Cost(ctx, o.query)
+	}
+	return bill, preferLack(err, lacking)
 }
 
-func (o *costOptions) parse() (err error) {
-	since, until := o.since.Moment, o.until.End()
-	switch namespace := o.query.Namespace; {
-	case !slices.Contains([]string{"", formatJSON, formatCSV}, o.format):
+func (o *costOptions) parse() error {
+	if !slices.Contains([]string{"", formatJSON, formatCSV}, o.format) {
 		return fmt.Errorf("--output is json or csv, not %q", o.format)
-	case until.Seq > 0 && until.Seq < since.Seq || !until.Time.IsZero() && until.Time.Before(since.Time):
-		return errors.New("--until comes before --since")
-	case namespace != "" && len(validation.IsDNS1123Label(namespace)) > 0:
-		return fmt.Errorf("--namespace: %q is not a valid name", namespace)
 	}
-	o.query.Since, o.query.Until = since, until
-	if o.query.Selector, err = labels.Parse(o.selector); err != nil {
-		return fmt.Errorf("--selector: %w", err)
+	o.query.Scope = between(o.query.Scope, o.since.Moment, o.until.End())
+	if _, err := ledger.ParseScope(o.query.Scope, nil); err != nil {
+		return asFlagError(err)
 	}
-	switch key, byLabel := strings.CutPrefix(o.by, "label="); {
-	case o.by == "pod":
-		o.query.By = audit.ByPod
+	if _, err := ledger.ParseGrouping(o.query.By); err != nil {
+		return fmt.Errorf("--by %w", err)
+	}
+	switch o.query.By {
+	case "pod", "":
 		o.columns = []string{"namespace", "pod", "uid"}
-		o.cells = func(p audit.Payer) []string { return []string{p.Namespace, p.Pod, p.UID} }
-	case o.by == "namespace":
-		o.query.By = audit.ByNamespace
+		o.cells = func(p commands.Payer) []string { return []string{p.Namespace, p.Pod, p.UID} }
+	case "namespace":
 		o.columns = []string{"namespace"}
-		o.cells = func(p audit.Payer) []string { return []string{p.Namespace} }
-	case byLabel && len(validation.IsQualifiedName(key)) == 0:
-		o.query.By = audit.ByLabel(key)
+		o.cells = func(p commands.Payer) []string { return []string{p.Namespace} }
+	case "user":
+		o.columns = []string{"user"}
+		o.cells = func(p commands.Payer) []string { return []string{p.User} }
+	default:
 		o.columns = []string{"label"}
-		o.cells = func(p audit.Payer) []string {
+		o.cells = func(p commands.Payer) []string {
 			if p.Unlabelled {
 				return []string{orNone("")} // No label can have this value.
 			}
 			return []string{p.Label}
 		}
-	default:
-		return fmt.Errorf("--by is pod, namespace or label=KEY with a label's key, not %q", o.by)
 	}
 	return nil
 }
 
-func (o *costOptions) print(w io.Writer, bill audit.Bill) error {
-	rows := slices.Concat(bill.Rows, []audit.Row{{Payer: audit.Payer{Use: "total"}, Usage: bill.Total}})
+func (o *costOptions) print(w io.Writer, bill ledger.Bill) error {
+	rows := bill.Rows()
+	rows = append(rows, ledger.Row{Payer: commands.Payer{Use: "total"}, Usage: ledger.Total(rows)})
 	switch o.format {
 	case formatJSON:
-		return encode(w, formatJSON, reportOf(bill))
+		return encode(w, formatJSON, reportOf(rows))
 	case formatCSV:
 		out := csv.NewWriter(w) // A failure shows at the end.
 		_ = out.Write(slices.Concat([]string{"use"}, o.columns, []string{"seconds", "dollars", "unpriced_seconds", "priced_dollars"}))
 		for _, row := range rows {
-			figures := figuresOf(row.Usage)
-			dollars := "unknown"
-			if figures.Dollars != nil {
-				dollars = decimal(*figures.Dollars)
-			}
-			_ = out.Write(asText(slices.Concat([]string{string(row.Use)}, o.cells(row.Payer),
-				[]string{decimal(figures.Seconds), dollars, decimal(figures.UnpricedSeconds), decimal(figures.PricedDollars)})...))
+			_ = out.Write(asText(slices.Concat([]string{row.Use}, o.cells(row.Payer), costCells(row.Cost()))...))
 		}
 		out.Flush()
 		return out.Error()
@@ -151,55 +140,41 @@ func (o *costOptions) print(w io.Writer, bill audit.Bill) error {
 	lines := [][]string{strings.Fields(strings.ToUpper(strings.Join(o.columns, " ")) + " TIME COST")}
 	for _, row := range rows {
 		cells := o.cells(row.Payer)
-		if row.Use != audit.UsePod {
-			cells[0] = "(" + string(row.Use) + ")"
+		if row.Use != string(ledger.UsePod) {
+			cells[0] = "(" + row.Use + ")"
 		}
 		lines = append(lines, append(cells, cellTime(row.Millis), price(row.Usage)))
 	}
 	return (&table{out: w}).print(lines...)
 }
 
-type costFigures struct {
-	Seconds float64 `json:"seconds"`
-	// Dollars is null if any of the time has no price.
-	Dollars         *float64 `json:"dollars"`
-	UnpricedSeconds float64  `json:"unpricedSeconds"`
-	PricedDollars   float64  `json:"pricedDollars"`
-}
-
-func figuresOf(usage audit.Usage) costFigures {
-	figures := costFigures{
-		Seconds: float64(usage.Millis) / 1000, UnpricedSeconds: float64(usage.UnpricedMillis) / 1000,
-		PricedDollars: math.Round(usage.Dollars*1e12) / 1e12, // Further digits are rounding errors.
+func costCells(cost commands.Cost) []string {
+	dollars := "unknown"
+	if cost.Dollars != nil {
+		dollars = decimal(*cost.Dollars)
 	}
-	if usage.UnpricedMillis == 0 {
-		figures.Dollars = new(figures.PricedDollars)
-	}
-	return figures
+	return []string{decimal(cost.Seconds), dollars, decimal(cost.UnpricedSeconds), decimal(cost.PricedDollars)}
 }
 
 func decimal(number float64) string { return strconv.FormatFloat(number, 'f', -1, 64) }
 
-type costRow struct {
-	audit.Payer
-	costFigures
-}
-
 type costReport struct {
-	Rows  []costRow   `json:"rows"`
-	Total costFigures `json:"total"`
+	Rows  []commands.CostRow `json:"rows"`
+	Total commands.Cost      `json:"total"`
 }
 
-func reportOf(bill audit.Bill) costReport {
-	report := costReport{Rows: make([]costRow, len(bill.Rows)), Total: figuresOf(bill.Total)}
-	for i, row := range bill.Rows {
-		report.Rows[i] = costRow{row.Payer, figuresOf(row.Usage)}
+// reportOf takes rows of which the last is the total.
+func reportOf(rows []ledger.Row) costReport {
+	last := len(rows) - 1
+	report := costReport{Rows: make([]commands.CostRow, last), Total: rows[last].Cost()}
+	for i, row := range rows[:last] {
+		report.Rows[i] = commands.CostRow{Payer: row.Payer, Cost: row.Cost()}
 	}
 	return report
 }
 
 // price shows time without a known price as unknown, never as free.
-func price(usage audit.Usage) string {
+func price(usage ledger.Usage) string {
 	dollars := dollarText(usage.Dollars)
 	switch usage.UnpricedMillis {
 	case 0:

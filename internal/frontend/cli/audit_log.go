@@ -3,6 +3,7 @@ package cli
 import (
 	"bufio"
 	"cmp"
+	"context"
 	"encoding/csv"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/cellactor/cellactor/client"
 	"github.com/cellactor/cellactor/commands"
@@ -21,6 +23,7 @@ import (
 	"github.com/cellactor/cellactor/internal/history/archive/codec"
 	"github.com/cellactor/cellactor/internal/history/audit"
 	"github.com/cellactor/cellactor/internal/history/describe"
+	"github.com/cellactor/cellactor/internal/history/ledger"
 )
 
 const (
@@ -36,8 +39,11 @@ type logOptions struct {
 	filter            audit.Filter
 	since, until      momentFlag
 	namespace, format string
-	allNamespaces     bool
-	files             []string
+	selector          string
+	// labelled is nil without a selector.
+	labelled      *audit.LabelFilter
+	allNamespaces bool
+	files         []string
 }
 
 func newAuditLog(globals *Globals) *cobra.Command {
@@ -48,9 +54,13 @@ func newAuditLog(globals *Globals) *cobra.Command {
 		Long: `Print the log, archives included: for each event its commit's sequence, the time, the
 entity, what happened, and who asked or decided.
 
+A selector picks the commits of the objects that have those labels, before the commit or
+after it. Nodes are not picked by label.
+
 TYPE is pod, node, launch, daemonset, secret, configmap, token or cluster.`,
 		Example: `  cellactor audit log
   cellactor audit log pod/web -f
+  cellactor audit log -l batch=nightly
   cellactor audit log -n ci --by admin --since 2h
   cellactor audit log --type PodFinished,NodeEnding --since 2030-01-01 --until 2030-01-31 -o csv
   cellactor audit log -o jsonl > log.jsonl`,
@@ -77,6 +87,9 @@ TYPE is pod, node, launch, daemonset, secret, configmap, token or cluster.`,
 				}
 				return nil
 			}
+			if err := o.narrow(cmd.Context(), source); err != nil {
+				return err
+			}
 			out := bufio.NewWriterSize(cmd.OutOrStdout(), 1<<16)
 			err = o.print(cmd, source, out)
 			if source.changed > 0 {
@@ -88,6 +101,7 @@ TYPE is pod, node, launch, daemonset, secret, configmap, token or cluster.`,
 	flags := cmd.Flags()
 	flags.StringVarP(&o.namespace, "namespace", "n", "", `only this namespace (default all, and "default" with a NAME)`)
 	flags.BoolVarP(&o.allNamespaces, "all-namespaces", "A", false, "look in every namespace, with a NAME too")
+	flags.StringVarP(&o.selector, "selector", "l", "", "only the objects that match a label selector, such as app=web")
 	flags.StringVar(&o.filter.UID, "uid", "", "only the object with this UID")
 	flags.StringSliceVar(&o.filter.Senders, "by", nil, "only what these senders asked or decided: a user, dispenser, pod/default/web, agent")
 	flags.StringSliceVar(&o.filter.Types, "type", nil, "only these types of event, such as PodFinished")
@@ -118,7 +132,39 @@ func (o *logOptions) parse(args []string) (err error) {
 	if !since.Time.IsZero() {
 		o.read.Since = since.Time.Add(-clockSlack)
 	}
-	o.read.Entity, err = o.entity(args)
+	if o.read.Entity, err = o.entity(args); err != nil {
+		return err
+	}
+	return o.parseSelector()
+}
+
+func (o *logOptions) parseSelector() error {
+	selector, err := labels.Parse(o.selector)
+	switch kind := o.read.Entity.Kind; {
+	case err != nil:
+		return fmt.Errorf("--selector: %w", err)
+	case selector.Empty():
+		o.selector = ""
+	case kind != "" && !slices.Contains(ledger.LabelledKinds, kind):
+		return fmt.Errorf("--selector does not pick a %s", kind)
+	default:
+		o.labelled = audit.NewLabelFilter(selector)
+	}
+	return nil
+}
+
+// narrow asks the index where a day or a label is to be found. One object's commits are quick to find without it.
+func (o *logOptions) narrow(ctx context.Context, source *reading) error {
+	query := commands.CommitQuery{Scope: commands.Scope{Namespace: o.read.Entity.Namespace, LabelSelector: o.selector}}
+	query.Scope = between(query.Scope, o.filter.Since, o.filter.Until)
+	if o.labelled != nil {
+		query.Kind = string(o.read.Entity.Kind)
+		o.read.After, o.read.Since = 0, time.Time{} // An object's labels are in its first commit.
+	}
+	if o.labelled == nil && query.Since.IsZero() && query.Until.IsZero() || o.read.Entity.Name != "" {
+		return nil
+	}
+	_, err := source.narrow(ctx, query)
 	return err
 }
 
@@ -155,7 +201,7 @@ func (o *logOptions) entity(args []string) (events.Key, error) {
 }
 
 func (o *logOptions) print(cmd *cobra.Command, source archive.Source, out *bufio.Writer) error {
-	if o.format == formatJSONLines && o.filter.IsZero() && !o.read.Follow {
+	if o.format == formatJSONLines && o.filter.IsZero() && o.labelled == nil && !o.read.Follow {
 		return exportLines(source.Records(cmd.Context(), o.read), out)
 	}
 	write := o.writerTo(out)
@@ -167,6 +213,8 @@ func (o *logOptions) print(cmd *cobra.Command, source archive.Source, out *bufio
 			return nil
 		case commit.Unreadable != nil:
 			return commit.Unreadable
+		case o.labelled != nil && !o.labelled.Picks(commit.Commit):
+			continue
 		}
 		if picked := o.filter.Pick(commit.Commit); len(picked) > 0 {
 			err = write(commit, picked)

@@ -82,7 +82,7 @@ func NewRoot(globals *Globals, version string, extra ...func(*Globals) *cobra.Co
 	for _, build := range append([]func(*Globals) *cobra.Command{
 		newEnv, newApply, newRun, newGet, newDescribe, newDelete, newWait, newLogs, newExec, newAttach, newPortForward, newTop, newAudit,
 		newUser, newToken, newLabel, newTaint, newCordon, newUncordon, newDrain, newRollout, newBackup, newResume, newUI,
-		newCopy, newUpload, newArtifacts, newDebug, newCreate, newRetry,
+		newCopy, newUpload, newArtifacts, newDebug, newCreate, newRetry, newHistory,
 	}, extra...) {
 		root.AddCommand(build(globals))
 	}

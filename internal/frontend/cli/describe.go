@@ -82,6 +82,9 @@ type describer struct {
 // describeAll gives a refusal for each name that is not found.
 func (r *describer) describeAll(ctx context.Context, t *target) (missing []error, err error) {
 	named := t.named()
+	if t.kind == events.KindPod && t.hasSelector() {
+		return nil, r.describeBatch(ctx, t)
+	}
 	if len(named) == 0 {
 		objects, err := objectsOf(r.client, t.kind).List(ctx, t.selection())
 		if err == nil && len(objects) == 0 {
@@ -110,6 +113,24 @@ func (r *describer) describeAll(ctx context.Context, t *target) (missing []error
 		}
 	}
 	return missing, nil
+}
+
+// describeBatch describes the pods that a selector picks, and first those of their batch that have expired.
+func (r *describer) describeBatch(ctx context.Context, t *target) error {
+	pods, err := t.podsOfBatch(ctx, r.client, r.history)
+	if err == nil && len(pods) == 0 {
+		t.noteNothingFound(r.notes)
+	}
+	defer func() { r.uid = "" }()
+	for i := 0; err == nil && i < len(pods); i++ {
+		var live metav1.Object
+		if !client.IsGone(pods[i]) {
+			live = pods[i]
+		}
+		r.uid = string(pods[i].UID)
+		err = r.describe(ctx, events.PodKey(pods[i].Namespace, pods[i].Name), live)
+	}
+	return err
 }
 
 // describe takes a nil object for a pod or a node that only the history can have.

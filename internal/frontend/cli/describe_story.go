@@ -18,6 +18,7 @@ import (
 	"github.com/cellactor/cellactor/internal/history/archive"
 	"github.com/cellactor/cellactor/internal/history/audit"
 	"github.com/cellactor/cellactor/internal/history/describe"
+	"github.com/cellactor/cellactor/internal/history/ledger"
 )
 
 const maxNamesakes = 5
@@ -102,7 +103,11 @@ func (d *description) story(s *audit.Story, logs, consoles map[*audit.Attempt][]
 		updates = append(updates, "("+Count(s.Updates.Omitted(), "earlier time")+")")
 	}
 	for _, update := range s.Updates.Items {
-		updates = append(updates, asked(update))
+		line := asked(update.Request)
+		if len(update.Relabelled) > 0 {
+			line += "; only its labels: " + describe.LabelChanges(update.Relabelled)
+		}
+		updates = append(updates, line)
 	}
 	d.field("Updated", updates...)
 	if s.Attempts.Omitted() > 0 {
@@ -150,7 +155,7 @@ func storyCost(s *audit.Story) string {
 
 const costAbsent = "unknown, without the archive that has the cell, or the right to read nodes"
 
-func costOf(usage audit.Usage) string {
+func costOf(usage ledger.Usage) string {
 	switch {
 	case usage.Millis == 0:
 		return "no cell time"
@@ -204,7 +209,7 @@ func (d *description) attempt(a *audit.Attempt, log []string, now time.Time) {
 const stageTimeLayout = "Jan _2 15:04:05.000"
 
 func nodeOf(a *audit.Attempt) string {
-	switch machine := a.Cell.Machine; {
+	switch machine := a.Machine; {
 	case a.OnHost:
 		return a.Claim.Node + ", a host"
 	case machine.ID == "":

@@ -121,7 +121,10 @@ func (o *getOptions) get(cmd *cobra.Command, c *client.Client) error {
 	case o.watch && len(missing) == 0:
 		return o.follow(cmd, c, first)
 	}
-	return o.show(cmd, groups, missing)
+	if err = o.show(cmd, groups, missing); err == nil && (o.outputFlag == "" || o.outputFlag == formatWide) && !o.noHeaders {
+		first.hintAtExpired(cmd.Context(), c, cmd.ErrOrStderr())
+	}
+	return err
 }
 
 func (o *getOptions) gather(fetch fetcher) (groups [][]metav1.Object, missing []error, err error) {

@@ -1,161 +1,132 @@
 package cli
 
 import (
+	"bufio"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"iter"
-	"os"
-	"runtime/debug"
-	"strings"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
-	"github.com/cellactor/cellactor/client"
-	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/internal/history/archive"
 	"github.com/cellactor/cellactor/internal/history/audit"
+	"github.com/cellactor/cellactor/internal/history/ledger"
 )
 
-const envArchives = "CELLACTOR_ARCHIVES"
-
-// AddArchivesFlag is for a command that calls History.
-func (g *Globals) AddArchivesFlag(flags *pflag.FlagSet) {
-	flags.StringVar(&g.archives, "archives", "",
-		"a directory of archive files, read where the controller lacks one (default $"+envArchives+", else archives in the data directory)")
+type historyOptions struct {
+	query            commands.RunQuery
+	outcome, format  string
+	failed, noHeader bool
+	since, until     momentFlag
+	files            []string
 }
 
-// History gives a controller's whole history, archives included.
-func (g *Globals) History(c *client.Client) (archive.Joined, error) {
-	if named := cmp.Or(g.archives, os.Getenv(envArchives)); named != "" {
-		return archive.Joined{Stream: c, Remote: c, Dir: named}, nil
+func newHistory(globals *Globals) *cobra.Command {
+	var o historyOptions
+	cmd := &cobra.Command{
+		Use:   "history",
+		Short: "List the pods that have run, with their outcome and cost",
+		Long: `List one row for each pod, the oldest first, whether it is still listed, deleted, expired
+or archived. The user of a pod that a Job, a CronJob or a DaemonSet made is the one who
+applied that.
+
+--since and --until pick the pods that were waiting or running at some time between them.
+A selector picks the pods that it has matched at any time.`,
+		Example: `  cellactor history --since 24h
+  cellactor history -l batch=nightly --failed
+  cellactor history --by admin --since 2030-01-31 --until 2030-01-31 -o csv`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := o.parse(); err != nil {
+				return usageError(cmd, "%v", err)
+			}
+			source, err := globals.read(cmd, o.files)
+			if err != nil {
+				return err
+			}
+			out := bufio.NewWriterSize(cmd.OutOrStdout(), 1<<16)
+			printer := &runPrinter{out: out, table: table{out: out}, format: o.format, noHeader: o.noHeader}
+			var problems []error
+			for page, err := range o.pages(cmd.Context(), source, &problems) {
+				if err == nil {
+					err = printer.print(page)
+				}
+				if err != nil {
+					return errors.Join(err, out.Flush())
+				}
+			}
+			if printer.count == 0 && printer.isTable() && len(problems) == 0 {
+				fmt.Fprintln(cmd.ErrOrStderr(), "No runs found.")
+			}
+			return cmp.Or(printer.finish(), errors.Join(problems...))
+		},
 	}
-	dir, err := g.DataDir()
-	return archive.Joined{Stream: c, Remote: c, Dir: dir.Archives()}, err
+	flags := cmd.Flags()
+	flags.StringVarP(&o.query.Namespace, "namespace", "n", "", "only this namespace (default all that you may see)")
+	flags.BoolP("all-namespaces", "A", false, "look in every namespace, which is the default")
+	flags.StringVarP(&o.query.LabelSelector, "selector", "l", "", "a label selector, such as app=web or 'tier in (a,b)'")
+	flags.StringVar(&o.query.By, "by", "", "only this user's pods")
+	flags.StringVar(&o.outcome, "outcome", "", "only the pods that have succeeded, have failed or are unfinished")
+	flags.BoolVar(&o.failed, "failed", false, "short for --outcome failed")
+	flags.Var(&o.since, "since", "from "+momentForms)
+	flags.Var(&o.until, "until", "up to and including "+momentForms)
+	flags.StringVarP(&o.format, "output", "o", "", "wide, json or csv")
+	flags.BoolVar(&o.noHeader, "no-headers", false, "leave out the header of a table or of CSV")
+	addFileFlag(cmd, &o.files)
+	globals.AddArchivesFlag(flags)
+	cmd.MarkFlagsMutuallyExclusive("namespace", "all-namespaces")
+	cmd.MarkFlagsMutuallyExclusive("failed", "outcome")
+	return cmd
 }
 
-func addFileFlag(cmd *cobra.Command, paths *[]string) {
-	cmd.Flags().StringArrayVar(paths, "file", nil,
-		"read this export or archive, or - for standard input, and no server; repeat it for several, in order")
+func (o *historyOptions) parse() error {
+	if !slices.Contains([]string{"", formatWide, formatJSON, formatCSV}, o.format) {
+		return fmt.Errorf("--output is wide, json or csv, not %q", o.format)
+	}
+	o.query.Outcome = commands.Outcome(o.outcome)
+	if o.failed {
+		o.query.Outcome = commands.OutcomeFailed
+	}
+	o.query.Scope = between(o.query.Scope, o.since.Moment, o.until.Last())
+	_, err := ledger.ParseRunQuery(o.query, nil)
+	return asFlagError(err)
 }
 
-// A reading is a history that a command goes through: files, or else the controller's.
-type reading struct {
-	files  *archive.Files
-	joined archive.Joined
-	// shortcut, if set, is read in place of joined.
-	shortcut archive.Source
-	client   *client.Client
-	// last is where the controller's log ended at the start.
-	last     uint64
-	progress *Progress
-	count    uint64
-	// skipped is the first sequence that was missing or out of order, and changed is the first commit that fails its crc.
-	skipped, changed uint64
-}
-
-// readingGCPercent suits a small heap that a long history streams through.
-const readingGCPercent = 300
-
-func (g *Globals) read(cmd *cobra.Command, paths []string) (r *reading, err error) {
-	debug.SetGCPercent(readingGCPercent)
-	r = &reading{progress: NewProgress(cmd.ErrOrStderr())}
-	if len(paths) > 0 {
-		if g.archives != "" {
-			return nil, usageError(cmd, "--archives has no effect with --file; name each archive with a --file of its own")
+// pages asks the controller's index, and reads the whole history only where that cannot tell.
+func (o *historyOptions) pages(ctx context.Context, source *reading, problems *[]error) iter.Seq2[[]commands.Run, error] {
+	return func(yield func([]commands.Run, error) bool) {
+		lacking := errNoIndex
+		if source.files == nil {
+			lacking = takePages(source.client.Runs(ctx, o.query), func(page commands.RunPage) bool { return yield(page.Items, nil) })
 		}
-		r.files = &archive.Files{Paths: paths, Stdin: Interruptible(cmd.Context(), cmd.InOrStdin())}
-		return r, nil
-	}
-	if r.client, err = g.connectToFollow(cmd); err != nil {
-		return nil, err
-	}
-	size, err := r.client.LogSize(cmd.Context())
-	r.last = size.Last
-	if err == nil {
-		r.joined, err = g.History(r.client)
-	}
-	return r, err
-}
-
-// needOnly lets the reading skip the archives, if nothing from the given moment on depends on them.
-func (r *reading) needOnly(ctx context.Context, from audit.Moment) (err error) {
-	if r.files == nil {
-		r.shortcut, err = r.joined.Since(ctx, from.Seq, from.Time)
-	}
-	return err
-}
-
-// Records implements archive.Source, and draws the progress bar.
-func (r *reading) Records(ctx context.Context, options client.LogOptions) iter.Seq2[events.Record, error] {
-	var source archive.Source = r.joined
-	switch {
-	case r.files != nil:
-		source = r.files
-	case r.shortcut != nil:
-		source = r.shortcut
-	}
-	return func(yield func(events.Record, error) bool) {
-		defer r.progress.Clear()
-		for record, err := range source.Records(ctx, options) {
-			r.count++
-			if r.count%progressEvery == 0 && !options.Follow {
-				r.draw(record.Seq)
+		if !errors.Is(lacking, errNoIndex) {
+			if lacking != nil {
+				yield(nil, lacking)
 			}
-			if err == nil {
-				r.note(record)
-			}
-			if !yield(record, err) {
-				return
-			}
+			return
 		}
+		source.joined.Absent = func(_ archive.Entry, err error) error {
+			*problems = append(*problems, fmt.Errorf("the output is not complete: %w", err))
+			return nil
+		}
+		whole, err := source.whole(ctx, o.since.Moment)
+		var runs []commands.Run
+		if err == nil {
+			runs, err = whole.Runs(ctx, o.query)
+		}
+		yield(runs, preferLack(err, lacking))
 	}
 }
 
-func (r *reading) note(record events.Record) {
-	if r.skipped == 0 && record.Seq != r.count {
-		r.skipped = r.count
-	}
-	if r.changed == 0 && !events.Intact(record.Data) {
-		r.changed = record.Seq
-	}
-}
-
-const progressEvery = 1024
-
-func (r *reading) draw(seq uint64) {
-	done, total := int64(seq), int64(r.last)
+// whole gives the history to be read from its start, for a question about a moment and what follows it.
+func (r *reading) whole(ctx context.Context, since audit.Moment) (audit.Whole, error) {
 	if r.files != nil {
-		done, total = r.files.Progress()
+		return audit.Whole{Source: r, Gapless: true}, nil
 	}
-	r.progress.Set("%s%d commits", bar(done, total), r.count)
+	return audit.Whole{Source: r, Now: time.Now()}, r.needOnly(ctx, since)
 }
-
-// bar is empty if the total is not known.
-func bar(done, total int64) string {
-	const width = 30
-	if total <= 0 {
-		return ""
-	}
-	done = min(done, total)
-	return fmt.Sprintf("[%-*s] %3d%%  ", width, strings.Repeat("#", int(done*width/total)), done*100/total)
-}
-
-const momentForms = "a sequence, an age such as 2h or 3d, or a date and time"
-
-// A momentFlag is a pflag.Value.
-type momentFlag struct {
-	audit.Moment
-	text string
-}
-
-func (m *momentFlag) Set(text string) (err error) {
-	m.text = text
-	m.Moment, err = audit.ParseMoment(text, time.Now())
-	return err
-}
-
-func (m *momentFlag) String() string { return m.text }
-func (*momentFlag) Type() string     { return "moment" }

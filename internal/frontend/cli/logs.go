@@ -169,7 +169,7 @@ type logSource struct {
 func (o *logsOptions) sources(cmd *cobra.Command, c *client.Client, history archive.Joined) (sources []logSource, err error) {
 	pods := make([]*corev1.Pod, 1)
 	if o.hasSelector() {
-		pods, err = c.Pods(cmd.Context(), o.selection())
+		pods, err = o.podsOfBatch(cmd.Context(), c, history)
 	} else {
 		name := o.named()[0]
 		name.UID = o.uid

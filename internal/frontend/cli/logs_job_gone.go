@@ -4,9 +4,12 @@ import (
 	"context"
 	"sync"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cellactor/cellactor/commands"
+	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/history/archive"
 	"github.com/cellactor/cellactor/internal/history/audit"
 )
 
@@ -58,5 +61,13 @@ func (l *jobLogs) readWindow(ctx context.Context, number int32) (map[string]*cor
 			uids[try.UID] = true
 		}
 	}
-	return audit.GonePods(ctx, l.history, l.query.Namespace, uids)
+	scope := commands.Scope{Namespace: l.query.Namespace, LabelSelector: batchv1.JobNameLabel + "=" + l.query.Name}
+	source, err := archive.Narrow(ctx, l.client, l.history, commands.CommitQuery{Scope: scope, Kind: string(events.KindPod)})
+	if err != nil {
+		return nil, err
+	}
+	if source == nil {
+		source = l.history
+	}
+	return audit.GonePods(ctx, source, l.query.Namespace, uids)
 }

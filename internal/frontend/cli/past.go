@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,7 +13,9 @@ import (
 
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/history/archive"
 	"github.com/cellactor/cellactor/internal/history/audit"
+	"github.com/cellactor/cellactor/internal/history/ledger"
 	"github.com/cellactor/cellactor/internal/kube/fieldset"
 )
 
@@ -51,14 +54,7 @@ func (o *getOptions) getPast(cmd *cobra.Command, globals *Globals, files []strin
 		return err
 	}
 	at := o.at.Moment
-	if err := history.needOnly(cmd.Context(), cmp.Or(at, audit.Moment{Seq: history.last})); err != nil {
-		return err
-	}
-	scope := o.scope()
-	if len(files) > 0 {
-		scope = events.Key{} // A file is read whole anyway, and must show where it ends.
-	}
-	world, err := audit.Replay(cmd.Context(), history, scope, at)
+	world, err := o.replay(cmd.Context(), history)
 	if err != nil {
 		return err
 	}
@@ -88,6 +84,39 @@ func (o *getOptions) getPast(cmd *cobra.Command, globals *Globals, files []strin
 	return o.show(cmd, groups, missing)
 }
 
+// replay reads no more of the history than the targets need.
+func (o *getOptions) replay(ctx context.Context, history *reading) (*audit.World, error) {
+	at, t := o.at.Moment, &o.targets[0]
+	replay := audit.Replay{Scope: o.scope(), At: at, Recalls: o.names}
+	if history.files != nil {
+		replay.Scope = events.Key{} // A file is read whole anyway, and must show where it ends.
+	} else if len(o.targets) == 1 && len(t.named()) == 0 && slices.Contains(ledger.LabelledKinds, t.kind) && !at.IsZero() {
+		scope := between(commands.Scope{Namespace: t.namespace(), LabelSelector: t.selector}, at, at)
+		lives, err := archive.Narrow(ctx, history.client, history.joined, commands.CommitQuery{Scope: scope, Kind: string(t.kind)})
+		if err != nil {
+			return nil, err
+		}
+		replay.SomeLives = lives != nil
+		if replay.SomeLives {
+			world, err := replay.Run(ctx, lives)
+			return world, cmp.Or(err, history.needOnly(ctx, at))
+		}
+	}
+	if err := history.needOnly(ctx, cmp.Or(at, audit.Moment{Seq: history.last})); err != nil {
+		return nil, err
+	}
+	return replay.Run(ctx, history)
+}
+
+// names reports whether a target names a pod, by its name or its UID.
+func (o *getOptions) names(key events.Key, uid string) bool {
+	return slices.ContainsFunc(o.targets, func(t target) bool {
+		return t.kind == key.Kind && slices.ContainsFunc(t.named(), func(name commands.Get) bool {
+			return name.Name == key.Name || name.Name == uid
+		})
+	})
+}
+
 // scope gives the narrowest key that covers every target.
 func (o *getOptions) scope() events.Key {
 	t := &o.targets[0]
@@ -113,10 +142,13 @@ func pick(world *audit.World, t *target) (found []metav1.Object, missing []error
 				return string(o.GetUID()) == name.Name && o.GetNamespace() == name.Namespace
 			})
 		}
-		if at < 0 {
-			missing = append(missing, commands.Refuse(commands.NotFound, "%s %q not found at that point of the history", t.kind, name.Name))
-		} else {
+		switch expired := world.Expired[events.Key{Kind: t.kind, Namespace: name.Namespace, Name: name.Name}]; {
+		case at >= 0:
 			found = append(found, objects[at])
+		case expired != nil:
+			found = append(found, expired)
+		default:
+			missing = append(missing, commands.Refuse(commands.NotFound, "%s %q not found at that point of the history", t.kind, name.Name))
 		}
 	}
 	if len(named) > 0 {

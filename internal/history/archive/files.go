@@ -52,7 +52,7 @@ func (f *Files) Progress() (read, total int64) {
 
 // Records implements Source. A file is never followed.
 func (f *Files) Records(ctx context.Context, options client.LogOptions) iter.Seq2[events.Record, error] {
-	return sequence(ctx, func(visit func(events.Record) error) error {
+	return Sequence(ctx, func(visit func(events.Record) error) error {
 		f.read.Store(0)
 		for _, path := range f.Paths {
 			err := f.readFile(path, func(record events.Record) error {

@@ -20,7 +20,7 @@ import (
 // Joined is the whole history: the archives that the log names, and then the stream.
 type Joined struct {
 	Stream Source
-	// Remote, if set, has the controller's archives. An archive that it lacks is looked for in Dir.
+	// Remote, if set, has the controller's archives. An archive that it lacks is looked for in Dir, if that is set.
 	Remote Remote
 	Dir    string
 	// Absent, if set, gets the error for an archive that is in neither place. If it returns nil, whatever
@@ -56,7 +56,7 @@ func (j Joined) Archives(ctx context.Context) (archives []Entry, err error) {
 
 // Records implements Source.
 func (j Joined) Records(ctx context.Context, options client.LogOptions) iter.Seq2[events.Record, error] {
-	return sequence(ctx, func(visit func(events.Record) error) error {
+	return Sequence(ctx, func(visit func(events.Record) error) error {
 		r := reading{Joined: j, options: options, visit: visit}
 		// A new archive may purge commits ahead of the reader, so a gap leads to another round. If that round
 		// finds no new archive, gaps are accepted.
@@ -162,6 +162,9 @@ func (j Joined) open(ctx context.Context, name string) (opened, error) {
 	remote, remoteErr := openRemote(ctx, j.Remote, name)
 	if remoteErr == nil {
 		return opened{ReadSeeker: remote, name: name}, nil
+	}
+	if j.Dir == "" && j.Remote != nil {
+		return opened{name: name}, remoteErr
 	}
 	path := filepath.Join(j.Dir, filepath.Base(name))
 	local, err := os.Open(path)

@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 
 	"github.com/cellactor/cellactor/client"
+	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/history/archive/codec"
 )
@@ -26,6 +28,8 @@ func (r *reading) read(ctx context.Context, archives []Entry) error {
 				return err
 			}
 			r.options.After = archive.Through
+		} else if r.options.After > 0 {
+			r.options.After = max(r.options.After, archive.Through)
 		}
 	}
 	for record, err := range r.Stream.Records(ctx, r.options) {
@@ -55,7 +59,7 @@ func (r *reading) readArchive(ctx context.Context, archive Entry) error {
 	var through uint64
 	if entity := r.options.Entity; file.local == nil && entity != (events.Key{}) {
 		through, err = searchRemote(ctx, r.Remote, archive.File, entity, r.options.After, r.visit)
-	} else {
+	} else if err = r.skipRead(ctx, file, archive); err == nil {
 		through, err = codec.Read(file, entity, r.options.After, r.visit)
 	}
 	if err == nil && through != archive.Through {
@@ -65,6 +69,18 @@ func (r *reading) readArchive(ctx context.Context, archive Entry) error {
 		return err
 	}
 	return file.blame(err)
+}
+
+// skipRead has the controller find the frame to go on from, so that the earlier ones are not fetched.
+func (r *reading) skipRead(ctx context.Context, file opened, archive Entry) error {
+	if file.local != nil || r.options.After < archive.From {
+		return nil
+	}
+	page, err := r.Remote.ReadArchive(ctx, commands.ArchiveRange{File: archive.File, After: r.options.After})
+	if err == nil {
+		_, err = file.Seek(page.Offset-int64(len(page.Data)), io.SeekStart)
+	}
+	return err
 }
 
 func (r *reading) readRemains(ctx context.Context, archive Entry) error {

@@ -19,8 +19,8 @@ type Source interface {
 
 var errStop = errors.New("the reader has had enough")
 
-// sequence makes an iterator of a function that visits records.
-func sequence(ctx context.Context, read func(visit func(events.Record) error) error) iter.Seq2[events.Record, error] {
+// Sequence makes an iterator of a function that visits records.
+func Sequence(ctx context.Context, read func(visit func(events.Record) error) error) iter.Seq2[events.Record, error] {
 	return func(yield func(events.Record, error) bool) {
 		err := read(func(record events.Record) error {
 			if !yield(record, nil) {

@@ -8,43 +8,51 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/cellactor/cellactor/actors/pod"
 	"github.com/cellactor/cellactor/client"
+	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/api/protocol"
 	"github.com/cellactor/cellactor/internal/dev/testbed"
 	"github.com/cellactor/cellactor/internal/history/audit"
+	"github.com/cellactor/cellactor/internal/history/ledger"
 )
 
-func (d *draft) bill(t *testing.T, query audit.CostQuery) audit.Bill {
+func (d *draft) bill(t *testing.T, query commands.CostQuery) ledger.Bill {
 	t.Helper()
-	if query.By == nil {
-		query.By = audit.ByPod
-	}
-	bill, err := audit.Cost(t.Context(), d, query)
+	return d.billAt(t, time.Time{}, query)
+}
+
+func (d *draft) billAt(t *testing.T, now time.Time, query commands.CostQuery) ledger.Bill {
+	t.Helper()
+	bill, err := audit.Whole{Source: d, Now: now}.Cost(t.Context(), query)
 	testbed.Must(t, err)
 	return bill
 }
 
+func within(scope commands.Scope) commands.CostQuery { return commands.CostQuery{Scope: scope} }
+
+func between(from, to int) commands.CostQuery {
+	return within(commands.Scope{Since: second(from), Until: second(to)})
+}
+
 // summary gives each row as payer:seconds:dollars, with a ? if a part has no price.
-func summary(bill audit.Bill) string {
+func summary(bill ledger.Bill) string {
 	var rows []string
-	for _, row := range bill.Rows {
-		name := string(row.Use)
-		if row.Use == audit.UsePod {
-			name = strings.Trim(row.Namespace+"/"+row.Pod+row.Label, "/")
+	for _, row := range bill.Rows() {
+		name := row.Use
+		if row.Use == string(ledger.UsePod) {
+			name = strings.Trim(row.Namespace+"/"+row.Pod+row.Label+row.User, "/")
 		}
 		rows = append(rows, fmt.Sprintf("%s:%d:%g%s", name, row.Millis/1000, row.Dollars, strings.Repeat("?", int(min(row.UnpricedMillis, 1)))))
 	}
 	return strings.Join(rows, " ")
 }
-
-func atSecond(n int) audit.Moment { return audit.Moment{Time: second(n)} }
 
 // everyUse ends at second 500.
 func everyUse() *draft {
@@ -81,19 +89,20 @@ func everyUse() *draft {
 
 func TestCostsWorkedByHand(t *testing.T) {
 	const others = " idle:101:201 never-ready:5:5 orphaned:10:0? set-aside:40:40"
-	for want, query := range map[string]audit.CostQuery{
+	for want, query := range map[string]commands.CostQuery{
 		"ml/warm:300:600 ci/cold:89:89" + others: {},
-		"ml:800:1600 ci:89:89" + others:          {By: audit.ByNamespace, Now: second(1000)},
-		":300:600 a:89:89" + others:              {By: audit.ByLabel("team")},
-		"ml/warm:300:600":                        {Namespace: "ml"},
-		"ci/cold:89:89":                          {Selector: labels.SelectorFromSet(labels.Set{"team": "a"})},
-		"ci/cold:5:5":                            {Since: atSecond(20), Until: atSecond(25)},
-		"ci/cold:10:10 idle:10:20":               {Since: atSecond(90), Until: atSecond(110)},
-		"ci/cold:20:20":                          {Since: audit.Moment{Seq: 2}, Until: audit.Moment{Seq: 3}},
-		"":                                       {Since: atSecond(600)},
+		"user-199:300:600 user-0:89:89" + others: {By: "user"},
+		":300:600 a:89:89" + others:              {By: "label=team"},
+		"ml/warm:300:600":                        within(commands.Scope{Namespace: "ml"}),
+		"ci/cold:89:89":                          within(commands.Scope{LabelSelector: "team=a"}),
+		"ci/cold:5:5":                            between(20, 25),
+		"ci/cold:10:10 idle:10:20":               between(90, 110),
+		"ci/cold:20:20":                          within(commands.Scope{SinceSeq: 2, UntilSeq: 3}),
+		"":                                       within(commands.Scope{Since: second(600)}),
 	} {
 		wantText(t, summary(everyUse().bill(t, query)), want)
 	}
+	wantText(t, summary(everyUse().billAt(t, second(1000), commands.CostQuery{By: "namespace"})), "ml:800:1600 ci:89:89"+others)
 }
 
 func TestAJobsPodsAreBilledWhatTheyCountThemselves(t *testing.T) {
@@ -126,22 +135,24 @@ func TestAJobsPodsAreBilledWhatTheyCountThemselves(t *testing.T) {
 			}
 		}
 		d.write(at+50, key, events.PodExpired{})
-		rows := d.bill(t, audit.CostQuery{}).Rows
-		billed := rows[slices.IndexFunc(rows, func(row audit.Row) bool { return row.Pod == key.Name })]
+		rows := d.bill(t, commands.CostQuery{}).Rows()
+		billed := rows[slices.IndexFunc(rows, func(row ledger.Row) bool { return row.Pod == key.Name })]
 		if counted.Dollars == 0 || math.Abs(billed.Dollars-counted.Dollars) > 1e-9 {
 			t.Errorf("on %s, a pod counts $%v and is billed $%v", node, counted.Dollars, billed.Dollars)
 		}
 	}
-	wantText(t, summary(d.bill(t, audit.CostQuery{By: audit.ByNamespace, Selector: labels.SelectorFromSet(ofJob)})), "red:65:65")
-	wantText(t, summary(d.bill(t, audit.CostQuery{By: audit.ByLabel(batchv1.JobNameLabel), Namespace: "red"})), "sweep:65:65 :30:30")
+	ofSweep := commands.CostQuery{By: "namespace", Scope: commands.Scope{LabelSelector: batchv1.JobNameLabel + "=sweep"}}
+	wantText(t, summary(d.bill(t, ofSweep)), "red:65:65")
+	byJob := commands.CostQuery{By: "label=" + batchv1.JobNameLabel, Scope: commands.Scope{Namespace: "red"}}
+	wantText(t, summary(d.bill(t, byJob)), "sweep:65:65 :30:30")
 }
 
 func TestACostRefusesAPartOfAHistory(t *testing.T) {
 	d := everyUse()
-	_, err := audit.Cost(t.Context(), d, audit.CostQuery{By: audit.ByPod, Until: audit.Moment{Seq: 999}})
+	_, err := audit.Whole{Source: d}.Cost(t.Context(), within(commands.Scope{UntilSeq: 999}))
 	wantText(t, err, fmt.Sprintf("the history ends with commit %d, before commit 999", len(d.records)))
 	d.records = slices.Delete(d.records, 1, 2)
-	_, err = audit.Cost(t.Context(), d, audit.CostQuery{By: audit.ByPod, Gapless: true})
+	_, err = audit.Whole{Source: d, Gapless: true}.Cost(t.Context(), commands.CostQuery{})
 	wantText(t, err, "commit 3 stands where commit 2 should, and a cost takes the whole history, in order")
 }
 
@@ -151,11 +162,11 @@ func TestATotalHoldsCenturies(t *testing.T) {
 	for n := range 1000 {
 		d.register(0, fmt.Sprint("cell-", n), 1)
 	}
-	wantText(t, summary(d.bill(t, audit.CostQuery{Now: second(year)})), "idle:31536000000:8.76e+06")
+	wantText(t, summary(d.billAt(t, second(year), commands.CostQuery{})), "idle:31536000000:8.76e+06")
 }
 
 // randomHistory interleaves cells that meet every fate, and adds up their lifetimes by itself.
-func randomHistory(dice *rand.Rand) (d *draft, pods []events.Key, whole audit.Usage, now int) {
+func randomHistory(dice *rand.Rand) (d *draft, pods []events.Key, whole ledger.Usage, now int) {
 	d = &draft{}
 	var lives [][]func()
 	var open []func()
@@ -165,9 +176,9 @@ func randomHistory(dice *rand.Rand) (d *draft, pods []events.Key, whole audit.Us
 		count := func() {
 			millis := int64(now-began) * 1000
 			if !ended && hourly == 0 {
-				whole = whole.Plus(audit.Usage{Millis: millis, UnpricedMillis: millis})
+				whole = whole.Plus(ledger.Usage{Millis: millis, UnpricedMillis: millis})
 			} else if !ended {
-				whole = whole.Plus(audit.Usage{Millis: millis, Dollars: hourly * float64(now-began) / 3600})
+				whole = whole.Plus(ledger.Usage{Millis: millis, Dollars: hourly * float64(now-began) / 3600})
 			}
 			ended = true
 		}
@@ -207,14 +218,14 @@ func randomHistory(dice *rand.Rand) (d *draft, pods []events.Key, whole audit.Us
 	return d, pods, whole, now
 }
 
-func sameUsage(a, b audit.Usage) bool {
+func sameUsage(a, b ledger.Usage) bool {
 	return a.Millis == b.Millis && a.UnpricedMillis == b.UnpricedMillis && math.Abs(a.Dollars-b.Dollars) < 1e-9
 }
 
-func byPayer(bills ...audit.Bill) map[audit.Payer]audit.Usage {
-	rows := map[audit.Payer]audit.Usage{}
+func byPayer(bills ...ledger.Bill) ledger.Bill {
+	rows := ledger.Bill{}
 	for _, bill := range bills {
-		for _, row := range bill.Rows {
+		for _, row := range bill.Rows() {
 			rows[row.Payer] = rows[row.Payer].Plus(row.Usage)
 		}
 	}
@@ -225,14 +236,15 @@ func TestRowsWindowsAndStoriesAddUp(t *testing.T) {
 	for seed := range uint64(300) {
 		dice := rand.New(rand.NewPCG(seed, 0))
 		d, pods, whole, now := randomHistory(dice)
-		for _, by := range []audit.Grouping{audit.ByPod, audit.ByNamespace, audit.ByLabel("team")} {
-			if total := d.bill(t, audit.CostQuery{By: by}).Total; !sameUsage(total, whole) {
+		for _, by := range []string{"pod", "namespace", "user", "label=team"} {
+			if total := ledger.Total(d.bill(t, commands.CostQuery{By: by}).Rows()); !sameUsage(total, whole) {
 				t.Fatalf("seed %d: the rows add up to %v, and the lifetimes to %v", seed, total, whole)
 			}
 		}
-		rows := byPayer(d.bill(t, audit.CostQuery{}))
-		for _, cut := range []audit.Moment{atSecond(dice.IntN(now + 1)), {Seq: 1 + dice.Uint64N(uint64(len(d.records)))}} {
-			halves := byPayer(d.bill(t, audit.CostQuery{Until: cut}), d.bill(t, audit.CostQuery{Since: cut}))
+		rows := byPayer(d.bill(t, commands.CostQuery{}))
+		for _, cut := range []audit.Moment{{Time: second(dice.IntN(now + 1))}, {Seq: 1 + dice.Uint64N(uint64(len(d.records)))}} {
+			before, after := commands.Scope{Until: cut.Time, UntilSeq: cut.Seq}, commands.Scope{Since: cut.Time, SinceSeq: cut.Seq}
+			halves := byPayer(d.bill(t, within(before)), d.bill(t, within(after)))
 			if !maps.EqualFunc(halves, rows, sameUsage) {
 				t.Fatalf("seed %d: the windows around %v add up to %v, not %v", seed, cut, halves, rows)
 			}
@@ -240,7 +252,8 @@ func TestRowsWindowsAndStoriesAddUp(t *testing.T) {
 		for _, pod := range pods {
 			story, _, err := audit.ReadStory(t.Context(), d, pod, "", second(now))
 			testbed.Must(t, err)
-			if cost, _ := story.Cost(); !sameUsage(cost, rows[audit.ByPod(story.Fold.State.Pod)]) {
+			payer := commands.Payer{Use: string(ledger.UsePod), Namespace: pod.Namespace, Pod: pod.Name, UID: story.Fold.State.UID()}
+			if cost, _ := story.Cost(); !sameUsage(cost, rows[payer]) {
 				t.Fatalf("seed %d: the story of %s has %v, and the bill %v", seed, pod, cost, rows)
 			}
 		}
@@ -263,11 +276,11 @@ func TestAStoppedCellCostsOnlyItsDisk(t *testing.T) {
 	d.write(320, key, events.NodeEnding{Reason: protocol.EndUsed})
 	d.write(330, key, events.NodeShuttingDown{})
 	d.write(700, key, events.NodeTerminated{})
-	for want, query := range map[string]audit.CostQuery{
+	for want, query := range map[string]commands.CostQuery{
 		"ci/job:220:1210 idle:110:380": {},
-		"idle:10:55":                   {Since: atSecond(15), Until: atSecond(25)},
-		"ci/job:50:50":                 {Since: atSecond(220), Until: atSecond(270)},
-		"":                             {Since: atSecond(330)},
+		"idle:10:55":                   between(15, 25),
+		"ci/job:50:50":                 between(220, 270),
+		"":                             within(commands.Scope{Since: second(330)}),
 	} {
 		wantText(t, summary(d.bill(t, query)), want)
 	}
@@ -281,5 +294,5 @@ func TestAStopIsNeverDatedBeforeTheLastStart(t *testing.T) {
 	d.write(10, key, events.NodeStopped{})
 	d.write(20, key, events.NodeStarting{})
 	d.write(30, key, events.NodeStopped{ByItself: true, At: second(10)})
-	wantText(t, summary(d.bill(t, audit.CostQuery{Now: second(100)})), "idle:100:190")
+	wantText(t, summary(d.billAt(t, second(100), commands.CostQuery{})), "idle:100:190")
 }

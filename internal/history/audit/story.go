@@ -12,6 +12,7 @@ import (
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/engine/entity"
 	"github.com/cellactor/cellactor/internal/history/archive"
+	"github.com/cellactor/cellactor/internal/history/ledger"
 )
 
 // A story keeps only the latest attempts and updates, since each attempt costs a read of its cell's history.
@@ -26,7 +27,7 @@ type Story struct {
 	Fold entity.Fold[pod.State]
 	// Created and Deletion say who asked, and when.
 	Created, Deletion Request
-	Updates           Latest[Request]
+	Updates           Latest[Update]
 	Attempts          Latest[*Attempt]
 	// Ends counts the attempts by the reason why they ended.
 	Ends                             map[string]int
@@ -38,6 +39,12 @@ type Story struct {
 type Request struct {
 	By   string
 	Time time.Time
+}
+
+// An Update is a change of the manifest. Relabelled is as in events.PodUpdated.
+type Update struct {
+	Request
+	Relabelled map[string]*string
 }
 
 // A Namesake is one of the pods that have had a name. If the pod is in an absent archive, only its UID is known.
@@ -126,7 +133,7 @@ func (s *Story) apply(commit events.Commit) {
 			s.Created = request
 			s.beginAttempt(commit.Time)
 		case events.PodUpdated:
-			s.Updates.add(request, maxUpdates)
+			s.Updates.add(Update{request, e.Relabelled}, maxUpdates)
 		case events.DeletionRequested:
 			if s.Deletion.Time.IsZero() {
 				s.Deletion = request
@@ -158,7 +165,7 @@ func (s *Story) beginAttempt(at time.Time) {
 }
 
 // Cost sums the attempts that the story has kept. whole is false if the cell of any attempt is in an absent archive.
-func (s *Story) Cost() (total Usage, whole bool) {
+func (s *Story) Cost() (total ledger.Usage, whole bool) {
 	whole = true
 	for _, attempt := range s.Attempts.Items {
 		total = total.Plus(attempt.Cost)

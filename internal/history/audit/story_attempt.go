@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -14,6 +15,7 @@ import (
 	"github.com/cellactor/cellactor/internal/api/protocol"
 	"github.com/cellactor/cellactor/internal/history/archive"
 	"github.com/cellactor/cellactor/internal/history/describe"
+	"github.com/cellactor/cellactor/internal/history/ledger"
 	"github.com/cellactor/cellactor/internal/kube/podspec"
 )
 
@@ -30,14 +32,15 @@ type Attempt struct {
 	// Blocked is what its network rules have stopped.
 	Blocked events.TrafficBlocked
 	Ended   *events.AttemptEnded
-	// Cell is zero on a host. With CellAbsent it has at most what a tombstone holds, and Cost is not known.
-	Cell       Cell
+	// Machine is zero on a host. With CellAbsent it has at most what a tombstone holds, and Cost is not known.
+	Machine    events.Machine
 	CellAbsent bool
-	Cost       Usage
+	Cost       ledger.Usage
 	// Loss is set if the cell was lost before the attempt was over.
 	Loss *events.NodeEnding
 
 	asked      time.Time
+	price      float64
 	containers map[string]sighting
 }
 
@@ -59,7 +62,7 @@ type sighting struct {
 func (a *Attempt) apply(event events.Event) {
 	switch e := event.(type) {
 	case events.NodeChosen:
-		a.Claim, a.OnHost, a.Cell.PodPrice = e.Claim, e.Host, e.HourlyPrice
+		a.Claim, a.OnHost, a.price = e.Claim, e.Host, e.HourlyPrice
 	case events.PodWaiting:
 		if e.Reason != protocol.ReasonWaitingForCell {
 			a.note(e.Reason, strings.TrimSuffix(e.Reason+": "+e.Message, ": "))
@@ -127,29 +130,37 @@ func (a *Attempt) endStage(at time.Time) {
 }
 
 func (a *Attempt) readCell(ctx context.Context, source archive.Source, now time.Time) error {
-	archived := false
+	var (
+		cell     ledger.Cell
+		ending   *events.NodeEnding
+		archived bool
+	)
 	err := readEntity(ctx, source, events.NodeKey(a.Claim.Node), func(commit events.Commit) {
 		for _, event := range commit.Events {
 			switch e := event.(type) {
+			case events.NodeRegistered:
+				a.Machine = e.Machine
 			case events.Archived:
-				archived = true
+				a.Machine, ending, archived = e.Machine, cmp.Or(ending, e.Ending), true
 			case events.NodeEnding:
+				ending = cmp.Or(ending, &e)
 				if e.LastSigns != nil && !a.overBy(commit.Time) {
 					a.Loss = &e
 				}
 			}
-			a.Cell.apply(event, commit.Time)
+			cell.Apply(event, commit.Time)
 		}
 	})
 	if commands.CodeOf(err) == commands.Forbidden { // A confined user may not read a cell's history.
 		err = nil
 	}
-	a.CellAbsent = a.Cell.registered == 0 || archived && a.Cell.terminated == 0
-	if ending := a.Cell.Ending; a.CellAbsent && ending != nil && ending.LastSigns != nil {
+	a.CellAbsent = cell.Registered == 0 || archived && cell.Terminated == 0
+	if a.CellAbsent && ending != nil && ending.LastSigns != nil {
 		a.Loss = ending
 	}
-	if !a.CellAbsent && a.Cell.Holder == a.Claim {
-		a.Cost = a.Cell.divide(allTime, a.asked, now)[UsePod]
+	if !a.CellAbsent && cell.Holder == a.Claim {
+		cell.Asked, cell.PodPrice = a.asked.UnixMilli(), a.price
+		a.Cost = ledger.PaidBy(a.Claim.UID, cell.Charges(a.Claim.Node, now, false))
 	}
 	return err
 }

@@ -3,14 +3,17 @@ package audit
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/cellactor/cellactor/actors/pod"
 	"github.com/cellactor/cellactor/client"
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/control/readmodel"
 	"github.com/cellactor/cellactor/internal/history/archive"
+	"github.com/cellactor/cellactor/internal/history/ledger"
 )
 
 // A World is the entities as of one commit, by the fold that the controller uses.
@@ -18,35 +21,74 @@ type World struct {
 	// Seq and Time belong to the last commit.
 	Seq  uint64
 	Time time.Time
+	// Expired has the expired pods that a Replay recalls. Each is there under its UID and, until that is used again, under its name.
+	Expired map[events.Key]metav1.Object
 
 	readmodel.Store
 }
 
 // NewWorld is the world before the first commit.
-func NewWorld() *World { return &World{Store: readmodel.NewStore()} }
+func NewWorld() *World {
+	return &World{Store: readmodel.NewStore(), Expired: map[events.Key]metav1.Object{}}
+}
 
-// Replay gives the world at a moment, with the entities that a key covers.
-func Replay(ctx context.Context, source archive.Source, scope events.Key, at Moment) (*World, error) {
+// A Replay folds a history up to a moment.
+type Replay struct {
+	// Scope covers the entities to fold.
+	Scope events.Key
+	At    Moment
+	// SomeLives says that the source has only some lives of each name, each from its first commit on.
+	SomeLives bool
+	// Recalls, if set, picks the pods that are still to be found once they have expired.
+	Recalls func(key events.Key, uid string) bool
+}
+
+// Run gives the world at the moment.
+func (r Replay) Run(ctx context.Context, source archive.Source) (*World, error) {
 	w := NewWorld()
-	for commit, err := range Commits(ctx, source, client.LogOptions{Entity: scope}) {
+	// alive is kept only for SomeLives.
+	alive := map[events.Key]bool{}
+	for commit, err := range Commits(ctx, source, client.LogOptions{Entity: r.Scope}) {
 		switch {
 		case err != nil:
 			return nil, err
-		case at.Seq > 0 && commit.Record.Seq > at.Seq, commit.Unreadable == nil && at.Precedes(commit.Commit):
+		case r.At.Seq > 0 && commit.Record.Seq > r.At.Seq, commit.Unreadable == nil && r.At.Precedes(commit.Commit):
 			return w, nil
 		case commit.Flaw() != nil:
 			return nil, commit.Flaw()
+		}
+		key := commit.Key()
+		if r.SomeLives {
+			if !alive[key] {
+				w.Tables[key.Kind].Skip(key, commit.Prev)
+			}
+			alive[key] = !slices.ContainsFunc(commit.Events, ledger.Ends)
 		}
 		closed, err := w.Apply(commit.Commit)
 		if err != nil {
 			return nil, err
 		}
-		// Nothing of a deleted pod shows, and they are most of a long history.
-		if key := commit.Key(); closed && key.Kind == events.KindPod && !w.Pods.Get(key).Archived() {
-			w.Pods.Skip(key, commit.Seq)
+		if key.Kind == events.KindPod {
+			r.tidy(w, commit, closed)
 		}
 	}
 	return w, nil
+}
+
+// tidy forgets a pod that has ended, since those are most of a long history.
+func (r Replay) tidy(w *World, commit *Commit, closed bool) {
+	key := commit.Key()
+	if has[events.PodCreated](commit) {
+		delete(w.Expired, key)
+	}
+	if !closed || w.Pods.Get(key).Archived() {
+		return
+	}
+	if fold := w.Pods.Get(key); fold.State.Expired && r.Recalls != nil && r.Recalls(key, fold.State.UID()) {
+		object := pod.Kind.Object(fold)
+		w.Expired[key], w.Expired[events.PodKey(key.Namespace, fold.State.UID())] = object, object
+	}
+	w.Pods.Skip(key, commit.Seq)
 }
 
 // Apply folds in the next commit, and reports whether that closes its entity's history.

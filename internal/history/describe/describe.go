@@ -37,6 +37,9 @@ func ofPod(event events.Event) string {
 	case events.PodCreated:
 		return "Created" + images(e.Pod)
 	case events.PodUpdated:
+		if len(e.Relabelled) > 0 {
+			return "Relabelled " + LabelChanges(e.Relabelled)
+		}
 		return "Updated" + images(e.Pod)
 	case events.SessionOpened:
 		return opened(e) + sessionID(e.ID)

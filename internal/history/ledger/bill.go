@@ -20,7 +20,9 @@ type Grouping func(Customer) commands.Payer
 func ParseGrouping(by string) (Grouping, error) {
 	switch key, byLabel := strings.CutPrefix(by, "label="); {
 	case by == "pod" || by == "":
-		return func(c Customer) commands.Payer { return commands.Payer{Namespace: c.Namespace, Pod: c.Name, UID: c.UID} }, nil
+		return func(c Customer) commands.Payer {
+			return commands.Payer{Namespace: c.Namespace, Pod: c.Name, UID: c.UID}
+		}, nil
 	case by == "namespace":
 		return func(c Customer) commands.Payer { return commands.Payer{Namespace: c.Namespace} }, nil
 	case by == "user":

@@ -77,9 +77,6 @@ func (l *Ledger) Open() []*Entry {
 	return slices.SortedFunc(maps.Values(l.open), func(a, b *Entry) int { return cmp.Compare(a.First, b.First) })
 }
 
-// Unload drops the entries from memory. Load must be able to give them back.
-func (l *Ledger) Unload() { l.open = map[events.Key]*Entry{} }
-
 // Apply folds in the next commit. It gives the entry that the commit belongs to, or nil, and forgets an entry that has closed.
 func (l *Ledger) Apply(commit events.Commit) *Entry {
 	key := commit.Key()

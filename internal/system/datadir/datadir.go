@@ -87,6 +87,9 @@ func (d Dir) Seen() string { return d.join("seen.json") }
 // Snapshot is a cache of the log's open entities.
 func (d Dir) Snapshot() string { return d.join("snapshot") }
 
+// Index is a cache that answers questions about the history.
+func (d Dir) Index() string { return d.join("index") }
+
 // CA is what clients verify a controller with whose URL starts with tls://.
 func (d Dir) CA() string { return d.join("ca.pem") }
 

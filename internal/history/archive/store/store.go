@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"iter"
+	"sync"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -37,12 +38,16 @@ var errPageFull = errors.New("the page is full")
 type Store struct {
 	*objects.Bucket
 	searches chan struct{}
+
+	mu sync.Mutex
+	// contents has those of the archives that have been read by sequence.
+	contents map[string]codec.Contents
 }
 
 // Open makes the bucket on first use.
 func Open(ctx context.Context, js jetstream.JetStream, replicas int) (*Store, error) {
 	bucket, err := objects.Open(ctx, js, Bucket, "The archives of cellactor's event log", replicas)
-	return &Store{Bucket: bucket, searches: make(chan struct{}, maxSearches)}, err
+	return &Store{Bucket: bucket, searches: make(chan struct{}, maxSearches), contents: map[string]codec.Contents{}}, err
 }
 
 // Write stores the records that follow a checkpoint, and reads them back. accept may change the
@@ -102,6 +107,11 @@ func (s *Store) Stat(ctx context.Context, query commands.ArchiveFile) (commands.
 // Read answers commands.ReadArchive.
 func (s *Store) Read(ctx context.Context, query commands.ArchiveRange) (page commands.ArchivePage, err error) {
 	file, err := s.Get(ctx, query.File)
+	if err == nil && query.After > 0 {
+		var contents codec.Contents
+		contents, err = s.contentsOf(query.File, file)
+		query.Offset = contents.OffsetOf(query.After + 1)
+	}
 	if err == nil {
 		page.Data, err = io.ReadAll(io.NewSectionReader(file, query.Offset, pageBytes))
 	}
@@ -114,19 +124,52 @@ func (s *Store) Read(ctx context.Context, query commands.ArchiveRange) (page com
 }
 
 // Search answers commands.SearchArchive.
-func (s *Store) Search(ctx context.Context, query commands.ArchiveSearch) (commands.ArchivePage, error) {
+func (s *Store) Search(ctx context.Context, query commands.ArchiveSearch) (page commands.ArchivePage, err error) {
+	err = s.inTurn(ctx, query.File, func(file *io.SectionReader) error {
+		page, err = search(file, query)
+		return err
+	})
+	return page, err
+}
+
+// Pick visits the records at some rising sequences of one archive, for as long as visit reports true.
+func (s *Store) Pick(ctx context.Context, name string, sequences []uint64, visit func(events.Record) bool) error {
+	return s.inTurn(ctx, name, func(file *io.SectionReader) error {
+		contents, err := s.contentsOf(name, file)
+		if err != nil {
+			return err
+		}
+		return contents.Pick(file, sequences, visit)
+	})
+}
+
+func (s *Store) inTurn(ctx context.Context, name string, read func(*io.SectionReader) error) error {
 	select {
 	case s.searches <- struct{}{}:
 		defer func() { <-s.searches }()
 	case <-ctx.Done():
-		return commands.ArchivePage{}, refusalFor(query.File, ctx.Err())
+		return refusalFor(name, ctx.Err())
 	}
-	file, err := s.Get(ctx, query.File)
-	if err != nil {
-		return commands.ArchivePage{}, refusalFor(query.File, err)
+	file, err := s.Get(ctx, name)
+	if err == nil {
+		err = read(file)
 	}
-	page, err := search(file, query)
-	return page, refusalFor(query.File, err)
+	return refusalFor(name, err)
+}
+
+// contentsOf reads an archive's contents once. They take 16 bytes for each MiB of commits.
+func (s *Store) contentsOf(name string, file *io.SectionReader) (codec.Contents, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// A file that was given back may have been compressed otherwise.
+	if contents, known := s.contents[name]; known && contents.Size == file.Size() {
+		return contents, nil
+	}
+	contents, err := codec.ReadContents(io.NewSectionReader(file, 0, file.Size()))
+	if err == nil {
+		s.contents[name] = contents
+	}
+	return contents, err
 }
 
 func search(file io.ReadSeeker, query commands.ArchiveSearch) (commands.ArchivePage, error) {

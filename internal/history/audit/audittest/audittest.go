@@ -7,6 +7,7 @@ import (
 	_ "embed"
 	"fmt"
 	"iter"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -29,6 +30,30 @@ var job []byte
 // CommitsPerJob counts the commits of the pod, its node and its launch.
 const CommitsPerJob = 20
 
+// A Day has so many of the jobs that Days appends.
+const Day = 500
+
+// Days is Jobs, with the commits dated so that they end today. Each pod has the label day, which counts
+// back from 0, and the label shard, which is its number modulo 250. A shard thus lies thinly over the whole log.
+func Days(t testing.TB, log eventlog.Log, count int) {
+	t.Helper()
+	for first := 0; first < count; first += Day {
+		back := (count - 1 - first) / Day
+		var lives errgroup.Group
+		for n := first; n < min(first+Day, count); n++ {
+			lives.Go(func() error {
+				return live(t.Context(), log, fmt.Sprint("job-", n), map[events.Key]events.Commit{}, func(commit *events.Commit) {
+					commit.Time = commit.Time.Add(-time.Duration(back) * 24 * time.Hour)
+					if created, is := commit.Events[0].(events.PodCreated); is {
+						created.Pod.Labels = map[string]string{"day": strconv.Itoa(back), "shard": strconv.Itoa(n % 250)}
+					}
+				})
+			})
+		}
+		testbed.Must(t, lives.Wait())
+	}
+}
+
 // Jobs appends the lives of the pods job-0, job-1 and so on, atOnce of them at a time.
 func Jobs(t testing.TB, log eventlog.Log, count, atOnce int) {
 	t.Helper()
@@ -42,6 +67,10 @@ func Jobs(t testing.TB, log eventlog.Log, count, atOnce int) {
 
 // Live appends one life of a pod. It goes on from each entity's last commit, and keeps those up to date.
 func Live(ctx context.Context, log eventlog.Log, name string, last map[events.Key]events.Commit) error {
+	return live(ctx, log, name, last, func(*events.Commit) {})
+}
+
+func live(ctx context.Context, log eventlog.Log, name string, last map[events.Key]events.Commit, edit func(*events.Commit)) error {
 	launch := uuid.NewString()
 	rename := strings.NewReplacer("archived", name, "15d66be0-5e26-4214-9307-a2ae2de52e77", launch,
 		"2de52e77", launch[24:], "b2e9c2aa-9c41-4774-a4ee-df947770e3a2", uuid.NewString())
@@ -53,6 +82,7 @@ func Live(ctx context.Context, log eventlog.Log, name string, last map[events.Ke
 		key := commit.Key()
 		commit.ID, commit.Time = uuid.NewString(), time.Now().UTC()
 		commit.Prev, commit.Version = last[key].Seq, last[key].Version+1
+		edit(&commit)
 		data, err := commit.Encode()
 		if err == nil {
 			commit.Seq, err = log.Append(ctx, eventlog.Entry{Key: key, Prev: commit.Prev, Data: data})
