@@ -1,7 +1,9 @@
 package pod
 
 import (
+	"encoding/json"
 	"fmt"
+	"reflect"
 	"testing"
 
 	"github.com/cellactor/cellactor/actors/rulestest"
@@ -9,6 +11,7 @@ import (
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/api/fault"
 	"github.com/cellactor/cellactor/internal/api/protocol"
+	"github.com/cellactor/cellactor/internal/dev/testbed"
 )
 
 func execWith(id string) events.SessionOpened {
@@ -68,4 +71,15 @@ func TestEachSessionIsClosedOnce(t *testing.T) {
 		"or closed":                     {Given: job.running.And(execWith("")).And(succeeded...), When: gone, Then: rulestest.History{unbound}},
 		"the open sessions are bounded": {Given: full, When: protocol.OpenSession{Session: execWith("x")}, Refused: commands.Conflict},
 	})
+}
+
+func TestClosedSessionsSurvivePacking(t *testing.T) {
+	before := rulestest.Fold(testRules, podKey, job.running.And(execWith("x"), closedAs("x", events.SessionLost))).Attempt
+	packed, err := json.Marshal(before)
+	testbed.Must(t, err)
+	var after Attempt
+	testbed.Must(t, json.Unmarshal(packed, &after))
+	if !reflect.DeepEqual(before.Sessions, after.Sessions) {
+		t.Errorf("%#v comes back as %#v, so memory would differ from a replay", before.Sessions, after.Sessions)
+	}
 }

@@ -133,7 +133,7 @@ type Attempt struct {
 	// Unoffered must reach their caches before the claim is released.
 	Unoffered []Generation `json:",omitzero"`
 	// Sessions are open, the oldest first.
-	Sessions []Session `json:",omitempty"`
+	Sessions []Session `json:",omitzero"`
 	// EarlierEphemeral counts the ephemeral containers that the pod had before this attempt.
 	EarlierEphemeral int `json:",omitempty"`
 
