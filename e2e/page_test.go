@@ -14,27 +14,13 @@ import (
 )
 
 // inPage runs a part of a test with the page of cellactor ui. The browser has quit when it returns, as no process may be left.
-func (s *site) inPage(t *testing.T, part func(p *browser.Tab)) {
+func (s *site) inPage(part func(p *browser.Tab)) {
 	ui := s.background(s.program, "ui")
 	defer ui.kill()
 	ui.awaitOutput("/\n")
-	window := &scope{TB: t}
-	defer window.end()
-	part(browser.Start(window).Open(window, strings.TrimSpace(ui.stdout.String())))
-}
-
-// A scope has cleanups of its own. A subtest would too, but the site could not fail the test from within it.
-type scope struct {
-	testing.TB
-	cleanups []func()
-}
-
-func (s *scope) Cleanup(cleanup func()) { s.cleanups = append(s.cleanups, cleanup) }
-
-func (s *scope) end() {
-	for _, cleanup := range s.cleanups {
-		defer cleanup()
-	}
+	var chromium browser.Browser
+	defer chromium.Quit()
+	part(chromium.Open(s, strings.TrimSpace(ui.stdout.String())))
 }
 
 // billed gives the total of audit cost, as the page writes it.
@@ -60,7 +46,7 @@ func TestThePageShowsRealContainers(t *testing.T) {
 		s.apply(annotated(talker, "artifacts", "main:/out"))
 		s.apply(s.script("crasher", corev1.RestartPolicyAlways, "echo again", "exit 7"))
 
-		s.inPage(t, func(p *browser.Tab) {
+		s.inPage(func(p *browser.Tab) {
 			p.ClickOn(".row", "talker")
 			p.ExpectIn("#facts dd", "prepare · "+s.busybox()+" · Running")
 			p.Expect("#output-note", "Nothing so far.")
@@ -102,7 +88,7 @@ func TestThePageShowsAHostAndItsDaemonSet(t *testing.T) {
 		r.awaitStage("once", commands.StageFinished)
 		total := r.billed()
 
-		r.inPage(t, func(p *browser.Tab) {
+		r.inPage(func(p *browser.Tab) {
 			p.ClickOn(".row", daemon)
 			p.ExpectIn("#facts dd", "admin\nDaemonSet logs\nRunning\nbig\nno cell time")
 			p.ClickOn("#facts button", "big")
@@ -133,7 +119,7 @@ func TestThePageAgreesWithAuditCostOnEC2(t *testing.T) {
 		a.awaitEmpty(2)
 		ml, ci, all := a.billed("-n", "ml"), a.billed("-n", "ci", "-l", "job-name=sweep"), a.billed()
 
-		a.inPage(t, func(p *browser.Tab) {
+		a.inPage(func(p *browser.Tab) {
 			p.Click("#chart-cost")
 			p.Expect("#payers li", "ci "+ci, "ml "+ml)
 			p.Choose("#namespace", "ml")

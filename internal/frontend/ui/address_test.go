@@ -17,7 +17,7 @@ import (
 )
 
 // viewParts show the moment, the zoom, the filters, the chart and the selection.
-const viewParts = `#clock, #commit, #since, #axis span, #shown, .row, option:checked, [aria-pressed="true"], #title`
+const viewParts = `#clock, #commit, #since, #axis span, #shown, .row, [aria-pressed="true"], #title`
 
 func TestTheAddressHoldsTheView(t *testing.T) {
 	r := newRig(t)
@@ -26,7 +26,7 @@ func TestTheAddressHoldsTheView(t *testing.T) {
 	web := r.run(task("shop/web"), commands.StageRunning)
 	last, err := r.client.Pod(t.Context(), web)
 	must(t, err)
-	s, chromium := r.serve(), browser.Start(t)
+	s := r.serve()
 	p := chromium.Open(t, s.URL())
 
 	p.ClickOn(".row", "other")
@@ -53,7 +53,7 @@ func TestTheAddressHoldsTheView(t *testing.T) {
 
 	p.Do(chromedp.Reload())
 	p.Expect(viewParts, want...)
-	p.Until(`labels.value === "a.io/batch in (nightly, weekly)"`)
+	p.Until(`[labels, namespace, user, outcome].map((e) => e.value).join("|") === "a.io/batch in (nightly, weekly)|ci|admin|Failed"`)
 
 	browser.Call(p, cdpbrowser.SetPermission, cdpbrowser.SetPermissionParams{
 		Permission: &cdpbrowser.PermissionDescriptor{Name: "clipboard-read"}, Setting: "granted",
@@ -87,7 +87,7 @@ func TestTimesHaveDateAndZoneAndTheControllersClock(t *testing.T) {
 	log.change(l, began.Add(time.Hour).UnixMilli(), commands.StageRunning, "")
 	s := log.serve(t, began.UnixMilli())
 	s.board.setClock(began.Add(time.Hour + 10*24*time.Hour))
-	p := browser.Start(t).Open(t, s.URL(), inZone("Asia/Kolkata"), func(p *browser.Tab) {
+	p := chromium.Open(t, s.URL(), inZone("Asia/Kolkata"), func(p *browser.Tab) {
 		browser.Call(p, page.AddScriptToEvaluateOnNewDocument, page.AddScriptToEvaluateOnNewDocumentParams{Source: "Date.now = () => 4e12"})
 	})
 	p.Click(".row")

@@ -14,10 +14,17 @@ const (
 	selected = `.row[aria-selected="true"] .name`
 )
 
-// open shows a server's page in a browser of its own.
+var chromium browser.Browser
+
+func TestMain(m *testing.M) {
+	defer chromium.Quit()
+	m.Run()
+}
+
+// open shows a server's page in a window of its own.
 func open(t testing.TB, s *Server) *browser.Tab {
 	t.Helper()
-	return browser.Start(t).Open(t, s.URL())
+	return chromium.Open(t, s.URL())
 }
 
 // expectFact waits until the panel's table has a row.

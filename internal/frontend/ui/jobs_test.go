@@ -18,7 +18,6 @@ import (
 	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/control/controller/controllertest"
 	"github.com/cellactor/cellactor/internal/control/natsserver/natstest"
-	"github.com/cellactor/cellactor/internal/dev/testbed/browser"
 	"github.com/cellactor/cellactor/internal/kube/manifest"
 )
 
@@ -139,7 +138,7 @@ func TestACronJobShowsItsPastAndNextRuns(t *testing.T) {
 	r := &rig{TB: t}
 	r.start(options)
 
-	p := browser.Start(t).Open(t, r.serve().URL()+"#show=cronjob", inZone("UTC"))
+	p := chromium.Open(t, r.serve().URL()+"#show=cronjob", inZone("UTC"))
 	p.Click(".row")
 	after := func(years int) string { return latest.AddDate(years, 0, 0).Format("2006-01-02 15:04:05 UTC") }
 	p.Expect(".past li", after(0)+" Failed", after(-2)+" 2 runs skipped: Missed")

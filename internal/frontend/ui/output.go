@@ -114,7 +114,7 @@ func serveOutput(w http.ResponseWriter, r *http.Request, from *link, l *lane) {
 			}
 			edit(func() { kept.add(piece) })
 		}
-		if r.Context().Err() == nil {
+		if r.Context().Err() == nil && from.life.Err() == nil { // After an outage the page asks again.
 			edit(func() { kept.Done, kept.Problem = true, problem })
 		}
 	}()

@@ -57,7 +57,7 @@ func TestTheSliderShowsEachCommitAsTheControllerHadIt(t *testing.T) {
 	p.Click("#rows > :nth-child(3)")
 	p.Expect(selected, "shop/web")
 	p.Until(`story.children.length > 0`)
-	p.Do(chromedp.Focus(chromedp.CSS("#slider")))
+	p.Focus("#slider")
 	p.Press(kb.Home)
 	p.Expect(names)
 
@@ -124,7 +124,7 @@ func TestThePageWorksByKeyboard(t *testing.T) {
 
 	// Tab reaches every control once, and each has a name and shows the focus.
 	var stops []string
-	for p.Do(chromedp.Focus(chromedp.CSS("#show-pod"))); !slices.Contains(stops, "output") && len(stops) < 60; {
+	for p.Focus("#show-pod"); !slices.Contains(stops, "output") && len(stops) < 60; {
 		p.Press(kb.Tab)
 		stop := browser.Evaluate[string](p, `((e) => {
 			const ringed = e === slider || getComputedStyle(e === lanes ? rows.firstChild : e).outlineStyle !== "none";
@@ -139,7 +139,7 @@ func TestThePageWorksByKeyboard(t *testing.T) {
 		t.Errorf("Tab stops at\n%s, want\n%s", got, want)
 	}
 
-	p.Do(chromedp.Focus(chromedp.CSS(`#story [tabindex="0"]`)))
+	p.Focus(`#story [tabindex="0"]`)
 	p.Press(strings.Repeat(kb.ArrowUp, 30))
 	p.Expect("#state > :first-child", "Waiting")
 	p.Expect("#output div")

@@ -4,7 +4,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -28,7 +27,7 @@ func TestThePanelAndTheList(t *testing.T) {
 	long := strings.Repeat("department-", 5) + "ci"
 	r.as("ann").run(task(long+"/lint-4812", "exit", "3"), commands.StageFinished)
 	web := r.run(labelled(task("shop/web"), labels.Set{"app": "web"}), commands.StageRunning)
-	s, chromium := r.serve(), browser.Start(t)
+	s := r.serve()
 
 	t.Run("a long namespace leaves the name", func(t *testing.T) {
 		p := chromium.Open(t, s.URL()+"#text=lint")
@@ -60,7 +59,7 @@ func TestThePanelAndTheList(t *testing.T) {
 		p := chromium.Open(t, s.URL())
 		p.ClickOn(".row", "web")
 		for _, selector := range []string{"#show-node", "#copy", "#user", "#existing", "#slider", "#close", ".label", "#container", "#output"} {
-			p.Do(chromedp.Focus(chromedp.CSS(selector)))
+			p.Focus(selector)
 			p.Filter()
 			p.Until(`document.activeElement === text && text.value === ""`)
 		}
@@ -72,7 +71,7 @@ func TestThePanelAndTheList(t *testing.T) {
 	t.Run("the focus stays when the pod changes", func(t *testing.T) {
 		p := chromium.Open(t, s.URL())
 		p.ClickOn(".row", "web")
-		p.Do(chromedp.Focus(chromedp.CSS(".label")))
+		p.Focus(".label")
 		r.remove(web)
 		p.ExpectIn("#state", "deleted")
 		p.Until(`document.activeElement.textContent === "app=web"`)
@@ -98,9 +97,11 @@ func TestOutputIsNotCalledEmptyWhileTheControllerIsAway(t *testing.T) {
 	p := open(t, r.serve())
 	p.ClickOn(".row", "quiet")
 	p.Expect("#output-note", "Nothing so far.")
+	p.Until(`(globalThis.sockets = 0, globalThis.WebSocket = class extends WebSocket { counted = sockets++ }, true)`)
 
 	r.controller.Stop()
-	p.Expect("#connection", "Disconnected")
+	p.Expect("#output-note", "The output cannot be read while the controller is away.")
+	p.Until(`sockets >= 2`) // It has been refused, and keeps trying.
 	p.ClickOn(".row", "loud")
 	p.Expect("#title, #output-note", "ci/loud", "The output cannot be read while the controller is away.")
 	r.start(options)
@@ -110,11 +111,11 @@ func TestOutputIsNotCalledEmptyWhileTheControllerIsAway(t *testing.T) {
 func TestManyWindowsOfOneBrowserAllWork(t *testing.T) {
 	r := newRig(t)
 	web := r.run(task("shop/web"), commands.StageRunning)
-	s, chromium := r.serve(), browser.Start(t)
+	s := r.serve()
 	// Each holds two streams, and a browser has six plain connections.
 	var windows []*browser.Tab
 	for range 7 {
-		p := chromium.Open(t, s.URL())
+		p := chromium.Open(t, s.URL(), func(p *browser.Tab) { p.Resize(420, 640) }) // A small window is quick to draw.
 		p.Click(".row")
 		p.ExpectIn("#story, #output-note", "Created", "Nothing so far.")
 		windows = append(windows, p)

@@ -16,28 +16,42 @@ import (
 )
 
 // A Browser is one Chromium, whose windows share its connections.
-type Browser struct{ ctx context.Context }
+// The zero Browser starts with its first window, so that tests can share one. They must take turns.
+type Browser struct {
+	ctx  context.Context
+	quit func()
+}
 
-// Start gives a browser that quits when the test ends.
-func Start(t testing.TB) *Browser {
+// Quit ends the browser, if it has started.
+func (b *Browser) Quit() {
+	if b.quit != nil {
+		b.quit()
+	}
+	*b = Browser{}
+}
+
+func (b *Browser) start(t testing.TB) {
 	options := append(slices.Clone(chromedp.DefaultExecAllocatorOptions[:]),
 		chromedp.ExecPath(testbed.NeedProgram(t, "chromium")), chromedp.DisableGPU,
 		chromedp.Flag("disable-background-networking", true), chromedp.Flag("disable-component-update", true),
 		chromedp.Flag("disable-sync", true), chromedp.Flag("disable-quic", true), chromedp.Flag("no-sandbox", os.Geteuid() == 0))
-	allocator, quit := chromedp.NewExecAllocator(t.Context(), options...)
+	allocator, quit := chromedp.NewExecAllocator(context.Background(), options...)
 	ctx, closeFirst := chromedp.NewContext(allocator)
-	t.Cleanup(func() {
+	b.quit = func() {
 		closeFirst()
 		quit()
-	})
+	}
 	testbed.Must(t, chromedp.Do(ctx))
-	return &Browser{ctx}
+	b.ctx = ctx
 }
 
 // Open shows the page in a new window, after the preparations, and returns once it is connected.
 // It fails the test for any error in the console, and any request that goes elsewhere.
 func (b *Browser) Open(t testing.TB, url string, preparations ...func(*Tab)) *Tab {
 	t.Helper()
+	if b.ctx == nil {
+		b.start(t)
+	}
 	ctx, closeTab := chromedp.NewContext(b.ctx, chromedp.WithNewWindow(true))
 	var watchers sync.WaitGroup
 	t.Cleanup(func() {

@@ -52,10 +52,17 @@ func (p *Tab) Filter(keys ...string) {
 	p.Press(keys...)
 }
 
+// Focus waits until an element has taken the focus. It finds and focuses in one step, as the page may replace the element.
+func (p *Tab) Focus(selector string) {
+	p.Helper()
+	p.Until(`((e) => (e?.focus(), document.activeElement === e))(document.querySelector(%q))`, selector)
+}
+
 // Enter replaces a field's text at once, as pasting does, and presses Enter.
 func (p *Tab) Enter(selector, text string) {
 	p.Helper()
-	p.Until(`((e) => (e.focus(), e.select(), document.activeElement === e))(document.querySelector(%q))`, selector)
+	p.Focus(selector)
+	p.Until(`(document.activeElement.select(), true)`)
 	if text == "" {
 		p.Press(kb.Backspace)
 	}
@@ -109,21 +116,27 @@ const aim = `new Promise(requestAnimationFrame).then(() => {
 func (p *Tab) Download(selector, text string) (name string, content []byte) {
 	p.Helper()
 	dir := p.TempDir()
-	_, err := chromedp.CallBrowser(p.ctx, browser.SetDownloadBehavior, browser.SetDownloadBehaviorParams{Behavior: "allow", DownloadPath: dir})
+	ctx, cancel := context.WithTimeout(p.ctx, testbed.Timeout)
+	defer cancel()
+	progress := chromedp.BrowserEvents(ctx, browser.DownloadProgress)
+	_, err := chromedp.CallBrowser(ctx, browser.SetDownloadBehavior, browser.SetDownloadBehaviorParams{
+		Behavior: "allow", DownloadPath: dir, EventsEnabled: new(true),
+	})
 	testbed.Must(p, err)
 	p.ClickOn(selector, text)
-	testbed.Eventually(p, text+" is saved", func() bool {
-		files, err := os.ReadDir(dir)
+	for step, err := range progress {
 		testbed.Must(p, err)
-		if len(files) != 1 {
-			return false
+		if step.State != "inProgress" {
+			break
 		}
-		name = files[0].Name()
-		return !strings.HasSuffix(name, ".crdownload") && !strings.HasPrefix(name, ".")
-	})
-	content, err = os.ReadFile(filepath.Join(dir, name))
+	}
+	files, err := os.ReadDir(dir)
+	if len(files) != 1 {
+		p.Fatalf("pressing %q has saved %v (%v)", text, files, err)
+	}
+	content, err = os.ReadFile(filepath.Join(dir, files[0].Name()))
 	testbed.Must(p, err)
-	return name, content
+	return files[0].Name(), content
 }
 
 // Resize sets the size of the window's inside.

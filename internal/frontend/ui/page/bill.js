@@ -31,11 +31,11 @@ export function bill(view) {
     byId("bill").hidden = !hasCost(kind);
     if (!hasCost(kind)) return undefined;
     for (const each of view.charts) byId(`chart-${each}`).ariaPressed = String(each === chart);
-    if (rowsChanged(log, log.end.seq, census)) charges = chargesOf(log, census.rows);
+    if (rowsChanged(log, log.end.seq, census.rows)) charges = chargesOf(log, census.rows);
     if (payersChanged(charges, chart, range.from, range.to)) payers = chart === "count" ? [] : payersOf(charges, range);
 
     const billed = { from: range.from, to: Math.min(range.to, moment.time) };
-    if (sumsChanged(charges, payers, billed.from, billed.to)) {
+    if (sumsChanged(kind, charges, payers, billed.from, billed.to)) {
       setText(byId("total"), `Cost of ${count(census.rows.length, nouns[kind])}: ${costText(usageOf(charges, billed))}`);
       byId("payers").replaceChildren(...payers.map(({ name, colour, charges }) => {
         const usage = usageOf(charges, billed);

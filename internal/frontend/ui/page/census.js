@@ -23,10 +23,12 @@ import { outcomeLook } from "./stages.js";
 export const exists = (step) => step !== undefined && step.look.life !== "gone";
 
 /**
+ * A list that has not changed stays the same array, so that what was worked out from it can stay too.
  * @param {View} view
+ * @param {Census} [earlier]
  * @returns {Census}
  */
-export function takeCensus(view) {
+export function takeCensus(view, earlier) {
   const { seq } = view.moment;
   const { stages, onlyExisting } = view.filters;
   const requirements = view.selector.value ?? [];
@@ -56,8 +58,15 @@ export function takeCensus(view) {
     const inOutcome = step?.look.life === "gone" && count(outcomeLook(lane.kind, step.state));
     if (stages.length === 0 || inStage || inOutcome) census.rows.push(lane);
   }
-  census.rows.reverse();
-  return census;
+  return { ...census, matching: unlessSame(census.matching, earlier?.matching), rows: unlessSame(census.rows.reverse(), earlier?.rows) };
+}
+
+/**
+ * @param {Lane[]} lanes
+ * @param {Lane[] | undefined} earlier
+ */
+function unlessSame(lanes, earlier) {
+  return earlier?.length === lanes.length && lanes.every((lane, i) => lane === earlier[i]) ? earlier : lanes;
 }
 
 /**

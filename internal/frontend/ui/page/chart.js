@@ -26,10 +26,8 @@ export function chart(view) {
   return (/** @type {Census} */ census) => {
     const payers = showBill(census);
     const surface = new Surface(canvas, view);
-    const { log, kind, filters, selector, range, moment } = view;
-    // A reason, a label and an outcome depend on the moment.
-    const seq = (filters.text || filters.labels || filters.outcome) && moment.seq;
-    if (changed(log, log.end.seq, kind, filters, selector, seq, payers, range.from, range.to, surface.width)) {
+    const { log, range } = view;
+    if (changed(log, log.end.seq, payers ?? census.matching, range.from, range.to, surface.width)) {
       layers = payers ? costLayers(view, payers, surface.width) : stageLayers(view, census.matching, surface.width);
     }
     const totals = new Float64Array(surface.width);

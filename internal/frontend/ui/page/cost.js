@@ -15,21 +15,24 @@ const hour = 3_600_000;
  * @param {Lane[]} lanes All of one kind.
  */
 export function chargesOf(log, lanes) {
-  if (lanes[0]?.kind === "node") return lanes.flatMap(chargesOfNode);
+  /** @type {Charge[]} */
+  const charges = [];
+  if (lanes[0]?.kind === "node") {
+    for (const node of lanes) {
+      charges.push(...node.charges);
+      for (const { lane: pod } of node.met) charges.push(...pod.charges.filter(({ host }) => host === node.name));
+    }
+    return charges;
+  }
   const pods = podsOf(log, lanes);
   const ids = new Set(pods.map(({ id }) => id));
-  const charges = pods.flatMap((pod) => pod.charges);
+  for (const pod of pods) charges.push(...pod.charges);
   for (const cell of log.lanes.node) {
     for (const charge of cell.charges) {
       if (ids.has(charge.pod ?? 0)) charges.push(charge);
     }
   }
   return charges;
-}
-
-/** @param {Lane} node */
-function chargesOfNode(node) {
-  return [...node.charges, ...node.met.flatMap(({ lane }) => lane.charges.filter(({ host }) => host === node.name))];
 }
 
 /**

@@ -44,12 +44,13 @@ export function lanes(view, redraw) {
   /**
    * Takes new rows, and keeps the one at the top where it is.
    * @param {Lane[]} next
+   * @param {boolean} filtered Whether the filters have changed.
    */
-  function replaceRows(next) {
+  function replaceRows(next, filtered) {
     const { scrollTop } = list;
     const top = rows[Math.floor(scrollTop / rowHeight)];
     byId("extent").style.height = `${next.length * rowHeight}px`;
-    if (filterChanged(view.kind, view.filters, view.selector)) list.scrollTop = 0;
+    if (filtered) list.scrollTop = 0;
     else if (top && scrollTop > 0) {
       const moved = lastWhere(next, (lane) => lane.id > top.id) + 1 - Math.floor(scrollTop / rowHeight);
       if (moved !== 0) list.scrollTop = scrollTop + moved * rowHeight;
@@ -64,8 +65,9 @@ export function lanes(view, redraw) {
 
   return (/** @type {Census} */ census) => {
     const { selected, kind, moment } = view;
-    if (census.rows !== rows) replaceRows(census.rows);
-    if (selectionChanged(selected?.id, view.filters, view.selector) && selected) reveal(rows.indexOf(selected));
+    const filtered = filterChanged(kind, view.filters, view.selector);
+    if (filtered || census.rows !== rows) replaceRows(census.rows, filtered);
+    if ((selectionChanged(selected?.id) || filtered) && selected) reveal(rows.indexOf(selected));
 
     const first = Math.max(Math.floor(list.scrollTop / rowHeight) - spare, 0);
     const shown = rows.slice(first, first + Math.ceil(list.clientHeight / rowHeight) + 2 * spare);
@@ -79,6 +81,7 @@ export function lanes(view, redraw) {
     byId("sheet").style.top = `${first * rowHeight}px`;
     drawBars(find("bars", HTMLCanvasElement), view, shown);
 
+    byId("timeline").dataset.kind = kind;
     const noun = nouns[kind];
     list.ariaLabel = `The ${noun}s`;
     list.setAttribute("aria-activedescendant", (selected && inSight.get(selected)?.element.id) ?? "");

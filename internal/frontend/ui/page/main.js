@@ -36,7 +36,7 @@ function redraw() {
     for (const read of inputs) read();
     frame = 0;
     const { log, moment, kind, filters } = view;
-    if (censusIsDue(log, log.end.seq, moment.seq, kind, filters, view.selector)) census = takeCensus(view);
+    if (censusIsDue(log, log.end.seq, moment.seq, kind, filters, view.selector)) census = takeCensus(view, census);
     keepingFocus(() => parts.forEach((draw) => draw(census)));
   });
 }
