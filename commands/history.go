@@ -26,19 +26,19 @@ type Scope struct {
 	SinceSeq uint64    `json:"sinceSeq,omitempty"`
 	UntilSeq uint64    `json:"untilSeq,omitempty"`
 	// Continue comes from the page before.
-	Continue uint64 `json:"continue,omitempty"`
+	Continue string `json:"continue,omitempty"`
 }
 
 // A HistoryPage is what every answer from the index has.
 type HistoryPage struct {
-	// Continue is 0 on the last page. An earlier page may be empty.
-	Continue uint64 `json:"continue,omitempty"`
+	// Continue is empty on the last page. An earlier page may be empty.
+	Continue string `json:"continue,omitempty"`
 	// Incomplete, if set, says what the controller could not read of the history that the question needs.
 	Incomplete string `json:"incomplete,omitempty"`
 }
 
 // Next gives the Continue of the query for the next page.
-func (p HistoryPage) Next() uint64 { return p.Continue }
+func (p HistoryPage) Next() string { return p.Continue }
 
 // Lack gives Incomplete.
 func (p HistoryPage) Lack() string { return p.Incomplete }
@@ -58,6 +58,8 @@ type RunQuery struct {
 	Scope
 	By      string  `json:"by,omitempty"`
 	Outcome Outcome `json:"outcome,omitempty"`
+	// Expired keeps only the pods that have expired.
+	Expired bool `json:"expired,omitempty"`
 }
 
 // A RunPage has runs in the order of their creation.

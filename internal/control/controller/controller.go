@@ -339,6 +339,7 @@ func (c *Controller) makeServices() {
 		c.agents.WarmImages = append(c.agents.WarmImages, pool.Images...)
 	}
 	c.deposits = gateway.NewDeposits(c.life, &c.agents)
+	stored := indexer.History{Events: c.events, Archives: c.archives, Cluster: c.registry.Cluster}
 	c.users = gateway.Users{
 		Conn: c.conn, System: c.system, Store: &c.store, Events: c.events, Output: c.output, Vault: c.vault, Archives: c.archives,
 		Catalog: c.cells.Catalog, Sites: c.cells.Sites(), Cloud: c.cells.Cloud, Architecture: c.cells.Architecture,
@@ -346,7 +347,7 @@ func (c *Controller) makeServices() {
 		Active: c.active, Closed: c.closed, Crowded: c.crowded, RoomFor: c.roomFor, Unwritable: c.disk.Unwritable,
 		Registry: c.registry, Archiver: c.archiver, Backups: c.backups, Shutdown: c.shutdown, Files: c.files, Leases: &c.leases,
 		CommandsPerSecond: c.Config.Limits.CommandsPerSecond, Denials: c.denials, Log: c.Log,
-		Indexer: indexer.New(c.Dir.Index(), indexer.History{Events: c.events, Archives: c.archives, Cluster: c.registry.Cluster}, c.Log),
+		Indexer: indexer.New(c.Dir.Index(), stored, c.hasRoomToSpare, c.Log),
 	}
 }
 

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/nats-io/nats.go"
+
 	"github.com/cellactor/cellactor/client"
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
@@ -44,6 +46,15 @@ func (r *rig) wantRuns(query commands.RunQuery, want string) {
 	if got := strings.Join(runs, " "); got != want {
 		r.Errorf("the runs are %q, want %q", got, want)
 	}
+}
+
+// askIndex asks again for as long as the index is being brought up to date.
+func (r *rig) askIndex(subject, body string) (reply *nats.Msg) {
+	testbed.Eventually(r, "the index answers", func() bool {
+		reply = r.request(subject, body)
+		return reply.Header.Get(commands.HeaderErrorCode) != string(commands.Unavailable)
+	})
+	return reply
 }
 
 func TestTheIndexIsOnlyACache(t *testing.T) {
@@ -85,10 +96,13 @@ func TestAnIndexThatCannotBeWrittenSaysSo(t *testing.T) {
 	r := start(t)
 	testbed.Must(t, os.MkdirAll(r.options.Dir.Index()+"/in-the-way", 0o700))
 	r.accept(commands.CreatePod, job("first"))
-	if page := decode[commands.RunPage](r, r.request(commands.ListRuns, "{}")); !strings.Contains(page.Incomplete, "make the index") {
+	if page := decode[commands.RunPage](r, r.askIndex(commands.ListRuns, "{}")); !strings.Contains(page.Incomplete, "make the index") {
 		t.Errorf("the page is %+v", page)
 	}
 	testbed.Must(t, os.RemoveAll(r.options.Dir.Index()))
+	testbed.Eventually(t, "the index has been made", func() bool {
+		return decode[commands.RunPage](r, r.askIndex(commands.ListRuns, "{}")).Incomplete == ""
+	})
 	r.wantRuns(commands.RunQuery{}, "default/first:admin")
 }
 
@@ -138,7 +152,8 @@ func TestWhatTheIndexRefuses(t *testing.T) {
 		{commands.ListRuns, "labelSelector: 'a in'", "labelSelector"},
 		{commands.ListRuns, "outcome: lost", "outcome"},
 		{commands.ListRuns, "colour: red", "colour"},
-		{commands.ListRuns, "continue: 18446744073709551615", "continue"},
+		{commands.ListRuns, "continue: '18446744073709551615.0'", "continue"},
+		{commands.FindCommits, "{kind: pod, continue: '0.0'}", "continue"},
 		{commands.ListRuns, "untilSeq: 99999", "the history ends"},
 		{commands.ListRuns, "{sinceSeq: 1, since: '2030-01-01T00:00:00Z'}", "sinceSeq"},
 		{commands.GetCost, "by: colour", "by"},
@@ -148,8 +163,9 @@ func TestWhatTheIndexRefuses(t *testing.T) {
 		{commands.GetCommits, "sequences: [2, 1]", "sequences"},
 		{commands.GetCommits, "sequences: [1, 1]", "sequences"},
 	} {
-		if refusal := r.refuse(commands.Invalid, c[0], c[1]); !strings.Contains(refusal.Message, c[2]) {
-			t.Errorf("%s: %s", c[1], refusal.Message)
+		refusal := decode[commands.Reply](r, r.askIndex(c[0], c[1])).Error
+		if refusal == nil || refusal.Code != commands.Invalid || !strings.Contains(refusal.Message, c[2]) {
+			t.Errorf("%s: %v", c[1], refusal)
 		}
 	}
 	r.refuse(commands.NotFound, commands.GetCommits, "sequences: [99999]")
@@ -181,8 +197,13 @@ func TestALabelsCommitsComeFromTheArchivesAndTheStream(t *testing.T) {
 		}
 		return records
 	}
-	picked, err := archive.Narrow(t.Context(), r.client, archive.Joined{}, commands.CommitQuery{Scope: commands.Scope{LabelSelector: "rare"}})
-	testbed.Must(t, err)
+	var picked archive.Source
+	testbed.Eventually(t, "the index answers", func() bool {
+		var err error
+		picked, err = archive.Narrow(t.Context(), r.client, archive.Joined{}, commands.CommitQuery{Scope: commands.Scope{LabelSelector: "rare"}})
+		testbed.Must(t, err)
+		return picked != nil
+	})
 	if got, want := read(picked, true), read(joined, false); len(want) == 0 || !slices.Equal(got, want) {
 		t.Errorf("the index gives\n%v\nand the history has\n%v", got, want)
 	}

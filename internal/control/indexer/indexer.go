@@ -31,10 +31,14 @@ const (
 type Indexer struct {
 	path    string
 	history History
+	// hasRoom reports whether the disk has room beyond what the log needs.
+	hasRoom func() bool
 	log     *slog.Logger
 
 	// requests each get the result of an update that begins after them.
 	requests chan chan error
+	// failure is that of the last update, unless that was worth a retry.
+	failure atomic.Pointer[error]
 	// damaged is set by a question. A fault that looks like damage must not have the log read over and over, so remakes are few.
 	damaged atomic.Bool
 	remakes *rate.Limiter
@@ -47,9 +51,9 @@ type Indexer struct {
 }
 
 // New makes an indexer whose file is at a path.
-func New(path string, history History, log *slog.Logger) *Indexer {
+func New(path string, history History, hasRoom func() bool, log *slog.Logger) *Indexer {
 	remakes := rate.NewLimiter(rate.Every(time.Hour), 3)
-	return &Indexer{path: path, history: history, log: log, requests: make(chan chan error), remakes: remakes}
+	return &Indexer{path: path, history: history, hasRoom: hasRoom, log: log, requests: make(chan chan error), remakes: remakes}
 }
 
 // Run updates the index until ctx ends. followed gives the last commit that the controller has heard of.
@@ -75,6 +79,10 @@ func (x *Indexer) Run(ctx context.Context, followed func() uint64) {
 		err := x.update(ctx)
 		if ctx.Err() != nil {
 			return
+		}
+		x.failure.Store(nil)
+		if err != nil && commands.CodeOf(err) != commands.Unavailable {
+			x.failure.Store(&err)
 		}
 		if err == nil {
 			reached = end
@@ -102,12 +110,19 @@ func (x *Indexer) takeRequests() (waiting []chan error) {
 func (x *Indexer) update(ctx context.Context) error {
 	err := x.prepare(ctx)
 	if err == nil {
-		err = x.index.Update(ctx, archive.Joined{Stream: x.history, Remote: x.history})
+		err = x.index.Update(ctx, archive.Joined{Stream: x.history, Remote: x.history}, x.room)
 	}
 	if err == nil {
 		x.whole.Store(true)
 	}
 	return x.noteDamage(err)
+}
+
+func (x *Indexer) room() error {
+	if x.hasRoom() {
+		return nil
+	}
+	return errors.New("the disk is nearly full")
 }
 
 // noteDamage has a damaged index made again, and turns the error into a reason to ask again.
@@ -169,6 +184,9 @@ func (x *Indexer) agreesWith(ctx context.Context, head index.Head, fresh bool) (
 
 func (x *Indexer) reopen(open func(path string) (*index.Index, error)) error {
 	x.replace(nil)
+	if err := x.room(); err != nil {
+		return err
+	}
 	opened, err := open(x.path)
 	if err != nil {
 		return fmt.Errorf("make the index: %w", err)
@@ -190,7 +208,7 @@ func (x *Indexer) replace(next *index.Index) {
 // ask runs a question on an index that has every commit from before it, or else has the page say that it is incomplete.
 func (x *Indexer) ask(ctx context.Context, scope commands.Scope, page *commands.HistoryPage, question func(*index.Index) error) error {
 	var behind error
-	if scope.Continue == 0 || !x.whole.Load() {
+	if scope.Continue == "" || !x.whole.Load() {
 		behind = x.catchUp(ctx)
 	}
 	if commands.CodeOf(behind) == commands.Unavailable {
@@ -220,6 +238,10 @@ func (x *Indexer) catchUp(ctx context.Context) error {
 		case err := <-done:
 			return err
 		case <-ctx.Done():
+			// An update that fails slowly would have the question asked for ever.
+			if failure := x.failure.Load(); failure != nil {
+				return *failure
+			}
 			return errReading
 		}
 	}

@@ -82,11 +82,11 @@ func (o *costOptions) bill(ctx context.Context, source *reading) (ledger.Bill, e
 	if !errors.Is(lacking, errNoIndex) {
 		return bill, lacking
 	}
-	whole, err := source.whole(ctx, o.since.Moment)
-	if err == nil {
-		bill, err = whole.Cost(ctx, o.query)
+	whole, err := source.whole(ctx, o.since.Moment, lacking)
+	if err != nil {
+		return nil, err
 	}
-	return bill, preferLack(err, lacking)
+	return whole.Cost(ctx, o.query)
 }
 
 func (o *costOptions) parse() error {

@@ -57,7 +57,7 @@ entity, what happened, and who asked or decided.
 A selector picks the commits of the objects that have those labels, before the commit or
 after it. Nodes are not picked by label.
 
-TYPE is pod, node, launch, daemonset, secret, configmap, token or cluster.`,
+TYPE is any type that get takes, or launch, token, denial or cluster.`,
 		Example: `  cellactor audit log
   cellactor audit log pod/web -f
   cellactor audit log -l batch=nightly
@@ -164,8 +164,7 @@ func (o *logOptions) narrow(ctx context.Context, source *reading) error {
 	if o.labelled == nil && query.Since.IsZero() && query.Until.IsZero() || o.read.Entity.Name != "" {
 		return nil
 	}
-	_, err := source.narrow(ctx, query)
-	return err
+	return source.narrow(ctx, query)
 }
 
 // entity takes TYPE, TYPE NAME, TYPE/NAME, and TYPE/NAMESPACE/NAME as the lines have it.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 	"time"
 
@@ -42,15 +41,19 @@ func (t *target) batchOf(ctx context.Context, c *client.Client, history archive.
 		source, err = history.Since(ctx, 0, batch.Since())
 	}
 	if err != nil {
-		return nil, nil, err
+		return batch.Listed, nil, err
 	}
 	expired, err := batch.Expired(ctx, source)
 	return batch.Listed, expired, err
 }
 
-// podsOfBatch is batchOf as one list, with the expired pods first.
-func (t *target) podsOfBatch(ctx context.Context, c *client.Client, history archive.Joined) (pods []*corev1.Pod, _ error) {
+// podsOfBatch is batchOf as one list, with the expired pods first. A history that cannot be read does not hide the listed pods.
+func (t *target) podsOfBatch(ctx context.Context, c *client.Client, history archive.Joined, notes io.Writer) (pods []*corev1.Pod, _ error) {
 	listed, expired, err := t.batchOf(ctx, c, history)
+	if err != nil && len(listed) > 0 && ctx.Err() == nil {
+		warn(notes, "pods that have expired are left out: %v", err)
+		return listed, nil
+	}
 	for _, fold := range expired {
 		pods = append(pods, new(pod.Object(fold)))
 	}
@@ -75,7 +78,7 @@ func (g *Globals) listWithExpired(cmd *cobra.Command, c *client.Client, t *targe
 }
 
 // hintWithin bounds the search for a hint, which a listing does not depend on.
-const hintWithin = 2 * time.Second
+const hintWithin = 1500 * time.Millisecond
 
 // hintAtExpired keeps a table of pods from reading as all that a label has had.
 func (t *target) hintAtExpired(ctx context.Context, c *client.Client, notes io.Writer) {
@@ -84,11 +87,12 @@ func (t *target) hintAtExpired(ctx context.Context, c *client.Client, notes io.W
 	}
 	ctx, cancel := context.WithTimeout(ctx, hintWithin)
 	defer cancel()
-	for page := range c.Runs(ctx, commands.RunQuery{Scope: commands.Scope{Namespace: t.namespace(), LabelSelector: t.selector}}) {
-		if slices.ContainsFunc(page.Items, func(run commands.Run) bool { return run.Gone == commands.GoneExpired }) {
+	query := commands.RunQuery{Scope: commands.Scope{Namespace: t.namespace(), LabelSelector: t.selector}, Expired: true}
+	for page := range c.Runs(ctx, query) {
+		if len(page.Items) > 0 {
 			fmt.Fprintf(notes, "Some pods with these labels have expired; cellactor history -l %s lists them.\n", shellWord(t.selector))
+			return
 		}
-		return
 	}
 }
 

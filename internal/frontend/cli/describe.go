@@ -117,7 +117,7 @@ func (r *describer) describeAll(ctx context.Context, t *target) (missing []error
 
 // describeBatch describes the pods that a selector picks, and first those of their batch that have expired.
 func (r *describer) describeBatch(ctx context.Context, t *target) error {
-	pods, err := t.podsOfBatch(ctx, r.client, r.history)
+	pods, err := t.podsOfBatch(ctx, r.client, r.history, r.notes)
 	if err == nil && len(pods) == 0 {
 		t.noteNothingFound(r.notes)
 	}

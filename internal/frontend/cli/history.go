@@ -8,13 +8,11 @@ import (
 	"fmt"
 	"iter"
 	"slices"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/internal/history/archive"
-	"github.com/cellactor/cellactor/internal/history/audit"
 	"github.com/cellactor/cellactor/internal/history/ledger"
 )
 
@@ -114,19 +112,11 @@ func (o *historyOptions) pages(ctx context.Context, source *reading, problems *[
 			*problems = append(*problems, fmt.Errorf("the output is not complete: %w", err))
 			return nil
 		}
-		whole, err := source.whole(ctx, o.since.Moment)
+		whole, err := source.whole(ctx, o.since.Moment, lacking)
 		var runs []commands.Run
 		if err == nil {
 			runs, err = whole.Runs(ctx, o.query)
 		}
-		yield(runs, preferLack(err, lacking))
+		yield(runs, err)
 	}
-}
-
-// whole gives the history to be read from its start, for a question about a moment and what follows it.
-func (r *reading) whole(ctx context.Context, since audit.Moment) (audit.Whole, error) {
-	if r.files != nil {
-		return audit.Whole{Source: r, Gapless: true}, nil
-	}
-	return audit.Whole{Source: r, Now: time.Now()}, r.needOnly(ctx, since)
 }

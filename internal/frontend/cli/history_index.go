@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"iter"
 	"strings"
+	"time"
 
 	"github.com/cellactor/cellactor/client"
 	"github.com/cellactor/cellactor/commands"
@@ -55,18 +56,22 @@ func takePages[Page interface{ Lack() string }](pages iter.Seq2[Page, error], ta
 	return nil
 }
 
-// preferLack tells a confined user, who may not read the whole history, why the index could not answer.
-func preferLack(err, lacking error) error {
-	if commands.CodeOf(err) == commands.Forbidden {
-		return lacking
+// whole gives the history to be read from its start, for a question about a moment and what follows it.
+// A confined user may not read it all, and is told what the index is lacking.
+func (r *reading) whole(ctx context.Context, since audit.Moment, lacking error) (audit.Whole, error) {
+	switch {
+	case r.files != nil:
+		return audit.Whole{Source: r, Gapless: true}, nil
+	case r.isConfined():
+		return audit.Whole{}, lacking
 	}
-	return err
+	return audit.Whole{Source: r, Now: time.Now()}, r.needOnly(ctx, since)
 }
 
-// narrow has the reading take only the commits that the controller's index finds, and reports whether it could.
-func (r *reading) narrow(ctx context.Context, query commands.CommitQuery) (narrowed bool, err error) {
+// narrow has the reading take only the commits that the controller's index finds.
+func (r *reading) narrow(ctx context.Context, query commands.CommitQuery) (err error) {
 	if r.files == nil {
 		r.shortcut, err = archive.Narrow(ctx, r.client, r.joined, query)
 	}
-	return r.shortcut != nil, err
+	return err
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"path"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -169,7 +170,7 @@ type logSource struct {
 func (o *logsOptions) sources(cmd *cobra.Command, c *client.Client, history archive.Joined) (sources []logSource, err error) {
 	pods := make([]*corev1.Pod, 1)
 	if o.hasSelector() {
-		pods, err = o.podsOfBatch(cmd.Context(), c, history)
+		pods, err = o.podsOfBatch(cmd.Context(), c, history, cmd.ErrOrStderr())
 	} else {
 		name := o.named()[0]
 		name.UID = o.uid
@@ -206,8 +207,10 @@ func (o *logsOptions) print(cmd *cobra.Command, c *client.Client, sources []logS
 		}
 		return o.copy(cmd.Context(), c, sources[0], cmd.OutOrStdout(), cmd.ErrOrStderr())
 	}
-	if o.read.Follow && len(sources) > o.maxFollowed {
-		return fmt.Errorf("that is %d containers to follow, and --max-log-requests is %d", len(sources), o.maxFollowed)
+	// The expired pods come first, and are read in turn.
+	live := slices.DeleteFunc(slices.Clone(sources), func(source logSource) bool { return client.IsGone(source.pod) })
+	if o.read.Follow && len(live) > o.maxFollowed {
+		return fmt.Errorf("that is %d containers to follow, and --max-log-requests is %d", len(live), o.maxFollowed)
 	}
 	ctx, abort := context.WithCancelCause(cmd.Context())
 	defer abort(nil)
@@ -225,7 +228,7 @@ func (o *logsOptions) print(cmd *cobra.Command, c *client.Client, sources []logS
 				printError(cmd.ErrOrStderr(), err)
 			}
 		})
-		if !o.read.Follow {
+		if !o.read.Follow || client.IsGone(source.pod) {
 			readers.Wait()
 		}
 	}

@@ -69,11 +69,9 @@ func (o *getOptions) getPast(cmd *cobra.Command, globals *Globals, files []strin
 		at.Time = world.Time
 	}
 	o.then = cmp.Or(at.Time, world.Time)
-	if at.Seq > world.Seq && len(files) == 0 {
-		switch then, err := audit.TimeOf(cmd.Context(), history, at.Seq); {
-		case err == nil:
-			o.then = then
-		case commands.CodeOf(err) != commands.Forbidden: // For a confined user, ages count up to the last commit that they may read.
+	// For a confined user, ages count up to the last commit that they may read.
+	if at.Seq > world.Seq && len(files) == 0 && !history.isConfined() {
+		if o.then, err = audit.TimeOf(cmd.Context(), history, at.Seq); err != nil {
 			return err
 		}
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/cellactor/cellactor/client"
 	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/api/auth/access"
 	"github.com/cellactor/cellactor/internal/history/archive"
 	"github.com/cellactor/cellactor/internal/history/audit"
 )
@@ -48,6 +49,8 @@ type reading struct {
 	// shortcut, if set, is read in place of joined.
 	shortcut archive.Source
 	client   *client.Client
+	// isConfined reports whether the user may read only some namespaces. A try at more would be recorded as denied.
+	isConfined func() bool
 	// last is where the controller's log ended at the start.
 	last     uint64
 	progress *Progress
@@ -68,6 +71,10 @@ func (g *Globals) read(cmd *cobra.Command, paths []string) (r *reading, err erro
 		}
 		r.files = &archive.Files{Paths: paths, Stdin: Interruptible(cmd.Context(), cmd.InOrStdin())}
 		return r, nil
+	}
+	r.isConfined = func() bool {
+		user, _ := g.whoAmI(cmd) // Reading the log needs no controller, so silence is no error.
+		return access.IsConfined(user)
 	}
 	if r.client, err = g.connectToFollow(cmd); err != nil {
 		return nil, err

@@ -25,8 +25,9 @@ func TestMain(m *testing.M) {
 // In a script, "controller" starts a real controller whose cells are fake, and
 // points CELLACTOR_DATA_DIR at it. Given again it restarts it, which loses the cells.
 // It may name a configuration file. "eventually REGEXP ARGS" runs cellactor until
-// its output matches, for what no command waits for. "lose-archives" restarts the controller
-// without its archives, as if they were files that are kept elsewhere. "lose-files" does so without the stored files.
+// its output matches, for what no command waits for, and "eventually-notes" until its standard error does.
+// "lose-archives" restarts the controller without its archives, as if they were files that are kept elsewhere.
+// "lose-files" does so without the stored files.
 func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir:                 "testdata",
@@ -53,16 +54,21 @@ func TestScripts(t *testing.T) {
 				s.controller = controllertest.Run(s.t, options)
 				ts.Setenv(datadir.EnvVar, string(options.Dir))
 			},
-			"lose-archives": loseBucket(store.Bucket),
-			"lose-files":    loseBucket(filestore.ObjectBucket),
-			"eventually": func(ts *testscript.TestScript, _ bool, args []string) {
-				want := regexp.MustCompile("(?m)" + args[0])
-				testbed.Eventually(ts.Value(testKey{}).(*script).t, "the output matches "+args[0], func() bool {
-					return ts.Exec("cellactor", args[1:]...) == nil && want.MatchString(ts.ReadFile("stdout"))
-				})
-			},
+			"lose-archives":    loseBucket(store.Bucket),
+			"lose-files":       loseBucket(filestore.ObjectBucket),
+			"eventually":       eventually("stdout"),
+			"eventually-notes": eventually("stderr"),
 		},
 	})
+}
+
+func eventually(stream string) func(*testscript.TestScript, bool, []string) {
+	return func(ts *testscript.TestScript, _ bool, args []string) {
+		want := regexp.MustCompile("(?m)" + args[0])
+		testbed.Eventually(ts.Value(testKey{}).(*script).t, "the output matches "+args[0], func() bool {
+			return ts.Exec("cellactor", args[1:]...) == nil && want.MatchString(ts.ReadFile(stream))
+		})
+	}
 }
 
 func loseBucket(bucket string) func(*testscript.TestScript, bool, []string) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"iter"
 	"slices"
+	"time"
 
 	"github.com/cellactor/cellactor/client"
 	"github.com/cellactor/cellactor/commands"
@@ -19,12 +20,21 @@ type Index interface {
 	Commits(ctx context.Context, sequences []uint64) (commands.CommitPage, error)
 }
 
-// Narrow gives a source with only the commits that the index finds for a query. It gives nil if the index cannot
-// tell, or if only the servers of a cluster are there, and the whole history must then be read.
+// findWithin is how long Narrow waits for each page of the index.
+const findWithin = 5 * time.Second
+
+// Narrow gives a source with only the commits that the index finds for a query. It gives nil if the index cannot tell,
+// is still being made, or has no controller to serve it. The whole history must then be read.
 func Narrow(ctx context.Context, index Index, whole Joined, query commands.CommitQuery) (Source, error) {
 	p := &picked{index: index, whole: whole, byObject: query.Kind != "" || query.LabelSelector != ""}
-	for page, err := range index.FindCommits(ctx, query) {
-		if errors.Is(err, client.ErrNoController) || err == nil && page.Incomplete != "" {
+	finding, giveUp := context.WithCancel(ctx)
+	defer giveUp()
+	timer := time.AfterFunc(findWithin, giveUp)
+	defer timer.Stop()
+	for page, err := range index.FindCommits(finding, query) {
+		timer.Reset(findWithin)
+		unanswered := errors.Is(err, client.ErrNoController) || err != nil && finding.Err() != nil && ctx.Err() == nil
+		if unanswered || err == nil && page.Incomplete != "" {
 			return nil, nil
 		}
 		if err != nil {

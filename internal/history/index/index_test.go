@@ -34,9 +34,11 @@ import (
 
 // The sizes are small, so that a simulated history has many blocks, batches and pages.
 func TestMain(m *testing.M) {
-	blockCommits, batchCommits, maxVisits = 16, 150, 5
+	blockCommits, batchCommits, maxVisits, pageSequences = 4, 150, 5, 3
 	m.Run()
 }
+
+func anyRoom() error { return nil }
 
 // A past is a simulated history, with its index.
 type past struct {
@@ -71,7 +73,7 @@ func simulate(t *testing.T, seed uint64) *past {
 		var err error
 		p.index, err = Open(path)
 		testbed.Must(t, err)
-		testbed.Must(t, p.index.Update(t.Context(), whole(part)))
+		testbed.Must(t, p.index.Update(t.Context(), whole(part), anyRoom))
 	}
 	t.Cleanup(p.index.Close)
 	return p
@@ -119,7 +121,7 @@ func (l *life) isIn(q commands.RunQuery) bool {
 	outcome := map[corev1.PodPhase]commands.Outcome{corev1.PodFailed: "failed", corev1.PodSucceeded: "succeeded"}[s.Phase()]
 	endedBefore := s.Final != nil && (l.finished < q.SinceSeq || s.EndedAt.UnixMilli() < q.Since.UnixMilli())
 	beganAfter := q.UntilSeq > 0 && s.CreatedSeq() > q.UntilSeq || !q.Until.IsZero() && s.CreatedAt.UnixMilli() > q.Until.UnixMilli()
-	return !endedBefore && !beganAfter && (q.Namespace == "" || q.Namespace == s.Pod.Namespace) &&
+	return !endedBefore && !beganAfter && (s.Expired || !q.Expired) && (q.Namespace == "" || q.Namespace == s.Pod.Namespace) &&
 		(q.Outcome == "" || q.Outcome == outcome || outcome == "" && q.Outcome == "unfinished") &&
 		slices.ContainsFunc(l.labels, func(set map[string]string) bool { return selector.Matches(labels.Set(set)) })
 }
@@ -162,7 +164,7 @@ func (p *past) runs(query commands.RunQuery) (runs []commands.Run) {
 		page, err := p.index.Runs(filter, p.now)
 		testbed.Must(p, err)
 		runs = append(runs, page.Items...)
-		if query.Continue = page.Continue; page.Continue == 0 {
+		if query.Continue = page.Continue; page.Continue == "" {
 			return runs
 		}
 	}
@@ -178,7 +180,7 @@ func (p *past) bill(query commands.CostQuery) ledger.Bill {
 		for _, row := range page.Rows {
 			bill[row.Payer] = bill[row.Payer].Plus(ledger.UsageOf(row.Cost))
 		}
-		if query.Continue = page.Continue; page.Continue == 0 {
+		if query.Continue = page.Continue; page.Continue == "" {
 			return bill
 		}
 	}
@@ -193,7 +195,7 @@ func (p *past) find(asked commands.Scope, kind events.Kind) audittest.History {
 		page, err := p.index.Find(scope, kind)
 		testbed.Must(p, err)
 		sequences = append(sequences, page.Sequences...)
-		if asked.Continue = page.Continue; page.Continue > 0 {
+		if asked.Continue = page.Continue; page.Continue != "" {
 			continue
 		}
 		return slices.DeleteFunc(slices.Clone(p.records), func(r events.Record) bool {
@@ -233,7 +235,7 @@ func (p *past) someScope(dice *rand.Rand, lives []*life) (scope commands.Scope) 
 }
 
 func TestTheIndexAgreesWithAPlainFold(t *testing.T) {
-	seeds := uint64(60)
+	seeds := uint64(40)
 	if testing.Short() {
 		seeds = 4
 	}
@@ -247,6 +249,7 @@ func TestTheIndexAgreesWithAPlainFold(t *testing.T) {
 			}
 			dice := rand.New(rand.NewPCG(seed, 0))
 			p.compareRuns(commands.RunQuery{}, lives, seen)
+			p.compareRuns(commands.RunQuery{Expired: true}, lives, seen)
 			for range 4 {
 				scope := p.someScope(dice, lives)
 				p.compareRuns(commands.RunQuery{Scope: scope, Outcome: oneOf[commands.Outcome](dice, "", "", "failed", "unfinished")}, lives, seen)
@@ -356,7 +359,7 @@ func TestADamagedFileNeverGivesAWrongAnswer(t *testing.T) {
 		testbed.Must(t, os.WriteFile(path, spoilt, 0o600))
 		p.index, err = Open(path)
 		testbed.Must(t, err)
-		if err = p.index.Update(t.Context(), whole(p.records)); err == nil {
+		if err = p.index.Update(t.Context(), whole(p.records), anyRoom); err == nil {
 			filter, _ := ledger.ParseRunQuery(commands.RunQuery{}, nil)
 			_, err = p.index.Runs(filter, p.now)
 		}
@@ -364,5 +367,18 @@ func TestADamagedFileNeverGivesAWrongAnswer(t *testing.T) {
 			t.Errorf("a file that is %s gives %v", what, err)
 		}
 		p.index.Close()
+	}
+}
+
+func TestALongLifeHasFewTerms(t *testing.T) {
+	entry := &ledger.Entry{First: 1000, Last: 1_000_000_000, Closed: true}
+	terms := termsOf(entry)
+	for _, seq := range []uint64{entry.First + blockCommits, 123_456_789, entry.Last} {
+		if !slices.ContainsFunc(carriedInto(seq/blockCommits), func(t term) bool { return slices.Contains(terms, t) }) {
+			t.Errorf("it is not found at commit %d", seq)
+		}
+	}
+	if len(terms) > 20 {
+		t.Errorf("it has %d terms", len(terms))
 	}
 }

@@ -13,10 +13,11 @@ import (
 const (
 	pageBytes = 512 << 10
 	// rowBytes is about the size of a row, without its texts.
-	rowBytes      = 450
-	pagePayers    = 1000
-	pageSequences = 40_000
+	rowBytes   = 450
+	pagePayers = 1000
 )
+
+var pageSequences = 40_000
 
 // Runs answers commands.ListRuns.
 func (x *Index) Runs(filter ledger.RunFilter, now time.Time) (page commands.RunPage, err error) {
@@ -31,6 +32,9 @@ func (x *Index) Runs(filter ledger.RunFilter, now time.Time) (page commands.RunP
 		}
 		if filter.Outcome != "" {
 			clauses = append(clauses, r.anyOf(outcomeTerm(filter.Outcome)))
+		}
+		if filter.Expired {
+			clauses = append(clauses, r.anyOf(expiredTerm))
 		}
 		size := 0
 		page.HistoryPage, err = r.search(filter.Scope, clauses, func(entry *ledger.Entry) (bool, error) {
@@ -108,12 +112,23 @@ func (x *Index) Find(scope ledger.Scope, kind events.Kind) (page commands.Sequen
 		if err != nil || kind == "" && scope.LabelSelector == "" {
 			return err
 		}
+		start, _ := r.placeOf(scope) // The search refuses a bad one.
+		var rest place
 		page.HistoryPage, err = r.search(scope, []clause{r.anyOf(kinds...)}, func(entry *ledger.Entry) (_ bool, err error) {
-			if scope.Existed(entry) && slices.Contains(kinds, kindTerm(entry.Key.Kind)) {
-				page.Sequences, err = r.appendCommits(page.Sequences, entry.First)
+			rest = place{id: entry.First}
+			if entry.First == start.id {
+				rest = start
 			}
-			return len(page.Sequences) >= pageSequences, err
+			if !scope.Existed(entry) || !slices.Contains(kinds, kindTerm(entry.Key.Kind)) {
+				rest.seq = 0
+				return false, nil
+			}
+			rest.seq, err = r.appendCommits(&page, rest)
+			return rest.seq > 0, err
 		})
+		if rest.seq > 0 {
+			page.Continue = rest.String()
+		}
 		return err
 	})
 	return page, err

@@ -62,6 +62,22 @@ func (r reader) stretchOf(scope ledger.Scope) (stretch, error) {
 	return s, err
 }
 
+// A place is where a page begins: at an ID and, if the page before ended within that entry, at one of its commits.
+type place struct{ id, seq uint64 }
+
+func (p place) String() string { return fmt.Sprintf("%d.%d", p.id, p.seq) }
+
+func (r reader) placeOf(scope ledger.Scope) (p place, _ error) {
+	if scope.Continue == "" {
+		return place{id: 1}, nil
+	}
+	_, _ = fmt.Sscanf(scope.Continue, "%d.%d", &p.id, &p.seq) // What does not scan does not print the same.
+	if p.String() != scope.Continue || p.id == 0 || p.id > r.head.Through+1 {
+		return p, commands.RefuseField("continue", "is not the continue of a page")
+	}
+	return p, nil
+}
+
 // maxVisits bounds the entries that are read for one page, so that each is answered soon.
 var maxVisits = 20_000
 
@@ -69,8 +85,9 @@ var maxVisits = 20_000
 func (r reader) search(
 	scope ledger.Scope, clauses []clause, visit func(*ledger.Entry) (full bool, err error),
 ) (page commands.HistoryPage, _ error) {
-	if scope.Continue > r.head.Through {
-		return page, commands.RefuseField("continue", "is not the continue of a page")
+	start, err := r.placeOf(scope)
+	if err != nil {
+		return page, err
 	}
 	within, err := r.stretchOf(scope)
 	if err != nil {
@@ -78,7 +95,7 @@ func (r reader) search(
 	}
 	page.Incomplete = r.lacks(scope)
 	block := within.from / blockCommits
-	earlier := r.anyOf(openTerm, carriedTerm(block))
+	earlier := r.anyOf(carriedInto(block)...)
 	lasted := func(from uint64) uint64 {
 		if from >= block*blockCommits {
 			return from
@@ -86,14 +103,14 @@ func (r reader) search(
 		return min(earlier(from), block*blockCommits)
 	}
 	clauses = slices.Concat(clauses, clausesOf(r.tx.Bucket(postings), scope), []clause{lasted})
-	for id, visits := agree(clauses, scope.Continue+1), 1; id <= within.through; id, visits = agree(clauses, id+1), visits+1 {
+	for id, visits := agree(clauses, start.id), 1; id <= within.through; id, visits = agree(clauses, id+1), visits+1 {
 		entry, err := r.entry(id)
 		if err != nil {
 			return page, err
 		}
 		full, err := visit(entry)
 		if full || err != nil || visits == maxVisits {
-			page.Continue = id
+			page.Continue = place{id: id + 1}.String()
 			return page, err
 		}
 	}
@@ -111,18 +128,27 @@ func (r reader) lacks(scope ledger.Scope) string {
 	return r.head.Flaw
 }
 
-// appendCommits appends the sequences of an entry's commits.
-func (r reader) appendCommits(to []uint64, id uint64) ([]uint64, error) {
-	cursor, prefix := r.tx.Bucket(sequences).Cursor(), keyOf(id)
-	for key, steps := cursor.Seek(prefix); bytes.HasPrefix(key, prefix); key, steps = cursor.Next() {
-		to = append(to, lastOf(key))
+// appendCommits appends the sequences of an entry's commits from a place on, until it has passed through. If the
+// page fills first, it gives the sequence at which the next is to begin.
+func (r reader) appendCommits(page *commands.SequencePage, from place) (next uint64, _ error) {
+	cursor, prefix := r.tx.Bucket(sequences).Cursor(), keyOf(from.id)
+	for key, steps := cursor.Seek(keyOf(from.id, from.seq)); bytes.HasPrefix(key, prefix); key, steps = cursor.Next() {
+		seq := lastOf(key)
+		switch {
+		case seq > page.Through:
+			return 0, nil
+		case len(page.Sequences) >= pageSequences:
+			return seq, nil
+		}
+		page.Sequences = append(page.Sequences, seq)
 		for len(steps) > 0 {
 			step, size := binary.Uvarint(steps)
 			if size <= 0 {
-				return nil, ErrDamaged
+				return 0, ErrDamaged
 			}
-			to, steps = append(to, to[len(to)-1]+step), steps[size:]
+			seq, steps = seq+step, steps[size:]
+			page.Sequences = append(page.Sequences, seq)
 		}
 	}
-	return to, nil
+	return 0, nil
 }

@@ -2,10 +2,10 @@ package index
 
 import (
 	"bytes"
+	"fmt"
 	"hash/fnv"
 	"math"
 	"slices"
-	"strconv"
 
 	"go.etcd.io/bbolt"
 	"k8s.io/apimachinery/pkg/selection"
@@ -26,7 +26,8 @@ func termOf(field, value string) term {
 }
 
 var (
-	openTerm = termOf("open", "")
+	openTerm    = termOf("open", "")
+	expiredTerm = termOf("expired", "")
 	// chargedTerm is for the entries that have charges.
 	chargedTerm = termOf("charged", "")
 )
@@ -38,8 +39,31 @@ func outcomeTerm(outcome commands.Outcome) term { return termOf("outcome", strin
 func labelTerm(key, value string) term          { return termOf("label", key+"="+value) }
 func labelKeyTerm(key string) term              { return termOf("label", key) }
 
-// carriedTerm is for the closed entries that began before a block, and lasted into it.
-func carriedTerm(block uint64) term { return termOf("carried", strconv.FormatUint(block, 10)) }
+// A closed entry has a term for each block into which it has lasted. So that those are few, a long life
+// counts in larger units: each level's are 16 times those of the level below.
+const levels, levelBits = 8, 4
+
+func carriedTerm(level int, unit uint64) term { return termOf("carried", fmt.Sprint(level, "/", unit)) }
+
+func carriedTerms(entry *ledger.Entry) (terms []term) {
+	first, last, level := entry.First/blockCommits+1, entry.Last/blockCommits, 0
+	for last > first+1<<levelBits && level < levels-1 {
+		first, last, level = first>>levelBits, last>>levelBits, level+1
+	}
+	for unit := first; unit <= last; unit++ {
+		terms = append(terms, carriedTerm(level, unit))
+	}
+	return terms
+}
+
+// carriedInto gives the terms of which each entry has one that began before a block, and lasted into it.
+func carriedInto(block uint64) []term {
+	terms := []term{openTerm}
+	for level := range levels {
+		terms = append(terms, carriedTerm(level, block>>(level*levelBits)))
+	}
+	return terms
+}
 
 // termsOf gives an entry's terms in order. A cell has the namespace and the labels of the pod that pays for it.
 func termsOf(entry *ledger.Entry) []term {
@@ -51,6 +75,9 @@ func termsOf(entry *ledger.Entry) []term {
 	}
 	if run := entry.Run; run != nil {
 		terms = append(terms, userTerm(entry.By), outcomeTerm(run.Outcome()))
+		if run.Expired {
+			terms = append(terms, expiredTerm)
+		}
 		if len(run.Stays) > 0 {
 			terms = append(terms, chargedTerm)
 		}
@@ -61,11 +88,10 @@ func termsOf(entry *ledger.Entry) []term {
 			terms = append(terms, labelKeyTerm(key), labelTerm(key, value))
 		}
 	}
-	if !entry.Closed {
+	if entry.Closed {
+		terms = append(terms, carriedTerms(entry)...)
+	} else {
 		terms = append(terms, openTerm)
-	}
-	for block := entry.First/blockCommits + 1; entry.Closed && block <= entry.Last/blockCommits; block++ {
-		terms = append(terms, carriedTerm(block))
 	}
 	slices.Sort(terms)
 	return slices.Compact(terms)

@@ -22,8 +22,8 @@ import (
 // batchCommits bounds the memory of an update. Most pods begin and end within one batch, and so are written once.
 var batchCommits = 16_384
 
-// Update reads the commits that the index lacks. What it has written stays if it fails.
-func (x *Index) Update(ctx context.Context, history archive.Joined) error {
+// Update reads the commits that the index lacks. What it has written stays if it fails. It ends where room gives an error.
+func (x *Index) Update(ctx context.Context, history archive.Joined, room func() error) error {
 	head, err := x.Head()
 	if err != nil {
 		return err
@@ -43,7 +43,7 @@ func (x *Index) Update(ctx context.Context, history archive.Joined) error {
 	return guard(func() error {
 		for commit, err := range audit.Commits(ctx, history, client.LogOptions{After: head.Through}) {
 			if err == nil && b == nil {
-				b, err = x.begin()
+				b, err = x.begin(room)
 			}
 			if err != nil {
 				return err
@@ -80,7 +80,10 @@ type batch struct {
 	err error
 }
 
-func (x *Index) begin() (*batch, error) {
+func (x *Index) begin(room func() error) (*batch, error) {
+	if err := room(); err != nil {
+		return nil, err
+	}
 	tx, err := x.db.Begin(true)
 	if err != nil {
 		return nil, err

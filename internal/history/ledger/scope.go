@@ -84,6 +84,7 @@ type RunFilter struct {
 	Scope
 	By      string
 	Outcome commands.Outcome
+	Expired bool
 }
 
 // ParseRunQuery is as ParseScope.
@@ -93,13 +94,13 @@ func ParseRunQuery(query commands.RunQuery, confined []string) (RunFilter, error
 		return RunFilter{}, commands.RefuseField("outcome", "is succeeded, failed or unfinished, not %q", query.Outcome)
 	}
 	scope, err := ParseScope(query.Scope, confined)
-	return RunFilter{Scope: scope, By: query.By, Outcome: query.Outcome}, err
+	return RunFilter{Scope: scope, By: query.By, Outcome: query.Outcome, Expired: query.Expired}, err
 }
 
 // Picks reports whether the entry is a run that passes, and that was under way at some time within the bounds.
 func (f RunFilter) Picks(e *Entry) bool {
 	run := e.Run
-	if run == nil || f.By != "" && f.By != e.By || f.Outcome != "" && f.Outcome != run.Outcome() {
+	if run == nil || f.By != "" && f.By != e.By || f.Outcome != "" && f.Outcome != run.Outcome() || f.Expired && !run.Expired {
 		return false
 	}
 	return f.has(e) && f.reaches(e.First, run.Created) && (run.FinalSeq == 0 || f.includes(run.FinalSeq, run.Finished))
