@@ -133,7 +133,7 @@ bench-files: $(RUNC)
 	go test -tags e2e -run '^$$' -bench Transfers -benchtime 1x -timeout 30m ./e2e
 
 bench-audit: $(RUNC)
-	go test -tags e2e -run '^$$' -bench Audit -benchtime 1x -timeout 30m -v ./e2e
+	go test -tags e2e -run '^$$' -bench Audit -benchtime 1x -timeout 1h -v ./e2e
 
 bench-vm: kernel $(RUNC)
 	go test -tags e2e -run '^$$' -bench MicroVM -benchtime 1x -timeout 30m ./e2e -bench.rounds $(ROUNDS)

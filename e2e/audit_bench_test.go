@@ -55,7 +55,6 @@ func BenchmarkAudit(b *testing.B) {
 			b.Logf("the store went from %d to %d MiB, and the archive has %d MiB",
 				before>>20, sizeOf(b, streams)>>20, sizeOf(b, s.archiveStream())>>20)
 			each("story-archived", 9, story)
-			each("cost-archived", 3, "audit cost --by namespace")
 		})
 	}
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/cellactor/cellactor/commands"
 )
 
-func firstDocument(roots values) (*value, error) {
+func firstParsed(roots values) (*value, error) {
 	for root, err := range roots {
 		return root, err
 	}

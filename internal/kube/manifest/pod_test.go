@@ -118,7 +118,7 @@ func TestYAMLMeansWhatItDoesToKubectl(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		root, err := firstDocument(parseYAML(document))
+		root, err := firstParsed(parseYAML(document))
 		if err != nil {
 			t.Errorf("%s: %v", text, err)
 		} else if got := root.appendJSON(nil); !cmp.Equal(unmarshal(t, got), unmarshal(t, want)) {
