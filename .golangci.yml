@@ -21,6 +21,8 @@ linters:
     - usestdlibvars
     - wastedassign
   settings:
+    errcheck:
+      exclude-functions: ["(*github.com/coder/websocket.Conn).CloseNow"] # As any other Close.
     lll:
       line-length: 140
     nolintlint:

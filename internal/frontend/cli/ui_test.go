@@ -29,7 +29,7 @@ func TestUIPrintsAURLThatFollowsTheLogAndHasALinksView(t *testing.T) {
 		t.Fatalf("it printed %q, %v", url, err)
 	}
 	home, _, _ := strings.Cut(url, "#")
-	feed, _, err := websocket.Dial(ctx, home+"api/feed", nil) //nolint:bodyclose // Dial closes it.
+	feed, _, err := websocket.Dial(ctx, home+"api/feed", nil)
 	if err != nil {
 		t.Fatal(err)
 	}
