@@ -10,6 +10,7 @@ import (
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/cellactor/cellactor/commands"
@@ -90,15 +91,23 @@ func TestTimesHaveDateAndZoneAndTheControllersClock(t *testing.T) {
 	p := chromium.Open(t, s.URL(), inZone("Asia/Kolkata"), func(p *browser.Tab) {
 		browser.Call(p, page.AddScriptToEvaluateOnNewDocument, page.AddScriptToEvaluateOnNewDocumentParams{Source: "Date.now = () => 4e12"})
 	})
-	p.Click(".row")
+	// A link waits for the log.
+	s.board.update(func(now *snapshot) { now.status.Loading = true })
+	p.Do(chromedp.Reload())
+	p.ExpectIn("#connection", "Reading the log")
+	p.Enter("#goto", "#select=ci/job@1")
+	s.board.update(func(now *snapshot) { now.status.Loading = false })
+	p.Expect("#title", "ci/job")
 	p.Expect("#state", "Running for 10 days")
 	p.Expect("#commit", "2001-02-14 UTC+05:30, commit 2")
 	p.Expect("#since", "From 2001-02-04 01:30:00 UTC+05:30")
-	expectFact(p, "Created", "2001-02-04 01:30:00 UTC+05:30")
+	expectFact(p, "Created", "2001-02-04 01:30:00.000 UTC+05:30")
 
 	for _, c := range []struct{ text, clock, commit, problem string }{
 		{"2001-02-04 02:00", "02:00:00.000", "2001-02-04 UTC+05:30, commit 1", ""},
 		{"2001-02-03T21:00:05.250Z", "02:30:05.250", "2001-02-04 UTC+05:30, commit 2", ""},
+		{"2001-02-04 02:00:07 UTC+05:30", "02:00:07.000", "2001-02-04 UTC+05:30, commit 1", ""},
+		{"2001-02-03 21:00:09 UTC", "02:30:09.000", "2001-02-04 UTC+05:30, commit 2", ""},
 		{"1", "01:30:00.000", "2001-02-04 UTC+05:30, commit 1", ""},
 		{"01:15", "01:15:00.000", "2001-02-14 UTC+05:30, commit 2", ""},
 		{"99", "02:30:00.000", "2001-02-04 UTC+05:30, commit 2", "The timeline's last commit is 2."},
@@ -111,6 +120,33 @@ func TestTimesHaveDateAndZoneAndTheControllersClock(t *testing.T) {
 	p.Expect("#commit", "2001-02-11 UTC+05:30, commit 2")
 	p.Enter("#goto", "teatime")
 	p.ExpectIn("#problem", `"teatime" is not a sequence`)
+
+	// Created leads to its pod, even if the commit's own time is before that of the commit before it.
+	late := log.pod("ci/late", began.Add(2*time.Hour+750*time.Millisecond).UnixMilli(), commands.StageRunning, "")
+	late.Created -= 3
+	log.extend(s)
+	p.Press(kb.Tab, "l")
+	p.Expect("#count-pod", "2")
+	p.Enter("#goto", "#select=ci/late@3&at=1")
+	p.Expect("#title, #state", "ci/late", "Not yet created")
+	p.Enter("#goto", p.Texts("#facts dd")[0])
+	p.Expect("#clock, #state", "03:30:00.750", "Running for 0 ms")
+
+	p.Enter("#goto", "#from=-271821-04-20T00:00:00Z&to=-271821-04-20T00:00:00.001Z")
+	p.Until(`location.hash === "#from=2001-02-03T20:00:00.000Z&to=2001-02-03T20:00:00.020Z"`)
+
+	// The page outlasts an exception, such as a browser's refusal of an address.
+	p.Until(`{
+		addEventListener("error", (event) => event.preventDefault(), {once: true});
+		history.pushState = () => {
+			delete history.pushState;
+			throw new Error("refused");
+		};
+		true;
+	}`)
+	p.Click("#show-node")
+	p.Until(`!Object.hasOwn(history, "pushState") && location.hash.includes("show=node")`)
+	p.Expect(names)
 }
 
 func TestTheClockIsReadFromTheController(t *testing.T) {

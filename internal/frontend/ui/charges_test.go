@@ -1,11 +1,14 @@
 package ui
 
 import (
+	"fmt"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/events"
+	"github.com/cellactor/cellactor/internal/api/protocol"
 	"github.com/cellactor/cellactor/internal/control/controller/controllertest"
 	"github.com/cellactor/cellactor/internal/history/audit"
 )
@@ -38,4 +41,39 @@ func TestTheFirstSignOfPricesMakesIdleCellsFree(t *testing.T) {
 		return
 	}
 	t.Error("the prices were never seen")
+}
+
+func TestACellThatTurnsUpAgainGetsAnotherLane(t *testing.T) {
+	const message = "two listings showed the machine"
+	told := newFolds()
+	line := newTimeline(audit.Moment{}, DefaultMaxCommits)
+	for i, event := range []events.Event{
+		events.NodeRegistered{Machine: events.Machine{ID: "cell", Provider: "fake", HourlyPrice: 1}},
+		events.NodeEnding{Reason: protocol.EndSurplus},
+		events.NodeTerminated{},
+		events.NodeEnding{Reason: protocol.EndOrphaned, Message: message},
+		events.NodeTerminated{},
+	} {
+		seq := uint64(i + 1)
+		commit := &audit.Commit{Commit: events.Commit{
+			Format: events.Format, Kind: events.KindNode, Name: "cell", Seq: seq, Prev: seq - 1, Version: seq,
+			Time: time.UnixMilli(1000 * int64(seq)), Events: events.List{event},
+		}}
+		commit.Record = events.Record{Key: commit.Key(), Seq: seq}
+		line.add(commit)
+		if seen, known := told.apply(commit); !known || seq >= 4 && seen.details().Message != message {
+			t.Fatalf("the panel has nothing on commit %d", seq)
+		}
+	}
+	var got []string
+	for _, c := range line.changes {
+		got = append(got, fmt.Sprint(c.lane.ID, " ", c.state.Value().Stage, " ", c.state.Value().Reason))
+	}
+	if want := []string{"4 Terminating Orphaned", "4 Terminated Orphaned"}; !slices.Equal(got[3:], want) {
+		t.Fatalf("the changes are %q", got)
+	}
+	want := []charge{{From: 4000, To: 5000, Unpriced: true, Payer: "(orphaned)"}}
+	if charges := *line.changes[4].lane.charges.Load(); !slices.Equal(charges, want) || line.folds.Nodes.Len() != 0 {
+		t.Errorf("the charges are %+v, and %d folds are kept", charges, line.folds.Nodes.Len())
+	}
 }

@@ -16,6 +16,7 @@ const (
 	indexRetrying  = 'r'
 	indexFailed    = 'f'
 	indexStopped   = 'x'
+	indexIgnored   = 'i'
 )
 
 // indexes has a letter for each of a Job's indexes, up to the highest that has been tried. The Job's own state
@@ -42,8 +43,10 @@ func (x *indexes) count(index int32, outcome events.Outcome) {
 	switch outcome {
 	case events.OutcomeSucceeded:
 		x.set(index, indexSucceeded)
-	case events.OutcomeFailed, events.OutcomeIgnored:
+	case events.OutcomeFailed:
 		x.set(index, indexRetrying)
+	case events.OutcomeIgnored:
+		x.set(index, indexIgnored)
 	case events.OutcomeIndexFailed:
 		x.set(index, indexFailed)
 	case events.OutcomeStopped:

@@ -90,13 +90,28 @@ func TestAJobShowsItsProgressAndIndexes(t *testing.T) {
 	p.ExpectIn(".indexes .note", "Indexes 200 to 299 ")
 	p.Press(kb.ArrowRight, kb.ArrowDown)
 	p.Until(`document.activeElement.ariaLabel === "Index 221: waiting"`)
+	p.ClickOn(".indexes button", "Show all")
+	_, err := r.client.DeleteJob(t.Context(), commands.Delete{Namespace: "ml", Name: "large"})
+	must(t, err)
+	p.ExpectIn(".key li", " 9,999 not run")
+
+	// Each try of a Job that is not Indexed has a square of its own, so the first stays as it is.
+	spot := array("ml/spot", 1, 1, "exit", "7")
+	spot.Spec.CompletionMode, spot.Spec.BackoffLimitPerIndex = nil, nil
+	spot.Spec.PodFailurePolicy = &batchv1.PodFailurePolicy{Rules: []batchv1.PodFailurePolicyRule{{
+		Action:      batchv1.PodFailurePolicyActionIgnore,
+		OnExitCodes: &batchv1.PodFailurePolicyOnExitCodesRequirement{Operator: batchv1.PodFailurePolicyOnExitCodesOpIn, Values: []int32{7}},
+	}}}
+	ann.apply(spot)
+	p.ClickOn(".row", "spot")
+	p.Expect(".grid .ignored:first-child", "~")
 }
 
 func TestAFailureIsFinalOnlyIfNoTryCanFollow(t *testing.T) {
 	var tried indexes
-	tried.apply(events.TriesPlanned{Tries: []events.Try{{Index: 0}, {Index: 1}, {Index: 2}, {Index: 3}, {Index: 5}}})
+	tried.apply(events.TriesPlanned{Tries: []events.Try{{Index: 0}, {Index: 1}, {Index: 2}, {Index: 3}, {Index: 4}, {Index: 6}}})
 	for index, outcome := range []events.Outcome{
-		events.OutcomeSucceeded, events.OutcomeFailed, events.OutcomeIndexFailed, events.OutcomeStopped,
+		events.OutcomeSucceeded, events.OutcomeFailed, events.OutcomeIndexFailed, events.OutcomeStopped, events.OutcomeIgnored,
 	} {
 		tried.apply(events.TryEnded{Try: events.Try{Index: int32(index)}, Count: events.Count{Outcome: outcome}})
 	}
@@ -105,7 +120,7 @@ func TestAFailureIsFinalOnlyIfNoTryCanFollow(t *testing.T) {
 	got := tried.letters(open) + " " + tried.letters(judged)
 	tried.apply(events.JobRetried{})
 	got += " " + tried.letters(open)
-	if got != "srfxwa sffxwa srrxwa" {
+	if got != "srfxiwa sffxiwa srrxiwa" {
 		t.Errorf("got %s", got)
 	}
 }
@@ -152,6 +167,14 @@ func TestACronJobShowsItsPastAndNextRuns(t *testing.T) {
 	expectFact(p, "Made by", "CronJob yearly")
 	expectFact(p, "By", "ann")
 	p.Expect(".grid button", "×")
+
+	// A Job that has failed still counts as failed once it is deleted.
+	_, err = r.client.DeleteJob(t.Context(), commands.Delete{Namespace: "ci", Name: p.Texts("#title .own")[0]})
+	must(t, err)
+	p.Expect("#legend button:not(.none)", "Failed 1", "Deleted 1")
+	p.Enter("#goto", "#show=job&outcome=Failed&stages=Failed")
+	p.Expect("#title")
+	p.ExpectIn(statuses, "Failed, deleted")
 }
 
 func TestAQuotaShowsWhoWaitsForIt(t *testing.T) {

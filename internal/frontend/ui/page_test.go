@@ -77,6 +77,9 @@ func TestTheSliderShowsEachCommitAsTheControllerHadIt(t *testing.T) {
 			stage := strings.Replace(string(client.PodStage(pod)), "Finished", string(pod.Status.Phase), 1)
 			pods[pod.Namespace+"/"+pod.Name] = stage
 			counts[stage]++
+			if phase := pod.Status.Phase; stage != string(phase) && (phase == corev1.PodFailed || phase == corev1.PodSucceeded) {
+				counts[string(phase)]++
+			}
 		}
 
 		p.Press(kb.ArrowRight)

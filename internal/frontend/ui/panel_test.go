@@ -5,11 +5,13 @@ import (
 	"testing"
 
 	"github.com/chromedp/chromedp/kb"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/cellactor/cellactor/commands"
 	"github.com/cellactor/cellactor/internal/control/controller/controllertest"
 	"github.com/cellactor/cellactor/internal/dev/testbed/browser"
+	"github.com/cellactor/cellactor/internal/kube/podspec"
 )
 
 // expectInSight waits until all of an element is in the window, with nothing over it.
@@ -25,7 +27,9 @@ func expectInSight(p *browser.Tab, selector string) {
 func TestThePanelAndTheList(t *testing.T) {
 	r := newRig(t)
 	long := strings.Repeat("department-", 5) + "ci"
-	r.as("ann").run(task(long+"/lint-4812", "exit", "3"), commands.StageFinished)
+	lint := task(long+"/lint-4812", "exit", "3")
+	lint.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: podspec.VirtualNode, Name: "burst", UID: "burst"}}
+	r.as("ann").run(lint, commands.StageFinished)
 	web := r.run(labelled(task("shop/web"), labels.Set{"app": "web"}), commands.StageRunning)
 	s := r.serve()
 
@@ -39,6 +43,7 @@ func TestThePanelAndTheList(t *testing.T) {
 	t.Run("a pod leads to its terminated node and back", func(t *testing.T) {
 		p := chromium.Open(t, s.URL()+"#text=lint&outcome=Failed&existing=1")
 		p.Click(".row")
+		expectFact(p, "Made by", "Kubernetes, through the node burst")
 		p.ClickOn("#facts button", "fake-")
 		p.Expect(`.row[aria-selected="true"] .status`, "Terminated")
 		p.ClickOn("#facts button", "lint-4812")
@@ -54,6 +59,16 @@ func TestThePanelAndTheList(t *testing.T) {
 			expectInSight(p, selector)
 		}
 		p.Until(`document.documentElement.scrollWidth <= innerWidth && scrollY === 0`)
+
+		// The panel covers the clock.
+		p.Expect("#then")
+		p.Press(kb.ArrowLeft)
+		p.Until(`document.getElementById("then-clock").textContent.includes(" " + clock.textContent + " UTC")`)
+		p.Until(`(panel.scrollTop = panel.scrollHeight) > 0`)
+		expectInSight(p, "#then-clock")
+		p.Click("#then-live")
+		p.Expect(`#live[aria-pressed="true"], #then`, "Live")
+		p.Until(`document.activeElement === panel`)
 	})
 	t.Run("the slash works from everywhere but a field", func(t *testing.T) {
 		p := chromium.Open(t, s.URL())

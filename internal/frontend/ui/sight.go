@@ -95,13 +95,20 @@ func seePod(fold entity.Fold[pod.State]) (sight, bool) {
 }
 
 func seeNode(fold entity.Fold[node.State]) (sight, bool) {
-	if !fold.State.Exists() {
+	var labels map[string]string
+	switch ending := fold.State.Ending; {
+	case fold.State.Exists():
+		labels = fold.State.Labels()
+	case ending != nil && ending.Reason == protocol.EndOrphaned:
+		// A terminated cell has turned up again, and is billed again. Only its name is still known.
+		fold.State.Machine.ID = fold.Key.Name
+	default:
 		return sight{}, false
 	}
 	s := node.StateMessage(fold)
 	return sight{
 		state:  state{Stage: s.Stage, Reason: s.Reason, Ready: s.Ready == corev1.ConditionTrue},
-		labels: fold.State.Labels(), peer: s.Pod, details: func() details { return nodeDetails(node.Object(fold), s) },
+		labels: labels, peer: s.Pod, details: func() details { return nodeDetails(node.Object(fold), s) },
 	}, true
 }
 

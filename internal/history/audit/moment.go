@@ -1,8 +1,10 @@
 package audit
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -26,8 +28,11 @@ var timeLayouts = []string{
 	time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly,
 }
 
+// namedZone is how the web page ends a time.
+var namedZone = regexp.MustCompile(`^(.*\d) UTC([+-]\d\d:\d\d)?$`)
+
 // ParseMoment reads a sequence, an age such as 90m or 3d, a date with or without a time,
-// or a time of today. Without a zone it is in now's.
+// or a time of today. Without a zone, such as Z, +05:30, UTC or UTC+05:30, it is in now's.
 func ParseMoment(text string, now time.Time) (Moment, error) {
 	text = strings.TrimSpace(text)
 	if seq, err := strconv.ParseUint(text, 10, 64); err == nil {
@@ -39,15 +44,33 @@ func ParseMoment(text string, now time.Time) (Moment, error) {
 	if age, isAge := parseAge(text); isAge {
 		return Moment{Time: now.Add(-age)}, nil
 	}
-	for _, dated := range []string{strings.Replace(text, " ", "T", 1), now.Format(time.DateOnly) + "T" + text} {
+	local, zone := cutZone(text, now.Location())
+	for _, dated := range []string{strings.Replace(local, " ", "T", 1), now.In(zone).Format(time.DateOnly) + "T" + local} {
 		for _, layout := range timeLayouts {
-			if at, err := time.ParseInLocation(layout, dated, now.Location()); err == nil {
+			if local != text && strings.HasSuffix(layout, "Z07:00") {
+				continue // Two zones could disagree.
+			}
+			if at, err := time.ParseInLocation(layout, dated, zone); err == nil {
 				return Moment{Time: at, end: endOf(at, layout, text)}, nil
 			}
 		}
 	}
 	return Moment{}, fmt.Errorf(
 		"%q is not a sequence (42), an age (90m, 3d), a date (2030-01-31), a time (14:05) or both (2030-01-31T14:05:00Z)", text)
+}
+
+// cutZone takes a named zone off the end of a text, if it has a valid one.
+func cutZone(text string, otherwise *time.Location) (rest string, zone *time.Location) {
+	found := namedZone.FindStringSubmatch(text)
+	if found == nil {
+		return text, otherwise
+	}
+	at, err := time.Parse("Z07:00", cmp.Or(found[2], "Z"))
+	if err != nil {
+		return text, otherwise
+	}
+	_, offset := at.Zone()
+	return found[1], time.FixedZone("", offset)
 }
 
 func endOf(at time.Time, layout, text string) time.Time {

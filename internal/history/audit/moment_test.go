@@ -16,6 +16,8 @@ func TestMomentsAreReadAsPeopleWriteThem(t *testing.T) {
 		"2030-01-02": "2030-01-01T23:00:00Z", "2030-01-02 03:04": "2030-01-02T02:04:00Z", "2030-01-02T03:04:05": "2030-01-02T02:04:05Z",
 		"2030-01-02T03:04:05.678Z":  "2030-01-02T03:04:05.678Z",
 		"2030-01-02 03:04:05-02:00": "2030-01-02T05:04:05Z", "09:15": "2030-01-31T08:15:00Z",
+		"2030-01-02 03:04:05 UTC": "2030-01-02T03:04:05Z", "2030-01-02 03:04:05.678 UTC+05:30": "2030-01-01T21:34:05.678Z",
+		"2030-01-02 UTC-02:00": "2030-01-02T02:00:00Z", "09:15 UTC+14:00": "2030-01-31T19:15:00Z",
 	} {
 		if got, err := audit.ParseMoment(text, now); err != nil || got.Seq != 0 || got.Time.UTC().Format(time.RFC3339Nano) != want {
 			t.Errorf("%q gives %v (%v), want %s", text, got, err, want)
@@ -23,6 +25,7 @@ func TestMomentsAreReadAsPeopleWriteThem(t *testing.T) {
 	}
 	for _, text := range []string{
 		"", "-5", "-2h", "1d-2h", "1d5", "yesterday", "01/02/2030", "2030-02-30", "99999999999d", "99999999999999999999",
+		"UTC", "42 UTC", "3d UTC", "09:15 UTC+5", "09:15 UTC+99:00", "2030-01-02T03:04:05+01:00 UTC",
 	} {
 		if got, err := audit.ParseMoment(text, now); err == nil {
 			t.Errorf("%q gives %v", text, got)

@@ -13,7 +13,7 @@ import { outcomeLook } from "./stages.js";
 /**
  * @typedef {object} Census
  * @property {Lane[]} matching Those that pass all filters but the stages and the existence.
- * @property {Map<Look, number>} counts Of those, by stage. One that is gone also counts under its outcome.
+ * @property {Map<Look, number>} counts Of those, by stage. One that has an outcome also counts under that.
  * @property {Lane[]} rows Those that pass every filter, newest first.
  * @property {Record<Kind, number>} existing Of all lanes.
  * @property {Map<string, Lane[]>} waiting The pods that wait for each quota, by its path, oldest first.
@@ -55,7 +55,8 @@ export function takeCensus(view, earlier) {
     census.matching.push(lane);
     const inStage = count(step?.look);
     if (onlyExisting && !exists(step)) continue;
-    const inOutcome = step?.look.life === "gone" && count(outcomeLook(lane.kind, step.state));
+    const outcome = step && outcomeLook(lane.kind, step.state);
+    const inOutcome = outcome !== step?.look && count(outcome);
     if (stages.length === 0 || inStage || inOutcome) census.rows.push(lane);
   }
   return { ...census, matching: unlessSame(census.matching, earlier?.matching), rows: unlessSame(census.rows.reverse(), earlier?.rows) };

@@ -26,8 +26,8 @@ export function chart(view) {
   return (/** @type {Census} */ census) => {
     const payers = showBill(census);
     const surface = new Surface(canvas, view);
-    const { log, range } = view;
-    if (changed(log, log.end.seq, payers ?? census.matching, range.from, range.to, surface.width)) {
+    const { log, range, filters } = view;
+    if (changed(log, log.end.seq, payers ?? census.matching, filters.stages, range.from, range.to, surface.width)) {
       layers = payers ? costLayers(view, payers, surface.width) : stageLayers(view, census.matching, surface.width);
     }
     const totals = new Float64Array(surface.width);
@@ -57,8 +57,9 @@ const isSteady = ({ name }) => name === "Running" || name === "Claimed";
  * @param {Lane[]} lanes
  * @param {number} width
  */
-function stageLayers({ log, kind, range }, lanes, width) {
-  const busy = looks[kind].filter((look) => look.life === "busy").sort((a, b) => Number(isSteady(a)) - Number(isSteady(b)));
+function stageLayers({ log, kind, range, filters: { stages } }, lanes, width) {
+  const chosen = looks[kind].filter(({ name }) => stages.length === 0 || stages.includes(name));
+  const busy = chosen.filter((look) => look.life === "busy").sort((a, b) => Number(isSteady(a)) - Number(isSteady(b)));
   return tallyStages(log, lanes, busy, range, width);
 }
 

@@ -20,7 +20,7 @@ export function chargesOf(log, lanes) {
   if (lanes[0]?.kind === "node") {
     for (const node of lanes) {
       charges.push(...node.charges);
-      for (const { lane: pod } of node.met) charges.push(...pod.charges.filter(({ host }) => host === node.name));
+      for (const { lane: pod } of node.met) charges.push(...pod.charges.filter((charge) => hostOf(pod, charge) === node));
     }
     return charges;
   }
@@ -34,6 +34,13 @@ export function chargesOf(log, lanes) {
   }
   return charges;
 }
+
+/**
+ * A host that joins again has another lane of the same name, so a charge goes by when it began.
+ * @param {Lane} pod
+ * @param {Charge} charge
+ */
+const hostOf = ({ met }, { host, from }) => met.findLast(({ lane }) => lane.name === host && lane.created <= from)?.lane;
 
 /**
  * @param {Log} log

@@ -2,7 +2,7 @@
 
 import { chargesOf, costText, usageOf } from "./cost.js";
 import { byId, changes, make, setText } from "./dom.js";
-import { stamp } from "./format.js";
+import { exactStamp } from "./format.js";
 import { hasCost } from "./kinds.js";
 import { action, linksTo, linkTo } from "./links.js";
 
@@ -30,7 +30,7 @@ export function facts(view) {
     if (!changed(lane, step, details, met.length)) return;
     /** @type {Fact[]} */
     const all = [
-      ["Created", stamp(lane.created)],
+      ["Created", exactStamp(createdAt(view, lane))],
       ["By", userOf(view, lane)],
       ["Made by", originOf(view, lane)],
       ["Phase", lane.kind === "pod" ? step?.state.phase : ""],
@@ -44,6 +44,13 @@ export function facts(view) {
     byId("facts").replaceChildren(...all.flatMap(([name, value]) => (value ? [make("dt", "", name), make("dd", "", value)] : [])));
   };
 }
+
+/**
+ * Gives a time at which "Go to" finds the lane. Its commit's own may be a little earlier, as the timeline's never goes back.
+ * @param {View} view
+ * @param {Lane} lane
+ */
+const createdAt = ({ log }, { id, steps, created }) => (id > log.start.seq ? steps[0].time : created);
 
 /**
  * @param {View} view

@@ -44,6 +44,12 @@ export function zone(time) {
 export const stamp = (time) => `${date(time)} ${clock(time).slice(0, -".000".length)} ${zone(time)}`;
 
 /**
+ * Gives 2030-01-31 14:05:09.250 UTC+01:00.
+ * @param {number} time
+ */
+export const exactStamp = (time) => `${date(time)} ${clock(time)} ${zone(time)}`;
+
+/**
  * Gives 14:05:09.250.
  * @param {number} time
  */

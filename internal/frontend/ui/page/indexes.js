@@ -14,9 +14,13 @@ const outcomes = [
   { letter: "r", name: "retrying", sign: "!" },
   { letter: "a", name: "active", sign: "•" },
   { letter: "x", name: "stopped", sign: "–" },
+  { letter: "i", name: "ignored", sign: "~" },
   { letter: "w", name: "waiting", sign: "" },
   { letter: "s", name: "succeeded", sign: "✓" },
 ];
+
+/** A Job that has ended, or is being deleted, tries no further index. */
+const finalOutcomes = outcomes.map((outcome) => (outcome.letter === "w" ? { ...outcome, name: "not run" } : outcome));
 
 /** @typedef {{job: number, first: number, size: number}} Part Some of a Job's indexes. */
 
@@ -56,6 +60,7 @@ export function indexGrid(view) {
     const part = opened?.job === job.id && opened.first < total ? opened : undefined;
     const first = part?.first ?? 0;
     const end = Math.min(first + (part?.size ?? total), total);
+    const possible = step.look.life !== "busy" || step.state.stage === "Terminating" ? finalOutcomes : outcomes;
     let size = 1;
     while ((end - first) / size > maxSquares) size *= 10;
 
@@ -69,12 +74,12 @@ export function indexGrid(view) {
 
     const squares = [];
     for (let index = first; index < end; index += size) {
-      const button = square(letters, index, Math.min(index + size, end));
+      const button = square(possible, letters, index, Math.min(index + size, end));
       button.onclick = () => (size > 1 ? open({ job: job.id, first: index, size }) : revealPod(view, job, index));
       squares.push(button);
     }
-    const key = tally(letters, first, end).map(({ name, sign, count }) => {
-      return make("li", "", make("i", `square ${name}`, sign), ` ${number(count)} ${name}`);
+    const key = tally(possible, letters, first, end).map(({ name, sign, count }) => {
+      return make("li", "", make("i", classOf(name), sign), ` ${number(count)} ${name}`);
     });
     const scale = make("p", "note", `Indexes ${number(first)} to ${number(end - 1)}${size > 1 ? `, ${number(size)} in a square` : ""} `);
     if (part) scale.append(action("link", "Show all", () => open(undefined)));
@@ -84,15 +89,19 @@ export function indexGrid(view) {
   return gridOf;
 }
 
+/** @param {string} outcome */
+const classOf = (outcome) => `square ${outcome.replace(" ", "-")}`;
+
 /**
  * Counts the outcomes that a range of indexes has. Those beyond the letters have not been tried.
+ * @param {typeof outcomes} possible
  * @param {string} letters
  * @param {number} first
  * @param {number} end
  */
-function tally(letters, first, end) {
+function tally(possible, letters, first, end) {
   const part = letters.slice(first, end);
-  return outcomes.flatMap((outcome) => {
+  return possible.flatMap((outcome) => {
     const untried = outcome.letter === "w" ? end - first - part.length : 0;
     const count = part.length - part.replaceAll(outcome.letter, "").length + untried;
     return count > 0 ? [{ ...outcome, count }] : [];
@@ -100,13 +109,14 @@ function tally(letters, first, end) {
 }
 
 /**
+ * @param {typeof outcomes} possible
  * @param {string} letters
  * @param {number} first
  * @param {number} end
  */
-function square(letters, first, end) {
-  const found = tally(letters, first, end);
-  const button = make("button", `square ${found[0].name}`, found[0].sign);
+function square(possible, letters, first, end) {
+  const found = tally(possible, letters, first, end);
+  const button = make("button", classOf(found[0].name), found[0].sign);
   const counts = found.map(({ name, count }) => `${number(count)} ${name}`).join(", ");
   button.title = end - first === 1 ? `Index ${first}: ${found[0].name}` : `Indexes ${first} to ${end - 1}: ${counts}`;
   button.ariaLabel = button.title;

@@ -22,7 +22,7 @@ import { View } from "./view.js";
 /** @import { Update } from "./log.js" */
 
 const view = new View(redraw);
-const inputs = [navigation(view, redraw), selector(view)];
+const inputs = [navigation(view, redraw), goTo(view), selector(view)];
 // Those that take up room come before those that measure what is left.
 const parts = [
   header(view), filterBar(view), legend(view), panel(view, redraw), slider(view), chart(view), axis(view), lanes(view, redraw),
@@ -33,8 +33,11 @@ let frame = 0;
 
 function redraw() {
   frame ||= requestAnimationFrame(() => {
-    for (const read of inputs) read();
-    frame = 0;
+    try {
+      for (const read of inputs) read();
+    } finally {
+      frame = 0; // Otherwise one exception would stop every later frame.
+    }
     const { log, moment, kind, filters } = view;
     if (censusIsDue(log, log.end.seq, moment.seq, kind, filters, view.selector)) census = takeCensus(view, census);
     keepingFocus(() => parts.forEach((draw) => draw(census)));
@@ -43,7 +46,6 @@ function redraw() {
 
 pointer(view);
 keyboard(view);
-goTo(view);
 share(view);
 new ResizeObserver(redraw).observe(byId("lanes"));
 matchMedia("(prefers-color-scheme: dark)").onchange = redraw;

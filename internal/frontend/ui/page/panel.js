@@ -3,7 +3,7 @@
 import { contents } from "./contents.js";
 import { byId, changes, make, setText } from "./dom.js";
 import { facts } from "./facts.js";
-import { duration } from "./format.js";
+import { duration, exactStamp } from "./format.js";
 import { nameOf } from "./lanes.js";
 import { stepAt } from "./log.js";
 import { output } from "./output.js";
@@ -27,6 +27,10 @@ export function panel(view, redraw) {
   const [changed, laneChanged] = [changes(), changes()];
   const age = make("span", "note");
   byId("fit").onclick = () => view.fit();
+  byId("then-live").onclick = () => {
+    view.travel(undefined);
+    byId("panel").focus({ preventScroll: true }); // The button is about to go.
+  };
   byId("close").onclick = () => {
     view.set({ selected: undefined });
     byId("lanes").focus();
@@ -37,6 +41,8 @@ export function panel(view, redraw) {
     byId("panel").hidden = !lane;
     if (!lane) return showOutput(undefined, []);
 
+    byId("then").hidden = !view.past;
+    setText(byId("then-clock"), view.past ? exactStamp(moment.time) : "");
     const story = storyOf(lane);
     const { entries = [] } = story.value ?? {};
     const step = stepAt(lane, moment.seq);

@@ -21,7 +21,7 @@ import { clamp, lastWhere } from "./numbers.js";
 export function tallyStages({ times }, lanes, stages, { from, to }, width) {
   const { counts, left, entered } = movesOf(lanes, stages, times.length);
   const layers = stages.map(({ colour }) => ({ colour, amounts: new Float64Array(width) }));
-  let total = counts.reduce((sum, count) => sum + count);
+  let total = counts.reduce((sum, count) => sum + count, 0);
   let next = 0;
 
   function take() {

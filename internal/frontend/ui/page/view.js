@@ -113,7 +113,8 @@ export class View {
   /** @param {Range} range */
   show({ from, to }) {
     const span = Math.max(to - from, minSpan);
-    this.#zoom = span >= this.now - this.whole.from ? undefined : { span, to: to < this.now ? to : undefined };
+    const end = Math.max(to, this.whole.from + span); // An address may name any time, even one at the edge of what a Date holds.
+    this.#zoom = span >= this.now - this.whole.from ? undefined : { span, to: end < this.now ? end : undefined };
     this.#onChange();
   }
 
