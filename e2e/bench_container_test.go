@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"sync"
 	"testing"
 	"time"
 
@@ -58,7 +59,53 @@ func (s *site) realPod(name string) *corev1.Pod {
 	return pod
 }
 
+const manyJobs, jobsAtOnce = 200, 8
+
+// BenchmarkAgainstPodmanRun times whole commands that run a container to its exit code and remove it. Each of ours gets a new cell.
+func BenchmarkAgainstPodmanRun(b *testing.B) {
+	testbed.NeedRoot(b)
+	var ours, theirs jobFigures
+	for range *benchRounds {
+		stage(b, "cellactor", func(b *testing.B) {
+			s := newSite(b)
+			s.up()
+			ours.note(func() { s.run("run", "--rm", "--image", s.busybox(), "--command", "--", "true").ok() })
+		})
+		stage(b, "podman", func(b *testing.B) {
+			s := newBareSite(b)
+			podman := s.preparePodman()
+			theirs.note(func() { podman("run", "--rm", "--entrypoint", "true", s.busybox()) })
+		})
+	}
+	board := newScoreboard(b, "cellactor", "podman")
+	board.compare("from run to the exit code: ms", ours.single, theirs.single, atMost(1))
+	board.compare(fmt.Sprintf("%d jobs, %d at a time: jobs a second", manyJobs, jobsAtOnce), ours.rate, theirs.rate, atLeast(1.5))
+}
+
+// jobFigures has one of each for each round.
+type jobFigures struct{ single, rate []float64 }
+
+func (f *jobFigures) note(job func()) {
+	job() // The first pulls the image, or makes the network.
+	f.single = append(f.single, median(inTurn(containersARound, func(int) { job() })))
+	began := time.Now()
+	var lanes sync.WaitGroup
+	for range jobsAtOnce {
+		lanes.Go(func() { inTurn(manyJobs/jobsAtOnce, func(int) { job() }) })
+	}
+	lanes.Wait()
+	f.rate = append(f.rate, manyJobs/time.Since(began).Seconds())
+}
+
 func (s *site) timePodman() []float64 {
+	podman := s.preparePodman()
+	play := func(i int) { podman("kube", "play", s.write("pod.json", encode(s, s.realPod(fmt.Sprint("pod-", i))))) }
+	play(containersARound) // The first makes the network.
+	return inTurn(containersARound, play)
+}
+
+// preparePodman gives a podman with a store of its own, which has the images.
+func (s *site) preparePodman() func(args ...string) {
 	testbed.NeedProgram(s, "podman")
 	pause := s.registry.Push(s, "pause:1", testbed.Image(s, v1.Config{Entrypoint: []string{"/bin/busybox", "sleep", "100000"}},
 		testbed.Layer(s, testbed.Dir("bin", 0o755), testbed.File("bin/busybox", 0o755, string(s.busyboxProgram())))))
@@ -90,9 +137,7 @@ infra_image = %q
 		testbed.Must(s, os.RemoveAll(run))
 	})
 	podman("pull", "--tls-verify=false", s.busybox(), pause)
-	play := func(i int) { podman("kube", "play", s.write("pod.json", encode(s, s.realPod(fmt.Sprint("pod-", i))))) }
-	play(containersARound) // The first makes the network.
-	return inTurn(containersARound, play)
+	return podman
 }
 
 // timeRunc runs true, with no network, in a root that is ready.

@@ -21,7 +21,6 @@ func BenchmarkScaleOfFinishedPods(b *testing.B) {
 	d.pod = func(name string) *corev1.Pod {
 		job := benchPod(name)
 		job.Labels = map[string]string{"batch": "nightly"}
-		job.Spec.RestartPolicy = corev1.RestartPolicyNever
 		job.Spec.Containers[0].Command = []string{"echo", "hello"}
 		return job
 	}

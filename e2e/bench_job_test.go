@@ -20,6 +20,33 @@ import (
 
 var benchCompletions = flag.Int("bench.completions", 100_000, "the size of the large Job")
 
+// benchJob has pods that end at once.
+func benchJob(name string, completions, atOnce int32) *batchv1.Job {
+	pod := benchPod(name).Spec
+	pod.Containers[0].Command = []string{"exit", "0"}
+	return &batchv1.Job{
+		TypeMeta: metav1.TypeMeta{APIVersion: "batch/v1", Kind: "Job"}, ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: name},
+		Spec: batchv1.JobSpec{
+			CompletionMode: new(batchv1.IndexedCompletion), Completions: &completions, Parallelism: &atOnce,
+			Template: corev1.PodTemplateSpec{Spec: pod},
+		},
+	}
+}
+
+const jobPods, jobPodsAtOnce = 5000, 500
+
+// jobRate times each side through its CLI, from the apply until the Job is Complete.
+func jobRate(s *site, cli func(args ...string) result) float64 {
+	manifest, began := s.write("job.json", encode(s, benchJob("sweep", jobPods, jobPodsAtOnce))), time.Now()
+	cli("apply", "-f", manifest).ok()
+	for cli("wait", "--for=condition=Complete", "job/sweep", "--timeout=1m").code != 0 {
+		if time.Since(began) > 10*time.Minute {
+			s.Fatal("the Job has not become Complete")
+		}
+	}
+	return jobPods / time.Since(began).Seconds()
+}
+
 // BenchmarkScaleOfAJob runs one large Indexed Job on fake cells, and shows the rate and the memory for each tenth of it.
 func BenchmarkScaleOfAJob(b *testing.B) {
 	const atOnce, parts = 200, 10
@@ -30,16 +57,7 @@ func BenchmarkScaleOfAJob(b *testing.B) {
 	states, err := conn.SubscribeSync(commands.StateSubject(events.JobKey(commands.DefaultNamespace, "large")))
 	testbed.Must(b, err)
 
-	pod := benchPod("large").Spec
-	pod.RestartPolicy, pod.Containers[0].Command = corev1.RestartPolicyNever, []string{"exit", "0"}
-	job := batchv1.Job{
-		TypeMeta: metav1.TypeMeta{APIVersion: "batch/v1", Kind: "Job"}, ObjectMeta: metav1.ObjectMeta{Name: "large"},
-		Spec: batchv1.JobSpec{
-			CompletionMode: new(batchv1.IndexedCompletion), Completions: &completions, Parallelism: new(int32(atOnce)),
-			Template: corev1.PodTemplateSpec{Spec: pod},
-		},
-	}
-	s.pipe(encode(b, job), "apply", "-f", "-").ok()
+	s.pipe(encode(b, benchJob("large", completions, atOnce)), "apply", "-f", "-").ok()
 	board, pid := newScoreboard(b, fmt.Sprint("a Job of ", completions), ""), s.controller.command.Process.Pid
 	var state commands.JobState
 	for part := int32(1); part <= parts; part++ {

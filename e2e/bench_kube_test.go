@@ -30,7 +30,7 @@ const (
 )
 
 // figures has one of each for each round.
-type figures struct{ rate, cpu, memory, private, p50, p99 []float64 }
+type figures struct{ rate, jobRate, cpu, memory, private, p50, p99 []float64 }
 
 func (f *figures) noteSingles(b *testing.B, c contender) {
 	oneByOne(b, c, "warm-up", warmUpPods)
@@ -51,16 +51,25 @@ func BenchmarkAgainstKubernetes(b *testing.B) {
 		stage(b, "kubernetes", func(b *testing.B) { theirs.noteBurst(b, newRival(b)) })
 		stage(b, "warm", func(b *testing.B) { onWarm.noteBurst(b, withWarmCells(b, burstPods)) })
 		stage(b, "new", func(b *testing.B) { onNew.noteBurst(b, newDriver(b, cold)) })
+		stage(b, "kubernetes-job", func(b *testing.B) {
+			r := newRival(b)
+			theirs.jobRate = append(theirs.jobRate, jobRate(r.site, r.kubectl))
+		})
+		stage(b, "job", func(b *testing.B) {
+			d := newDriver(b, cold)
+			onNew.jobRate = append(onNew.jobRate, jobRate(d.site, d.run))
+		})
 		stage(b, "kubernetes-singly", func(b *testing.B) { theirs.noteSingles(b, newRival(b)) })
 		stage(b, "warm-singly", func(b *testing.B) { onWarm.noteSingles(b, withWarmCells(b, warmUpPods+singlePods)) })
 	}
 	board := newScoreboard(b, "cellactor", "Kubernetes")
-	board.compare("warm fake cells: pods a second", onWarm.rate, theirs.rate, atLeast(5))
+	board.compare("warm fake cells: pods a second", onWarm.rate, theirs.rate, atLeast(8))
 	board.compare("warm fake cells: CPU ms a pod", onWarm.cpu, theirs.cpu, atMost(1.0/5))
 	board.compare("warm fake cells: peak MiB", onWarm.memory, theirs.memory, atMost(1.0/3))
 	board.compare("warm fake cells: anonymous MiB at the end", onWarm.private, theirs.private, untargeted)
-	board.compare("new fake cells: pods a second", onNew.rate, theirs.rate, atLeast(3))
+	board.compare("new fake cells: pods a second", onNew.rate, theirs.rate, atLeast(6))
 	board.compare("new fake cells: CPU ms a pod", onNew.cpu, theirs.cpu, untargeted)
+	board.compare("a Job on new fake cells: pods a second", onNew.jobRate, theirs.jobRate, atLeast(6))
 	board.compare("one at a time: p50 ms", onWarm.p50, theirs.p50, atMost(0.5))
 	board.compare("one at a time: p99 ms", onWarm.p99, theirs.p99, atMost(0.5))
 }
@@ -117,7 +126,7 @@ func (r *rival) addNodes() {
 	})
 }
 
-// playKubelets makes each pod Running with one write, as soon as it is bound.
+// playKubelets makes each pod Running with one write, as soon as it is bound. A Job's pod goes straight to Succeeded.
 func (r *rival) playKubelets(ctx context.Context) {
 	var writes sync.WaitGroup
 	defer writes.Wait()
@@ -128,10 +137,11 @@ func (r *rival) playKubelets(ctx context.Context) {
 			return
 		}
 		phases[pod.Name] = pod.Status.Phase
-		if pod.Status.Phase == corev1.PodRunning {
+		switch pod.Status.Phase {
+		case corev1.PodRunning:
 			r.started <- pod.Name
-		} else {
-			writes.Go(func() { r.reportRunning(ctx, pod.DeepCopy()) })
+		case corev1.PodPending:
+			writes.Go(func() { r.report(ctx, pod.DeepCopy()) })
 		}
 	}
 	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
@@ -141,13 +151,17 @@ func (r *rival) playKubelets(ctx context.Context) {
 	informer.RunWithContext(ctx)
 }
 
-func (r *rival) reportRunning(ctx context.Context, pod *corev1.Pod) {
+func (r *rival) report(ctx context.Context, pod *corev1.Pod) {
 	pod.ResourceVersion, pod.Status.Phase = "", corev1.PodRunning
-	pod.Status.Conditions = append(pod.Status.Conditions, corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionTrue})
-	pod.Status.ContainerStatuses = []corev1.ContainerStatus{{
-		Name: "main", Image: pod.Spec.Containers[0].Image, Ready: true,
-		State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.Now()}},
-	}}
+	container := corev1.ContainerStatus{Name: "main", Image: pod.Spec.Containers[0].Image}
+	if metav1.GetControllerOf(pod) != nil {
+		pod.Status.Phase = corev1.PodSucceeded
+		container.State.Terminated = &corev1.ContainerStateTerminated{Reason: "Completed", StartedAt: metav1.Now(), FinishedAt: metav1.Now()}
+	} else {
+		pod.Status.Conditions = append(pod.Status.Conditions, corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionTrue})
+		container.Ready, container.State.Running = true, &corev1.ContainerStateRunning{StartedAt: metav1.Now()}
+	}
+	pod.Status.ContainerStatuses = []corev1.ContainerStatus{container}
 	if _, err := r.api.Pods(pod.Namespace).UpdateStatus(ctx, pod, metav1.UpdateOptions{}); err != nil && ctx.Err() == nil {
 		r.Error(err)
 	}

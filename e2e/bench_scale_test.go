@@ -48,7 +48,7 @@ func BenchmarkScaleOfPods(b *testing.B) {
 	board.state("cellactor get pod NAME: ms",
 		median(inTurn(*benchRounds, func(int) { d.run("get", "pod", fmt.Sprint("first-", most/10, "-1")).ok("Running") })), atMost(100))
 	board.state("cellactor get pods, all of them: ms",
-		median(inTurn(*benchRounds, func(int) { d.run("get", "pods").ok("Running") })), untargeted)
+		median(inTurn(*benchRounds, func(int) { d.run("get", "pods").ok("Running") })), atMost(3000))
 	seconds, mebibytes := d.timeRestarts(b)
 	board.state("from kill -9 to a create's reply: s", median(seconds), atMost(15))
 	board.state("peak MiB after that", median(mebibytes), atMost(3072))
@@ -71,7 +71,7 @@ func BenchmarkScaleOfHistory(b *testing.B) {
 
 // BenchmarkScaleOfConnections has fake cells in this process, each with a key, a TCP connection and heartbeats of its own.
 func BenchmarkScaleOfConnections(b *testing.B) {
-	const cells = 3000
+	const cells = 10_000
 	// With room for one cell, the other pods wait for those that join.
 	d := newDriver(b, "{provider: fake, limits: {maxCells: 1}}")
 	together(b, cells+1, func(client, i int) error { return d.create(client, fmt.Sprint("pod-", i)) })
@@ -84,7 +84,7 @@ func BenchmarkScaleOfConnections(b *testing.B) {
 	board.state("to log in and run a pod on each: s", time.Since(began).Seconds(), untargeted)
 	before := cpuOf(os.Getpid())
 	cores, commits := d.watchIdle(b)
-	board.state("idle: the controller's cores", cores, untargeted)
+	board.state("idle: the controller's cores", cores, atMost(1.0/3))
 	board.state("idle: the cells' cores", (cpuOf(os.Getpid())-before).Seconds()/benchIdle.Seconds(), untargeted)
 	board.state("idle: commits", commits, atMost(0))
 	board.state("the controller's peak MiB", mebibytesOf(peakResident, d.pids()...), untargeted)

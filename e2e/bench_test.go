@@ -44,6 +44,7 @@ func benchPod(name string) *corev1.Pod {
 		ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: name},
 		Spec: corev1.PodSpec{
 			AutomountServiceAccountToken: new(false),
+			RestartPolicy:                corev1.RestartPolicyNever,
 			Containers:                   []corev1.Container{{Name: "main", Image: "busybox:1", Command: []string{"sleep", "100000"}}},
 		},
 	}
