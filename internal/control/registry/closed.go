@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"maps"
@@ -18,7 +19,7 @@ const TombstoneLifetime = 7 * 24 * time.Hour
 // Closed is an entity whose history has ended.
 type Closed struct {
 	Key events.Key
-	// Seq and Time belong to the last commit. Archived says that this commit is a tombstone.
+	// Seq belongs to the last commit. Archived says that this commit is a tombstone, and Time is then its time.
 	Seq      uint64
 	Time     time.Time
 	Archived bool
@@ -51,6 +52,9 @@ func (r *Registry) Closed(ctx context.Context, log eventlog.Log, through uint64)
 
 func endAt(record events.Record) Closed {
 	end := Closed{Key: record.Key, Seq: record.Seq}
+	if !bytes.Contains(record.Data, []byte(`"Archived"`)) { // Most commits need no decoding.
+		return end
+	}
 	if commit, err := events.Decode(record.Seq, record.Data); err == nil && len(commit.Events) > 0 {
 		_, end.Archived = commit.Events[len(commit.Events)-1].(events.Archived)
 		end.Time = commit.Time
