@@ -9,7 +9,9 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cellactor/cellactor/client"
@@ -210,4 +212,36 @@ func TestFollowingTheLogSurvivesAReconnect(t *testing.T) {
 		}
 	}
 	t.Error("the log ended")
+}
+
+func TestALongListComesInPages(t *testing.T) {
+	const count = 520
+	ctx, c := start(t)
+	var applies errgroup.Group
+	applies.SetLimit(32)
+	classes := client.Objects{Client: c, Kind: events.KindPriorityClass, New: func() metav1.Object { return &schedulingv1.PriorityClass{} }}
+	var want []string
+	for i := range count {
+		want = append(want, fmt.Sprintf("class-%03d", i))
+		class := &schedulingv1.PriorityClass{
+			TypeMeta: metav1.TypeMeta{APIVersion: "scheduling.k8s.io/v1", Kind: "PriorityClass"}, ObjectMeta: metav1.ObjectMeta{Name: want[i]},
+		}
+		applies.Go(func() error {
+			_, err := classes.Apply(ctx, class, client.WriteOptions{})
+			return err
+		})
+	}
+	testbed.Must(t, applies.Wait())
+	var names []string
+	pages := 0
+	for objects, err := range classes.Pages(ctx, client.Selection{}) {
+		testbed.Must(t, err)
+		pages++
+		for _, object := range objects {
+			names = append(names, object.GetName())
+		}
+	}
+	if pages != 2 || !slices.Equal(names, want) {
+		t.Errorf("%d pages have %v", pages, names)
+	}
 }

@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"encoding/json"
+	"iter"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -30,10 +31,15 @@ func (o Objects) Get(ctx context.Context, target commands.Get) (metav1.Object, e
 
 // List lists objects in order of namespace and name.
 func (o Objects) List(ctx context.Context, selection Selection) ([]metav1.Object, error) {
+	return joinPages(o.Pages(ctx, selection))
+}
+
+// Pages is List, a page at a time. A page may be empty.
+func (o Objects) Pages(ctx context.Context, selection Selection) iter.Seq2[[]metav1.Object, error] {
 	if !o.Kind.Namespaced() {
 		selection.Namespace = ""
 	}
-	return listWith(ctx, o.Client, commands.QuerySubject(o.Kind, "list"), selection, o.New)
+	return listPages(ctx, o.Client, commands.QuerySubject(o.Kind, "list"), selection, o.New)
 }
 
 // Apply creates or replaces an object, which must have its apiVersion and kind. Its status is not sent.

@@ -2,14 +2,12 @@ package client
 
 import (
 	"context"
-	"encoding/json"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cellactor/cellactor/commands"
-	"github.com/cellactor/cellactor/internal/kube/fieldset"
 	"github.com/cellactor/cellactor/internal/kube/podspec"
 )
 
@@ -56,50 +54,6 @@ func (c *Client) Nodes(ctx context.Context, selection Selection) ([]*corev1.Node
 // TopPods measures the running pods, in order of namespace and name.
 func (c *Client) TopPods(ctx context.Context, selection Selection) ([]*commands.PodMetrics, error) {
 	return list[commands.PodMetrics](ctx, c, commands.TopPods, selection)
-}
-
-type page struct {
-	Metadata struct {
-		Continue string `json:"continue"`
-	} `json:"metadata"`
-	Items []json.RawMessage `json:"items"`
-}
-
-// An object is a pointer to a Kubernetes type.
-type object[T any] interface {
-	*T
-	metav1.Object
-}
-
-func list[T any, P object[T]](ctx context.Context, c *Client, subject string, selection Selection) ([]P, error) {
-	return listWith(ctx, c, subject, selection, func() P { return new(T) })
-}
-
-func listWith[O metav1.Object](ctx context.Context, c *Client, subject string, selection Selection, newObject func() O) ([]O, error) {
-	selector, err := fieldset.Parse(selection.FieldSelector, newObject())
-	if err != nil {
-		return nil, err
-	}
-	query := commands.List{Namespace: selection.Namespace, LabelSelector: selection.LabelSelector}
-	var items []O
-	for {
-		next, err := request[page](ctx, c, subject, nil, query)
-		if err != nil {
-			return nil, err
-		}
-		for _, text := range next.Items {
-			item := newObject()
-			if err := json.Unmarshal(text, item); err != nil {
-				return nil, err
-			}
-			if selector.Matches(fieldset.Of(item)) {
-				items = append(items, item)
-			}
-		}
-		if query.Continue = next.Metadata.Continue; query.Continue == "" {
-			return items, nil
-		}
-	}
 }
 
 // PodStage reads the stage from a pod's conditions.

@@ -112,6 +112,36 @@ func (o *getOptions) get(cmd *cobra.Command, c *client.Client) error {
 	if o.watch && len(first.named()) == 0 {
 		return o.follow(cmd, c, first)
 	}
+	get := o.getAtOnce
+	if len(o.targets) == 1 && len(first.named()) == 0 && o.sortBy == "" && !o.format.isDocument() {
+		get = o.list
+	}
+	err := get(cmd, c)
+	if err == nil && (o.outputFlag == "" || o.outputFlag == formatWide) && !o.noHeaders {
+		first.hintAtExpired(cmd.Context(), c, cmd.ErrOrStderr())
+	}
+	return err
+}
+
+// list prints each page as it comes, so the first rows of a long list show at once.
+func (o *getOptions) list(cmd *cobra.Command, c *client.Client) error {
+	t := &o.targets[0]
+	p := printer{getOptions: o, kind: t.kind, table: table{out: cmd.OutOrStdout()}}
+	for objects, err := range objectsOf(c, t.kind).Pages(cmd.Context(), t.selection()) {
+		if err == nil {
+			err = p.print(objects)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if !p.begun {
+		return o.show(cmd, [][]metav1.Object{nil}, nil)
+	}
+	return nil
+}
+
+func (o *getOptions) getAtOnce(cmd *cobra.Command, c *client.Client) error {
 	groups, missing, err := o.gather(func(t *target) ([]metav1.Object, []error, error) {
 		return fetch(cmd.Context(), c, t)
 	})
@@ -119,12 +149,9 @@ func (o *getOptions) get(cmd *cobra.Command, c *client.Client) error {
 	case err != nil:
 		return err
 	case o.watch && len(missing) == 0:
-		return o.follow(cmd, c, first)
+		return o.follow(cmd, c, &o.targets[0])
 	}
-	if err = o.show(cmd, groups, missing); err == nil && (o.outputFlag == "" || o.outputFlag == formatWide) && !o.noHeaders {
-		first.hintAtExpired(cmd.Context(), c, cmd.ErrOrStderr())
-	}
-	return err
+	return o.show(cmd, groups, missing)
 }
 
 func (o *getOptions) gather(fetch fetcher) (groups [][]metav1.Object, missing []error, err error) {
