@@ -17,6 +17,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/nats-io/nats.go"
 
+	"github.com/cellactor/cellactor/events"
 	"github.com/cellactor/cellactor/internal/dev/testbed"
 	"github.com/cellactor/cellactor/internal/provider/ec2/ec2test"
 )
@@ -72,7 +73,10 @@ func TestEC2WhatIsNotAllowedIsRefusedAndBuysNothing(t *testing.T) {
 				a.pipe(strings.ReplaceAll(job, "cellactor/", prefix), "apply", "-f", "-").exits(1, refused.annotation, refused.list)
 			}
 		}
-		equal(a, "commits", len(a.log()), 0)
+		testbed.Eventually(a, "each refusal is recorded", func() bool { return len(a.log()) >= 6 })
+		for _, commit := range a.log() {
+			equal(a, "the kind of a commit", commit.Kind, events.KindDenial)
+		}
 		a.awaitEmpty(0)
 	})
 }

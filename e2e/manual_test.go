@@ -18,8 +18,8 @@ import (
 func TestManualREADME(t *testing.T) {
 	asRootAndNot(t, func(r *reader) {
 		r.follow(block(r, "README.md", "cellactor up &"),
-			isReady, prints("pod/hello created"), prints("succeeded"), prints("hello from a cell"), prints("Finished as Succeeded"),
-			staysAfter("http://127.0.0.1:"), prints("no pod or cell is left"))
+			isReady, prints("pod/hello created"), prints("succeeded"), prints("hello from a cell"), prints("Succeeded   0 "),
+			prints("Finished as Succeeded"), staysAfter("http://127.0.0.1:"), prints("no pod or cell is left"))
 		r.controller.wait().ok()
 
 		r.up()
